@@ -1,0 +1,149 @@
+package postgres
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// Superuser is the name of every server's superuser and of its first database.
+const Superuser = "postgres"
+
+// InitOptions describes a new data folder.
+type InitOptions struct {
+	// Password is the superuser's password, or a Verifier, which is stored as it is.
+	Password string
+	// Locale is the locale of the first databases. The default is Locale().
+	Locale string
+	// NoSync skips flushing the folder to disk.
+	NoSync bool
+}
+
+// Locale returns the environment's locale if it is an installed UTF-8 one, and
+// otherwise C.UTF-8.
+func Locale() string {
+	name := cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_COLLATE"), os.Getenv("LANG"))
+	cmd := exec.Command("locale", "charmap")
+	cmd.Env = append(os.Environ(), "LC_ALL="+name)
+	if out, err := cmd.Output(); name != "" && err == nil && string(bytes.TrimSpace(out)) == "UTF-8" {
+		return name
+	}
+	return "C.UTF-8"
+}
+
+// Init creates the data folder dir, which must not exist. After a failure the
+// caller removes whatever is left of it.
+func (p Programs) Init(ctx context.Context, dir string, opts InitOptions) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	if err := handOver(dir); err != nil {
+		return err
+	}
+	if opts.Locale == "" {
+		opts.Locale = Locale()
+	}
+	// initdb wants its folder empty, so the password file lies beside it.
+	passwordFile := dir + ".password"
+	if err := writeFor(dir, passwordFile, opts.Password+"\n"); err != nil {
+		return err
+	}
+	defer func() { _ = os.Remove(passwordFile) }()
+
+	args := []string{
+		"--pgdata", dir, "--username", Superuser, "--pwfile", passwordFile, "--auth", "scram-sha-256",
+		"--encoding", "UTF8", "--locale", opts.Locale, "--lc-messages", "C", "--no-instructions",
+	}
+	if opts.NoSync {
+		args = append(args, "--no-sync")
+	}
+	cmd, err := p.command(ctx, dir, "initdb", args...)
+	if err != nil {
+		return err
+	}
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	exited, err := spawn(cmd)
+	if err == nil {
+		err = <-exited
+	}
+	if err != nil {
+		return fmt.Errorf("initdb in %s: %w\n%s", dir, cmp.Or(ctx.Err(), err), strings.TrimSpace(stderr.String()))
+	}
+	return nil
+}
+
+// Clone copies the data folder of a stopped server to dir, which must not
+// exist. It is much quicker than Init, but nothing is flushed to disk and the
+// copy shares the original's system identifier.
+func Clone(original, dir string) error {
+	return fs.WalkDir(os.DirFS(original), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		target := filepath.Join(dir, name)
+		if entry.IsDir() {
+			err = os.Mkdir(target, 0o700)
+		} else {
+			err = copyFile(filepath.Join(original, name), target)
+		}
+		if err != nil {
+			return err
+		}
+		return matchOwner(original, target)
+	})
+}
+
+func copyFile(from, to string) error {
+	src, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = src.Close() }()
+	dst, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(dst, src)
+	return errors.Join(err, dst.Close())
+}
+
+// writeFor replaces path with a file that only the owner of dir can read.
+func writeFor(dir, path, content string) error {
+	// The server's account may have left a link here, which root must not follow.
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(content)
+	return errors.Join(err, f.Close(), matchOwner(dir, path))
+}
+
+// matchOwner gives path to the owner of dir. Only root has anything to do.
+func matchOwner(dir, path string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	info, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	return os.Lchown(path, int(owner(info).Uid), int(owner(info).Gid))
+}

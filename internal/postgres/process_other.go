@@ -1,0 +1,27 @@
+//go:build !linux
+
+package postgres
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+func allowPassage(*syscall.SysProcAttr) error {
+	return errors.New("this system has no capabilities")
+}
+
+// spawn starts cmd and returns a channel that yields the result of its Wait.
+func spawn(cmd *exec.Cmd) (<-chan error, error) {
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- cmd.Wait() }()
+	return exited, nil
+}
+
+// killHolders does nothing: without /proc the holders are unknown.
+func killHolders(*os.File) {}
