@@ -1,0 +1,122 @@
+package sql
+
+import (
+	"math"
+	"reflect"
+	"strconv"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+)
+
+// maxTreeDepth is how many nested messages the library's deparser is trusted
+// with: it recurses on the C stack without a check.
+const maxTreeDepth = 2*MaxDepth + 100
+
+// normalize rewrites in place the differences that do not change a tree's
+// meaning, to the form that the grammar gives. With plainCalls, special syntax
+// such as EXTRACT(.. FROM ..) becomes the pg_catalog call that it stands for. It
+// reports false when the tree is deeper than maxTreeDepth.
+func normalize(tree *pg.Node, plainCalls bool) bool {
+	shallow := true
+	w := walker{node: normalizeNode, message: func(v reflect.Value, l *layout, depth int) bool {
+		for _, i := range l.enums {
+			// Zero is protobuf's "undefined", and one is the zero of the C enum.
+			if f := v.Elem().Field(i); f.Int() == 0 {
+				f.SetInt(1)
+			}
+		}
+		normalizeMessage(v.Interface(), plainCalls)
+		shallow = shallow && depth <= maxTreeDepth
+		return shallow
+	}}
+	w.walk(reflect.ValueOf(tree), 0)
+	return shallow
+}
+
+func normalizeNode(n *pg.Node) bool {
+	for e := n.GetBoolExpr(); e != nil && e.Boolop != pg.BoolExprType_NOT_EXPR; e = n.GetBoolExpr() {
+		if e.Args = appendFlattened(nil, e); len(e.Args) != 1 {
+			break
+		}
+		n.Node = e.Args[0].GetNode()
+	}
+	foldMinus(n)
+	return true
+}
+
+func appendFlattened(args []*pg.Node, e *pg.BoolExpr) []*pg.Node {
+	for _, arg := range e.Args {
+		if inner := arg.GetBoolExpr(); inner != nil && inner.Boolop == e.Boolop {
+			args = appendFlattened(args, inner)
+		} else {
+			args = append(args, arg)
+		}
+	}
+	return args
+}
+
+// foldMinus moves minus signs into the number that they precede.
+func foldMinus(n *pg.Node) {
+	operand, negative := n, false
+	for {
+		e := operand.GetAExpr()
+		if e == nil || e.Lexpr != nil || len(e.Name) != 1 || e.Name[0].GetString_().GetSval() != "-" {
+			break
+		}
+		operand, negative = e.Rexpr, !negative
+	}
+	c := operand.GetAConst()
+	var number string
+	switch {
+	case c.GetFval() != nil:
+		number = c.GetFval().Fval
+	case c.GetIval() != nil && (operand != n || c.GetIval().Ival == math.MinInt32):
+		number = strconv.Itoa(int(c.GetIval().Ival))
+	default:
+		return
+	}
+	if negative {
+		number = strings.TrimPrefix("-"+number, "--")
+	}
+	// The grammar reads the digits before the sign, so the least int4 is a Float.
+	if i, err := strconv.ParseInt(number, 10, 32); err == nil && i != math.MinInt32 {
+		c.Val = &pg.A_Const_Ival{Ival: &pg.Integer{Ival: int32(i)}}
+	} else {
+		c.Val = &pg.A_Const_Fval{Fval: &pg.Float{Fval: number}}
+	}
+	n.Node = operand.Node
+}
+
+func normalizeMessage(message any, plainCalls bool) {
+	switch m := message.(type) {
+	case *pg.SelectStmt:
+		if m.LimitCount == nil && m.LimitOffset == nil {
+			m.LimitOption = pg.LimitOption_LIMIT_OPTION_DEFAULT
+		} else if m.LimitOption == pg.LimitOption_LIMIT_OPTION_DEFAULT {
+			m.LimitOption = pg.LimitOption_LIMIT_OPTION_COUNT
+		}
+		m.GroupDistinct = m.GroupDistinct && len(m.GroupClause) > 0
+	case *pg.FuncCall:
+		if plainCalls || m.Funcformat != pg.CoercionForm_COERCE_SQL_SYNTAX {
+			m.Funcformat = pg.CoercionForm_COERCE_EXPLICIT_CALL
+		}
+	case *pg.RowExpr:
+		if len(m.Args) < 2 || m.RowFormat != pg.CoercionForm_COERCE_IMPLICIT_CAST {
+			m.RowFormat = pg.CoercionForm_COERCE_EXPLICIT_CALL
+		}
+	case *pg.RangeVar:
+		if m.Relpersistence == "" {
+			m.Relpersistence = "p"
+		}
+	case *pg.TypeName:
+		m.Typemod = -1
+	case *pg.WindowDef:
+		if m.FrameOptions == 0 {
+			m.FrameOptions = defaultFrame
+		}
+	}
+}
+
+// defaultFrame is FRAMEOPTION_DEFAULTS: RANGE from UNBOUNDED PRECEDING to CURRENT ROW.
+const defaultFrame = 0x2 | 0x20 | 0x400

@@ -1,0 +1,55 @@
+package sql
+
+import (
+	"math"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"github.com/pganalyze/pg_query_go/v6/parser"
+	"google.golang.org/protobuf/proto"
+)
+
+// Statement is one statement of a text. The locations in Tree are byte offsets
+// in the whole text.
+type Statement struct {
+	Tree *pg.Node
+	// Start and End span the statement and the comments and white space around
+	// it, without the semicolon.
+	Start, End int
+}
+
+// Parse parses text by PostgreSQL 17's grammar, leaving out empty statements.
+// Its errors are *pgerr.Error, with PostgreSQL's code, message and position.
+func Parse(text string) ([]Statement, error) {
+	if !validText(text) {
+		return nil, encodingError(text)
+	}
+	if err := checkTokens(text); err != nil {
+		return nil, err
+	}
+	raws, err := parseShallow(text)
+	if err != nil {
+		return nil, err
+	}
+	statements := make([]Statement, len(raws))
+	for i, raw := range raws {
+		start, end := int(raw.StmtLocation), int(raw.StmtLocation+raw.StmtLen)
+		if raw.StmtLen == 0 {
+			end = len(text)
+		}
+		statements[i] = Statement{raw.Stmt, start, end}
+	}
+	return statements, nil
+}
+
+// parseShallow parses a text whose depth is known to be safe.
+func parseShallow(text string) ([]*pg.RawStmt, error) {
+	encoded, err := parser.ParseToProtobuf(text)
+	if err != nil {
+		return nil, grammarError(err)
+	}
+	var result pg.ParseResult
+	if err := (proto.UnmarshalOptions{RecursionLimit: math.MaxInt32}).Unmarshal(encoded, &result); err != nil {
+		return nil, grammarError(err)
+	}
+	return result.Stmts, nil
+}
