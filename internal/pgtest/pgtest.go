@@ -17,11 +17,12 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/postgres"
 )
+
+var errNoMain = errors.New("TestMain must call pgtest.Main")
 
 var (
 	root     string // holds every data folder; set by Main
@@ -38,7 +39,7 @@ var (
 	programs = sync.OnceValues(func() (postgres.Programs, error) { return postgres.Find("", 0) })
 	template = sync.OnceValues(func() (string, error) {
 		if root == "" {
-			return "", errors.New("TestMain must call pgtest.Main")
+			return "", errNoMain
 		}
 		p, err := programs()
 		if err != nil {
@@ -79,7 +80,7 @@ func Postgres(t testing.TB) string {
 	t.Helper()
 	require.NoError(t, plainOnce())
 	name := fmt.Sprintf("test_%d", serial.Add(1))
-	require.NoError(t, plain.exec("CREATE DATABASE "+name+" TEMPLATE template0 STRATEGY file_copy"))
+	Exec(t, plain.url(), "CREATE DATABASE "+name+" TEMPLATE template0 STRATEGY file_copy")
 	return postgres.URL(plain.port, password, name)
 }
 
@@ -112,6 +113,14 @@ func Template(t testing.TB) (dir, superuserPassword string) {
 	dir, err := template()
 	require.NoError(t, err)
 	return dir, password
+}
+
+// Folder returns the path for a new folder, which is removed when Main ends.
+// Unlike t.TempDir, it can outlive the test.
+func Folder(t testing.TB) string {
+	t.Helper()
+	require.NotEmpty(t, root, errNoMain)
+	return filepath.Join(root, fmt.Sprintf("folder-%d", serial.Add(1)))
 }
 
 // Settings returns the settings of test servers.
@@ -163,12 +172,3 @@ func start() (*server, error) {
 }
 
 func (s *server) url() string { return postgres.URL(s.port, password, postgres.Superuser) }
-
-func (s *server) exec(sql string) error {
-	ctx := context.Background()
-	conn, err := pgconn.Connect(ctx, s.url())
-	if err != nil {
-		return err
-	}
-	return errors.Join(conn.Exec(ctx, sql).Close(), conn.Close(ctx))
-}
