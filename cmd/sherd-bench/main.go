@@ -1,0 +1,67 @@
+// Command sherd-bench measures Sherd beside plain PostgreSQL and prints a Markdown table.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"sherd/internal/bench"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	err := command().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		os.Exit(1)
+	}
+}
+
+func command() *cobra.Command {
+	var cfg bench.Config
+	var copyMemory string
+	cmd := &cobra.Command{
+		Use:   "sherd-bench",
+		Short: "Measure Sherd beside plain PostgreSQL",
+		Long: `Measure Sherd beside one plain PostgreSQL server and any peers that speak Citus's API.
+
+The report goes to standard output and progress to standard error. On servers given
+by URL, tables named bench_* are replaced and then dropped, so each needs a database
+of its own. A wrong answer makes the exit status 1; a missed target does not.
+
+Workloads: ` + strings.Join(bench.Workloads(), ", "),
+		Args:         cobra.NoArgs,
+		SilenceUsage: true,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if cmd.Flags().Changed("copy-memory") {
+				if cfg.CopyMemory, err = humanize.ParseBytes(copyMemory); err != nil || cfg.CopyMemory == 0 {
+					return fmt.Errorf("--copy-memory takes a size such as 5GB, not %q", copyMemory)
+				}
+			}
+			return bench.Run(cmd.Context(), cfg, cmd.OutOrStdout())
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Only, "only", "", "run only the workloads that this `regexp` matches")
+	flags.IntVar(&cfg.Seconds, "seconds", 5, "length of a round")
+	flags.IntVar(&cfg.Rounds, "rounds", 3, "rounds for each workload and system")
+	flags.Float64Var(&cfg.Scale, "scale", 1, "multiply the sizes of the tables by this")
+	flags.StringArrayVar(&cfg.Peers, "peer", nil, "also measure the system at `name=URL` (repeatable)")
+	flags.StringVar(&cfg.PGBin, "pg-bin", "", "`folder` of PostgreSQL's programs")
+	flags.StringVar(&cfg.Sherd, "sherd", "bin/sherd", "`path` of the sherd program")
+	flags.StringVar(&cfg.SherdURL, "sherd-url", "", "use the running cluster at this `URL`")
+	flags.IntVar(&cfg.SherdPID, "sherd-pid", 0, "process ID of that cluster's coordinator, for its CPU time and memory")
+	flags.StringVar(&cfg.PostgresURL, "postgres-url", "", "use the running plain server at this `URL`")
+	flags.StringVar(&copyMemory, "copy-memory", "",
+		"in place of the workloads, COPY this `size` of CSV into Sherd and print the coordinator's peak memory")
+	cmd.MarkFlagsMutuallyExclusive("copy-memory", "only")
+	cmd.MarkFlagsMutuallyExclusive("copy-memory", "peer")
+	return cmd
+}

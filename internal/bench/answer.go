@@ -1,0 +1,43 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// ErrWrongAnswer marks a result that differs from plain PostgreSQL's, or a load that lost or gained rows.
+var ErrWrongAnswer = errors.New("wrong answer")
+
+// An answer is a query's rows in order. Values are quoted, so that NULL differs from every text.
+type answer [][]string
+
+func answerOf(result *pgconn.Result) answer {
+	rows := make(answer, len(result.Rows))
+	for i, row := range result.Rows {
+		for _, value := range row {
+			text := "NULL"
+			if value != nil {
+				text = strconv.Quote(string(value))
+			}
+			rows[i] = append(rows[i], text)
+		}
+	}
+	return rows
+}
+
+// mustEqual describes the first difference from want.
+func (a answer) mustEqual(want answer) error {
+	if len(a) != len(want) {
+		return fmt.Errorf("%w: %d rows, want %d", ErrWrongAnswer, len(a), len(want))
+	}
+	for i := range a {
+		if !slices.Equal(a[i], want[i]) {
+			return fmt.Errorf("%w: row %d is %v, want %v", ErrWrongAnswer, i+1, a[i], want[i])
+		}
+	}
+	return nil
+}

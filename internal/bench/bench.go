@@ -1,0 +1,191 @@
+// Package bench measures Sherd beside one plain PostgreSQL server and any peers that speak Citus's API.
+//
+// Every system gets the same tables, rows and statements. The systems take turns in rounds, and a
+// figure is the median of the rounds' speed ratios to plain PostgreSQL. Answers are compared with
+// plain's throughout, so a system cannot be fast by being wrong.
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"regexp"
+	"runtime"
+	"strings"
+
+	"github.com/prometheus/procfs"
+
+	"sherd/internal/postgres"
+)
+
+// Config says what to measure. Tables named bench_* are replaced on every system, and dropped at the end.
+type Config struct {
+	Only    string  // regular expression that selects workloads by short name
+	Seconds int     // length of a round
+	Rounds  int     // for each workload and system
+	Scale   float64 // multiplies the sizes of the tables
+
+	// CopyMemory, if not zero, replaces the workloads with one COPY of that many bytes into Sherd.
+	CopyMemory uint64
+
+	PGBin       string   // folder of PostgreSQL's programs, found if empty
+	Sherd       string   // the program to start, unless SherdURL is given
+	SherdURL    string   // a running cluster
+	SherdPID    int      // its coordinator, if that is on this machine
+	PostgresURL string   // a running plain server
+	Peers       []string // name=URL
+}
+
+// Run measures and writes a Markdown report to out. A missed target or a failed workload is only
+// reported; a wrong answer also makes Run return ErrWrongAnswer.
+func Run(ctx context.Context, cfg Config, out io.Writer) error {
+	if cfg.Seconds < 1 || cfg.Rounds < 1 || !(cfg.Scale > 0) {
+		return errors.New("--seconds, --rounds and --scale must be above zero")
+	}
+	if cfg.SherdPID != 0 && cfg.SherdURL == "" {
+		return errors.New("--sherd-pid needs --sherd-url")
+	}
+	selected, err := selectWorkloads(cfg.Only)
+	if err != nil {
+		return err
+	}
+	peers, err := parsePeers(cfg.Peers)
+	if err != nil {
+		return err
+	}
+	programs, err := postgres.Find(cfg.PGBin, 0)
+	if err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "sherd-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	// Under root the servers run as another account, which must reach its folders.
+	if err := os.Chmod(dir, 0o711); err != nil {
+		return err
+	}
+
+	if cfg.SherdURL == "" {
+		child, err := startSherd(ctx, cfg.Sherd, programs, dir)
+		if err != nil {
+			return err
+		}
+		defer child.stop()
+		cfg.SherdURL, cfg.SherdPID = child.url, child.pid
+	}
+	sherd, err := newSystem("Sherd", cfg.SherdURL, true)
+	if err != nil {
+		return err
+	}
+	if cfg.SherdPID != 0 {
+		if process, err := procfs.NewProc(cfg.SherdPID); err == nil {
+			sherd.process = &process
+		} else {
+			slog.Warn("cannot measure the coordinator's process", "error", err)
+		}
+	}
+	if cfg.CopyMemory > 0 {
+		defer sherd.close()
+		return copyMemory(ctx, sherd, cfg.CopyMemory, out)
+	}
+
+	if cfg.PostgresURL == "" {
+		child, err := startPostgres(ctx, programs, dir)
+		if err != nil {
+			return err
+		}
+		defer child.stop()
+		cfg.PostgresURL = child.url
+	}
+	plain, err := newSystem("PostgreSQL", cfg.PostgresURL, false)
+	if err != nil {
+		return err
+	}
+	r := runner{
+		systems:     append([]*system{plain, sherd}, peers...),
+		pgbenchPath: programs.Path("pgbench"),
+		scale:       scale(cfg.Scale), seconds: cfg.Seconds, rounds: cfg.Rounds,
+	}
+	return r.run(ctx, selected, out)
+}
+
+// run reports the workloads that it has finished, even when it is interrupted.
+func (r *runner) run(ctx context.Context, selected []*workload, out io.Writer) error {
+	var names []string
+	method := fmt.Sprintf("Speed ratios to plain PostgreSQL; higher is better. Median of %d × %d s, scale %g, %d cores.\n\n",
+		r.rounds, r.seconds, r.scale, runtime.NumCPU())
+	for _, s := range r.systems {
+		if err := s.connect(ctx); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		defer s.close()
+		names = append(names, s.name)
+		method += fmt.Sprintf("- %s: %s\n", s.name, s.describe(ctx))
+	}
+
+	var results []result
+	var wrong error
+	for _, w := range selected {
+		result := r.measure(ctx, w)
+		if ctx.Err() != nil {
+			break
+		}
+		results = append(results, result)
+		for _, o := range result.outcomes {
+			if errors.Is(o.err, ErrWrongAnswer) {
+				wrong = ErrWrongAnswer
+			}
+		}
+	}
+	_, err := fmt.Fprintf(out, "%s\n%s", method, report(names, results))
+	return errors.Join(err, wrong, ctx.Err())
+}
+
+// Workloads returns the short names that Config.Only selects from.
+func Workloads() []string {
+	var ids []string
+	for _, w := range workloads {
+		ids = append(ids, w.id)
+	}
+	return ids
+}
+
+func selectWorkloads(pattern string) ([]*workload, error) {
+	only, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("--only: %w", err)
+	}
+	var selected []*workload
+	for i, w := range workloads {
+		if only.MatchString(w.id) {
+			selected = append(selected, &workloads[i])
+		}
+	}
+	if len(selected) == 0 {
+		return nil, fmt.Errorf("--only %q matches none of %s", pattern, strings.Join(Workloads(), ", "))
+	}
+	return selected, nil
+}
+
+var peerPattern = regexp.MustCompile(`^([^=:|]+)=(.+)$`)
+
+func parsePeers(specs []string) ([]*system, error) {
+	var peers []*system
+	for _, spec := range specs {
+		match := peerPattern.FindStringSubmatch(spec)
+		if match == nil {
+			return nil, errors.New("--peer takes name=URL")
+		}
+		peer, err := newSystem(match[1], match[2], true)
+		if err != nil {
+			return nil, err
+		}
+		peers = append(peers, peer)
+	}
+	return peers, nil
+}

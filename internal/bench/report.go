@@ -1,0 +1,148 @@
+package bench
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// absent stands for a figure that cannot be computed.
+const absent = "-"
+
+// report renders the results as a Markdown table, followed by the reason for each gap in it.
+func report(names []string, results []result) string {
+	header := []string{"Workload", names[plainIndex]}
+	header = append(header, names[sherdIndex:]...)
+	header = append(header, "Target", "Result")
+	for _, peer := range names[firstPeer:] {
+		header = append(header, names[sherdIndex]+" / "+peer)
+	}
+	header = append(header, "Coordinator CPU")
+
+	var table, notes strings.Builder
+	line := func(cells []string) { table.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
+	line(header)
+	line(slices.Repeat([]string{"---"}, len(header)))
+	for _, r := range results {
+		line(r.cells())
+		for i, o := range r.outcomes {
+			if o.err != nil {
+				reason := strings.Join(strings.Fields(o.err.Error()), " ")
+				fmt.Fprintf(&notes, "- %s on %s: %s\n", r.id, names[i], reason)
+			}
+		}
+	}
+	if notes.Len() == 0 {
+		return table.String()
+	}
+	return table.String() + "\n" + notes.String()
+}
+
+func (r result) cells() []string {
+	plain, sherd := r.outcomes[plainIndex], r.outcomes[sherdIndex]
+	cells := []string{r.title, plain.failureOr(r.figure(plain.rate()))}
+	for _, o := range r.outcomes[sherdIndex:] {
+		cells = append(cells, o.failureOr(formatRatio(o.ratioTo(plain))))
+	}
+	verdict := "missed"
+	if plain.err != nil {
+		verdict = absent
+	} else if sherd.ratioTo(plain) >= r.target {
+		verdict = "met"
+	}
+	cells = append(cells, formatRatio(r.target), verdict)
+	for _, peer := range r.outcomes[firstPeer:] {
+		cells = append(cells, formatRatio(sherd.ratioTo(peer)))
+	}
+	return append(cells, r.cpuFigure(sherd))
+}
+
+// failureOr names the way in which the outcome failed, or else returns figure.
+func (o outcome) failureOr(figure string) string {
+	var pgErr *pgconn.PgError
+	switch {
+	case o.err == nil:
+		return figure
+	case errors.Is(o.err, ErrWrongAnswer):
+		return "**wrong answer**"
+	case errors.As(o.err, &pgErr) && pgErr.Code == pgerrcode.FeatureNotSupported:
+		return "refused"
+	default:
+		return "failed"
+	}
+}
+
+func (o outcome) rate() float64 {
+	var rates []float64
+	for _, s := range o.samples {
+		rates = append(rates, s.rate)
+	}
+	return median(rates)
+}
+
+// ratioTo compares round with round, so that a slow spell of the machine cancels out.
+// It is NaN if either side failed.
+func (o outcome) ratioTo(base outcome) float64 {
+	if o.err != nil || base.err != nil {
+		return math.NaN()
+	}
+	var ratios []float64
+	for i, s := range o.samples {
+		ratios = append(ratios, s.rate/base.samples[i].rate)
+	}
+	return median(ratios)
+}
+
+// median is NaN for no values.
+func median(values []float64) float64 {
+	n := len(values)
+	if n == 0 {
+		return math.NaN()
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(n-1)/2] + sorted[n/2]) / 2
+}
+
+func formatRatio(ratio float64) string {
+	switch {
+	case math.IsNaN(ratio):
+		return absent
+	case ratio < 0.1:
+		return fmt.Sprintf("%.3f", ratio)
+	default:
+		return fmt.Sprintf("%.2f", ratio)
+	}
+}
+
+// figure gives a rate as throughput for pgbench, and otherwise as the time of one repetition.
+func (w *workload) figure(rate float64) string {
+	if w.script != "" {
+		return humanize.Commaf(math.Round(rate)) + " tps"
+	}
+	return humanize.Commaf(math.Round(1000/rate)) + " ms"
+}
+
+// cpuFigure sums over the rounds, because the kernel counts CPU time in ticks of 10 ms.
+func (w *workload) cpuFigure(o outcome) string {
+	var cpu time.Duration
+	var units int
+	for _, s := range o.samples {
+		cpu += s.cpu
+		units += s.units
+	}
+	if o.err != nil || cpu == 0 {
+		return absent
+	}
+	each := float64(cpu) / float64(units)
+	if w.copy {
+		return fmt.Sprintf("%.0f ns/row", each)
+	}
+	return fmt.Sprintf("%.1f µs/statement", each/float64(time.Microsecond))
+}
