@@ -12,18 +12,27 @@ import (
 // ErrWrongAnswer marks a result that differs from plain PostgreSQL's, or a load that lost or gained rows.
 var ErrWrongAnswer = errors.New("wrong answer")
 
-// An answer is a query's rows in order. Values are quoted, so that NULL differs from every text.
-type answer [][]string
+// An answer is a query's rows in order.
+type answer [][]value
+
+// A value is a column in text format.
+type value struct {
+	text string
+	null bool
+}
+
+func (v value) String() string {
+	if v.null {
+		return "NULL"
+	}
+	return strconv.Quote(v.text)
+}
 
 func answerOf(result *pgconn.Result) answer {
 	rows := make(answer, len(result.Rows))
 	for i, row := range result.Rows {
-		for _, value := range row {
-			text := "NULL"
-			if value != nil {
-				text = strconv.Quote(string(value))
-			}
-			rows[i] = append(rows[i], text)
+		for _, column := range row {
+			rows[i] = append(rows[i], value{string(column), column == nil})
 		}
 	}
 	return rows

@@ -95,7 +95,7 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 	}
 
 	if cfg.PostgresURL == "" {
-		child, err := startPostgres(ctx, programs, dir)
+		child, err := startPostgres(ctx, programs, dir, sherd)
 		if err != nil {
 			return err
 		}

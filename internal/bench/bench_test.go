@@ -40,6 +40,18 @@ func TestRunGoesOnPastBadSystems(t *testing.T) {
 	require.Contains(t, out.String(), `inexact: wrong answer: row 1 is ["cart"`)
 }
 
+func TestPlainSettingsMatchTheCluster(t *testing.T) {
+	cluster, err := newSystem("cluster", pgtest.Postgres(t), true)
+	require.NoError(t, err)
+	defer cluster.close()
+	settings, err := plainSettings(t.Context(), cluster)
+	require.NoError(t, err)
+	require.Equal(t, "32MB", pgtest.Settings()["shared_buffers"])
+	require.Equal(t, "12288", settings["shared_buffers"], "three times 32 MB, in pages")
+	require.Equal(t, "off", settings["fsync"])
+	require.NotContains(t, settings, "port")
+}
+
 func TestAnswerComparison(t *testing.T) {
 	of := func(rows ...[][]byte) answer { return answerOf(&pgconn.Result{Rows: rows}) }
 	one, two := [][]byte{[]byte("1"), nil}, [][]byte{[]byte("2"), nil}

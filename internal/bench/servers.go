@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -76,9 +77,13 @@ func startSherd(ctx context.Context, program string, programs postgres.Programs,
 	}
 }
 
-// startPostgres runs the plain server in a folder under parent.
-func startPostgres(ctx context.Context, programs postgres.Programs, parent string) (*server, error) {
-	slog.Info("starting plain PostgreSQL", "version", programs.Version)
+// startPostgres runs a plain server to match cluster, in a folder under parent.
+func startPostgres(ctx context.Context, programs postgres.Programs, parent string, cluster *system) (*server, error) {
+	settings, err := plainSettings(ctx, cluster)
+	if err != nil {
+		return nil, fmt.Errorf("read the settings of %s: %w", cluster.name, err)
+	}
+	slog.Info("starting plain PostgreSQL", "version", programs.Version, "settings", settings)
 	port, err := postgres.FreePort()
 	if err != nil {
 		return nil, err
@@ -87,13 +92,37 @@ func startPostgres(ctx context.Context, programs postgres.Programs, parent strin
 	if err := programs.Init(ctx, dir, postgres.InitOptions{Password: password}); err != nil {
 		return nil, err
 	}
-	s, err := programs.Start(ctx, postgres.Config{Dir: dir, Port: port, Settings: plainSettings(), LogFile: dir + ".log"})
+	s, err := programs.Start(ctx, postgres.Config{Dir: dir, Port: port, Settings: settings, LogFile: dir + ".log"})
 	if err != nil {
 		return nil, err
 	}
 	return &server{url: postgres.URL(port, password, postgres.Superuser), pid: s.PID(), stop: s.Abort}, nil
 }
 
-func plainSettings() postgres.Settings {
-	return postgres.Settings{"jit": "off", "shared_buffers": "4GB", "work_mem": "64MB", "max_wal_size": "8GB"}
+// tuningQuery lists a node's tuning, with each memory size multiplied by a number of nodes.
+const tuningQuery = `SELECT name, CASE
+		WHEN name IN ('shared_buffers', 'effective_cache_size', 'work_mem', 'maintenance_work_mem',
+			'wal_buffers', 'max_wal_size') THEN (setting::bigint * %d)::text
+		ELSE setting END
+	FROM pg_catalog.pg_settings
+	WHERE source = 'configuration file'
+		AND category ~ '^(Resource Usage|Query Tuning|Write-Ahead Log / (Settings|Checkpoints))'`
+
+// plainSettings gives one server the tuning of the cluster's nodes, the memory of all of them
+// together, and every core for a query. Asking the cluster keeps the two level as its tuning changes.
+func plainSettings(ctx context.Context, cluster *system) (postgres.Settings, error) {
+	rows, err := cluster.query(ctx, fmt.Sprintf(tuningQuery, 1+workers))
+	if err != nil {
+		return nil, err
+	}
+	settings := postgres.Settings{}
+	for _, row := range rows {
+		settings[row[0].text] = row[1].text
+	}
+	cores := runtime.NumCPU()
+	settings["max_worker_processes"] = strconv.Itoa(cores + 8)
+	settings["max_parallel_workers"] = strconv.Itoa(max(cores, 8))
+	settings["max_parallel_workers_per_gather"] = strconv.Itoa(max(cores-1, 2))
+	settings["jit"] = "off"
+	return settings, nil
 }

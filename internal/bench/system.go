@@ -79,11 +79,11 @@ func (s *system) exec(ctx context.Context, statements ...string) error {
 func (s *system) describe(ctx context.Context) string {
 	var parts []string
 	for _, name := range []string{"server_version", "fsync", "synchronous_commit", "jit", "shared_buffers", "work_mem"} {
-		value := "unknown"
+		setting := "unknown"
 		if got, err := s.query(ctx, "SHOW "+name); err == nil && len(got) == 1 {
-			value = strings.Trim(got[0][0], `"`)
+			setting = got[0][0].text
 		}
-		parts = append(parts, name+" "+value)
+		parts = append(parts, name+" "+setting)
 	}
 	return strings.Join(parts, ", ")
 }
@@ -128,7 +128,7 @@ func (s *system) mustHold(ctx context.Context, t *table, rows int) error {
 	if err != nil {
 		return err
 	}
-	return got.mustEqual(answer{{strconv.Quote(strconv.Itoa(rows))}})
+	return got.mustEqual(answer{{{text: strconv.Itoa(rows)}}})
 }
 
 // load creates and fills t the first time that it is asked to, and repeats that outcome afterwards.
