@@ -1,0 +1,84 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+)
+
+// Trait is something that running a piece of code may do.
+type Trait uint16
+
+// The traits. Code with none of them gives the same answer on any node.
+const (
+	Stable          Trait = 1 << iota // depends on settings or on the time
+	Volatile                          // may differ between calls, or have an effect
+	UsesHome                          // needs local tables, catalogs or the session's own back end
+	UsesSequences                     // changes currval or lastval
+	PinsHome                          // leaves state in the back end after the transaction
+	WritesReference                   // may write a reference table
+	Manages                           // calls one of Sherd's management functions
+)
+
+// Effects is what running some code may do, as far as its text shows.
+type Effects struct {
+	Traits Trait
+	// Settings are the run-time parameters that it may set.
+	Settings []SettingChange
+	// Refusal says why the code cannot run on any one node, if that is so.
+	Refusal string
+}
+
+// SettingChange names a parameter that is set, for the session or for the transaction.
+type SettingChange struct {
+	Name  string
+	Local bool
+}
+
+// Has reports whether any of traits applies.
+func (e Effects) Has(traits Trait) bool { return e.Traits&traits != 0 }
+
+// Add merges other into e.
+func (e *Effects) Add(other Effects) {
+	e.Traits |= other.Traits
+	e.Settings = append(slices.Clip(e.Settings), other.Settings...)
+	if e.Refusal == "" {
+		e.Refusal = other.Refusal
+	}
+}
+
+// builtinEffects classifies the functions, built in or from contrib, whose answer
+// depends on where they run.
+func builtinEffects(name string) Effects {
+	switch {
+	case slices.Contains(runsQueries, name):
+		return Effects{Refusal: "function " + name + " runs a query that is given as data"}
+	case name == "nextval" || name == "setval" || name == "next_identity":
+		return Effects{Traits: UsesHome | UsesSequences}
+	case name == "setseed" || strings.Contains(name, "advisory") && !strings.Contains(name, "xact"):
+		return Effects{Traits: UsesHome | PinsHome}
+	case slices.Contains(runsAnywhere, name):
+		return Effects{}
+	case slices.Contains(needsHome, name),
+		slices.ContainsFunc(needsHomePrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }):
+		return Effects{Traits: UsesHome}
+	}
+	return Effects{}
+}
+
+var (
+	runsQueries = []string{
+		"query_to_xml", "query_to_xml_and_xmlschema", "table_to_xml", "table_to_xml_and_xmlschema",
+		"schema_to_xml", "schema_to_xml_and_xmlschema", "database_to_xml", "database_to_xml_and_xmlschema",
+		"ts_stat", "ts_rewrite", "crosstab", "crosstab2", "crosstab3", "crosstab4", "connectby", "xpath_table",
+	}
+	runsAnywhere = []string{
+		"pg_sleep", "pg_sleep_for", "pg_sleep_until", "pg_typeof", "pg_collation_for", "pg_column_size",
+		"pg_column_compression", "pg_size_pretty", "pg_size_bytes", "pg_input_is_valid", "pg_input_error_info",
+		"pg_trigger_depth", "pg_client_encoding", "pg_has_role", "pg_get_serial_sequence",
+	}
+	needsHome = []string{
+		"set_config", "format_type", "obj_description", "col_description", "shobj_description",
+		"loread", "lowrite", "cursor_to_xml", "version",
+	}
+	needsHomePrefixes = []string{"pg_", "lo_", "txid_", "has_", "to_reg", "dblink"}
+)

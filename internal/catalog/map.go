@@ -1,0 +1,125 @@
+// Package catalog says where rows live, and what the user's schema holds.
+//
+// The truth is in the schema "sherd" and PostgreSQL's own catalogs, on the home
+// node. A Map is loaded whole. A Scope looks up names as they are needed and
+// remembers them. Both belong to one catalog version and never change their
+// answers: a new version gets new ones.
+package catalog
+
+import (
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"sherd/internal/node"
+	"sherd/internal/shard"
+)
+
+// HomeID is the id of the home node.
+const HomeID = 0
+
+// Node is one PostgreSQL server of the cluster.
+type Node struct {
+	ID   int32
+	Pool *node.Pool
+}
+
+// Group is a co-location group: its tables keep equal keys on the same node.
+type Group struct {
+	ID     int32
+	Ranges []shard.Range
+	Owners []*Node // of each range
+	Nodes  []*Node // those that own a range, by id
+	index  shard.Map
+}
+
+// Owner returns the node that holds the keys with this hash.
+func (g *Group) Owner(hash int32) *Node { return g.Owners[g.index.Find(hash)] }
+
+// Map holds the nodes and the groups of one database.
+type Map struct {
+	Nodes  []*Node // by id, so the home node is first
+	Groups map[int32]*Group
+	placed map[uint32]int32 // table to group, or to 0 for a reference table
+}
+
+// Home returns the home node.
+func (m *Map) Home() *Node { return m.Nodes[0] }
+
+// Workers returns every node but the home node.
+func (m *Map) Workers() []*Node { return m.Nodes[1:] }
+
+// Node returns the node with this id, or nil.
+func (m *Map) Node(id int32) *Node {
+	i, found := slices.BinarySearchFunc(m.Nodes, id, func(n *Node, id int32) int { return int(n.ID - id) })
+	if !found {
+		return nil
+	}
+	return m.Nodes[i]
+}
+
+// Moved reports whether this map places r otherwise than r says.
+func (m *Map) Moved(r *Relation) bool {
+	group, placed := m.placed[r.Root]
+	return placed != (r.Placement != Local) || r.Group != nil && r.Group.ID != group
+}
+
+// LoadMap reads the map as home, a connection to the home node, sees it.
+func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
+	var stored struct {
+		Nodes []struct {
+			ID int32
+			node.Address
+		}
+		Ranges [][4]int32 // group, min, max, node
+		Placed map[uint32]int32
+	}
+	if err := queryJSON(home, &stored, "SELECT sherd.describe_map()"); err != nil {
+		return nil, err
+	}
+	m := &Map{Groups: map[int32]*Group{}, placed: stored.Placed}
+	for _, n := range stored.Nodes {
+		pool := pools.Home()
+		if n.ID != HomeID {
+			pool = pools.At(n.Address)
+		}
+		m.Nodes = append(m.Nodes, &Node{ID: n.ID, Pool: pool})
+	}
+	for _, r := range stored.Ranges {
+		g := m.Groups[r[0]]
+		if g == nil {
+			g = &Group{ID: r[0]}
+			m.Groups[g.ID] = g
+		}
+		g.Ranges = append(g.Ranges, shard.Range{Min: r[1], Max: r[2]})
+		g.Owners = append(g.Owners, m.Node(r[3]))
+	}
+	for _, g := range m.Groups {
+		g.Nodes = slices.DeleteFunc(slices.Clone(m.Nodes), func(n *Node) bool { return !slices.Contains(g.Owners, n) })
+		var err error
+		if g.index, err = shard.NewMap(g.Ranges); err != nil {
+			return nil, fmt.Errorf("co-location group %d: %w", g.ID, err)
+		}
+	}
+	return m, nil
+}
+
+// Querier runs a query on the home node. A *node.Conn is one.
+type Querier interface {
+	Query(sql string, args ...string) (node.Result, error)
+}
+
+// queryJSON leaves into as it is if the query gives NULL. The JSON travels as
+// hexadecimal, so that the session's client encoding does not touch it.
+func queryJSON(home Querier, into any, query string, args ...string) error {
+	result, err := home.Query("SELECT pg_catalog.encode(pg_catalog.convert_to(("+query+")::pg_catalog.text, 'UTF8'), 'hex')", args...)
+	if err != nil || result.Value() == "" {
+		return err
+	}
+	text, err := hex.DecodeString(result.Value())
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, into)
+}

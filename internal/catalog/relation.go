@@ -1,0 +1,118 @@
+package catalog
+
+import (
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/shard"
+	"sherd/internal/sql"
+)
+
+// Placement says where a table's rows live.
+type Placement string
+
+// The placements. Views, sequences and system catalogs count as local.
+const (
+	Local       Placement = "local"       // on the home node
+	Reference   Placement = "reference"   // a full copy on every node
+	Distributed Placement = "distributed" // each row on the node that owns its key
+)
+
+// Relation is a table, a view or anything else that a query can read.
+type Relation struct {
+	OID          uint32 // on the home node
+	Root         uint32 // the top of its partition tree, or else OID
+	Schema, Name string
+	Owner        string
+	Columns      []Column // in order, without the dropped ones
+	Placement    Placement
+	Partitioned  bool
+	Readable     bool // the scope's role may read every column
+
+	// Group and Key, an index into Columns, are set for a distributed table.
+	Group *Group `json:"-"`
+	Key   int    `json:"-"`
+
+	View    string // the query, if this is a view of the user's
+	Invoker bool   // the view reads with its caller's rights
+	Barrier bool   // the view is a security barrier
+
+	RowSecurity bool
+	Policies    []string // the expressions of the policies in force
+
+	WriteCode         []string // the SQL that a write can set off
+	Triggers          bool
+	StatementTriggers bool
+	Rules             bool
+	Referenced        bool       // by a foreign key
+	UniqueKeys        [][]string // column names; the primary key is first
+	Stranded          *StrandedKey
+}
+
+// StrandedKey is a foreign key to a distributed table from one that is not yet
+// distributed. No node can check it, so writes that it governs are refused.
+type StrandedKey struct {
+	Name    string
+	Child   string
+	IsChild bool
+}
+
+// Column is a column of a relation, or of a query's result.
+type Column struct {
+	Name      string
+	Type      Type
+	Collation string // as SQL; empty for the default
+	NotNull   bool
+	Generated bool
+	Always    bool   // GENERATED ALWAYS AS IDENTITY
+	Default   string // as SQL; for an identity column, it works on the home node only
+	Sequence  string // as SQL, if the default is just this sequence's next value
+}
+
+// Type is a type with its modifier.
+type Type struct {
+	OID        uint32
+	SQL        string // with the modifier
+	Base       uint32 // OID, with domains resolved
+	Typmod     int32  // of Base
+	Bare       string // Base as SQL, without a modifier
+	Enum       bool
+	Pseudo     bool // no value of it can be read in, as with record
+	Collatable bool
+	Binary     bool // an array of it in binary format means the same on every node
+}
+
+// firstUserOID is the first OID that can differ between servers.
+const firstUserOID = 16384
+
+// Builtin reports whether an OID means the same on every node.
+func Builtin(oid uint32) bool { return oid < firstUserOID }
+
+// SQL returns the relation's qualified name.
+func (r *Relation) SQL() string { return sql.QuoteName(r.Schema, r.Name) }
+
+// Column returns the index of the named column, or -1.
+func (r *Relation) Column(name string) int {
+	return slices.IndexFunc(r.Columns, func(c Column) bool { return c.Name == name })
+}
+
+// KeyType returns the type of a distributed table's key.
+func (r *Relation) KeyType() Type { return r.Columns[r.Key].Type }
+
+// Key returns how values of this type are hashed in Go. An enum hashes its label,
+// since its OID differs between nodes.
+func (t Type) Key() shard.Key {
+	if t.Enum {
+		return shard.Key{Type: pgtype.TextOID, Typmod: -1}
+	}
+	return shard.Key{Type: t.Base, Typmod: t.Typmod}
+}
+
+// HashSQL returns the SQL for the hash of expr, a value of this type.
+func (t Type) HashSQL(expr string) string {
+	if t.Enum {
+		expr = "(" + expr + ")::pg_catalog.text"
+	}
+	return t.Key().HashSQL(expr)
+}

@@ -1,0 +1,115 @@
+package catalog
+
+import (
+	"encoding/hex"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// Scope remembers what names mean for one role and search path. It is safe for
+// concurrent use.
+type Scope struct {
+	Map *Map
+
+	relations memo[qualified, *Relation]
+	routines  memo[qualified, *Routine]
+	types     memo[[2]int64, Type]
+	code      memo[string, Effects]
+}
+
+type qualified struct{ schema, name string }
+
+// NewScope returns a Scope that knows no names yet.
+func NewScope(m *Map) *Scope { return &Scope{Map: m} }
+
+// Schema is a Scope with the means to fill it: a Querier that has the scope's
+// role and search path.
+type Schema struct {
+	*Scope
+	Home Querier
+}
+
+// Relation resolves a relation's name. It returns nil if there is none.
+func (s Schema) Relation(schema, name string) (*Relation, error) {
+	return s.relations.get(qualified{schema, name}, func() (*Relation, error) {
+		return s.loadRelation("pg_catalog.to_regclass("+utf8Param(1)+")", hexText(sql.QuoteName(schema, name)))
+	})
+}
+
+// RelationByOID describes a relation afresh. It returns nil if there is none.
+func (s Schema) RelationByOID(oid uint32) (*Relation, error) {
+	return s.loadRelation("$1", strconv.FormatUint(uint64(oid), 10))
+}
+
+func (s Schema) loadRelation(oidSQL, arg string) (*Relation, error) {
+	var stored *struct {
+		Relation
+		GroupID int32
+		KeyName string
+	}
+	if err := queryJSON(s.Home, &stored, "SELECT sherd.describe_relation("+oidSQL+")", arg); err != nil || stored == nil {
+		return nil, err
+	}
+	r := &stored.Relation
+	if r.Placement == Distributed {
+		r.Group, r.Key = s.Map.Groups[stored.GroupID], r.Column(stored.KeyName)
+		if r.Group == nil {
+			return nil, Stale(r.Name)
+		}
+	}
+	return r, nil
+}
+
+// Stale returns the error of a statement that was planned before a table moved.
+func Stale(table string) *pgerr.Error {
+	return pgerr.New(pgerrcode.SerializationFailure, "table %q was distributed while the statement ran", table).
+		WithHint("Run the transaction again.")
+}
+
+// Type describes a type by its OID on the home node.
+func (s Schema) Type(oid uint32, typmod int32) (Type, error) {
+	return s.types.get([2]int64{int64(oid), int64(typmod)}, func() (t Type, err error) {
+		err = queryJSON(s.Home, &t, "SELECT sherd.describe_type($1, $2)", strconv.FormatUint(uint64(oid), 10), strconv.Itoa(int(typmod)))
+		return t, err
+	})
+}
+
+// Names travel as hexadecimal, so that the session's client encoding does not touch them.
+func hexText(text string) string { return hex.EncodeToString([]byte(text)) }
+
+func utf8Param(n int) string {
+	return "pg_catalog.convert_from(pg_catalog.decode($" + strconv.Itoa(n) + ", 'hex'), 'UTF8')"
+}
+
+// ArrayLiteral returns the text of an array that holds items.
+func ArrayLiteral(items []string) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = `"` + arrayEscaper.Replace(item) + `"`
+	}
+	return "{" + strings.Join(quoted, ",") + "}"
+}
+
+var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// memo remembers successful loads. Two callers may load one key at once: each
+// waits only on its own connection, which keeps lock waits visible to the nodes.
+type memo[K comparable, V any] struct{ values sync.Map }
+
+func (m *memo[K, V]) get(key K, load func() (V, error)) (V, error) {
+	if v, ok := m.values.Load(key); ok {
+		return v.(V), nil
+	}
+	v, err := load()
+	if err != nil {
+		return v, err
+	}
+	first, _ := m.values.LoadOrStore(key, v)
+	return first.(V), nil
+}

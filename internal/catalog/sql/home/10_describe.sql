@@ -1,0 +1,140 @@
+-- What the planner asks about the user's schema. Every name in an answer is
+-- qualified, and every constant is in a form that any session reads the same.
+
+CREATE FUNCTION sherd.base_type(type oid, typmod int, OUT base oid, OUT base_typmod int)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE chain (type, typmod, depth) AS (
+        SELECT $1, $2, 0
+        UNION ALL
+        SELECT t.typbasetype, t.typtypmod, depth + 1 FROM chain JOIN pg_type t ON t.oid = chain.type AND t.typtype = 'd')
+    SELECT type, typmod FROM chain ORDER BY depth DESC LIMIT 1
+$$;
+
+CREATE FUNCTION sherd.describe_type(type oid, typmod int) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object(
+            'OID', type::int8, 'SQL', format_type(type, typmod),
+            'Base', base::int8, 'Typmod', base_typmod, 'Bare', format_type(base, -1),
+            'Enum', t.typtype = 'e', 'Pseudo', t.typtype = 'p' OR t.oid = 'record[]'::regtype,
+            'Collatable', t.typcollation <> 0,
+            -- The binary form must exist for every part of a value, and hold no OID.
+            'Binary', t.typarray <> 0 AND t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
+                      AND t.typname !~ '^reg' AND t.typtype <> 'p')
+        FROM sherd.base_type(type, typmod) JOIN pg_type t ON t.oid = base);
+END $$;
+
+-- The expressions, rules and trigger calls that a write to a table can set off,
+-- also through its partitions and through foreign keys' actions.
+CREATE FUNCTION sherd.write_code(relation oid) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE reached (rel) AS (
+            SELECT relation
+            UNION
+            SELECT next FROM reached, LATERAL (
+                SELECT inhrelid FROM pg_inherits WHERE inhparent = rel
+                UNION ALL
+                SELECT tgconstrrelid FROM pg_trigger t JOIN pg_constraint c ON c.oid = t.tgconstraint
+                WHERE tgrelid = rel AND c.confrelid = rel AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))
+            ) s (next))
+        SELECT format('%s()', p.oid::regproc) FROM reached JOIN pg_trigger ON tgrelid = rel JOIN pg_proc p ON p.oid = tgfoid
+        WHERE NOT tgisinternal AND tgenabled <> 'D' AND pronamespace <> 'sherd'::regnamespace
+        UNION
+        SELECT pg_get_constraintdef(c.oid) FROM reached JOIN pg_constraint c ON conrelid = rel AND contype = 'c'
+        WHERE EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = c.oid AND refclassid = 'pg_proc'::regclass)
+        UNION
+        SELECT pg_get_constraintdef(c.oid) FROM pg_attribute JOIN pg_constraint c ON contypid = atttypid WHERE attrelid = relation
+        UNION
+        SELECT pg_get_ruledef(r.oid) FROM reached JOIN pg_rewrite r ON ev_class = rel AND ev_type <> '1');
+END $$;
+
+CREATE FUNCTION sherd.describe_relation(rel oid) RETURNS json
+LANGUAGE plpgsql STABLE STRICT
+SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object(
+            'OID', c.oid::int8, 'Root', coalesce(pg_partition_root(c.oid)::oid, c.oid)::int8, 'Schema', n.nspname, 'Name', c.relname,
+            'Placement', sherd.placement(c.oid), 'GroupID', t.group_id,
+            'KeyName', (SELECT attname FROM pg_attribute WHERE attrelid = t.relation AND attnum = t.key_attnum),
+            'View', CASE WHEN c.relkind = 'v' AND n.nspname NOT IN ('pg_catalog', 'information_schema') THEN pg_get_viewdef(c.oid) END,
+            'Invoker', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker' AND option_value::bool),
+            'Barrier', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_barrier' AND option_value::bool),
+            'Owner', pg_get_userbyid(c.relowner),
+            'Partitioned', c.relkind = 'p',
+            'Readable', has_table_privilege(c.oid, 'SELECT'),
+            'RowSecurity', c.relrowsecurity,
+            'Policies', ARRAY(SELECT pg_get_expr(e, c.oid) FROM pg_policy, unnest(ARRAY[polqual, polwithcheck]::text[]) WITH ORDINALITY u (x, i),
+                              LATERAL (SELECT CASE i WHEN 1 THEN polqual ELSE polwithcheck END) s (e)
+                              WHERE polrelid = c.oid AND c.relrowsecurity AND x IS NOT NULL),
+            'WriteCode', sherd.write_code(c.oid),
+            'Triggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
+                                WHERE tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid) UNION SELECT c.oid)
+                                  AND NOT tgisinternal AND pronamespace <> 'sherd'::regnamespace),
+            'StatementTriggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
+                                         WHERE tgrelid = c.oid AND tgtype & 1 = 0 AND pronamespace <> 'sherd'::regnamespace),
+            'Rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
+            'Referenced', EXISTS (SELECT FROM pg_trigger g JOIN pg_constraint k ON k.oid = tgconstraint WHERE tgrelid = c.oid AND confrelid = c.oid),
+            'Stranded', (SELECT json_build_object('Name', conname, 'Child', conrelid::regclass::text, 'IsChild', conrelid = c.oid)
+                         FROM pg_trigger g JOIN pg_constraint k ON k.oid = tgconstraint
+                         WHERE tgrelid = c.oid AND contype = 'f'
+                           AND sherd.placement(confrelid) = 'distributed' AND sherd.placement(conrelid) <> 'distributed' LIMIT 1),
+            'UniqueKeys', (SELECT json_agg(ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1]))
+                                           ORDER BY indisprimary DESC)
+                           FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
+            'Columns', (SELECT json_agg(json_build_object(
+                            'Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod),
+                            'Collation', nullif(nullif(attcollation, 0), 100)::regcollation::text,
+                            'NotNull', attnotnull, 'Generated', attgenerated <> '', 'Always', attidentity = 'a',
+                            'Sequence', s.name,
+                            'Default', CASE WHEN attidentity <> '' THEN format('sherd.next_identity(%L::regclass)', s.name)
+                                            WHEN attgenerated = '' THEN d.expr END) ORDER BY attnum)
+                        FROM pg_attribute a JOIN pg_type y ON y.oid = atttypid
+                        LEFT JOIN pg_attrdef ad ON adrelid = attrelid AND adnum = attnum,
+                        LATERAL (SELECT coalesce(pg_get_expr(adbin, adrelid), pg_get_expr(typdefaultbin, 0))) d (expr),
+                        LATERAL (SELECT CASE WHEN attidentity <> '' THEN
+                                    coalesce(pg_get_serial_sequence(c.oid::regclass::text, attname),
+                                             pg_get_serial_sequence(pg_partition_root(c.oid)::text, attname))
+                                 ELSE replace(substring(d.expr FROM '^nextval\(''((?:[^'']|'''')*)''::regclass\)$'), '''''', '''') END) s (name)
+                        WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped))
+        FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        LEFT JOIN sherd.tables t ON t.relation = coalesce(pg_partition_root(c.oid), c.oid)
+        WHERE c.oid = rel);
+END $$;
+
+-- Everything that these names could mean, in the given schemas or, if those are
+-- NULL, in any. An operator stands for its function.
+CREATE FUNCTION sherd.describe_names(relations name[], routines name[], schemas name[]) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN json_build_object(
+        'Relations', (
+            SELECT json_agg(json_build_object(
+                'Name', relname, 'Placement', sherd.placement(c.oid), 'Own', nspname = 'sherd',
+                'View', CASE WHEN relkind = 'v' AND nspname NOT IN ('pg_catalog', 'information_schema') THEN pg_get_viewdef(c.oid) END,
+                'Policies', ARRAY(SELECT concat_ws(' AND ', pg_get_expr(polqual, c.oid), pg_get_expr(polwithcheck, c.oid))
+                                  FROM pg_policy WHERE polrelid = c.oid),
+                'WriteCode', sherd.write_code(c.oid) || ARRAY(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid)))
+            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE relname = ANY (relations) AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S')),
+        'Routines', (
+            SELECT json_agg(json_build_object(
+                'Name', p.proname, 'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member,
+                'Extension', member, 'Kind', p.prokind, 'Volatility', p.provolatile, 'Set', p.proretset, 'Language', lanname,
+                'Body', CASE WHEN p.oid < 16384 THEN NULL
+                             WHEN p.prokind = 'a' THEN (
+                                 SELECT string_agg(format('%s()', f), ', ') FROM pg_aggregate,
+                                 unnest(ARRAY[aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn]) f
+                                 WHERE aggfnoid = p.oid AND f <> 0)
+                             WHEN lanname IN ('sql', 'plpgsql') THEN
+                                 concat_ws('; ', pg_get_expr(p.proargdefaults, 0), coalesce(pg_get_function_sqlbody(p.oid), p.prosrc)) END))
+            FROM (SELECT oid, pronamespace FROM pg_proc WHERE proname = ANY (routines)
+                  UNION SELECT oprcode, oprnamespace FROM pg_operator WHERE oprname = ANY (routines) AND oid >= 16384) m (proc, namespace)
+            JOIN pg_proc p ON p.oid = proc JOIN pg_namespace n ON n.oid = namespace JOIN pg_language l ON l.oid = p.prolang,
+            LATERAL (SELECT p.oid >= 16384 AND EXISTS (
+                SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')) e (member)
+            WHERE schemas IS NULL OR nspname = ANY (schemas)));
+END $$;

@@ -1,0 +1,33 @@
+-- A value as text that reads back the same under any settings.
+CREATE FUNCTION sherd.portable(value anyelement) RETURNS text
+LANGUAGE plpgsql STABLE STRICT PARALLEL SAFE
+SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres AS $$
+BEGIN
+    RETURN pg_catalog.format('%s', value);
+END $$;
+
+-- currval and lastval for a session that moves between back ends. The back end's
+-- own state is newer, where it has any; the coordinator passes in the rest.
+CREATE FUNCTION sherd.currval(sequence regclass, known jsonb) RETURNS bigint
+LANGUAGE plpgsql STABLE STRICT AS $$
+DECLARE
+    name text := (pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass, sequence, 0)).identity;
+BEGIN
+    RETURN pg_catalog.currval(sequence);
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    IF known -> 'current' ? name THEN
+        RETURN known -> 'current' ->> name;
+    END IF;
+    RAISE;
+END $$;
+
+CREATE FUNCTION sherd.lastval(known jsonb) RETURNS bigint
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN pg_catalog.lastval();
+EXCEPTION WHEN object_not_in_prerequisite_state THEN
+    IF known ? 'last' THEN
+        RETURN known ->> 'last';
+    END IF;
+    RAISE;
+END $$;

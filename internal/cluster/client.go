@@ -1,0 +1,145 @@
+package cluster
+
+import (
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/txn"
+)
+
+// Client is one session's way into a database: its transaction, and the catalog
+// as that transaction sees it. Only the session's goroutine uses it.
+type Client struct {
+	DB  *Database
+	Txn *txn.Txn
+
+	changed   bool // the transaction has changed the catalog
+	temporary bool // the session may have temporary objects
+
+	// The last answer of View, and what it was worked out from.
+	view     View
+	base     *Version
+	settings *node.Settings
+	// first is the version under which the transaction began.
+	first *Version
+}
+
+// View is the catalog as a session sees it. Version is shared between sessions,
+// unless this one sees something that the others do not.
+type View struct {
+	Version *Version
+	catalog.Schema
+}
+
+// NewClient returns the Client of a session that logs in as role. onNotice gets
+// the body of each notice from a node.
+func NewClient(db *Database, role string, onNotice func(body []byte)) *Client {
+	login := node.Login{Database: db.Name, Role: role}
+	return &Client{DB: db, Txn: txn.New(login, onNotice, db.Cluster.Log)}
+}
+
+// View returns the catalog for the next statement, with the transaction's own changes.
+func (c *Client) View() (View, error) {
+	base, err := c.DB.Current()
+	if err != nil {
+		return View{}, err
+	}
+	if c.Txn.First() == nil {
+		c.first = base
+	}
+	if base == c.base && c.Txn.Settings == c.settings {
+		return c.view, nil
+	}
+	version := base
+	switch {
+	case c.changed:
+		m, err := catalog.LoadMap(homeQuerier{c, base.Map.Home()}, c.DB.Cluster.Pools)
+		if err != nil {
+			return View{}, err
+		}
+		version = newVersion(m)
+	case c.temporary:
+		version = newVersion(base.Map)
+	case base != c.first:
+		// The transaction's snapshot may show an older catalog, which must not be shared.
+		version = newVersion(base.Map)
+		c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
+	}
+	c.base, c.settings = base, c.Txn.Settings
+	c.view = View{version, catalog.Schema{Scope: version.scope(c.scopeKey()), Home: homeQuerier{c, version.Map.Home()}}}
+	return c.view, nil
+}
+
+func (c *Client) scopeKey() scopeKey {
+	get := func(name string) string {
+		if value, ok := c.Txn.Settings.Get(name); ok {
+			return "=" + value
+		}
+		return ""
+	}
+	return scopeKey{c.Txn.Login().Role, get("session_authorization"), get("role"), get("search_path"), get("client_encoding")}
+}
+
+func (c *Client) forget() { c.base = nil }
+
+// Outdated reports whether the catalog may have changed since the last View.
+func (c *Client) Outdated() bool { return !c.DB.IsCurrent(c.base) }
+
+// CatalogChanged says that the transaction, which must be open and hold the home
+// node, has changed the schema, the map, roles or grants. View shows the change at
+// once, and every coordinator learns of it before the commit returns. Call it
+// after each change.
+func (c *Client) CatalogChanged() {
+	c.forget()
+	if c.changed {
+		c.Txn.AddHook(txn.Hook{Undone: c.forget})
+		return
+	}
+	c.changed = true
+	release := func() {}
+	end := func() {
+		release()
+		c.changed = false
+		c.forget()
+	}
+	c.Txn.AddHook(txn.Hook{Done: end, Undone: end, Committing: func() error {
+		// Deferred checks can wait for locks, which must not happen while everyone waits for us.
+		if err := c.Txn.Broadcast("SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
+			return err
+		}
+		revoked, err := c.DB.revokeLeases()
+		if err == nil {
+			release = revoked
+		}
+		return err
+	}})
+}
+
+// TemporaryChanged says that a statement is about to create, change or drop a
+// temporary object. Those live in one back end of the home node, which the session keeps.
+func (c *Client) TemporaryChanged(home *catalog.Node) error {
+	c.temporary = true
+	c.forget()
+	c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
+	return c.Txn.Pin(home)
+}
+
+// Discard gives up the session's temporary objects and advisory locks.
+func (c *Client) Discard() {
+	c.temporary = false
+	c.forget()
+	c.Txn.Unpin()
+}
+
+// homeQuerier asks the home node without bringing it into the transaction.
+type homeQuerier struct {
+	client *Client
+	home   *catalog.Node
+}
+
+func (q homeQuerier) Query(sql string, args ...string) (result node.Result, err error) {
+	err = q.client.Txn.Consult(q.home, func(c *node.Conn) error {
+		result, err = c.Query(sql, args...)
+		return err
+	})
+	return result, err
+}

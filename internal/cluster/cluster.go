@@ -1,0 +1,145 @@
+// Package cluster is the state that a coordinator's sessions share: the node
+// pools and, for each database, the current catalog and its background work.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+)
+
+// idleLifetime is how long an unused node connection is kept.
+const idleLifetime = 5 * time.Minute
+
+// Cluster is one coordinator's view of the nodes.
+type Cluster struct {
+	Pools *node.Pools
+	Log   *slog.Logger
+
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu        sync.Mutex
+	databases map[string]*Database
+}
+
+// Open connects to the home node, and opens the database of its URL and every
+// other that has a catalog. That recovers their in-doubt transactions.
+func Open(homeURL string, log *slog.Logger) (*Cluster, error) {
+	pools, err := node.NewPools(homeURL)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Cluster{Pools: pools, Log: log, stop: stop, done: make(chan struct{}), databases: map[string]*Database{}}
+	go c.trimPools(ctx)
+	if err := c.openDatabases(); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Cluster) openDatabases() error {
+	first := c.Pools.Service().Database
+	if _, err := c.Database(first); err != nil {
+		return err
+	}
+	var others node.Result
+	err := c.Pools.Home().Service(first, func(conn *node.Conn) (err error) {
+		others, err = conn.Query("SELECT datname FROM pg_database WHERE datallowconn AND NOT datistemplate AND datname <> current_database()")
+		return err
+	})
+	for _, row := range others.Rows {
+		name := string(row[0])
+		var identity *catalog.Identity
+		err := c.Pools.Home().Service(name, func(conn *node.Conn) (err error) {
+			conn.Spend()
+			identity, err = catalog.ReadIdentity(conn)
+			return err
+		})
+		if identity != nil && identity.NodeID == catalog.HomeID {
+			_, err = c.Database(name)
+		}
+		if err != nil {
+			c.Log.Warn("cannot open a database", "database", name, "error", err)
+		}
+	}
+	return err
+}
+
+// Database returns the named database. The first use of one installs its catalog.
+func (c *Cluster) Database(name string) (*Database, error) {
+	c.mu.Lock()
+	d := c.databases[name]
+	if d == nil {
+		d = newDatabase(c, name)
+		c.databases[name] = d
+	}
+	c.mu.Unlock()
+	if err := d.open(); err != nil {
+		c.forget(d)
+		return nil, err
+	}
+	return d, nil
+}
+
+func (c *Cluster) forget(d *Database) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.databases[d.Name] == d {
+		delete(c.databases, d.Name)
+	}
+}
+
+// CloseDatabase ends the coordinator's own use of a database, so that it can be
+// dropped, renamed or copied. Database opens it again.
+func (c *Cluster) CloseDatabase(name string) {
+	c.mu.Lock()
+	d := c.databases[name]
+	delete(c.databases, name)
+	c.mu.Unlock()
+	if d != nil {
+		d.close()
+	}
+	c.Pools.Retire()
+}
+
+// Close stops the background work and closes the node connections.
+func (c *Cluster) Close() {
+	c.stop()
+	<-c.done
+	c.mu.Lock()
+	databases := c.databases
+	c.databases = map[string]*Database{}
+	c.mu.Unlock()
+	for _, d := range databases {
+		d.close()
+	}
+	c.Pools.Close()
+}
+
+func (c *Cluster) trimPools(ctx context.Context) {
+	defer close(c.done)
+	every(ctx, idleLifetime/10, func() { c.Pools.Trim(idleLifetime) })
+}
+
+func every(ctx context.Context, interval time.Duration, work func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			work()
+		}
+	}
+}
+
+var errClosed = errors.New("the database was closed")

@@ -1,0 +1,169 @@
+package cluster
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+)
+
+// A coordinator may use a catalog version only under a lease: a shared advisory
+// lock on the home node, which it keeps checking. A transaction that has changed
+// the catalog commits under the exclusive lock, having asked the holders to let
+// go. So once it has committed, no coordinator starts a statement on an older
+// version. A holder that does not let go is cut off, but only after its own clock
+// has stopped it from using the version.
+const (
+	leaseTime    = 3 * time.Second
+	leaseRenewal = leaseTime / 6
+	// leasePatience is how long a statement waits for a version.
+	leasePatience = 30 * time.Second
+
+	leaseClass, leaseObject = "1936221554", "1" // the lock's key; the class spells "sher"
+	leaseKey                = leaseClass + ", " + leaseObject
+	leaseChannel            = "sherd_catalog"
+)
+
+var processStart = time.Now()
+
+func sinceStart() int64 { return int64(time.Since(processStart)) }
+
+// Current returns the newest version of the catalog.
+func (d *Database) Current() (*Version, error) {
+	if v := d.leased(); v != nil {
+		return v, nil
+	}
+	timeout := time.After(leasePatience)
+	for waited := false; ; waited = true {
+		d.mu.Lock()
+		renewed, err := d.renewed, d.lostErr
+		d.mu.Unlock()
+		if v := d.leased(); v != nil {
+			return v, nil
+		}
+		if err == errClosed || waited && err != nil {
+			return nil, err
+		}
+		select {
+		case <-renewed:
+		case <-timeout:
+			return nil, pgerr.New(pgerrcode.ConnectionFailure, "cannot read the catalog from node %s", d.Cluster.Pools.Home().Address())
+		}
+	}
+}
+
+func (d *Database) leased() *Version {
+	if v := d.current.Load(); v != nil && sinceStart() < d.leaseEnd.Load() {
+		return v
+	}
+	return nil
+}
+
+// IsCurrent reports whether no change can have committed since v was loaded.
+func (d *Database) IsCurrent(v *Version) bool { return d.leased() == v }
+
+func (d *Database) publish(v *Version, checked int64, err error) {
+	d.current.Store(v)
+	d.leaseEnd.Store(checked + int64(leaseTime))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.lostErr = err
+	close(d.renewed)
+	d.renewed = make(chan struct{})
+}
+
+func (d *Database) holdLease(ctx context.Context) {
+	defer d.publish(nil, 0, errClosed)
+	for {
+		err := d.Service(func(c *node.Conn) error {
+			c.Pin()
+			defer context.AfterFunc(ctx, c.Interrupt)()
+			_, err := c.Query("LISTEN " + leaseChannel)
+			for err == nil {
+				err = d.holdVersion(c)
+			}
+			return err
+		})
+		d.publish(nil, 0, pgerr.New(pgerrcode.ConnectionFailure, "cannot read the catalog: %s", pgerr.From(err).Message))
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// holdVersion loads a version and keeps it current until a change asks for the lock.
+func (d *Database) holdVersion(c *node.Conn) error {
+	if _, err := c.Query("SELECT pg_advisory_lock_shared(" + leaseKey + ")"); err != nil {
+		return err
+	}
+	checked := sinceStart()
+	m, err := catalog.LoadMap(c, d.Cluster.Pools)
+	if err != nil {
+		return err
+	}
+	for v := newVersion(m); ; {
+		d.publish(v, checked, nil)
+		if c.AwaitNotification(leaseRenewal) {
+			break
+		}
+		checked = sinceStart()
+		if _, err := c.Query("SELECT"); err != nil {
+			return err
+		}
+	}
+	d.publish(nil, 0, nil)
+	_, err = c.Query("SELECT pg_advisory_unlock_shared(" + leaseKey + ")")
+	return err
+}
+
+// revokeLeases returns once no coordinator uses the catalog. They resume, on a new
+// version, when release is called.
+func (d *Database) revokeLeases() (release func(), err error) {
+	c, err := d.Cluster.Pools.Home().AcquireService(d.Name)
+	if err != nil {
+		return nil, err
+	}
+	release = func() {
+		if _, err := c.Query("SELECT pg_advisory_unlock_all()"); err != nil {
+			c.Spend()
+		}
+		c.Release()
+	}
+	// A holder that has been told and has not let go for a whole lease has stopped serving.
+	told := map[string]time.Time{}
+	for {
+		err := c.Script("BEGIN; SET LOCAL synchronous_commit = off; NOTIFY " + leaseChannel + "; COMMIT; " +
+			"SET LOCAL lock_timeout = 100; SELECT pg_advisory_lock(" + leaseKey + ")")
+		if pgerr.Is(err, pgerrcode.LockNotAvailable) {
+			if err = cutOffSilent(c, told); err == nil {
+				continue
+			}
+		}
+		if err != nil {
+			release()
+			return nil, err
+		}
+		return release, nil
+	}
+}
+
+func cutOffSilent(c *node.Conn, told map[string]time.Time) error {
+	holders, err := c.Query("SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND mode = 'ShareLock' "+
+		"AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "+
+		"AND (classid, objid, objsubid) = ($1, $2, 2)", leaseClass, leaseObject)
+	for _, row := range holders.Rows {
+		pid := string(row[0])
+		if since, ok := told[pid]; !ok {
+			told[pid] = time.Now()
+		} else if err == nil && time.Since(since) > leaseTime+leaseRenewal {
+			_, err = c.Query("SELECT pg_terminate_backend($1)", pid)
+		}
+	}
+	return err
+}

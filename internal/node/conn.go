@@ -1,0 +1,239 @@
+// Package node holds the connections to PostgreSQL servers, and their pools.
+//
+// Every statement travels in the extended protocol, so that transaction control
+// and settings can ride in the same write as the statement that needs them.
+package node
+
+import (
+	"bytes"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/wire"
+)
+
+// Transaction states, as ReadyForQuery reports them.
+const (
+	Idle    = 'I'
+	InBlock = 'T'
+	Failed  = 'E'
+)
+
+// Conn is one connection to a node. Work on it goes in batches: any number of
+// Queue calls, then Send calls, then Sync, then Receive until ReadyForQuery.
+//
+// One goroutine uses a Conn at a time, with these exceptions: Cancel and
+// Interrupt are safe from anywhere, and during COPY FROM one goroutine may write
+// while another receives.
+type Conn struct {
+	// OnNotice gets the body of each NoticeResponse. It may be nil.
+	OnNotice func(body []byte)
+	// SequenceUser names the session whose currval and lastval the back end holds.
+	SequenceUser uint64
+
+	pool   *Pool
+	login  Login
+	socket net.Conn
+	tcp    *net.TCPConn
+	in     *wire.Reader
+	out    *wire.Writer
+
+	key      pgproto3.BackendKeyData
+	reported map[string]string
+	status   byte
+	quiet    int  // statements whose replies are dropped
+	muted    bool // notices are dropped until the batch ends
+	notified bool // a notification has arrived since AwaitNotification
+	undone   bool // this batch held an error or a rollback
+
+	prepared preparedSet
+	settings settingsState
+
+	generation uint64
+	idleSince  time.Time
+	pinned     bool
+
+	busy   atomic.Bool // a batch awaits its ReadyForQuery
+	broken atomic.Bool // the socket is unusable
+	spent  atomic.Bool // usable, but not fit for another session
+}
+
+// Address names the node.
+func (c *Conn) Address() Address { return c.pool.address }
+
+// PID returns the process id of the back end.
+func (c *Conn) PID() uint32 { return c.key.ProcessID }
+
+// Status returns the transaction state after the last batch.
+func (c *Conn) Status() byte { return c.status }
+
+// Reported returns the parameters that the server reports, by name. The map is
+// the connection's own.
+func (c *Conn) Reported() map[string]string { return c.reported }
+
+// Busy reports whether a batch has replies left to receive.
+func (c *Conn) Busy() bool { return c.busy.Load() }
+
+// Broken reports whether the connection is lost.
+func (c *Conn) Broken() bool { return c.broken.Load() }
+
+// Spend marks the connection as holding state that no other session may see, so
+// that Release closes it.
+func (c *Conn) Spend() { c.spent.Store(true) }
+
+// Sync ends the batch and writes it.
+func (c *Conn) Sync() error {
+	c.out.Message('S', nil)
+	c.busy.Store(true)
+	return c.flush()
+}
+
+func (c *Conn) flush() error {
+	if err := c.out.Flush(); err != nil {
+		return c.lost(err)
+	}
+	return nil
+}
+
+// Receive returns the next reply that carries a result: a description, a row, a
+// command tag, PortalSuspended, EmptyQueryResponse, a COPY message or, last of
+// all, ReadyForQuery. The body is valid until the next call.
+//
+// An ErrorResponse ends the batch: Receive reads on to ReadyForQuery and returns
+// it as a *pgerr.Error.
+func (c *Conn) Receive() (kind byte, body []byte, err error) {
+	var failure error
+	for {
+		kind, body, err := c.in.Next()
+		if err != nil {
+			return 0, nil, c.lost(err)
+		}
+		if c.absorb(kind, body) {
+			continue
+		}
+		switch kind {
+		case 'E':
+			e := decodeError(body)
+			if e.Fatal() {
+				c.Interrupt()
+				c.busy.Store(false)
+				return 0, nil, e
+			}
+			failure, c.undone = e, true
+			continue
+		case 'Z':
+			c.endBatch(body)
+		}
+		return kind, body, failure
+	}
+}
+
+// absorb does the bookkeeping for a message, and reports whether that is all it needs.
+func (c *Conn) absorb(kind byte, body []byte) bool {
+	switch kind {
+	case 'D':
+		return c.quiet > 0
+	case 'C':
+		c.undone = c.undone || bytes.HasPrefix(body, []byte("ROLLBACK"))
+		if c.quiet == 0 {
+			return false
+		}
+		c.quiet--
+	case '1':
+		c.prepared.confirm()
+	case 'N':
+		if c.OnNotice != nil && !c.muted && c.quiet == 0 {
+			c.OnNotice(body)
+		}
+	case 'S':
+		c.report(body)
+	case 'A':
+		c.notified = true
+	case '2', '3', 'n':
+	default:
+		return false
+	}
+	return true
+}
+
+func (c *Conn) endBatch(body []byte) {
+	f := wire.NewFields(body)
+	c.status = f.Byte()
+	c.prepared.dropUnconfirmed()
+	c.settings.endBatch(c.status, c.undone)
+	c.quiet, c.muted, c.undone = 0, false, false
+	c.busy.Store(false)
+}
+
+func (c *Conn) report(body []byte) {
+	f := wire.NewFields(body)
+	name := string(f.String())
+	c.reported[name] = string(f.String())
+}
+
+func decodeError(body []byte) *pgerr.Error {
+	var response pgproto3.ErrorResponse
+	if err := response.Decode(body); err != nil {
+		return pgerr.From(err)
+	}
+	return (*pgerr.Error)(&response)
+}
+
+// AwaitNotification reports whether a NOTIFY has reached this idle connection, or
+// reaches it within timeout. Any other event ends the wait too.
+func (c *Conn) AwaitNotification(timeout time.Duration) bool {
+	if !c.notified && c.socket.SetReadDeadline(time.Now().Add(timeout)) == nil {
+		if kind, body, err := c.in.Next(); err == nil && !c.absorb(kind, body) {
+			c.in.Unread(body)
+		}
+		_ = c.socket.SetReadDeadline(time.Time{})
+	}
+	notified := c.notified
+	c.notified = false
+	return notified
+}
+
+// Drain receives and drops the rest of the batch, and returns its error.
+func (c *Conn) Drain() error {
+	for c.Busy() {
+		if _, _, err := c.Receive(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Abandon ends a batch whose outcome no longer matters. A batch that does not
+// end by itself almost at once is cancelled.
+func (c *Conn) Abandon() {
+	if !c.Busy() {
+		return
+	}
+	const grace = 10 * time.Millisecond
+	cancelled := make(chan struct{})
+	timer := time.AfterFunc(grace, func() {
+		defer close(cancelled)
+		c.Cancel()
+	})
+	_ = c.Drain()
+	if !timer.Stop() {
+		<-cancelled
+	}
+}
+
+// Interrupt closes the socket, which fails whatever is waiting on it.
+func (c *Conn) Interrupt() {
+	c.broken.Store(true)
+	_ = c.tcp.Close()
+}
+
+func (c *Conn) lost(cause error) error {
+	c.Interrupt()
+	c.busy.Store(false)
+	return pgerr.New(pgerrcode.ConnectionFailure, "lost the connection to node %s", c.Address()).WithDetail("%s", cause)
+}

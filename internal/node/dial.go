@@ -1,0 +1,182 @@
+package node
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/scram"
+	"sherd/internal/wire"
+)
+
+const (
+	connectTimeout = 5 * time.Second
+	readBuffer     = 16 << 10
+)
+
+// Address is where a node listens.
+type Address struct {
+	Host string
+	Port int
+}
+
+func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
+
+// Login is the database and role of a connection.
+type Login struct {
+	Database, Role string
+}
+
+func (p *Pool) dial(login Login) (*Conn, error) {
+	socket, tcp, err := p.openSocket()
+	if err != nil {
+		return nil, p.dialError(err)
+	}
+	c := &Conn{
+		pool: p, login: login, socket: socket, tcp: tcp,
+		in: wire.NewReader(socket, readBuffer, nil), out: wire.NewWriter(socket),
+		reported: map[string]string{},
+		settings: settingsState{current: NoSettings, settled: NoSettings},
+	}
+	if err := errors.Join(c.logIn(), tcp.SetDeadline(time.Time{})); err != nil {
+		c.Interrupt()
+		return nil, p.dialError(err)
+	}
+	return c, nil
+}
+
+// dialError names the node. It keeps the node's SQLSTATE, but is never FATAL: the
+// client's session can go on.
+func (p *Pool) dialError(cause error) error {
+	if e, ok := errors.AsType[*pgerr.Error](cause); ok {
+		return pgerr.New(e.Code, "could not connect to node %s: %s", p.address, e.Message)
+	}
+	return pgerr.New(pgerrcode.ConnectionFailure, "could not connect to node %s: %s", p.address, cause)
+}
+
+// openSocket connects with the service URL's sslmode. The socket has a deadline.
+func (p *Pool) openSocket() (net.Conn, *net.TCPConn, error) {
+	conn, err := net.DialTimeout("tcp", p.address.String(), connectTimeout)
+	if err != nil {
+		return nil, nil, err
+	}
+	tcp := conn.(*net.TCPConn)
+	socket, err := p.secure(tcp)
+	if err != nil {
+		_ = tcp.Close()
+		return nil, nil, err
+	}
+	return socket, tcp, nil
+}
+
+func (p *Pool) secure(tcp *net.TCPConn) (net.Conn, error) {
+	if err := tcp.SetDeadline(time.Now().Add(connectTimeout)); err != nil || p.pools.tls == nil {
+		return tcp, err
+	}
+	out := wire.NewWriter(tcp)
+	out.Send(&pgproto3.SSLRequest{})
+	if err := out.Flush(); err != nil {
+		return nil, err
+	}
+	var answer [1]byte
+	if _, err := io.ReadFull(tcp, answer[:]); err != nil {
+		return nil, err
+	}
+	switch {
+	case answer[0] == 'S':
+		config := p.pools.tls.Clone()
+		config.ServerName = p.address.Host
+		return tls.Client(tcp, config), nil
+	case p.pools.tlsOptional:
+		return tcp, nil
+	}
+	return nil, errors.New("the server does not offer TLS")
+}
+
+func (c *Conn) logIn() error {
+	c.out.Send(&pgproto3.StartupMessage{
+		ProtocolVersion: pgproto3.ProtocolVersion30,
+		Parameters:      map[string]string{"user": c.login.Role, "database": c.login.Database},
+	})
+	exchange := c.pool.pools.exchange(c.login.Role)
+	for {
+		if err := c.out.Flush(); err != nil {
+			return err
+		}
+		kind, body, err := c.in.Next()
+		if err != nil {
+			return err
+		}
+		switch kind {
+		case 'R':
+			err = c.authenticate(exchange, body)
+		case 'K':
+			err = c.key.Decode(body)
+		case 'S':
+			c.report(body)
+		case 'E':
+			return decodeError(body)
+		case 'Z':
+			c.status = Idle
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (c *Conn) authenticate(exchange *scram.Client, body []byte) error {
+	f := wire.NewFields(body)
+	switch method := f.Int32(); method {
+	case pgproto3.AuthTypeOk:
+		return nil
+	case pgproto3.AuthTypeSASL:
+		c.out.Send(&pgproto3.SASLInitialResponse{AuthMechanism: scram.Mechanism, Data: []byte(exchange.First())})
+		return nil
+	case pgproto3.AuthTypeSASLContinue:
+		proof, err := exchange.Prove(string(body[4:]))
+		c.out.Send(&pgproto3.SASLResponse{Data: []byte(proof)})
+		return err
+	case pgproto3.AuthTypeSASLFinal:
+		return exchange.Confirm(string(body[4:]))
+	default:
+		return fmt.Errorf("it asks for authentication method %d; set scram-sha-256 in its pg_hba.conf", method)
+	}
+}
+
+// Cancel asks the node to cancel the running statement, and returns once it has
+// been told. A late cancel must not reach another session's statement, so the
+// connection is never pooled again.
+func (c *Conn) Cancel() {
+	c.Spend()
+	socket, tcp, err := c.pool.openSocket()
+	if err != nil {
+		c.Interrupt()
+		return
+	}
+	defer func() { _ = tcp.Close() }()
+	out := wire.NewWriter(socket)
+	out.Send(&pgproto3.CancelRequest{ProcessID: c.key.ProcessID, SecretKey: c.key.SecretKey})
+	if out.Flush() != nil {
+		c.Interrupt()
+		return
+	}
+	_, _ = io.Copy(io.Discard, socket)
+}
+
+func (c *Conn) close() {
+	if !c.Broken() && !c.Busy() {
+		c.out.Message('X', nil)
+		_ = c.out.Flush()
+	}
+	c.Interrupt()
+}

@@ -1,0 +1,338 @@
+package node
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/pgerr"
+)
+
+const (
+	// sharePatience is how long a request waits for one of the share before it
+	// goes beyond it: the holders may be waiting for this very client.
+	sharePatience = time.Second
+	// limitPatience is how long a request waits when the node is full.
+	limitPatience = 30 * time.Second
+	// trustedIdle is how long a connection is lent without checking its socket.
+	trustedIdle = 20 * time.Millisecond
+	// firstLimit applies until the node has said how many connections it takes.
+	firstLimit = 16
+)
+
+// Pool lends connections to one node.
+//
+// A session's first connection waits its turn while the pool's share, a third of
+// the node's limit, is lent. Further connections, and the coordinator's own, go
+// past the queue. So sessions that each hold one node and want another do not
+// starve each other.
+type Pool struct {
+	pools   *Pools
+	address Address
+
+	mu      sync.Mutex
+	idle    map[Login][]*Conn // most recently used last
+	idlers  int
+	lent    int // connections being opened included
+	pinned  int // of those lent, how many are kept for whole sessions
+	limit   int
+	sized   bool
+	waiters []*waiter
+}
+
+type waiter struct {
+	urgent   bool
+	admitted chan struct{}
+}
+
+// Request asks for a connection.
+type Request struct {
+	Login Login
+	// Settings are those that the borrower is going to apply.
+	Settings *Settings
+	// Urgent is set by a borrower that already holds a connection.
+	Urgent bool
+	// Interrupt ends the wait with 57014. It may be nil.
+	Interrupt <-chan struct{}
+}
+
+func newPool(pools *Pools, address Address) *Pool {
+	return &Pool{pools: pools, address: address, idle: map[Login][]*Conn{}, limit: firstLimit}
+}
+
+// Address names the node.
+func (p *Pool) Address() Address { return p.address }
+
+// Service runs use on a connection of the service role to database, with default
+// settings and outside any transaction.
+func (p *Pool) Service(database string, use func(*Conn) error) error {
+	c, err := p.AcquireService(database)
+	if err != nil {
+		return err
+	}
+	defer c.Release()
+	return use(c)
+}
+
+// AcquireService lends the connection that Service would use, until its Release.
+func (p *Pool) AcquireService(database string) (*Conn, error) {
+	login := Login{Database: database, Role: p.pools.service.Role}
+	c, err := p.Acquire(Request{Login: login, Settings: serviceSettings, Urgent: true})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.ApplyNow(serviceSettings); err != nil {
+		c.Release()
+		return nil, err
+	}
+	return c, nil
+}
+
+// serviceSettings shield the coordinator's own statements from the defaults of
+// the database and the role.
+var serviceSettings = NewSettings(map[string]string{
+	"search_path":                   "pg_catalog, pg_temp",
+	"default_transaction_isolation": "read committed",
+	"default_transaction_read_only": "off",
+	"statement_timeout":             "0",
+	"application_name":              "sherd",
+})
+
+// Acquire lends an idle connection until its Release.
+func (p *Pool) Acquire(r Request) (*Conn, error) {
+	p.mu.Lock()
+	if p.hasRoom(r.Urgent) && (r.Urgent || len(p.waiters) == 0) {
+		p.lent++
+	} else if err := p.wait(r); err != nil {
+		p.mu.Unlock()
+		return nil, err
+	}
+	for {
+		c := p.takeIdle(r)
+		if c == nil {
+			break
+		}
+		p.mu.Unlock()
+		if time.Since(c.idleSince) < trustedIdle || c.silent() {
+			return c, nil
+		}
+		c.Interrupt()
+		p.mu.Lock()
+	}
+	evicted, sized := p.evict(), p.sized
+	p.mu.Unlock()
+	if evicted != nil {
+		evicted.close()
+	}
+	c, err := p.open(r.Login, sized)
+	if err != nil {
+		p.giveBack(nil)
+	}
+	return c, err
+}
+
+func (p *Pool) hasRoom(urgent bool) bool {
+	return p.lent < p.limit && (urgent || p.lent-p.pinned <= p.limit/3)
+}
+
+// wait returns with the lock held, and with a place counted in lent unless it fails.
+func (p *Pool) wait(r Request) error {
+	w := &waiter{urgent: r.Urgent, admitted: make(chan struct{})}
+	p.waiters = append(p.waiters, w)
+	var err error = pgerr.New(pgerrcode.TooManyConnections, "no connection to node %s came free", p.address).
+		WithHint("End idle transactions, or raise max_connections on the node.")
+waiting:
+	for _, patience := range []time.Duration{sharePatience, limitPatience} {
+		p.mu.Unlock()
+		select {
+		case <-w.admitted:
+			p.mu.Lock()
+			return nil
+		case <-r.Interrupt:
+			p.mu.Lock()
+			err = Canceled()
+			break waiting
+		case <-time.After(patience):
+			p.mu.Lock()
+			w.urgent = true
+			p.admit()
+		}
+	}
+	i := slices.Index(p.waiters, w)
+	if i < 0 {
+		return nil // admitted meanwhile
+	}
+	p.waiters = slices.Delete(p.waiters, i, i+1)
+	return err
+}
+
+// Canceled returns the error of a statement that its client cancelled.
+func Canceled() *pgerr.Error {
+	return pgerr.New(pgerrcode.QueryCanceled, "canceling statement due to user request")
+}
+
+func (p *Pool) admit() {
+	for len(p.waiters) > 0 && p.lent < p.limit {
+		i := slices.IndexFunc(p.waiters, func(w *waiter) bool { return p.hasRoom(w.urgent) })
+		if i < 0 {
+			return
+		}
+		p.lent++
+		close(p.waiters[i].admitted)
+		p.waiters = slices.Delete(p.waiters, i, i+1)
+	}
+}
+
+// takeIdle prefers a connection that already has the settings asked for.
+func (p *Pool) takeIdle(r Request) *Conn {
+	idle := p.idle[r.Login]
+	best := -1
+	for i := len(idle) - 1; i >= 0; i-- {
+		state := &idle[i].settings
+		if !state.suits(r.Settings) {
+			continue
+		}
+		if state.current.equal(r.Settings) {
+			best = i
+			break
+		}
+		best = max(best, i)
+	}
+	if best < 0 {
+		return nil
+	}
+	return p.remove(r.Login, best)
+}
+
+func (p *Pool) remove(login Login, i int) *Conn {
+	idle := p.idle[login]
+	c := idle[i]
+	p.idle[login] = slices.Delete(idle, i, i+1)
+	p.idlers--
+	return c
+}
+
+// evict takes out the longest idle connection if a new one would be one too many.
+// Idle connections are kept within half the limit, to leave room for other
+// coordinators.
+func (p *Pool) evict() *Conn {
+	if p.lent+p.idlers <= p.limit/2 {
+		return nil
+	}
+	var oldest *Conn
+	for _, idle := range p.idle {
+		if len(idle) > 0 && (oldest == nil || idle[0].idleSince.Before(oldest.idleSince)) {
+			oldest = idle[0]
+		}
+	}
+	if oldest == nil {
+		return nil
+	}
+	return p.remove(oldest.login, 0)
+}
+
+func (p *Pool) open(login Login, sized bool) (*Conn, error) {
+	generation := p.pools.generation.Load()
+	c, err := p.dial(login)
+	if err != nil {
+		return nil, err
+	}
+	c.generation = generation
+	if sized {
+		return c, nil
+	}
+	result, err := c.Query("SELECT pg_catalog.current_setting('max_connections')")
+	allowed, parseErr := strconv.Atoi(result.Value())
+	if err != nil || parseErr != nil {
+		c.close()
+		return nil, p.dialError(errors.Join(err, parseErr))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.limit, p.sized = max(allowed*9/10, 1), true
+	p.admit()
+	return c, nil
+}
+
+// Pin says that the borrower keeps the connection between transactions, for the
+// state that it holds. It no longer counts against the share, and is never lent again.
+func (c *Conn) Pin() {
+	c.Spend()
+	c.pinned = true
+	c.pool.countPinned(1)
+}
+
+func (p *Pool) countPinned(n int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pinned += n
+	p.admit()
+}
+
+// Release returns the connection to its pool, or closes it if it is not as a
+// new borrower expects it.
+func (c *Conn) Release() {
+	p := c.pool
+	if c.pinned {
+		p.countPinned(-1)
+	}
+	if c.Broken() || c.Busy() || c.spent.Load() || c.status != Idle || c.quiet > 0 ||
+		c.generation != p.pools.generation.Load() || p.pools.closed.Load() {
+		c.close()
+		p.giveBack(nil)
+		return
+	}
+	c.OnNotice = nil
+	c.in.Shrink()
+	c.out.Shrink()
+	c.idleSince = time.Now()
+	p.giveBack(c)
+}
+
+func (p *Pool) giveBack(c *Conn) {
+	p.mu.Lock()
+	if c != nil {
+		p.idle[c.login] = append(p.idle[c.login], c)
+		p.idlers++
+	}
+	p.lent--
+	p.admit()
+	p.mu.Unlock()
+}
+
+func (p *Pool) trim(age time.Duration) {
+	var old []*Conn
+	p.mu.Lock()
+	for login := range p.idle {
+		for len(p.idle[login]) > 0 && time.Since(p.idle[login][0].idleSince) >= age {
+			old = append(old, p.remove(login, 0))
+		}
+		if len(p.idle[login]) == 0 {
+			delete(p.idle, login)
+		}
+	}
+	p.mu.Unlock()
+	for _, c := range old {
+		c.close()
+	}
+}
+
+// silent reports whether nothing has arrived on an idle connection. A server
+// speaks out of turn only to say that it is closing.
+func (c *Conn) silent() bool {
+	raw, err := c.tcp.SyscallConn()
+	if err != nil {
+		return false
+	}
+	var peekErr error
+	err = raw.Read(func(fd uintptr) bool {
+		_, _, peekErr = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
+		return true
+	})
+	return err == nil && errors.Is(peekErr, syscall.EAGAIN)
+}

@@ -1,0 +1,118 @@
+package node
+
+import (
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"sherd/internal/scram"
+)
+
+// Pools holds one Pool for each node, and what it takes to log in to them.
+type Pools struct {
+	home        Address
+	service     Login
+	password    string
+	tls         *tls.Config
+	tlsOptional bool
+
+	// generation rises when existing connections must not be lent again.
+	generation atomic.Uint64
+
+	mu     sync.Mutex
+	pools  map[Address]*Pool
+	keys   map[string]scram.Keys // by role, from the latest login
+	closed atomic.Bool
+}
+
+// NewPools takes the URL of the home node. Its role is the service role, and its
+// TLS options apply to every node.
+func NewPools(homeURL string) (*Pools, error) {
+	config, err := pgconn.ParseConfig(homeURL)
+	if err != nil {
+		return nil, fmt.Errorf("read the home URL: %w", err)
+	}
+	if strings.HasPrefix(config.Host, "/") {
+		return nil, fmt.Errorf("the home URL must name a TCP host, not the socket folder %s", config.Host)
+	}
+	p := &Pools{
+		home:     Address{Host: config.Host, Port: int(config.Port)},
+		service:  Login{Database: config.Database, Role: config.User},
+		password: config.Password,
+		tls:      config.TLSConfig,
+		pools:    map[Address]*Pool{},
+		keys:     map[string]scram.Keys{},
+	}
+	if p.service.Database == "" {
+		p.service.Database = config.User
+	}
+	p.tlsOptional = slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
+	return p, nil
+}
+
+// Home returns the home node's pool.
+func (p *Pools) Home() *Pool { return p.At(p.home) }
+
+// Service returns the service role, with the database of the home URL.
+func (p *Pools) Service() Login { return p.service }
+
+// ServicePassword returns the service role's password, for programs such as pg_dump.
+func (p *Pools) ServicePassword() string { return p.password }
+
+// At returns the pool of the node at address.
+func (p *Pools) At(address Address) *Pool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	pool := p.pools[address]
+	if pool == nil {
+		pool = newPool(p, address)
+		p.pools[address] = pool
+	}
+	return pool
+}
+
+// Remember keeps the keys with which to log in as role.
+func (p *Pools) Remember(role string, keys scram.Keys) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.keys[role] = keys
+}
+
+func (p *Pools) exchange(role string) *scram.Client {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if keys, ok := p.keys[role]; ok || role != p.service.Role {
+		return scram.NewClient("", keys)
+	}
+	return scram.NewClient(p.password, scram.Keys{})
+}
+
+// Retire closes the idle connections, and each lent one when it comes back. It
+// follows a change to what a back end reads only at login, such as a role's defaults.
+func (p *Pools) Retire() {
+	p.generation.Add(1)
+	p.Trim(0)
+}
+
+// Trim closes the connections that have been idle for at least age.
+func (p *Pools) Trim(age time.Duration) {
+	p.mu.Lock()
+	pools := slices.Collect(maps.Values(p.pools))
+	p.mu.Unlock()
+	for _, pool := range pools {
+		pool.trim(age)
+	}
+}
+
+// Close retires every connection for good.
+func (p *Pools) Close() {
+	p.closed.Store(true)
+	p.Retire()
+}

@@ -1,0 +1,186 @@
+package node
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unique"
+
+	"github.com/jackc/pgx/v5/pgtype"
+)
+
+// Settings is an immutable set of run-time parameters, by lower-case name. The
+// nodes' own defaults apply to the rest.
+type Settings struct {
+	values   map[string]string
+	identity unique.Handle[string]
+}
+
+// NoSettings leaves every parameter at its default.
+var NoSettings = NewSettings(map[string]string{})
+
+// NewSettings takes ownership of values.
+func NewSettings(values map[string]string) *Settings {
+	var identity strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		identity.WriteString(name + "\x00" + values[name] + "\x00")
+	}
+	return &Settings{values: values, identity: unique.Make(identity.String())}
+}
+
+// Get returns a parameter's value, if it is set.
+func (s *Settings) Get(name string) (string, bool) {
+	value, ok := s.values[name]
+	return value, ok
+}
+
+// Values returns a copy of the parameters.
+func (s *Settings) Values() map[string]string { return maps.Clone(s.values) }
+
+// With returns s with one parameter set.
+func (s *Settings) With(name, value string) *Settings {
+	values := s.Values()
+	values[name] = value
+	return NewSettings(values)
+}
+
+// Without returns s with one parameter back at its default.
+func (s *Settings) Without(name string) *Settings {
+	values := s.Values()
+	delete(values, name)
+	return NewSettings(values)
+}
+
+func (s *Settings) equal(other *Settings) bool {
+	return s != nil && s.identity == other.identity
+}
+
+// sameTransactionDefaults reports whether a transaction that began under s has
+// the modes that other asks for.
+func (s *Settings) sameTransactionDefaults(other *Settings) bool {
+	return s != nil && !slices.ContainsFunc(transactionDefaults, func(name string) bool {
+		return s.values[name] != other.values[name]
+	})
+}
+
+var transactionDefaults = []string{
+	"default_transaction_isolation", "default_transaction_read_only", "default_transaction_deferrable",
+}
+
+// identities are set last and in this order, since they can take away the right
+// to set the others.
+var identities = []string{"session_authorization", "role"}
+
+// settingsState follows a back end's parameters through its transactions. A nil
+// value means unknown.
+type settingsState struct {
+	current *Settings
+	settled *Settings // when the last transaction ended
+	changed bool      // since then
+	// custom holds the dotted names ever set here. PostgreSQL cannot forget one: it
+	// reads as '' afterwards, where a session that never set it must see NULL.
+	custom []string
+}
+
+func (s *settingsState) set(settings *Settings) {
+	s.current, s.changed = settings, true
+	if settings == nil {
+		return
+	}
+	for name := range settings.values {
+		if strings.Contains(name, ".") && !slices.Contains(s.custom, name) {
+			s.custom = append(s.custom, name)
+		}
+	}
+}
+
+func (s *settingsState) endBatch(status byte, undone bool) {
+	switch {
+	case !s.changed:
+	case status == Idle && undone:
+		s.current, s.changed = s.settled, false
+	case status == Idle:
+		s.settled, s.changed = s.current, false
+	case undone:
+		s.current = nil
+	}
+}
+
+// suits reports whether the back end can be brought to look exactly like want.
+func (s *settingsState) suits(want *Settings) bool {
+	for _, name := range s.custom {
+		if _, ok := want.values[name]; !ok {
+			return false
+		}
+	}
+	return true
+}
+
+var (
+	resetStatements = []Statement{Prepared("RESET SESSION AUTHORIZATION"), Prepared("RESET ROLE"), Prepared("RESET ALL")}
+	setStatement    = Prepared("SELECT pg_catalog.set_config($1, $2, false)", pgtype.TextOID, pgtype.TextOID)
+)
+
+// Apply queues what brings the back end's parameters to want.
+func (c *Conn) Apply(want *Settings) {
+	have := c.settings.current
+	if have.equal(want) {
+		return
+	}
+	if have == nil || have.values["role"] != "" || have.values["session_authorization"] != "" {
+		for i := range resetStatements {
+			c.Queue(&resetStatements[i])
+		}
+		have = NoSettings
+	}
+	for name := range have.values {
+		if _, kept := want.values[name]; !kept {
+			reset := setStatement.With(name, "")
+			reset.Params[1] = nil
+			c.Queue(reset)
+		}
+	}
+	set := func(name string) {
+		value, wanted := want.values[name]
+		if old, had := have.values[name]; wanted && (!had || old != value) {
+			c.Queue(setStatement.With(name, value))
+		}
+	}
+	set("client_encoding") // the other values are written in it
+	for name := range want.values {
+		if name != "client_encoding" && !slices.Contains(identities, name) {
+			set(name)
+		}
+	}
+	for _, name := range identities {
+		set(name)
+	}
+	c.settings.set(want)
+}
+
+// Settle applies want in a transaction of its own if the next transaction would
+// otherwise begin in the wrong modes. The connection must be idle.
+func (c *Conn) Settle(want *Settings) error {
+	if c.settings.current.equal(want) || c.settings.current.sameTransactionDefaults(want) {
+		return nil
+	}
+	return c.ApplyNow(want)
+}
+
+// ApplyNow applies want and waits for it.
+func (c *Conn) ApplyNow(want *Settings) error {
+	if c.Apply(want); c.quiet == 0 {
+		return nil
+	}
+	if err := c.Sync(); err != nil {
+		return err
+	}
+	return c.Drain()
+}
+
+// Assume records that a statement has left the back end with these parameters.
+// Nil means that they are unknown.
+func (c *Conn) Assume(settings *Settings) {
+	c.settings.set(settings)
+	c.settings.endBatch(c.status, false)
+}

@@ -1,0 +1,81 @@
+package txn
+
+import (
+	"sync"
+
+	"sherd/internal/node"
+)
+
+// StartStatement opens the span in which Cancel has an effect.
+func (t *Txn) StartStatement() {
+	t.mu.Lock()
+	if t.canceled && !t.closed {
+		t.canceled = false
+		select {
+		case <-t.interrupt:
+		default:
+		}
+	}
+	t.running = true
+	t.mu.Unlock()
+}
+
+// EndStatement closes that span. It waits for a cancel that is on its way, which
+// could otherwise hit the next statement.
+func (t *Txn) EndStatement() {
+	t.mu.Lock()
+	t.running = false
+	t.mu.Unlock()
+}
+
+// Cancel cancels the running statement on every node. It is safe from any
+// goroutine. A commit is never cancelled: its outcome would be in doubt.
+func (t *Txn) Cancel() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.running && !t.committing {
+		t.stop((*node.Conn).Cancel)
+	}
+}
+
+// Interrupt makes the running statement and all later ones fail, even if a node
+// is silent. It is safe from any goroutine, and lets a commit finish.
+func (t *Txn) Interrupt() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	if !t.committing {
+		t.stop(func(c *node.Conn) {
+			c.Cancel()
+			c.Interrupt()
+		})
+	}
+}
+
+func (t *Txn) stop(stop func(*node.Conn)) {
+	t.canceled = true
+	select {
+	case t.interrupt <- struct{}{}:
+	default:
+	}
+	var wg sync.WaitGroup
+	visit := func(c *node.Conn) {
+		if c != nil && c.Busy() {
+			wg.Go(func() { stop(c) })
+		}
+	}
+	visit(t.aside)
+	for i := range t.parts {
+		visit(t.parts[i].conn)
+	}
+	wg.Wait()
+}
+
+func (t *Txn) checkCanceled() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.canceled && t.running {
+		return node.Canceled()
+	}
+	return nil
+}

@@ -1,0 +1,336 @@
+// Package txn runs one session's transaction across nodes: it borrows
+// connections, keeps savepoints, commits in two phases, and recovers.
+package txn
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+)
+
+// Access says what a statement may do on a node.
+type Access bool
+
+// The kinds of access. A statement that only may write counts as Write.
+const (
+	Read  Access = false
+	Write Access = true
+)
+
+// Txn is a session's transaction. One value serves the session's transactions in
+// turn: Commit and Rollback leave it ready for the next.
+//
+// Until Begin, nodes get no BEGIN and each batch commits by itself, which is
+// right for a statement that runs in one batch or that only reads. After Begin,
+// each node joins a transaction block with its first statement.
+//
+// Only the session's goroutine uses a Txn, except for Cancel and Interrupt.
+type Txn struct {
+	// Settings are the session's. Conn applies them.
+	Settings *node.Settings
+	// DefaultIsolation is the level that applies where Settings choose none.
+	DefaultIsolation string
+
+	login    node.Login
+	onNotice func(body []byte)
+	log      *slog.Logger
+
+	open       bool
+	mode       Mode
+	savepoints []savepoint
+	hooks      []Hook
+	pinned     *node.Conn
+
+	// mu guards what Cancel reads. The session's goroutine takes it only to write.
+	mu         sync.Mutex
+	parts      []part
+	aside      *node.Conn
+	running    bool // a statement is under way, and is not committing
+	canceled   bool
+	committing bool
+	closed     bool
+	interrupt  chan struct{}
+}
+
+// part is one node's share of the transaction.
+type part struct {
+	node   *catalog.Node
+	conn   *node.Conn
+	begun  bool
+	writes bool
+}
+
+// Hook is work that is tied to the end of a transaction. Any field may be nil.
+// Rolling back to an earlier savepoint calls Undone and drops the hook.
+type Hook struct {
+	// Committing runs before the commit, which an error turns into a rollback.
+	Committing func() error
+	// Done runs after a commit, also one whose outcome is unknown.
+	Done func()
+	// Undone runs after a rollback.
+	Undone func()
+}
+
+// New returns the Txn of a session that logs in as login. onNotice gets the body
+// of each notice from a node.
+func New(login node.Login, onNotice func(body []byte), log *slog.Logger) *Txn {
+	return &Txn{Settings: node.NoSettings, login: login, onNotice: onNotice, log: log, interrupt: make(chan struct{}, 1)}
+}
+
+// Login returns the session's database and role.
+func (t *Txn) Login() node.Login { return t.login }
+
+// Begin makes what follows atomic across nodes and statements. It sends nothing,
+// and does nothing if the transaction is already open.
+func (t *Txn) Begin() { t.open = true }
+
+// Open reports whether Begin has been called.
+func (t *Txn) Open() bool { return t.open }
+
+// AddHook ties h to the transaction.
+func (t *Txn) AddHook(h Hook) { t.hooks = append(t.hooks, h) }
+
+// Conn returns the transaction's connection to n, with the session's settings and
+// whatever else the node has missed queued on it. The caller adds its statement
+// and receives the batch.
+func (t *Txn) Conn(n *catalog.Node, access Access) (*node.Conn, error) {
+	p := t.part(n.ID)
+	if p == nil {
+		var err error
+		if p, err = t.join(n); err != nil {
+			return nil, err
+		}
+	} else if err := t.checkCanceled(); err != nil {
+		return nil, err
+	}
+	if p.conn.Broken() {
+		return nil, pgerr.New(pgerrcode.ConnectionFailure, "lost the connection to node %s", p.conn.Address())
+	}
+	if !p.begun {
+		if err := p.conn.Settle(t.Settings); err != nil {
+			return nil, err
+		}
+		if p.begun = t.open; p.begun {
+			t.catchUp(p.conn)
+		}
+	}
+	p.conn.Apply(t.Settings)
+	p.writes = p.writes || access == Write
+	return p.conn, nil
+}
+
+func (t *Txn) part(id int32) *part {
+	for i := range t.parts {
+		if t.parts[i].node.ID == id {
+			return &t.parts[i]
+		}
+	}
+	return nil
+}
+
+// Everywhere runs s on each of nodes at once, and returns their results in order.
+func (t *Txn) Everywhere(nodes []*catalog.Node, access Access, s *node.Statement) ([]node.Result, error) {
+	conns := make([]*node.Conn, len(nodes))
+	for i, n := range nodes {
+		var err error
+		if conns[i], err = t.Conn(n, access); err == nil {
+			err = conns[i].Start(s)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	results := make([]node.Result, len(nodes))
+	for i, c := range conns {
+		var err error
+		if results[i], err = c.Collect(); err != nil {
+			return nil, err
+		}
+	}
+	return results, nil
+}
+
+// Holds reports whether the transaction has a connection to the node with this id.
+func (t *Txn) Holds(id int32) bool { return t.part(id) != nil }
+
+// First returns the node that the open transaction began on first, or nil.
+func (t *Txn) First() *catalog.Node {
+	for _, p := range t.parts {
+		if p.begun {
+			return p.node
+		}
+	}
+	return nil
+}
+
+func (t *Txn) join(n *catalog.Node) (*part, error) {
+	if len(t.parts) > 0 {
+		if err := t.checkSerializable(); err != nil {
+			return nil, err
+		}
+	}
+	conn := t.pinned
+	if conn == nil || n.ID != catalog.HomeID {
+		var err error
+		if conn, err = t.acquire(n); err != nil {
+			return nil, err
+		}
+	}
+	t.mu.Lock()
+	t.parts = append(t.parts, part{node: n, conn: conn})
+	canceled := t.canceled
+	t.mu.Unlock()
+	if canceled {
+		return nil, node.Canceled()
+	}
+	return &t.parts[len(t.parts)-1], nil
+}
+
+func (t *Txn) acquire(n *catalog.Node) (*node.Conn, error) {
+	conn, err := n.Pool.Acquire(node.Request{
+		Login: t.login, Settings: t.Settings, Urgent: len(t.parts) > 0 || t.pinned != nil, Interrupt: t.interrupt,
+	})
+	if err == nil {
+		conn.OnNotice = t.onNotice
+	}
+	return conn, err
+}
+
+// Consult runs use on a connection to n with the session's role and settings: the
+// transaction's own if it has one there, or else one borrowed for the moment, which
+// does not bring n into the transaction.
+func (t *Txn) Consult(n *catalog.Node, use func(*node.Conn) error) error {
+	if t.Holds(n.ID) {
+		conn, err := t.Conn(n, Read)
+		if err != nil {
+			return err
+		}
+		return use(conn)
+	}
+	conn := t.pinned
+	if conn == nil || n.ID != catalog.HomeID {
+		var err error
+		if conn, err = t.acquire(n); err != nil {
+			return err
+		}
+		defer conn.Release()
+	}
+	t.setAside(conn)
+	defer t.setAside(nil)
+	defer conn.Abandon()
+	if err := errors.Join(t.checkCanceled(), conn.Settle(t.Settings)); err != nil {
+		return err
+	}
+	conn.Apply(t.Settings)
+	return use(conn)
+}
+
+func (t *Txn) setAside(conn *node.Conn) {
+	t.mu.Lock()
+	t.aside = conn
+	t.mu.Unlock()
+}
+
+// Pin keeps the transaction's connection to the home node for the rest of the
+// session, because its back end is about to hold session state.
+func (t *Txn) Pin(home *catalog.Node) error {
+	if t.pinned != nil {
+		return nil
+	}
+	p := t.part(home.ID)
+	if p == nil {
+		var err error
+		if p, err = t.join(home); err != nil {
+			return err
+		}
+	}
+	t.pinned = p.conn
+	t.pinned.Pin()
+	return nil
+}
+
+// Unpin gives up the pinned connection, and so the state in it. No transaction
+// may be under way.
+func (t *Txn) Unpin() {
+	if t.pinned != nil {
+		t.pinned.Release()
+		t.pinned = nil
+	}
+}
+
+// LostState reports whether the pinned connection has been lost.
+func (t *Txn) LostState() bool { return t.pinned != nil && t.pinned.Broken() }
+
+// Quiesce ends every batch that a failed statement has left running. The session
+// calls it after any error, so a statement may simply return on its first one.
+func (t *Txn) Quiesce() {
+	var wg sync.WaitGroup
+	for _, p := range t.parts {
+		if p.conn.Busy() {
+			p.conn.OnNotice = nil
+			wg.Go(func() {
+				p.conn.Abandon()
+				p.conn.OnNotice = t.onNotice
+			})
+		}
+	}
+	wg.Wait()
+}
+
+// Rollback undoes the transaction on every node.
+func (t *Txn) Rollback() {
+	t.Quiesce()
+	_ = t.each(t.begun(), start(&rollbackStatement), drain) // a connection that fails is closed, which rolls back
+	t.finish(false)
+}
+
+func (t *Txn) begun() []*part {
+	var begun []*part
+	for i := range t.parts {
+		if t.parts[i].begun {
+			begun = append(begun, &t.parts[i])
+		}
+	}
+	return begun
+}
+
+func (t *Txn) finish(committed bool) {
+	t.mu.Lock()
+	parts := t.parts
+	t.parts, t.committing = t.parts[:0], false
+	t.mu.Unlock()
+	for _, p := range parts {
+		if p.conn != t.pinned {
+			p.conn.Release()
+		}
+	}
+	clear(parts)
+	t.open, t.mode, t.savepoints = false, Mode{}, t.savepoints[:0]
+	t.runHooks(0, committed)
+}
+
+// runHooks ends the hooks from index from on.
+func (t *Txn) runHooks(from int, committed bool) {
+	if from == len(t.hooks) {
+		return
+	}
+	hooks := slices.Clone(t.hooks[from:])
+	t.hooks = slices.Delete(t.hooks, from, len(t.hooks))
+	if !committed {
+		slices.Reverse(hooks)
+	}
+	for _, h := range hooks {
+		if committed && h.Done != nil {
+			h.Done()
+		} else if !committed && h.Undone != nil {
+			h.Undone()
+		}
+	}
+}
