@@ -1,42 +1,85 @@
 package sql
 
 import (
+	"sync"
+
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/pgerr"
 )
 
-// Deparse returns SQL for a statement, which it does not change. The SQL is
-// parsed again and must give the same tree, up to differences that carry no
-// meaning; otherwise the error is 0A000, or 54001 for too deep a tree.
+// Deparse returns SQL for a statement, which it only reads. The SQL is parsed
+// again and must give the same tree, up to differences that carry no meaning;
+// otherwise the error is 0A000, or 54001 for too deep a tree.
+//
+// In a query, special syntax such as EXTRACT(.. FROM ..) is written as the
+// pg_catalog call that it stands for, where any argument may be a parameter.
 func Deparse(stmt *pg.Node) (string, error) {
-	return deparse(stmt, true)
-}
-
-func deparse(stmt *pg.Node, plainCalls bool) (string, error) {
 	if stmt.GetNode() == nil {
 		return "", cannotDeparse("The statement is empty.")
 	}
+	if prefersSyntax(stmt) {
+		if text, err := deparse(stmt, false); err == nil {
+			return text, nil
+		}
+	}
+	return deparse(stmt, true)
+}
+
+// prefersSyntax reports whether stmt may be a definition, whose expressions
+// PostgreSQL shows again as they were written.
+func prefersSyntax(stmt *pg.Node) bool {
+	switch stmt.Node.(type) {
+	case *pg.Node_SelectStmt, *pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt:
+		return false
+	}
+	params := false
+	Walk(stmt, func(n *pg.Node) bool {
+		params = params || n.GetParamRef() != nil
+		return !params
+	})
+	return !params
+}
+
+// treeVersion is the version that the library demands of a tree.
+var treeVersion = sync.OnceValue(func() int32 {
+	empty, _ := pg.Parse("")
+	return empty.GetVersion()
+})
+
+// maxOutputDepth allows for the parentheses that the output adds to each level.
+const maxOutputDepth = 3 * MaxDepth
+
+func deparse(stmt *pg.Node, plainCalls bool) (string, error) {
 	want := Clone(stmt)
-	if !normalize(want, plainCalls) {
+	normalize(want, plainCalls)
+	var p patcher
+	if !p.patch(want) {
 		return "", tooDeep()
 	}
-	text, err := pg.Deparse(&pg.ParseResult{Stmts: []*pg.RawStmt{{Stmt: want}}})
+	text, err := pg.Deparse(&pg.ParseResult{Version: treeVersion(), Stmts: []*pg.RawStmt{{Stmt: want}}})
 	if err != nil {
 		return "", cannotDeparse(err.Error())
 	}
-	got, err := parseShallow(text)
+	text = p.finish(text)
+	// A name that the library fails to quote could hold anything.
+	if err := checkTokens(text, maxOutputDepth); err != nil {
+		return "", err
+	}
+	got, err := parseMeasured(text)
 	if err != nil {
 		return "", cannotDeparse(pgerr.From(err).Message + " in: " + text)
 	}
-	if len(got) != 1 || !normalize(got[0].Stmt, plainCalls) || !Equal(want, got[0].Stmt) {
-		return "", cannotDeparse("The meaning would change to: " + text)
+	if len(got) == 1 {
+		if normalize(got[0].Stmt, plainCalls); Equal(want, got[0].Stmt) {
+			return text, nil
+		}
 	}
-	return text, nil
+	return "", cannotDeparse("The meaning would change to: " + text)
 }
 
 func cannotDeparse(detail string) *pgerr.Error {
 	return pgerr.Unsupported("cannot rewrite this statement faithfully").
-		WithDetail("%s", detail).
+		WithDetail("%.1000s", detail).
 		WithHint("Write the statement in another way.")
 }

@@ -19,6 +19,24 @@ func tooDeep() *pgerr.Error {
 		WithHint("Simplify the statement, or split it into several.")
 }
 
+// maxTreeSize keeps the library's output, whose overflow at 1 GiB would end the
+// process, within bounds. It is nearly four million names, values and operators.
+const maxTreeSize = 1_000_000_000
+
+// treeSize bounds the bytes that a token adds to the library's output.
+func treeSize(token string) int {
+	if token == "," || token == ")" {
+		return 0
+	}
+	size := 256 + len(token)
+	for i := range len(token) {
+		if c := token[i]; c < ' ' || c == '<' || c == '>' || c == '"' || c == '\\' {
+			size += len(`u0000`)
+		}
+	}
+	return size
+}
+
 type scopeKind uint8
 
 const (
@@ -40,6 +58,13 @@ type scope struct {
 	operators int // in the current term
 	inner     int // the tallest scope in the current term
 	betweens  int // each awaits an AND that does not end the term
+
+	// The tree of SET (a, b) = x repeats x for each column.
+	assigns bool // in a SET list
+	commas  int
+	columns int // the items of the bracket that closed last
+	outer   int // how often the tree repeats this scope
+	copies  int // how often it repeats the rest of the current term
 }
 
 func (s *scope) height() int {
@@ -49,12 +74,17 @@ func (s *scope) height() int {
 func (s *scope) endTerm() {
 	s.tallest = max(s.tallest, s.operators+s.inner)
 	s.operators, s.inner, s.betweens = 0, 0, 0
+	s.copies = s.outer
 }
 
 // gauge is the stack of open scopes. Its first is the whole text.
 type gauge []scope
 
 func (g gauge) top() *scope { return &g[len(g)-1] }
+
+func (g gauge) push(kind scopeKind) gauge {
+	return append(g, scope{kind: kind, outer: g.top().copies, copies: g.top().copies})
+}
 
 func (g gauge) pop() gauge {
 	closed := *g.top()
@@ -64,6 +94,7 @@ func (g gauge) pop() gauge {
 		g.top().links += closed.links
 		closed.links = 0
 	}
+	g.top().columns = closed.commas + 1
 	g.top().inner = max(g.top().inner, closed.height())
 	return g
 }
@@ -77,37 +108,48 @@ func (g gauge) popLabels() gauge {
 }
 
 // checkTokens refuses, before any C code recurses on it, a text whose tree may
-// be deeper than MaxDepth. It also refuses junk after a parameter, which
-// pg_query, unlike PostgreSQL, reads as another token.
-func checkTokens(text string) error {
-	g := append(make(gauge, 0, 16), scope{})
+// be deeper than maxDepth or larger than maxTreeSize. It also refuses junk after
+// a parameter, which pg_query, unlike PostgreSQL, reads as another token.
+func checkTokens(text string, maxDepth int) error {
+	g := append(make(gauge, 0, 8), scope{outer: 1, copies: 1})
+	size := 0
 	var previous Token
 	for t := range Tokens(text) {
 		token := text[t.Start:t.End]
 		switch {
 		case t.Kind == Operator, token == "::":
-			g.top().operators++
+			s := g.top()
+			s.operators++
+			if s.assigns && token == "=" && text[previous.Start:previous.End] == ")" {
+				s.copies = s.outer * s.columns
+			}
 		case t.Kind == Word && text[previous.Start:previous.End] != ".":
 			g = g.word(text, previous, t)
 		case token == "(", token == "[":
-			g = append(g, scope{})
+			g = g.push(bracketScope)
 		case token == ")", token == "]":
 			if g = g.popLabels(); len(g) > 1 {
 				g = g.pop()
 			}
 		case token == ",":
 			g = g.popLabels()
+			g.top().commas++
 			g.top().endTerm()
 		case token == ";":
 			g = g.popLabels()
-			*g.top() = scope{kind: g.top().kind, tallest: g.top().height() - 1}
+			s := g.top()
+			*s = scope{kind: s.kind, tallest: s.height() - 1, outer: s.outer, copies: s.outer}
 		case t.Kind == Invalid && token[0] == '$' && is(token, 1, digit):
 			err := pgerr.New(pgerrcode.SyntaxError, `trailing junk after parameter at or near "%s"`, token)
 			err.Position = int32(utf8.RuneCountInString(text[:t.Start]) + 1)
 			return err
 		}
-		if len(g)-1+g.top().height() > MaxDepth {
+		if len(g)-1+g.top().height() > maxDepth {
 			return tooDeep()
+		}
+		if size += g.top().copies * treeSize(token); size > maxTreeSize {
+			return pgerr.New(pgerrcode.ProgramLimitExceeded, "statement is too large to parse").
+				WithHint("Split the statement into several, or load the data with COPY.")
 		}
 		previous = t
 	}
@@ -115,7 +157,7 @@ func checkTokens(text string) error {
 	for len(g) > 1 {
 		g = g.pop()
 	}
-	if g.top().height() > MaxDepth {
+	if g.top().height() > maxDepth {
 		return tooDeep()
 	}
 	return nil
@@ -150,11 +192,15 @@ func (g gauge) word(text string, previous, t Token) gauge {
 		s.endTerm()
 	case "select", "values", "insert", "update", "delete", "merge":
 		s.query = 3
+	case "set":
+		s.assigns = true
+	case "where", "returning":
+		s.assigns = false
 	case "case":
-		return append(g, scope{kind: caseScope})
+		return g.push(caseScope)
 	case "atomic":
 		if previous.isWord(text, "begin") {
-			return append(g, scope{kind: atomicScope, query: 3})
+			return g.push(atomicScope)
 		}
 	case "end":
 		endsBody := text[previous.Start:previous.End] == ";" || previous.isWord(text, "atomic")

@@ -75,7 +75,9 @@ var classes = func() (table [256]uint8) {
 
 func isLetter(c byte) bool { return c|0x20 >= 'a' && c|0x20 <= 'z' }
 
-// at returns text[i], or 0 past the end.
+func isSign(c byte) bool { return c == '+' || c == '-' }
+
+// at returns text[i], or 0 outside the text.
 func at(text string, i int) byte {
 	if uint(i) < uint(len(text)) {
 		return text[i]
@@ -183,13 +185,18 @@ func blockCommentEnd(text string, i int) int {
 
 func lexOperator(text string, start int) Token {
 	end := start + 1
+	// Signs cut from the previous operator stand alone; scanning the rest again
+	// for each would be quadratic.
+	if isSign(text[start]) && isSign(at(text, start-1)) {
+		return Token{Operator, start, end}
+	}
 	for is(text, end, operatorPart) && !startsComment(text, end) {
 		end++
 	}
 	// Only an operator with a character foreign to the SQL standard may end in
 	// + or -, so that a=-1 is a comparison.
 	if end > start+1 && !strings.ContainsAny(text[start:end], "~!@#^&|`?%") {
-		for end > start+1 && (text[end-1] == '+' || text[end-1] == '-') {
+		for end > start+1 && isSign(text[end-1]) {
 			end--
 		}
 	}
@@ -215,13 +222,13 @@ func lexNumber(text string, start int) Token {
 		}
 	}
 	i := digitsEnd(text, start, digit)
-	if at(text, i) == '.' && (at(text, i+1) != '.') {
+	if at(text, i) == '.' && at(text, i+1) != '.' {
 		if i++; is(text, i, digit) {
 			i = digitsEnd(text, i, digit)
 		}
 	}
 	if at(text, i)|0x20 == 'e' {
-		if sign := at(text, i+1); sign == '+' || sign == '-' {
+		if isSign(at(text, i+1)) {
 			if !is(text, i+2, digit) {
 				return Token{Invalid, start, i + 2}
 			}

@@ -9,17 +9,11 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 )
 
-// maxTreeDepth is how many nested messages the library's deparser is trusted
-// with: it recurses on the C stack without a check.
-const maxTreeDepth = 2*MaxDepth + 100
-
 // normalize rewrites in place the differences that do not change a tree's
 // meaning, to the form that the grammar gives. With plainCalls, special syntax
-// such as EXTRACT(.. FROM ..) becomes the pg_catalog call that it stands for. It
-// reports false when the tree is deeper than maxTreeDepth.
-func normalize(tree *pg.Node, plainCalls bool) bool {
-	shallow := true
-	w := walker{node: normalizeNode, message: func(v reflect.Value, l *layout, depth int) bool {
+// such as EXTRACT(.. FROM ..) becomes the pg_catalog call that it stands for.
+func normalize(tree *pg.Node, plainCalls bool) {
+	w := walker{node: normalizeNode, message: func(v reflect.Value, l *layout, _ int) bool {
 		for _, i := range l.enums {
 			// Zero is protobuf's "undefined", and one is the zero of the C enum.
 			if f := v.Elem().Field(i); f.Int() == 0 {
@@ -27,11 +21,9 @@ func normalize(tree *pg.Node, plainCalls bool) bool {
 			}
 		}
 		normalizeMessage(v.Interface(), plainCalls)
-		shallow = shallow && depth <= maxTreeDepth
-		return shallow
+		return true
 	}}
 	w.walk(reflect.ValueOf(tree), 0)
-	return shallow
 }
 
 func normalizeNode(n *pg.Node) bool {

@@ -1,12 +1,6 @@
 package sql
 
-import (
-	"math"
-
-	pg "github.com/pganalyze/pg_query_go/v6"
-	"github.com/pganalyze/pg_query_go/v6/parser"
-	"google.golang.org/protobuf/proto"
-)
+import pg "github.com/pganalyze/pg_query_go/v6"
 
 // Statement is one statement of a text. The locations in Tree are byte offsets
 // in the whole text.
@@ -23,10 +17,10 @@ func Parse(text string) ([]Statement, error) {
 	if !validText(text) {
 		return nil, encodingError(text)
 	}
-	if err := checkTokens(text); err != nil {
+	if err := checkTokens(text, MaxDepth); err != nil {
 		return nil, err
 	}
-	raws, err := parseShallow(text)
+	raws, err := parseMeasured(text)
 	if err != nil {
 		return nil, err
 	}
@@ -41,15 +35,12 @@ func Parse(text string) ([]Statement, error) {
 	return statements, nil
 }
 
-// parseShallow parses a text whose depth is known to be safe.
-func parseShallow(text string) ([]*pg.RawStmt, error) {
-	encoded, err := parser.ParseToProtobuf(text)
+// parseMeasured parses a text whose depth and size are known to be safe.
+func parseMeasured(text string) ([]*pg.RawStmt, error) {
+	encoded, err := pg.ParseToJSON(text)
 	if err != nil {
 		return nil, grammarError(err)
 	}
-	var result pg.ParseResult
-	if err := (proto.UnmarshalOptions{RecursionLimit: math.MaxInt32}).Unmarshal(encoded, &result); err != nil {
-		return nil, grammarError(err)
-	}
-	return result.Stmts, nil
+	result, err := readTree(encoded)
+	return result.GetStmts(), err
 }

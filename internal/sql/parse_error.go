@@ -28,9 +28,9 @@ var grammarCodes = []struct {
 	{regexp.MustCompile(`for hash partition provided more than once`), pgerrcode.DuplicateObject},
 	{regexp.MustCompile(`^(precision for type float|column number must|unrecognized (JSON encoding|partitioning strategy))`),
 		pgerrcode.InvalidParameterValue},
-	{regexp.MustCompile(`not (yet )?implemented|no longer supported$|constraints cannot be marked|not supported (on|for)|` +
+	{regexp.MustCompile(`not (yet )?implemented|no longer (supported|required)$|constraints cannot be marked|not supported on|` +
 		`^(aggregates cannot have output|an ordered-set aggregate with|CREATE SCHEMA IF NOT EXISTS|CREATE OR REPLACE CONSTRAINT|` +
-		`current database cannot|a column list with|only string constants|conflicting constraint$)`), pgerrcode.FeatureNotSupported},
+		`current database cannot|a column list with|only string constants)`), pgerrcode.FeatureNotSupported},
 }
 
 func grammarError(err error) *pgerr.Error {

@@ -40,7 +40,8 @@ func (l Literal) Value(text string) string {
 //
 // Two texts with equal keys parse to the same tree but for the values of their
 // Literals, and each of those has the same type in both, negated or not. A
-// lifted literal need not be an expression: ORDER BY 1 and varchar(10) hold one.
+// lifted literal need not be an expression: ORDER BY 1 and varchar(10) hold one,
+// and that of current_time(2) or int[3] has no location in the tree.
 type Shape struct {
 	Key      []byte    // the tokens, each followed by a space, with markers for Literals
 	Literals []Literal // in text order
