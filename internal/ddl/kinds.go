@@ -1,0 +1,105 @@
+package ddl
+
+import (
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+)
+
+// Handles reports whether Run takes the statement: any utility statement but those
+// that are about the session itself.
+func Handles(tree *pg.Node) bool {
+	switch n := tree.GetNode().(type) {
+	case *pg.Node_SelectStmt:
+		return selectInto(n.SelectStmt) != nil
+	case nil, *pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt,
+		*pg.Node_TransactionStmt, *pg.Node_VariableSetStmt, *pg.Node_VariableShowStmt, *pg.Node_ConstraintsSetStmt,
+		*pg.Node_DiscardStmt, *pg.Node_PrepareStmt, *pg.Node_ExecuteStmt, *pg.Node_DeallocateStmt,
+		*pg.Node_DeclareCursorStmt, *pg.Node_FetchStmt, *pg.Node_ClosePortalStmt, *pg.Node_CopyStmt,
+		*pg.Node_ExplainStmt, *pg.Node_DoStmt, *pg.Node_CallStmt,
+		*pg.Node_ListenStmt, *pg.Node_UnlistenStmt, *pg.Node_NotifyStmt:
+		return false
+	}
+	return true
+}
+
+// selectInto returns the SELECT that holds a query's INTO clause, or nil.
+func selectInto(s *pg.SelectStmt) *pg.SelectStmt {
+	for s.GetLarg() != nil {
+		s = s.Larg
+	}
+	if s.GetIntoClause() == nil {
+		return nil
+	}
+	return s
+}
+
+// Standalone reports whether PostgreSQL refuses the statement inside a transaction block.
+func Standalone(tree *pg.Node) bool { return standaloneName(tree) != "" }
+
+// standaloneName returns what PostgreSQL calls a statement that needs a
+// transaction of its own, and "" for any other.
+func standaloneName(tree *pg.Node) string {
+	when := func(holds bool, name string) string {
+		if holds {
+			return name
+		}
+		return ""
+	}
+	switch n := tree.GetNode().(type) {
+	case *pg.Node_VacuumStmt:
+		return when(n.VacuumStmt.IsVacuumcmd, "VACUUM")
+	case *pg.Node_ClusterStmt:
+		return when(n.ClusterStmt.Relation == nil, "CLUSTER")
+	case *pg.Node_IndexStmt:
+		return when(n.IndexStmt.Concurrent, "CREATE INDEX CONCURRENTLY")
+	case *pg.Node_DropStmt:
+		return when(n.DropStmt.Concurrent, "DROP INDEX CONCURRENTLY")
+	case *pg.Node_ReindexStmt:
+		if enabled(option(n.ReindexStmt.Params, "concurrently")) {
+			return "REINDEX CONCURRENTLY"
+		}
+		return when(n.ReindexStmt.Relation == nil, "REINDEX "+strings.TrimPrefix(n.ReindexStmt.Kind.String(), "REINDEX_OBJECT_"))
+	case *pg.Node_AlterTableStmt:
+		return when(slices.ContainsFunc(n.AlterTableStmt.Cmds, func(cmd *pg.Node) bool {
+			return cmd.GetAlterTableCmd().GetDef().GetPartitionCmd().GetConcurrent()
+		}), "ALTER TABLE ... DETACH CONCURRENTLY")
+	case *pg.Node_CreatedbStmt:
+		return "CREATE DATABASE"
+	case *pg.Node_DropdbStmt:
+		return "DROP DATABASE"
+	case *pg.Node_AlterDatabaseStmt:
+		return when(option(n.AlterDatabaseStmt.Options, "tablespace") != nil, "ALTER DATABASE SET TABLESPACE")
+	case *pg.Node_AlterSystemStmt:
+		return "ALTER SYSTEM"
+	case *pg.Node_CreateTableSpaceStmt:
+		return "CREATE TABLESPACE"
+	case *pg.Node_DropTableSpaceStmt:
+		return "DROP TABLESPACE"
+	}
+	return ""
+}
+
+// option returns the last option of that name, or nil.
+func option(options []*pg.Node, name string) *pg.DefElem {
+	for _, o := range slices.Backward(options) {
+		if o.GetDefElem().GetDefname() == name {
+			return o.GetDefElem()
+		}
+	}
+	return nil
+}
+
+// enabled reads a Boolean option, which may be nil.
+func enabled(o *pg.DefElem) bool {
+	switch v := o.GetArg().GetNode().(type) {
+	case *pg.Node_Integer:
+		return v.Integer.Ival != 0
+	case *pg.Node_Boolean:
+		return v.Boolean.Boolval
+	case *pg.Node_String_:
+		return strings.EqualFold(v.String_.Sval, "true") || strings.EqualFold(v.String_.Sval, "on")
+	}
+	return o != nil
+}
