@@ -3,6 +3,7 @@ package sql
 import (
 	"sync"
 
+	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/pgerr"
@@ -67,6 +68,9 @@ func deparse(stmt *pg.Node, plainCalls bool) (string, error) {
 		return "", err
 	}
 	got, err := parseMeasured(text)
+	if pgerr.Is(err, pgerrcode.StatementTooComplex) {
+		return "", err
+	}
 	if err != nil {
 		return "", cannotDeparse(pgerr.From(err).Message + " in: " + text)
 	}

@@ -22,8 +22,14 @@ type patcher struct {
 	undo []func()
 }
 
+// setAlias stands for "set" in quotes. It is too long to be a real name.
+var setAlias = strings.Repeat("_", maxNameLen) + "set"
+
 // patch reports false when the tree is deeper than maxTreeDepth.
 func (p *patcher) patch(tree *pg.Node) bool {
+	if tree.GetVariableSetStmt() != nil {
+		return true // it holds only constants, in a syntax of their own
+	}
 	shallow := true
 	w := walker{node: func(*pg.Node) bool { return true }, message: func(v reflect.Value, _ *layout, depth int) bool {
 		if shallow = shallow && depth <= maxTreeDepth; shallow {
@@ -48,7 +54,11 @@ func (p *patcher) finish(text string) string {
 	out.Grow(len(text))
 	copied := 0
 	for t := range Tokens(text) {
-		if text[t.Start:t.End] == `""` {
+		switch text[t.Start:t.End] {
+		case setAlias:
+			out.WriteString(text[copied:t.Start] + `"set"`)
+			copied = t.End
+		case `""`:
 			out.WriteString(text[copied:t.Start])
 			if copied = t.End; at(text, copied) == '.' {
 				copied++
@@ -66,6 +76,9 @@ func replace[T any](p *patcher, field *T, value T) {
 }
 
 func (p *patcher) parenthesize(n *pg.Node) {
+	if n.GetNode() == nil {
+		return
+	}
 	call := &pg.FuncCall{
 		Funcname:   []*pg.Node{pg.MakeStrNode("")},
 		Args:       []*pg.Node{{Node: n.Node}},
@@ -127,7 +140,7 @@ func (p *patcher) patchOperands(message any) {
 		}
 	case *pg.A_Indirection:
 		switch arg := m.Arg.GetNode().(type) {
-		case nil, *pg.Node_ParamRef, *pg.Node_AIndirection, *pg.Node_FuncCall, *pg.Node_AExpr, *pg.Node_TypeCast:
+		case *pg.Node_ParamRef, *pg.Node_AIndirection, *pg.Node_FuncCall, *pg.Node_AExpr, *pg.Node_TypeCast:
 		case *pg.Node_ColumnRef:
 			if slices.ContainsFunc(arg.ColumnRef.Fields, func(n *pg.Node) bool { return n.GetAStar() != nil }) {
 				p.parenthesize(m.Arg)
@@ -152,7 +165,10 @@ func (p *patcher) patchOperands(message any) {
 			p.operands(m.Args...)
 		}
 	case *pg.RangeTableFunc:
-		p.operands(m.Docexpr, m.Rowexpr)
+		p.parenthesize(m.Docexpr)
+		for _, n := range m.Namespaces {
+			p.operands(n.GetResTarget().GetVal())
+		}
 	case *pg.RangeTableFuncCol:
 		p.operands(m.Colexpr, m.Coldefexpr)
 	case *pg.FuncCall:
@@ -161,6 +177,10 @@ func (p *patcher) patchOperands(message any) {
 		}
 	case *pg.WindowDef:
 		p.operands(m.StartOffset, m.EndOffset)
+	case *pg.IndexElem:
+		if f := m.Expr.GetFuncCall(); f != nil && (f.Over != nil || f.AggFilter != nil || f.AggWithinGroup) {
+			p.parenthesize(m.Expr)
+		}
 	case *pg.Constraint:
 		if m.Contype == pg.ConstrType_CONSTR_DEFAULT {
 			p.operands(m.RawExpr)
@@ -198,11 +218,14 @@ func (p *patcher) patchNames(message any) {
 		if m.Funcformat != pg.CoercionForm_COERCE_SQL_SYNTAX && catalogName(m.Funcname) == "overlay" {
 			p.spellOut(&m.Funcname)
 		}
-	case *pg.SelectStmt:
-		for _, n := range m.WindowClause {
-			if w := n.GetWindowDef(); w != nil {
-				p.quote(&w.Name)
-			}
+	case *pg.WindowDef:
+		p.quote(&m.Name)
+	case *pg.NamedArgExpr:
+		p.quote(&m.Name)
+	case *pg.RangeVar:
+		// The library omits AS, without which UPDATE cannot have this alias.
+		if m.Alias.GetAliasname() == "set" {
+			replace(p, &m.Alias.Aliasname, setAlias)
 		}
 	case *pg.JoinExpr:
 		if m.JoinUsingAlias != nil {

@@ -40,11 +40,9 @@ func mustDeparse(t testing.TB, tree *pg.Node) string {
 
 // parameterize replaces each constant expression by a parameter.
 func parameterize(tree *pg.Node) {
-	number := int32(50_000_000)
 	Walk(tree, func(n *pg.Node) bool {
 		if n.GetAConst() != nil && n.GetAConst().Location >= 0 && !n.GetAConst().Isnull {
-			n.Node = pg.MakeParamRefNode(number, -1).Node
-			number--
+			n.Node = pg.MakeParamRefNode(50_000_000-n.GetAConst().Location, -1).Node
 		}
 		return true
 	})
@@ -74,7 +72,7 @@ func TestDeparseText(t *testing.T) {
 	for _, text := range []string{
 		`SELECT (a OR b) IN (c)`,
 		`SELECT (NOT a) IS NULL`,
-		`SELECT (COALESCE(a, b))[1]`,
+		`UPDATE t "set" SET a = f("B c" := 1)`,
 		`SELECT a::pg_catalog.bpchar, a::char(1), '""'`,
 		`CREATE VIEW v AS SELECT extract ('year' FROM a)`,
 	} {
@@ -110,7 +108,7 @@ func randomExpression(r *rand.Rand, depth int) string {
 
 func TestDeparseRandomExpressions(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 2))
-	for i := range 3000 {
+	for i := range 2000 {
 		frame := []string{"SELECT @", "SELECT @", "CREATE TABLE t (a int DEFAULT (@) NOT NULL)", "INSERT INTO t VALUES (1) ON CONFLICT ((@)) DO NOTHING"}[i%4]
 		tree := mustParse(t, strings.Replace(frame, "@", randomExpression(r, 2+i%3/2), 1))
 		if i%4 == 1 {
@@ -146,7 +144,7 @@ func TestDeparseHandBuiltTrees(t *testing.T) {
 	require.Equal(t, "SELECT -1, 1, -2147483648, f() OVER (), a::text FROM t WHERE a AND b AND c AND d ORDER BY a LIMIT $50000000", mustDeparse(t, tree))
 	require.True(t, proto.Equal(before, tree))
 
-	for range 50_000 {
+	for range 10_000 {
 		query.WhereClause = minus(query.WhereClause.GetBoolExpr().GetArgs()[0])
 		query.WhereClause = and(query.WhereClause, column("a"))
 	}

@@ -51,6 +51,7 @@ const (
 // or set operation above any term.
 type scope struct {
 	kind      scopeKind
+	earlier   int // the height of the statements before a semicolon
 	links     int // joins and set operations
 	query     int // the levels between a subquery and its expressions
 	and, or   int // 1 once seen
@@ -68,7 +69,7 @@ type scope struct {
 }
 
 func (s *scope) height() int {
-	return 1 + s.links + s.query + s.and + s.or + max(s.tallest, s.operators+s.inner)
+	return max(s.earlier, 1+s.links+s.query+s.and+s.or+max(s.tallest, s.operators+s.inner))
 }
 
 func (s *scope) endTerm() {
@@ -138,7 +139,7 @@ func checkTokens(text string, maxDepth int) error {
 		case token == ";":
 			g = g.popLabels()
 			s := g.top()
-			*s = scope{kind: s.kind, tallest: s.height() - 1, outer: s.outer, copies: s.outer}
+			*s = scope{kind: s.kind, earlier: s.height(), outer: s.outer, copies: s.outer}
 		case t.Kind == Invalid && token[0] == '$' && is(token, 1, digit):
 			err := pgerr.New(pgerrcode.SyntaxError, `trailing junk after parameter at or near "%s"`, token)
 			err.Position = int32(utf8.RuneCountInString(text[:t.Start]) + 1)
@@ -200,6 +201,7 @@ func (g gauge) word(text string, previous, t Token) gauge {
 		return g.push(caseScope)
 	case "atomic":
 		if previous.isWord(text, "begin") {
+			s.query = 3
 			return g.push(atomicScope)
 		}
 	case "end":

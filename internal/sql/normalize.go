@@ -13,7 +13,7 @@ import (
 // meaning, to the form that the grammar gives. With plainCalls, special syntax
 // such as EXTRACT(.. FROM ..) becomes the pg_catalog call that it stands for.
 func normalize(tree *pg.Node, plainCalls bool) {
-	w := walker{node: normalizeNode, message: func(v reflect.Value, l *layout, _ int) bool {
+	w := walker{node: normalizeNode, message: func(v reflect.Value, l *layout, depth int) bool {
 		for _, i := range l.enums {
 			// Zero is protobuf's "undefined", and one is the zero of the C enum.
 			if f := v.Elem().Field(i); f.Int() == 0 {
@@ -21,7 +21,7 @@ func normalize(tree *pg.Node, plainCalls bool) {
 			}
 		}
 		normalizeMessage(v.Interface(), plainCalls)
-		return true
+		return depth <= maxTreeDepth // a deeper tree is refused anyway
 	}}
 	w.walk(reflect.ValueOf(tree), 0)
 }
@@ -51,7 +51,7 @@ func appendFlattened(args []*pg.Node, e *pg.BoolExpr) []*pg.Node {
 // foldMinus moves minus signs into the number that they precede.
 func foldMinus(n *pg.Node) {
 	operand, negative := n, false
-	for {
+	for range MaxDepth {
 		e := operand.GetAExpr()
 		if e == nil || e.Lexpr != nil || len(e.Name) != 1 || e.Name[0].GetString_().GetSval() != "-" {
 			break
@@ -96,6 +96,11 @@ func normalizeMessage(message any, plainCalls bool) {
 	case *pg.RowExpr:
 		if len(m.Args) < 2 || m.RowFormat != pg.CoercionForm_COERCE_IMPLICIT_CAST {
 			m.RowFormat = pg.CoercionForm_COERCE_EXPLICIT_CALL
+		}
+	case *pg.XmlExpr:
+		// PRESERVE WHITESPACE, which the library drops, has no effect on the value.
+		if plainCalls && m.Op == pg.XmlExprOp_IS_XMLPARSE && len(m.Args) == 2 {
+			m.Args[1] = &pg.Node{Node: &pg.Node_AConst{AConst: &pg.A_Const{Val: &pg.A_Const_Boolval{Boolval: &pg.Boolean{}}}}}
 		}
 	case *pg.RangeVar:
 		if m.Relpersistence == "" {
