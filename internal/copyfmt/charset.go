@@ -20,12 +20,13 @@ const (
 	// In the rest, the later bytes of a character can look like ASCII.
 	doubleByte // GB18030's four-byte characters pass as two pairs
 	shiftJIS
+	shiftJIS2004
 	johab
 )
 
 var charsets = func() map[string]charset {
 	m := map[string]charset{
-		"UTF8": unicode, "SJIS": shiftJIS, "SHIFT_JIS_2004": shiftJIS, "JOHAB": johab,
+		"UTF8": unicode, "SJIS": shiftJIS, "SHIFT_JIS_2004": shiftJIS2004, "JOHAB": johab,
 		"BIG5": doubleByte, "GBK": doubleByte, "UHC": doubleByte, "GB18030": doubleByte,
 	}
 	for name := range strings.FieldsSeq(`SQL_ASCII EUC_JP EUC_CN EUC_KR EUC_TW EUC_JIS_2004 MULE_INTERNAL
@@ -42,7 +43,7 @@ func (c charset) embedsASCII() bool { return c >= doubleByte }
 // width is the length of the character that starts with lead.
 func (c charset) width(lead byte) int {
 	switch {
-	case lead < 0x80, c == asciiSafe, c == shiftJIS && 0xa1 <= lead && lead <= 0xdf:
+	case lead < 0x80, c == asciiSafe, (c == shiftJIS || c == shiftJIS2004) && 0xa1 <= lead && lead <= 0xdf:
 		return 1
 	case c == unicode:
 		if n := bits.LeadingZeros8(^lead); n <= utf8.UTFMax {
@@ -56,7 +57,7 @@ func (c charset) width(lead byte) int {
 }
 
 // readable returns the length of b's longest prefix of whole characters that
-// are not known to be invalid.
+// are not known to be invalid, and keep their meaning when converted.
 func (c charset) readable(b []byte) int {
 	if i := bytes.IndexByte(b, 0); i >= 0 {
 		b = b[:i]
@@ -77,12 +78,18 @@ func (c charset) readable(b []byte) int {
 	}
 	for n < len(b) {
 		end := n + c.width(b[n])
-		if end > len(b) || c == unicode && !utf8.Valid(b[n:end]) {
+		if end > len(b) || c == unicode && !utf8.Valid(b[n:end]) || c.becomesASCII(b[n:end]) {
 			break
 		}
 		n = end
 	}
 	return n
+}
+
+// becomesASCII reports whether PostgreSQL converts the non-ASCII character to
+// an ASCII one, a backslash or a tilde, which may then frame rows or fields.
+func (c charset) becomesASCII(char []byte) bool {
+	return c == shiftJIS2004 && (string(char) == "\x81\x5f" || string(char) == "\x81\xb0")
 }
 
 // appendMasked appends b with a high bit on each byte that continues a
@@ -111,6 +118,10 @@ func (c charset) view(scratch *[]byte, b []byte) []byte {
 // invalidBytes is the error for the character at the start of b.
 func (d *dialect) invalidBytes(b []byte) *pgerr.Error {
 	b = b[:min(d.charset.width(b[0]), len(b))]
+	if d.charset.becomesASCII(b) {
+		return pgerr.Unsupported(`COPY cannot route the character % #x of encoding "%s", which converts to ASCII`, b, d.Encoding).
+			WithHint("Convert the data to UTF8.")
+	}
 	return pgerr.New(pgerrcode.CharacterNotInRepertoire,
 		`invalid byte sequence for encoding "%s": % #x`, d.Encoding, b)
 }

@@ -46,5 +46,7 @@
 // # Encodings
 //
 // Nothing here converts text. All strings, in Options too, are in the file's
-// encoding. UTF8 is validated here, and other encodings by the nodes.
+// encoding. UTF8 is validated here, and other encodings by the nodes. So if a
+// row in another encoding has a bad character and then a framing fault, the
+// error is about the framing, where PostgreSQL's is about the character.
 package copyfmt

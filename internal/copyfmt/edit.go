@@ -48,7 +48,7 @@ func (p *Parser) Replace(row Row, i int, value []byte) (Row, error) {
 		return Row{}, err
 	}
 	if out = append(out, row.Raw[end:]...); len(out) == 0 {
-		// Without a newline there would be no row, and the stream's is not known here.
+		// A last row with neither bytes nor a newline would be no row at all.
 		return Row{}, unspellable(value)
 	}
 	return p.finishEdit(row, out), nil

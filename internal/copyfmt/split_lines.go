@@ -67,7 +67,13 @@ func (s *Splitter) scanLine() bool {
 		next.lf = seek(view, '\n', s.pos, next.lf)
 		next.cr = seek(view, '\r', s.pos, next.cr)
 		next.special = seek(view, special, s.pos, next.special)
-		s.pos = min(next.lf, next.cr, next.special, s.seekEscape())
+		stop := min(next.lf, next.cr)
+		if csv && s.Escape == s.Quote && next.special < stop {
+			// Every quote toggles, so only their number matters.
+			odd := bytes.Count(view[next.special:stop], []byte{s.Quote})%2 == 1
+			l.special, l.inQuote, next.special = true, l.inQuote != odd, stop
+		}
+		s.pos = min(stop, next.special, s.seekEscape())
 		if s.pos == len(view) {
 			return eof && s.lastRow(s.pos)
 		}

@@ -109,6 +109,15 @@ func TestMarkerAsDataIsSafeForOlderNodes(t *testing.T) {
 	require.Equal(t, `\.`, string(p.Field(rows[0], 0).Value))
 }
 
+func TestCharacterThatConvertsToBackslashIsRefused(t *testing.T) {
+	o := NewOptions(Text, twoColumns)
+	o.Encoding = "SHIFT_JIS_2004"
+	rows, splitErr := split(t, o, []byte("\x95\x81_\tx\n\x81\x5f\tx\ty\n"), every(1))
+	require.Len(t, rows, 1)
+	require.Equal(t, pgerrcode.FeatureNotSupported, splitErr.Err.Code)
+	require.EqualValues(t, 2, splitErr.Line)
+}
+
 func TestRefusedOptions(t *testing.T) {
 	for code, change := range map[string]func(*Options){
 		pgerrcode.FeatureNotSupported:   func(o *Options) { o.Quote = '\n' },
