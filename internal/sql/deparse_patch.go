@@ -181,13 +181,15 @@ func (p *patcher) patchOperands(message any) {
 		if f := m.Expr.GetFuncCall(); f != nil && (f.Over != nil || f.AggFilter != nil || f.AggWithinGroup) {
 			p.parenthesize(m.Expr)
 		}
+		p.guardedOperands(m.Expr)
 	case *pg.Constraint:
 		if m.Contype == pg.ConstrType_CONSTR_DEFAULT {
 			p.operands(m.RawExpr)
 		}
 	case *pg.SelectStmt:
-		if m.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES && m.LimitCount.GetAConst().GetIsnull() {
-			p.parenthesize(m.LimitCount) // or it is printed as ALL
+		// FETCH FIRST takes only a primary expression, and NULL would be printed as ALL.
+		if m.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES {
+			p.parenthesize(m.LimitCount)
 		}
 	}
 }

@@ -107,7 +107,9 @@ func normalizeMessage(message any, plainCalls bool) {
 			m.Relpersistence = "p"
 		}
 	case *pg.TypeName:
-		m.Typemod = -1
+		if m.Typemod == 0 {
+			m.Typemod = -1
+		}
 	case *pg.WindowDef:
 		if m.FrameOptions == 0 {
 			m.FrameOptions = defaultFrame
