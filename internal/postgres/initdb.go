@@ -20,7 +20,8 @@ const Superuser = "postgres"
 
 // InitOptions describes a new data folder.
 type InitOptions struct {
-	// Password is the superuser's password, or a Verifier, which is stored as it is.
+	// Password is the superuser's password, or its SCRAM verifier, which is
+	// stored as it is.
 	Password string
 	// Locale is the locale of the first databases. The default is Locale().
 	Locale string

@@ -13,8 +13,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// secbitNoSetuidFixup is SECBIT_NO_SETUID_FIXUP of capabilities(7).
-const secbitNoSetuidFixup = 1 << 2
+// keepCapabilities makes the capabilities of this thread and its children count
+// whatever their user ID is. See SECBIT_NO_SETUID_FIXUP in capabilities(7).
+func keepCapabilities() error {
+	const noSetuidFixup = 1 << 2
+	return unix.Prctl(unix.PR_SET_SECUREBITS, noSetuidFixup, 0, 0, 0)
+}
 
 // allowPassage lets a child pass through folders that are closed to its
 // account, with the weakest capability at hand. Docker's default set has only
@@ -46,9 +50,9 @@ func spawn(cmd *exec.Cmd) (<-chan error, error) {
 		// child. It is never unlocked, so that its secure bits die with it.
 		runtime.LockOSThread()
 		if len(cmd.SysProcAttr.AmbientCaps) > 0 {
-			// Without this bit access(2) ignores capabilities, and PostgreSQL
-			// finds its own programs with access(2).
-			if err := unix.Prctl(unix.PR_SET_SECUREBITS, secbitNoSetuidFixup, 0, 0, 0); err != nil {
+			// PostgreSQL finds its own programs with access(2), which would
+			// otherwise ignore capabilities.
+			if err := keepCapabilities(); err != nil {
 				started <- fmt.Errorf("let PostgreSQL's account reach a folder that is closed to it: %w", err)
 				return
 			}
@@ -62,22 +66,42 @@ func spawn(cmd *exec.Cmd) (<-chan error, error) {
 	return exited, <-started
 }
 
-// killHolders kills the processes that inherited lock from a postmaster. It
-// skips those that it may not inspect.
+// killHolders kills the processes that inherited lock from a postmaster.
 func killHolders(lock *os.File) {
-	want, err := lock.Stat()
+	info, err := lock.Stat()
 	if err != nil {
 		return
 	}
+	found := make(chan []int)
+	go func() {
+		// In a container, root may inspect another account's processes only from a
+		// thread that has that account's file identity, and keeps its capabilities.
+		// The thread is never unlocked, so the identity dies with it.
+		runtime.LockOSThread()
+		if os.Geteuid() == 0 {
+			_ = keepCapabilities()
+			_ = unix.Setfsgid(int(owner(info).Gid))
+			_ = unix.Setfsuid(int(owner(info).Uid))
+		}
+		found <- holders(info)
+	}()
+	for _, pid := range <-found {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+}
+
+// holders lists the other processes that have the lock file as descriptor 3,
+// which is where a postmaster gets it. It skips those that it may not inspect.
+func holders(lock os.FileInfo) (pids []int) {
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
 		pid, err := strconv.Atoi(entry.Name())
 		if err != nil || pid == os.Getpid() {
 			continue
 		}
-		// The lock is the postmaster's only extra file, so it is descriptor 3.
-		if got, err := os.Stat(filepath.Join("/proc", entry.Name(), "fd", "3")); err == nil && os.SameFile(want, got) {
-			_ = syscall.Kill(pid, syscall.SIGKILL)
+		if file, err := os.Stat(filepath.Join("/proc", entry.Name(), "fd", "3")); err == nil && os.SameFile(lock, file) {
+			pids = append(pids, pid)
 		}
 	}
+	return pids
 }
