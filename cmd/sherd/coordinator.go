@@ -1,0 +1,58 @@
+package main
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sherd/internal/local"
+)
+
+// coordinatorFlags are the flags of every command that runs a coordinator.
+type coordinatorFlags struct{ cert, key, pprof string }
+
+func (f *coordinatorFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.cert, "tls-cert", "", "PEM `file` with the certificate to offer to clients")
+	cmd.Flags().StringVar(&f.key, "tls-key", "", "PEM `file` with the certificate's private key")
+	cmd.Flags().StringVar(&f.pprof, "pprof", "", "serve Go profiles, without authentication, on `host:port`")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+}
+
+// apply starts the profiler, which runs until the process ends, and returns the
+// TLS configuration, or nil if none was asked for.
+func (f *coordinatorFlags) apply() (*tls.Config, error) {
+	if f.pprof != "" {
+		if err := serveProfiles(f.pprof); err != nil {
+			return nil, err
+		}
+	}
+	if f.cert == "" && f.key == "" {
+		return nil, nil
+	}
+	return local.LoadTLS(f.cert, f.key)
+}
+
+func serveProfiles(address string) error {
+	l, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("--pprof: %w", err)
+	}
+	// pprof.Cmdline is left out, because --home may hold a password.
+	mux := http.NewServeMux()
+	mux.HandleFunc("/debug/pprof/", pprof.Index)
+	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	slog.Info("serving profiles", "url", "http://"+l.Addr().String()+"/debug/pprof/")
+	go func() {
+		s := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+		slog.Error("the profiler stopped", "error", s.Serve(l))
+	}()
+	return nil
+}

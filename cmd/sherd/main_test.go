@@ -1,0 +1,114 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// asProgram makes the test binary act as sherd, which saves building it.
+const asProgram = "SHERD_TEST_AS_PROGRAM"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asProgram) != "" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// process is a running sherd.
+type process struct {
+	t    *testing.T
+	cmd  *exec.Cmd
+	log  string
+	done chan struct{}
+}
+
+func sherd(t *testing.T, args ...string) *process {
+	t.Helper()
+	program, err := os.Executable()
+	require.NoError(t, err)
+	p := &process{t, exec.Command(program, args...), filepath.Join(t.TempDir(), "output"), make(chan struct{})}
+	log, err := os.Create(p.log)
+	require.NoError(t, err)
+	p.cmd.Stdout, p.cmd.Stderr = log, log
+	p.cmd.Env = append(os.Environ(), asProgram+"=1")
+	require.NoError(t, p.cmd.Start())
+	require.NoError(t, log.Close())
+	go func() {
+		_ = p.cmd.Wait()
+		close(p.done)
+	}()
+	t.Cleanup(func() { p.end(syscall.SIGTERM) })
+	return p
+}
+
+func (p *process) output() string { return read(p.t, p.log) }
+
+// wait returns the process's exit code.
+func (p *process) wait() int {
+	<-p.done
+	return p.cmd.ProcessState.ExitCode()
+}
+
+func (p *process) end(sig os.Signal) int {
+	_ = p.cmd.Process.Signal(sig) // It may have ended already.
+	return p.wait()
+}
+
+// await waits for a condition, which must come about before the process ends.
+func (p *process) await(condition func() bool) {
+	p.t.Helper()
+	for limit := time.After(3 * time.Minute); !condition(); {
+		select {
+		case <-p.done:
+			p.t.Fatalf("sherd ended:\n%s", p.output())
+		case <-limit:
+			p.t.Fatalf("sherd is stuck:\n%s", p.output())
+		case <-time.After(5 * time.Millisecond):
+		}
+	}
+}
+
+// awaitOutput waits for output that matches pattern, and returns its first group.
+func (p *process) awaitOutput(pattern string) string {
+	p.t.Helper()
+	re := regexp.MustCompile(pattern)
+	p.await(func() bool { return re.MatchString(p.output()) })
+	return re.FindStringSubmatch(p.output())[1]
+}
+
+func read(t *testing.T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(path...))
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestBadArguments(t *testing.T) {
+	t.Setenv("SHERD_HOME", "")
+	dir := t.TempDir()
+	up := func(args ...string) []string { return append([]string{"up", "--dir", dir, "--port", "0"}, args...) }
+	for want, args := range map[string][]string{
+		"number of workers must be":  up("--workers", "-1"),
+		"number of spares must be":   up("--spare", "1000"),
+		"port must be":               up("--port", "70000"),
+		"needs a folder":             up("--dir", ""),
+		"does not hold PostgreSQL's": up("--pg-bin", dir),
+		"missing [tls-key]":          up("--tls-cert", "a.crt"),
+		"load the TLS certificate":   up("--tls-cert", "a.crt", "--tls-key", "a.key"),
+		"--home or SHERD_HOME":       {"serve", "--listen", "127.0.0.1:0"},
+		"no cluster is running":      {"demo", "--dir", dir},
+	} {
+		p := sherd(t, args...)
+		require.Equal(t, 1, p.wait(), args)
+		require.Contains(t, p.output(), want)
+	}
+}
