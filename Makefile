@@ -1,0 +1,36 @@
+GO ?= go
+export GO
+
+GOLANGCI_LINT_VERSION := 2.12.2
+# Tools are kept outside the checkout, one folder per version.
+GOLANGCI_LINT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+.PHONY: build postgres run test lint soak bench
+
+build:
+	$(GO) build -o bin/sherd ./cmd/sherd
+
+# Installs PostgreSQL if it is missing.
+postgres:
+	@scripts/install-postgres
+
+# For example: make run UP_FLAGS='--workers 4 --port 5433'
+run: build postgres
+	@exec bin/sherd up $(UP_FLAGS)
+
+test: postgres
+	$(GO) test $(TEST_FLAGS) ./...
+
+lint:
+	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && test -z "$$unformatted" || \
+		{ echo "Not formatted with gofmt: $$unformatted" >&2; exit 1; }
+	$(GO) vet -tags soak ./...
+	@test -x "$(GOLANGCI_LINT)" || GOBIN="$$(dirname "$(GOLANGCI_LINT)")" \
+		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
+	"$(GOLANGCI_LINT)" run
+
+soak: postgres
+	$(GO) test -tags soak -timeout 60m -run Soak $(TEST_FLAGS) ./...
+
+bench: build postgres
+	$(GO) run ./cmd/sherd-bench $(BENCH_FLAGS)
