@@ -26,6 +26,7 @@ type Cluster struct {
 
 	mu        sync.Mutex
 	databases map[string]*Database
+	sessions  map[string]int // by database
 }
 
 // Open connects to the home node, and opens the database of its URL and every
@@ -36,7 +37,7 @@ func Open(homeURL string, log *slog.Logger) (*Cluster, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Cluster{Pools: pools, Log: log, stop: stop, done: make(chan struct{}), databases: map[string]*Database{}}
+	c := &Cluster{Pools: pools, Log: log, stop: stop, done: make(chan struct{}), databases: map[string]*Database{}, sessions: map[string]int{}}
 	go c.trimPools(ctx)
 	if err := c.openDatabases(); err != nil {
 		c.Close()
