@@ -19,6 +19,9 @@ const recoveryInterval = time.Second
 type Database struct {
 	Name    string
 	Cluster *Cluster
+	// Secret is the cluster's id, which only the service role can read. It proves to
+	// Sherd's functions that the coordinator is calling, on a client's connection.
+	Secret string
 
 	opening sync.Once
 	openErr error
@@ -40,7 +43,7 @@ func newDatabase(c *Cluster, name string) *Database {
 
 func (d *Database) open() error {
 	d.opening.Do(func() {
-		if d.openErr = d.Service(catalog.InstallHome); d.openErr != nil {
+		if d.openErr = d.Service(d.install); d.openErr != nil {
 			return
 		}
 		var ctx context.Context
@@ -50,6 +53,17 @@ func (d *Database) open() error {
 		d.workers.Go(func() { every(ctx, recoveryInterval, func() { d.recover(recoveryInterval) }) })
 	})
 	return d.openErr
+}
+
+func (d *Database) install(c *node.Conn) error {
+	if err := catalog.InstallHome(c); err != nil {
+		return err
+	}
+	identity, err := catalog.ReadIdentity(c)
+	if err == nil {
+		d.Secret = identity.Cluster
+	}
+	return err
 }
 
 func (d *Database) close() {

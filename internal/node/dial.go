@@ -36,6 +36,15 @@ type Login struct {
 }
 
 func (p *Pool) dial(login Login) (*Conn, error) {
+	c, err := p.dialWith(login, p.pools.exchange(login.Role))
+	// Remembered keys fit one salt, and a server that is not yet a node has its own.
+	if pgerr.Is(err, pgerrcode.InvalidPassword) && login.Role == p.pools.service.Role {
+		return p.dialWith(login, scram.NewClient(p.pools.password, scram.Keys{}))
+	}
+	return c, err
+}
+
+func (p *Pool) dialWith(login Login, exchange *scram.Client) (*Conn, error) {
 	socket, tcp, err := p.openSocket()
 	if err != nil {
 		return nil, p.dialError(err)
@@ -46,7 +55,7 @@ func (p *Pool) dial(login Login) (*Conn, error) {
 		reported: map[string]string{},
 		settings: settingsState{current: NoSettings, settled: NoSettings},
 	}
-	if err := errors.Join(c.logIn(), tcp.SetDeadline(time.Time{})); err != nil {
+	if err := errors.Join(c.logIn(exchange), tcp.SetDeadline(time.Time{})); err != nil {
 		c.Interrupt()
 		return nil, p.dialError(err)
 	}
@@ -101,12 +110,11 @@ func (p *Pool) secure(tcp *net.TCPConn) (net.Conn, error) {
 	return nil, errors.New("the server does not offer TLS")
 }
 
-func (c *Conn) logIn() error {
+func (c *Conn) logIn(exchange *scram.Client) error {
 	c.out.Send(&pgproto3.StartupMessage{
 		ProtocolVersion: pgproto3.ProtocolVersion30,
 		Parameters:      map[string]string{"user": c.login.Role, "database": c.login.Database},
 	})
-	exchange := c.pool.pools.exchange(c.login.Role)
 	for {
 		if err := c.out.Flush(); err != nil {
 			return err

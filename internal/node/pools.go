@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,7 @@ type Pools struct {
 	home        Address
 	service     Login
 	password    string
+	tlsParams   url.Values
 	tls         *tls.Config
 	tlsOptional bool
 
@@ -53,6 +55,10 @@ func NewPools(homeURL string) (*Pools, error) {
 	if p.service.Database == "" {
 		p.service.Database = config.User
 	}
+	if parsed, err := url.Parse(homeURL); err == nil {
+		p.tlsParams = parsed.Query()
+		maps.DeleteFunc(p.tlsParams, func(name string, _ []string) bool { return !strings.HasPrefix(name, "ssl") })
+	}
 	p.tlsOptional = slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
 	return p, nil
 }
@@ -65,6 +71,15 @@ func (p *Pools) Service() Login { return p.service }
 
 // ServicePassword returns the service role's password, for programs such as pg_dump.
 func (p *Pools) ServicePassword() string { return p.password }
+
+// HomeConnInfo returns the service role's URL of a database on the home node. It has
+// no password, so it is fit for a command line.
+func (p *Pools) HomeConnInfo(database string) string {
+	return (&url.URL{
+		Scheme: "postgresql", User: url.User(p.service.Role), Host: p.home.String(), Path: "/" + database,
+		RawQuery: strings.ReplaceAll(p.tlsParams.Encode(), "+", "%20"),
+	}).String()
+}
 
 // At returns the pool of the node at address.
 func (p *Pools) At(address Address) *Pool {

@@ -1,0 +1,65 @@
+package admin
+
+import (
+	"sherd/internal/catalog"
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/placement"
+	"sherd/internal/sql"
+	"sherd/internal/txn"
+)
+
+// addNode makes a worker of the node that the transaction has put in the map. The
+// transaction keeps out DDL and writes to reference tables.
+//
+// The database and the roles are made first and for good, since the client must log
+// in. All else is part of the client's transaction, so a failure leaves an empty
+// database, and the call can be repeated.
+func addNode(c *cluster.Client, id int32) error {
+	view, err := c.View()
+	if err != nil {
+		return err
+	}
+	worker := view.Map.Node(id)
+	home, err := inspectHome(c.DB)
+	if err != nil {
+		return err
+	}
+	if err := prepareServer(c.DB, home, worker.Pool); err != nil {
+		return err
+	}
+	var schema string
+	if home.HasObjects {
+		if schema, err = dumpSchema(c.DB, home.major()); err != nil {
+			return err
+		}
+	}
+	if err := install(c, worker, schema); err != nil {
+		return err
+	}
+	return placement.Furnish(c, worker)
+}
+
+// install creates Sherd's schema and the user's on a new worker.
+func install(c *cluster.Client, worker *catalog.Node, schema string) error {
+	defer placement.Shield(c)()
+	conn, err := c.Txn.Conn(worker, txn.Write)
+	if err != nil {
+		return err
+	}
+	// The dump sets parameters of its own, and is no news to the client.
+	defer func(onNotice func([]byte)) {
+		conn.OnNotice = onNotice
+		conn.Assume(nil)
+	}(conn.OnNotice)
+	conn.OnNotice = nil
+	conn.Spend()
+	conn.Queue(&node.Statement{SQL: "SET search_path = pg_catalog, pg_temp"})
+	if _, err := conn.Query("SET ROLE " + sql.QuoteIdent(c.DB.Cluster.Pools.Service().Role)); err != nil {
+		return err
+	}
+	if err := catalog.InstallWorker(conn, catalog.Identity{Cluster: c.DB.Secret, NodeID: worker.ID}); err != nil {
+		return err
+	}
+	return conn.Script(schema)
+}

@@ -1,0 +1,64 @@
+-- Every placed table and each of its partitions, as of the last DDL statement.
+-- A member is joining or leaving until the coordinator has moved its rows.
+CREATE TABLE sherd.members (
+    relation regclass PRIMARY KEY,
+    group_id int REFERENCES sherd.groups,
+    key_attnum smallint,
+    state text NOT NULL DEFAULT 'joining' CHECK (state IN ('joining', 'settled', 'leaving'))
+);
+CREATE INDEX ON sherd.members (group_id);
+CREATE INDEX ON sherd.members (state) WHERE state <> 'settled';
+
+-- A shard is one member's part of one range. A reference table has one, with no range.
+CREATE TABLE sherd.shards (
+    shard_id bigint GENERATED ALWAYS AS IDENTITY (START 102008) PRIMARY KEY,
+    relation regclass NOT NULL REFERENCES sherd.members ON DELETE CASCADE,
+    min_hash int,
+    UNIQUE (relation, min_hash)
+);
+
+-- An enum key hashes its label, so the labels must stay.
+ALTER TABLE sherd.groups ADD COLUMN key_labels name[] NOT NULL DEFAULT '{}';
+
+GRANT SELECT ON sherd.members, sherd.shards TO PUBLIC;
+
+CREATE FUNCTION sherd.labels(type oid) RETURNS name[]
+LANGUAGE sql STABLE
+RETURN ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = type ORDER BY enumlabel);
+
+-- A table and all its partitions, parents first.
+CREATE FUNCTION sherd.tree(rel regclass) RETURNS SETOF regclass
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT relid FROM (SELECT relid, level FROM pg_partition_tree(rel) UNION SELECT rel, 0) t ORDER BY level, relid;
+END;
+
+CREATE FUNCTION sherd.key_name(rel regclass) RETURNS name
+LANGUAGE sql STABLE
+RETURN (SELECT attname FROM sherd.members JOIN pg_attribute ON attrelid = relation AND attnum = key_attnum
+        WHERE relation = rel AND NOT attisdropped);
+
+-- Makes members of a table and its partitions. A reference table has no group and no key.
+CREATE FUNCTION sherd.enrol(rel regclass, joins int, key name) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    member regclass;
+BEGIN
+    FOR member IN SELECT sherd.tree(rel) LOOP
+        INSERT INTO sherd.members VALUES (member, joins, (SELECT attnum FROM pg_attribute WHERE attrelid = member AND attname = key));
+        INSERT INTO sherd.shards (relation, min_hash)
+        SELECT member, min_hash FROM (SELECT) one LEFT JOIN sherd.ranges ON group_id = joins ORDER BY min_hash;
+    END LOOP;
+END $$;
+
+-- Keeps nodes from being added until the transaction ends. Whatever must reach
+-- every node takes this first; adding a node takes the same lock exclusively.
+CREATE FUNCTION sherd.hold_nodes() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(1936221554, 2);
+    -- Adding a node updates this row, so a snapshot that misses the node fails here.
+    IF sherd.keeps_snapshot() AND NOT current_setting('transaction_read_only')::boolean THEN
+        PERFORM FROM sherd.nodes WHERE node_id = 0 FOR SHARE;
+    END IF;
+END $$;

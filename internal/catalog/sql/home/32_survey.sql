@@ -1,0 +1,148 @@
+-- After DDL: bring the map up to date, check it, and say what the nodes must do.
+
+-- Follows a table that was attached or detached. Its parent has been followed.
+CREATE FUNCTION sherd.follow(rel regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    root regclass := coalesce(pg_partition_root(rel), rel);
+    member sherd.members := (SELECT m FROM sherd.members m WHERE relation = rel);
+    top sherd.members := (SELECT m FROM sherd.members m WHERE relation = root);
+BEGIN
+    IF member.group_id IS NOT NULL AND sherd.key_name(rel) IS NULL THEN
+        PERFORM sherd.refuse(format('cannot drop the distribution column of table %s', rel), 'Call undistribute_table first.');
+    ELSIF member.relation IS NULL AND top.relation IS NOT NULL THEN
+        PERFORM sherd.enrol(rel, top.group_id, sherd.key_name(root));
+    ELSIF member.relation IS NULL AND sherd.keeps_snapshot() THEN
+        -- This fails if the table was placed after the snapshot was taken.
+        INSERT INTO sherd.members VALUES (root) ON CONFLICT DO NOTHING;
+        DELETE FROM sherd.members WHERE relation = root;
+    ELSIF member.relation IS NULL THEN
+        RETURN;
+    ELSIF rel = root THEN
+        INSERT INTO sherd.tables SELECT rel, member.group_id, member.key_attnum WHERE NOT EXISTS (SELECT FROM sherd.tables WHERE relation = rel);
+    ELSIF member.group_id = top.group_id AND sherd.key_name(rel) = sherd.key_name(root) THEN
+        DELETE FROM sherd.tables WHERE relation = rel;
+    ELSE
+        PERFORM sherd.refuse(format('table %s cannot be a partition of %s, which is placed differently', rel, root),
+                             format('Call undistribute_table(%L) first.', rel));
+    END IF;
+END $$;
+
+-- Forgets tables, and returns the groups that went with them.
+CREATE FUNCTION sherd.forget(relations regclass[]) RETURNS int[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    emptied int[];
+BEGIN
+    DELETE FROM sherd.tables WHERE relation = ANY (relations);
+    WITH gone AS (DELETE FROM sherd.members WHERE relation = ANY (relations) RETURNING group_id)
+    SELECT array_agg(DISTINCT group_id) INTO emptied FROM gone;
+    -- A group that another transaction is joining is locked, and stays.
+    emptied := ARRAY(SELECT group_id FROM sherd.groups g WHERE group_id = ANY (emptied)
+                     AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) FOR UPDATE SKIP LOCKED);
+    WITH gone AS (DELETE FROM sherd.groups g WHERE group_id = ANY (emptied)
+                  AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) RETURNING group_id)
+    SELECT ARRAY(TABLE gone) INTO emptied;
+    RETURN emptied;
+END $$;
+
+CREATE FUNCTION sherd.follow_labels() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM sherd.refuse(format('cannot rename a value of enum %s, by which tables are distributed', key_type),
+                         'Add a new value instead, or call undistribute_table on those tables first.')
+    FROM sherd.groups g WHERE key_labels <> '{}' AND NOT key_labels <@ sherd.labels(key_type)
+      AND EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id);
+    UPDATE sherd.groups SET key_labels = sherd.labels(key_type) WHERE key_type::oid >= 16384 AND NOT sherd.labels(key_type) <@ key_labels;
+END $$;
+
+-- Rows that were committed after the transaction's snapshot would be left behind.
+CREATE FUNCTION sherd.check_movable(rel regclass, was text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF sherd.keeps_snapshot() AND (was = 'leaving' OR pg_relation_size(rel) > 0)
+       AND (SELECT age(xmin) > 0 FROM pg_attribute WHERE attrelid = rel AND attname = 'ctid') THEN
+        PERFORM sherd.refuse(format('cannot move the rows of table %s at isolation level %s', rel, upper(current_setting('transaction_isolation'))),
+                             'Use a READ COMMITTED transaction.');
+    END IF;
+END $$;
+
+-- One table of a layout. move is the way that its rows must go, if it has any.
+CREATE FUNCTION sherd.describe_table(rel regclass, move text) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT json_build_object(
+            'Name', rel::text, 'Placement', sherd.placement(rel), 'Group', m.group_id, 'Key', k.attname,
+            'KeyType', CASE WHEN k.attname IS NOT NULL THEN sherd.describe_type(k.atttypid, k.atttypmod) END, 'GroupType', g.key_type::oid::int8,
+            'Move', CASE WHEN relkind = 'r' AND (move <> 'out' OR pg_relation_size(rel) > 0) THEN move END,
+            'Columns', ARRAY(SELECT sherd.stored_columns(rel)),
+            'Forced', relforcerowsecurity,
+            'Always', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = rel AND attidentity = 'a' AND NOT attisdropped),
+            'Switches', s.every,
+            -- A copy only takes rows that the home node has checked and acted on. What is
+            -- left for it to do is to look after the distributed tables that refer to it.
+            'CopySwitches', s.outward)
+        FROM pg_class c
+        LEFT JOIN sherd.members m ON m.relation = rel LEFT JOIN sherd.groups g USING (group_id)
+        LEFT JOIN pg_attribute k ON k.attrelid = rel AND k.attnum = m.key_attnum,
+        LATERAL (SELECT json_object_agg(id, state), json_object_agg(id, state) FILTER (
+                            WHERE EXISTS (SELECT FROM sherd.members o WHERE o.relation = other AND o.group_id IS NOT NULL))
+                 FROM sherd.switches(rel)) s (every, outward)
+        WHERE c.oid = rel);
+END $$;
+
+-- A layout is what sherd.arrange carries out: tables, and the hashes that each
+-- node owns in their groups. moves maps a table's OID to the way that its rows go.
+CREATE FUNCTION sherd.describe_layout(relations regclass[], moves jsonb, dropped_groups int[]) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN json_build_object(
+        'Tables', ARRAY(SELECT sherd.describe_table(r, moves ->> r::oid::text) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r)),
+        'Groups', (SELECT coalesce(json_object_agg(group_id, owners), '{}') FROM (
+                       SELECT group_id, json_object_agg(node_id, hashes) FROM (
+                           SELECT group_id, node_id, range_agg(int8range(min_hash, max_hash, '[]')) FROM sherd.ranges
+                           WHERE group_id = ANY (ARRAY(SELECT DISTINCT group_id FROM sherd.members WHERE relation = ANY (relations)))
+                           GROUP BY 1, 2) n (group_id, node_id, hashes)
+                       GROUP BY 1) g (group_id, owners)),
+        'DroppedGroups', dropped_groups);
+END $$;
+
+CREATE FUNCTION sherd.survey(secret uuid, touched text[]) RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+DECLARE
+    locked oid[] := sherd.locked_relations();
+    relations regclass[] := ARRAY(SELECT r FROM unnest(touched) name, to_regclass(name) r WHERE r IS NOT NULL
+                                  ORDER BY (SELECT count(*) FROM pg_partition_ancestors(r)), r);
+    dropped regclass[] := ARRAY(SELECT relation FROM sherd.members WHERE relation = ANY (locked::regclass[])
+                                AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation));
+    dropped_groups int[];
+    moving regclass[];
+    moves jsonb;
+BEGIN
+    PERFORM sherd.admit(secret);
+    dropped_groups := sherd.forget(dropped);
+    PERFORM sherd.follow(r) FROM unnest(relations) r;
+    SELECT array_agg(relation), jsonb_object_agg(relation::oid, CASE WHEN state = 'joining' THEN 'out' WHEN group_id IS NULL THEN 'drop' ELSE 'in' END)
+    INTO moving, moves FROM sherd.members WHERE state <> 'settled';
+    IF moving IS NOT NULL THEN
+        PERFORM sherd.check_movable(relation, state) FROM sherd.members WHERE state <> 'settled';
+        dropped_groups := dropped_groups || sherd.forget(ARRAY(SELECT relation FROM sherd.members WHERE state = 'leaving'));
+        UPDATE sherd.members SET state = 'settled' WHERE state = 'joining';
+        -- The switches of a reference table's copies depend on what refers to it.
+        relations := relations || moving || ARRAY(SELECT relation FROM pg_constraint JOIN sherd.members ON relation = confrelid
+                                                  WHERE conrelid = ANY (moving::oid[]) AND group_id IS NULL);
+    END IF;
+    PERFORM sherd.check_table(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
+    PERFORM sherd.follow_labels();
+    RETURN sherd.describe_layout(relations, moves, dropped_groups);
+END $$;
+
+-- The layout of every table, for a new node.
+CREATE FUNCTION sherd.survey_all(secret uuid) RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    PERFORM sherd.admit(secret);
+    RETURN sherd.describe_layout(ARRAY(SELECT c.oid FROM pg_class c WHERE c.oid >= 16384 AND sherd.is_user_table(c)),
+                                 (SELECT jsonb_object_agg(relation::oid, 'out') FROM sherd.members WHERE group_id IS NULL), '{}');
+END $$;

@@ -1,0 +1,172 @@
+-- The functions that place tables. They edit the map, and leave the checks of
+-- constraints, the guards and the rows to the coordinator.
+
+-- Locks a table of the caller's for a change of placement.
+CREATE FUNCTION sherd.claim(rel regclass) RETURNS pg_class
+LANGUAGE plpgsql AS $$
+DECLARE
+    c pg_class := (SELECT t FROM pg_class t WHERE oid = rel);
+BEGIN
+    IF c.oid IS NULL THEN
+        RAISE undefined_table USING MESSAGE = format('relation with OID %s does not exist', rel::oid);
+    ELSIF NOT pg_has_role(sherd.caller(), c.relowner, 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of table %s', c.relname);
+    ELSIF c.relkind NOT IN ('r', 'p') THEN
+        RAISE wrong_object_type USING MESSAGE = format('"%s" is not an ordinary or partitioned table', c.relname);
+    ELSIF NOT sherd.is_user_table(c) THEN
+        PERFORM sherd.refuse(format('cannot place table "%s": it is temporary, or belongs to the system or an extension', c.relname),
+                             'Copy its rows to a table of your own.');
+    END IF;
+    PERFORM sherd.hold_nodes();
+    EXECUTE format('LOCK TABLE %s', rel);
+    IF pg_partition_root(rel) <> rel THEN
+        PERFORM sherd.refuse(format('cannot place partition "%s" by itself', c.relname),
+                             format('Partitions follow their parent: name %s instead.', pg_partition_root(rel)));
+    END IF;
+    PERFORM sherd.request('place');
+    RETURN c;
+END $$;
+
+CREATE FUNCTION sherd.claim_local(rel regclass) RETURNS pg_class
+LANGUAGE plpgsql AS $$
+DECLARE
+    c pg_class := sherd.claim(rel);
+BEGIN
+    IF EXISTS (SELECT FROM sherd.tables WHERE relation = rel) THEN
+        RAISE invalid_table_definition USING MESSAGE = format('table "%s" is already distributed', c.relname);
+    END IF;
+    RETURN c;
+END $$;
+
+-- Ranges go round the workers in the order of their addresses. With no workers, the home node holds them.
+CREATE FUNCTION sherd.new_group(key pg_attribute, shards int, by_default boolean) RETURNS int
+LANGUAGE plpgsql AS $$
+DECLARE
+    base oid := (sherd.base_type(key.atttypid, -1)).base;
+    nodes int[] := coalesce((SELECT array_agg(node_id ORDER BY host COLLATE "C", port) FROM sherd.nodes WHERE node_id <> 0), '{0}');
+    width bigint := 4294967296 / shards;
+    id int;
+BEGIN
+    INSERT INTO sherd.groups (key_type, key_collation, is_default, key_labels)
+    VALUES (base, key.attcollation, by_default, sherd.labels(base)) RETURNING group_id INTO id;
+    INSERT INTO sherd.ranges
+    SELECT id, i * width - 2147483648, CASE WHEN i = shards - 1 THEN 2147483647 ELSE (i + 1) * width - 2147483649 END,
+           nodes[i % cardinality(nodes) + 1]
+    FROM generate_series(0, shards - 1) i;
+    RETURN id;
+END $$;
+
+CREATE FUNCTION sherd.default_group(key pg_attribute, shards int) RETURNS int
+LANGUAGE plpgsql AS $$
+DECLARE
+    id int;
+BEGIN
+    FOR attempt IN 1..2 LOOP
+        SELECT group_id INTO id FROM sherd.groups g
+        WHERE is_default AND (SELECT count(*) FROM sherd.ranges r WHERE r.group_id = g.group_id) = shards
+          AND EXISTS (SELECT FROM sherd.members m JOIN pg_attribute a ON attrelid = relation AND attnum = key_attnum
+                      WHERE m.group_id = g.group_id AND (a.atttypid, a.attcollation) = (key.atttypid, key.attcollation))
+        ORDER BY group_id LIMIT 1 FOR KEY SHARE;
+        IF FOUND THEN
+            RETURN id;
+        END IF;
+        -- Two first tables must not each make a group.
+        PERFORM pg_advisory_xact_lock(1936221555, hashtext(concat_ws(' ', key.atttypid, key.attcollation, shards)));
+    END LOOP;
+    RETURN sherd.new_group(key, shards, true);
+END $$;
+
+CREATE FUNCTION sherd.group_of(other regclass, key pg_attribute) RETURNS int
+LANGUAGE plpgsql AS $$
+DECLARE
+    found_key record;
+BEGIN
+    SELECT group_id, atttypid, attcollation INTO found_key
+    FROM sherd.members JOIN pg_attribute ON attrelid = relation AND attnum = key_attnum WHERE relation = other FOR KEY SHARE OF members;
+    IF NOT FOUND OR (found_key.atttypid, found_key.attcollation) <> (key.atttypid, key.attcollation) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('cannot colocate tables %s and %s', other, key.attrelid::regclass),
+            DETAIL = CASE WHEN NOT FOUND THEN format('%s is not a distributed table.', other)
+                          WHEN found_key.atttypid = key.atttypid THEN 'Their distribution columns have different collations.'
+                          ELSE format('Their distribution columns have different types, %s and %s.', found_key.atttypid::regtype, key.atttypid::regtype) END;
+    END IF;
+    RETURN found_key.group_id;
+END $$;
+
+CREATE FUNCTION sherd.distribute(rel regclass, key_name name, other regclass, by_default boolean, shards int) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c pg_class := sherd.claim_local(rel);
+    key pg_attribute := (SELECT a FROM pg_attribute a WHERE attrelid = rel AND attname = key_name AND attnum > 0 AND NOT attisdropped);
+    joins int;
+BEGIN
+    IF key.attnum IS NULL THEN
+        RAISE undefined_column USING MESSAGE = format('column "%s" of relation "%s" does not exist', key_name, c.relname);
+    ELSIF shards NOT BETWEEN 1 AND 64000 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('%s is outside the valid range for parameter "shard_count" (1 .. 64000)', shards);
+    END IF;
+    PERFORM sherd.check_key(rel, key);
+    joins := CASE WHEN other IS NOT NULL THEN sherd.group_of(other, key)
+                  WHEN by_default THEN sherd.default_group(key, shards)
+                  ELSE sherd.new_group(key, shards, false) END;
+    INSERT INTO sherd.tables VALUES (rel, joins, key.attnum);
+    PERFORM sherd.enrol(rel, joins, key_name);
+END $$;
+
+CREATE TYPE sherd.distribution_type AS ENUM ('hash', 'range', 'append');
+
+-- It keeps the caller's search path, by which colocate_with is resolved.
+CREATE FUNCTION pg_catalog.create_distributed_table(
+    table_name regclass, distribution_column text, distribution_type sherd.distribution_type DEFAULT 'hash',
+    colocate_with text DEFAULT 'default', shard_count int DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    named boolean := lower(colocate_with) NOT IN ('default', 'none');
+BEGIN
+    IF table_name IS NULL OR distribution_type IS NULL OR colocate_with IS NULL THEN
+        RETURN;
+    ELSIF distribution_column IS NULL THEN
+        PERFORM sherd.refuse('a distributed table needs a distribution column', 'Name a column, or call create_reference_table.');
+    ELSIF distribution_type <> 'hash' THEN
+        PERFORM sherd.refuse(format('%s distribution is not supported', distribution_type), 'Use hash distribution.');
+    ELSIF named AND shard_count IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'shard_count cannot be given when colocate_with names a table',
+            HINT = 'The table takes the shards of the one that it is co-located with.';
+    END IF;
+    PERFORM sherd.distribute(table_name, distribution_column::name, (CASE WHEN named THEN colocate_with END)::regclass,
+        lower(colocate_with) = 'default', coalesce(shard_count, nullif(current_setting('citus.shard_count', true), '')::int, 32));
+END $$;
+
+CREATE FUNCTION pg_catalog.create_reference_table(table_name regclass) RETURNS void
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (sherd.claim_local(table_name)).relkind = 'p' THEN
+        PERFORM sherd.refuse(format('partitioned table %s cannot be a reference table', table_name),
+                             'Distribute it with create_distributed_table, or use a table without partitions.');
+    END IF;
+    INSERT INTO sherd.tables VALUES (table_name);
+    PERFORM sherd.enrol(table_name, NULL, NULL);
+END $$;
+
+CREATE FUNCTION pg_catalog.undistribute_table(table_name regclass, cascade_via_foreign_keys boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    c pg_class := sherd.claim(table_name);
+BEGIN
+    UPDATE sherd.members SET state = 'leaving' WHERE relation IN (SELECT sherd.tree(table_name));
+    IF NOT FOUND THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('table "%s" is not distributed', c.relname);
+    END IF;
+    PERFORM undistribute_table(relation, true) FROM sherd.members
+    WHERE cascade_via_foreign_keys AND state <> 'leaving' AND relation IN (
+        SELECT coalesce(pg_partition_root(tgconstrrelid), tgconstrrelid) FROM pg_trigger
+        WHERE tgisinternal AND tgrelid IN (SELECT sherd.tree(table_name)));
+END $$;
+
+-- It only has to exist: distributing a table leaves none of its rows behind.
+CREATE FUNCTION pg_catalog.truncate_local_data_after_distributing_table(function_name regclass) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF sherd.placement(function_name) = 'local' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('table %s is not distributed', function_name);
+    END IF;
+END $$;

@@ -1,0 +1,93 @@
+-- Guards are the triggers that keep rows off nodes where they do not belong.
+
+-- A row of a distributed table whose key, named by the argument, is not this node's.
+CREATE FUNCTION sherd.reject_key() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    missing boolean;
+BEGIN
+    EXECUTE format('SELECT ($1).%I IS NULL', TG_ARGV[0]) INTO missing USING NEW;
+    IF missing THEN
+        PERFORM sherd.reject_null_key(TG_TABLE_SCHEMA, TG_TABLE_NAME, TG_ARGV[0]);
+    END IF;
+    RAISE feature_not_supported USING SCHEMA = TG_TABLE_SCHEMA, TABLE = TG_TABLE_NAME, COLUMN = TG_ARGV[0],
+        MESSAGE = format('the new value of "%s" puts a row of distributed table "%s" on another node', TG_ARGV[0], TG_TABLE_NAME),
+        HINT = CASE TG_OP WHEN 'UPDATE' THEN 'Delete the row and insert it with the new value.'
+               ELSE 'Write through a coordinator, and do not let a trigger change the distribution column.' END;
+END $$;
+
+CREATE FUNCTION sherd.reject_null_key(schema text, relation text, key text) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE not_null_violation USING SCHEMA = schema, TABLE = relation, COLUMN = key,
+        MESSAGE = format('null value in column "%s" of relation "%s" violates not-null constraint', key, relation),
+        DETAIL = 'The distribution column cannot be NULL.';
+END $$;
+
+CREATE FUNCTION sherd.reject_local() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.refuse(format('local table "%s" cannot hold rows on a worker', TG_TABLE_NAME),
+                         'Write it through a coordinator, in a statement of its own.');
+END $$;
+
+-- The guards that a table needs here. wanted is as sherd.describe_table gives it,
+-- with the SQL of the key's hash added. A guard's name ends in a digest of what it
+-- does, so one that is out of date has another name.
+CREATE FUNCTION sherd.guards(rel regclass, wanted jsonb, home boolean) RETURNS TABLE (name name, event text, action text)
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    placement text := wanted ->> 'Placement';
+    key text := wanted ->> 'Key';
+    -- The group's function is immutable, so it is called once for a statement.
+    stray text := format('FOR EACH ROW WHEN (((%s)::int8 <@ sherd.owned_%s()) IS NOT TRUE) EXECUTE FUNCTION sherd.reject_key(%L)',
+                         wanted ->> 'NewHash', wanted ->> 'Group', key);
+    capture text := 'FOR EACH ROW WHEN (pg_toast.sherd_capture(%s)) EXECUTE FUNCTION sherd.begin_write()';
+    -- A BEFORE UPDATE row trigger can change a column that the statement does not set.
+    rewritten boolean := EXISTS (SELECT FROM pg_trigger WHERE tgrelid = rel AND tgtype & 19 = 19);
+BEGIN
+    RETURN QUERY
+        SELECT format('sherd_%s_%s', purpose, left(encode(sha256(convert_to(concat(e, a, wanted #>> '{KeyType,OID}'), 'UTF8')), 'hex'), 8))::name, e, a
+        FROM (VALUES
+            (placement = 'distributed', 'insert', 'AFTER INSERT', stray),
+            (placement = 'distributed', 'update', 'AFTER UPDATE' || CASE WHEN rewritten THEN '' ELSE ' OF ' || quote_ident(key) END, stray),
+            (placement = 'local' AND NOT home, 'local', 'BEFORE INSERT', 'FOR EACH ROW EXECUTE FUNCTION sherd.reject_local()'),
+            (placement = 'reference' AND NOT home, 'copy', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.reject_copy_write()'),
+            (placement = 'reference' AND home, 'write', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.begin_write()'),
+            (placement = 'reference' AND home, 'insert', 'AFTER INSERT', format(capture, 'NEW.tableoid, NULL, NEW')),
+            (placement = 'reference' AND home, 'update', 'AFTER UPDATE', format(capture, 'NEW.tableoid, OLD, NEW')),
+            (placement = 'reference' AND home, 'delete', 'AFTER DELETE', format(capture, 'OLD.tableoid, OLD, NULL'))
+        ) g (needed, purpose, e, a)
+        WHERE needed AND (SELECT relkind FROM pg_class WHERE oid = rel) = 'r';
+END $$;
+
+CREATE FUNCTION sherd.is_guard(t pg_trigger) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (SELECT pronamespace = 'sherd'::regnamespace FROM pg_proc WHERE oid = t.tgfoid);
+
+-- Gives a table exactly the guards that it needs, or none if wanted is NULL.
+CREATE FUNCTION sherd.set_guards(rel regclass, wanted jsonb, home boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    g record;
+BEGIN
+    FOR g IN
+        SELECT coalesce(w.name, t.tgname) AS name, w.event, w.action, t.tgenabled
+        FROM sherd.guards(rel, wanted, home) w
+        FULL JOIN (SELECT * FROM pg_trigger t WHERE tgrelid = rel AND sherd.is_guard(t)) t ON t.tgname = w.name
+        WHERE w.name IS NULL OR t.tgenabled IS DISTINCT FROM 'A'
+    LOOP
+        IF g.event IS NULL THEN
+            EXECUTE format('DROP TRIGGER %I ON %s', g.name, rel);
+            CONTINUE;
+        END IF;
+        IF g.tgenabled IS NULL THEN
+            EXECUTE format('CREATE TRIGGER %I %s ON %s %s', g.name, g.event, rel, g.action);
+            -- Internal triggers are left out of \d and pg_dump. One that does not depend on
+            -- the key lets DDL through to Sherd's own checks, which then replace it.
+            WITH hidden AS (UPDATE pg_trigger SET tgisinternal = true WHERE tgrelid = rel AND tgname = g.name RETURNING oid)
+            DELETE FROM pg_depend USING hidden WHERE classid = 'pg_trigger'::regclass AND objid = hidden.oid AND refobjsubid > 0;
+        END IF;
+        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', rel, g.name);
+    END LOOP;
+END $$;
