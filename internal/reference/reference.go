@@ -21,7 +21,7 @@ import (
 
 var (
 	takeChanges  = node.Prepared("SELECT * FROM sherd.take_changes($1)")
-	stageChanges = node.Prepared("SELECT sherd.stage_changes($1, $2, $3, $4, $5)")
+	stageChanges = node.Prepared("SELECT sherd.stage_changes($1, $2, $3, $4, $5, $6)")
 	applyChanges = node.Prepared("SELECT sherd.apply_changes()")
 )
 
@@ -67,7 +67,7 @@ func Propagate(c *cluster.Client) error {
 func stage(c *cluster.Client, row []byte) *node.Statement {
 	s := placement.WithSecret(c, stageChanges)
 	s.Params = append(s.Params, wire.Row(nil, append([]byte{}, row...))...)
-	s.ParamFormats = wire.Formats{wire.Text, wire.Binary, wire.Binary, wire.Binary, wire.Binary}
+	s.ParamFormats = wire.Formats{wire.Text, wire.Binary, wire.Binary, wire.Binary, wire.Binary, wire.Binary}
 	return s
 }
 

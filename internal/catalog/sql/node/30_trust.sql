@@ -24,3 +24,16 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RAISE feature_not_supported USING MESSAGE = message, HINT = hint;
 END $$;
+
+-- Runs DDL of Sherd's own, out of sight of the user's event triggers. Changing the
+-- replication role discards every cached plan, so it is done only if there are any.
+CREATE FUNCTION sherd.run_unwatched(ddl text) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    role text := current_setting('session_replication_role');
+    watched boolean := EXISTS (SELECT FROM pg_event_trigger);
+BEGIN
+    PERFORM set_config('session_replication_role', 'replica', true) WHERE watched;
+    EXECUTE ddl;
+    PERFORM set_config('session_replication_role', role, true) WHERE watched;
+END $$;

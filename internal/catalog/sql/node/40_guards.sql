@@ -54,9 +54,9 @@ BEGIN
             (placement = 'local' AND NOT home, 'local', 'BEFORE INSERT', 'FOR EACH ROW EXECUTE FUNCTION sherd.reject_local()'),
             (placement = 'reference' AND NOT home, 'copy', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.reject_copy_write()'),
             (placement = 'reference' AND home, 'write', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.begin_write()'),
-            (placement = 'reference' AND home, 'insert', 'AFTER INSERT', format(capture, 'NEW.tableoid, NULL, NEW')),
-            (placement = 'reference' AND home, 'update', 'AFTER UPDATE', format(capture, 'NEW.tableoid, OLD, NEW')),
-            (placement = 'reference' AND home, 'delete', 'AFTER DELETE', format(capture, 'OLD.tableoid, OLD, NULL'))
+            (placement = 'reference' AND home, 'insert', 'AFTER INSERT', format(capture, 'NEW.tableoid, NULL, NEW, NULL, NEW.ctid')),
+            (placement = 'reference' AND home, 'update', 'AFTER UPDATE', format(capture, 'NEW.tableoid, OLD, NEW, OLD.ctid, NEW.ctid')),
+            (placement = 'reference' AND home, 'delete', 'AFTER DELETE', format(capture, 'OLD.tableoid, OLD, NULL, OLD.ctid, NULL'))
         ) g (needed, purpose, e, a)
         WHERE needed AND (SELECT relkind FROM pg_class WHERE oid = rel) = 'r';
 END $$;
@@ -78,16 +78,16 @@ BEGIN
         WHERE w.name IS NULL OR t.tgenabled IS DISTINCT FROM 'A'
     LOOP
         IF g.event IS NULL THEN
-            EXECUTE format('DROP TRIGGER %I ON %s', g.name, rel);
+            PERFORM sherd.run_unwatched(format('DROP TRIGGER %I ON %s', g.name, rel));
             CONTINUE;
         END IF;
         IF g.tgenabled IS NULL THEN
-            EXECUTE format('CREATE TRIGGER %I %s ON %s %s', g.name, g.event, rel, g.action);
+            PERFORM sherd.run_unwatched(format('CREATE TRIGGER %I %s ON %s %s', g.name, g.event, rel, g.action));
             -- Internal triggers are left out of \d and pg_dump. One that does not depend on
             -- the key lets DDL through to Sherd's own checks, which then replace it.
             WITH hidden AS (UPDATE pg_trigger SET tgisinternal = true WHERE tgrelid = rel AND tgname = g.name RETURNING oid)
             DELETE FROM pg_depend USING hidden WHERE classid = 'pg_trigger'::regclass AND objid = hidden.oid AND refobjsubid > 0;
         END IF;
-        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', rel, g.name);
+        PERFORM sherd.run_unwatched(format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', rel, g.name));
     END LOOP;
 END $$;

@@ -23,7 +23,7 @@ DECLARE
         FROM sherd.switches(rel), coalesce(states ->> id, 'D') wanted WHERE state::text <> wanted);
 BEGIN
     IF commands IS NOT NULL THEN
-        EXECUTE format('ALTER TABLE ONLY %s %s', rel, commands);
+        PERFORM sherd.run_unwatched(format('ALTER TABLE ONLY %s %s', rel, commands));
     END IF;
 END $$;
 
@@ -41,7 +41,7 @@ DECLARE
         ) c (command));
 BEGIN
     IF commands IS NOT NULL THEN
-        EXECUTE format('ALTER TABLE ONLY %s %s', rel, commands);
+        PERFORM sherd.run_unwatched(format('ALTER TABLE ONLY %s %s', rel, commands));
     END IF;
 END $$;
 
@@ -68,8 +68,6 @@ CREATE FUNCTION sherd.arrange(secret uuid, layout jsonb, bare boolean) RETURNS v
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     node int := (SELECT node_id FROM sherd.identity);
-    replication_role text := current_setting('session_replication_role');
-    watched boolean := EXISTS (SELECT FROM pg_event_trigger);
     done bigint[] := '{}';
     item record;
     wanted jsonb;
@@ -77,12 +75,10 @@ DECLARE
     copy boolean;
 BEGIN
     PERFORM sherd.admit(secret);
-    -- This DDL is none of the user's, so it is kept from the user's event triggers.
-    PERFORM set_config('session_replication_role', 'replica', true) WHERE watched;
     FOR item IN SELECT * FROM jsonb_each(layout -> 'Groups') WHERE to_regproc('sherd.owned_' || key) IS NULL LOOP
-        EXECUTE format('CREATE FUNCTION sherd.owned_%1$s() RETURNS int8multirange LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS %2$L;'
+        PERFORM sherd.run_unwatched(format('CREATE FUNCTION sherd.owned_%1$s() RETURNS int8multirange LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS %2$L;'
                        'GRANT EXECUTE ON FUNCTION sherd.owned_%1$s TO PUBLIC', item.key,
-                       format('BEGIN RETURN %L::pg_catalog.int8multirange; END', coalesce(item.value ->> node::text, '{}')));
+                       format('BEGIN RETURN %L::pg_catalog.int8multirange; END', coalesce(item.value ->> node::text, '{}'))));
     END LOOP;
     FOR wanted IN SELECT jsonb_array_elements(layout -> 'Tables') LOOP
         rel := to_regclass(wanted ->> 'Name');
@@ -98,8 +94,7 @@ BEGIN
         END IF;
     END LOOP;
     FOR item IN SELECT jsonb_array_elements_text(layout -> 'DroppedGroups') AS id LOOP
-        EXECUTE format('DROP FUNCTION IF EXISTS sherd.owned_%s', item.id);
+        PERFORM sherd.run_unwatched(format('DROP FUNCTION IF EXISTS sherd.owned_%s', item.id));
     END LOOP;
     PERFORM set_config('sherd.arranged', (sherd.arranged() || done)::text, true);
-    PERFORM set_config('session_replication_role', replication_role, true) WHERE watched;
 END $$;

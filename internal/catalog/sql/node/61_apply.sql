@@ -1,10 +1,10 @@
 -- The statements that apply staged changes. They run under the session's search
 -- path, for the sake of the user's own code, and so qualify every name.
 
-CREATE FUNCTION sherd.staged(first bigint, last bigint) RETURNS SETOF sherd.incoming
+CREATE FUNCTION sherd.staged(id bigint) RETURNS SETOF sherd.incoming
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT * FROM sherd.incoming WHERE xact = pg_current_xact_id() AND seq BETWEEN first AND last;
+    SELECT * FROM sherd.incoming WHERE xact = pg_current_xact_id() AND run = id;
 END;
 
 -- The condition that finds row t from its old image c.o, if a unique index gives one.
@@ -39,7 +39,7 @@ CREATE FUNCTION sherd.locate_query(rel regclass, target text, row_type text) RET
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     match text := sherd.key_match(rel);
-    changes text := format('(SELECT seq, new_row, old_row::%s AS o FROM sherd.staged($1, $2) WHERE old_row IS NOT NULL OFFSET 0) c', row_type);
+    changes text := format('(SELECT seq, new_row, old_row::%s AS o FROM sherd.staged($1) WHERE old_row IS NOT NULL OFFSET 0) c', row_type);
 BEGIN
     IF match IS NOT NULL THEN
         RETURN format('SELECT seq, new_row, (SELECT t.ctid FROM %s t WHERE %s) AS tid FROM %s', target, match, changes);
@@ -54,7 +54,7 @@ BEGIN
         sherd.column_list(rel, '(c.o).'), changes, sherd.column_list(rel, 't.'), target);
 END $$;
 
--- The statement that applies the run from $1 to $2 and returns how many rows it
+-- The statement that applies run $1 and returns how many rows it
 -- wrote. Each step waits for the count of the one before. It deletes, then updates
 -- in the home node's order, then inserts, so no unique index sees a clash that the
 -- home node did not; and foreign keys act once, at its end, as they did there.
@@ -83,7 +83,7 @@ BEGIN
         ready := counts[cardinality(counts)] || ' IS NOT NULL';
     END IF;
     IF inserts THEN
-        steps := steps || format('i AS (INSERT INTO %s (%s) SELECT %s FROM (SELECT new_row::%s AS n FROM sherd.staged($1, $2) WHERE old_row IS NULL OFFSET 0) c WHERE %s RETURNING 1)',
+        steps := steps || format('i AS (INSERT INTO %s (%s) SELECT %s FROM (SELECT new_row::%s AS n FROM sherd.staged($1) WHERE old_row IS NULL OFFSET 0) c WHERE %s RETURNING 1)',
                                  target, sherd.column_list(rel, ''), sherd.column_list(rel, '(c.n).'), row_type, ready);
         counts := counts || '(SELECT pg_catalog.count(*) FROM i)'::text;
     END IF;
@@ -98,10 +98,10 @@ BEGIN
        AND has_table_privilege(rel, 'UPDATE') AND has_table_privilege(rel, 'DELETE');
 END $$;
 
-CREATE FUNCTION sherd.check_applied(rel regclass, written bigint, first bigint, last bigint) RETURNS void
+CREATE FUNCTION sherd.check_applied(rel regclass, written bigint, size bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF written = last - first + 1 THEN
+    IF written = size THEN
         RETURN;
     ELSIF sherd.keeps_snapshot() THEN
         RAISE serialization_failure USING MESSAGE = 'could not serialize access due to concurrent update';
@@ -122,9 +122,8 @@ BEGIN
     FOR run IN SELECT * FROM sherd.runs() LOOP
         PERFORM sherd.lock_writers(run.rel);
         door := CASE WHEN NOT sherd.writes_freely(run.rel) THEN sherd.open_door(run.rel) END;
-        EXECUTE sherd.apply_statement(run.rel, door, run.deletes, run.updates, run.inserts) INTO written USING run.first, run.last;
-        PERFORM sherd.check_applied(run.rel, written, run.first, run.last);
-        PERFORM sherd.close_door(run.rel) WHERE door IS NOT NULL;
+        EXECUTE sherd.apply_statement(run.rel, door, run.deletes, run.updates, run.inserts) INTO written USING run.id;
+        PERFORM sherd.check_applied(run.rel, written, run.size);
     END LOOP;
     PERFORM sherd.clear_incoming();
 END $$;
