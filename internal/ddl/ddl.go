@@ -1,15 +1,26 @@
 // Package ddl runs utility statements: on the home node first, and then as written
 // on every other node, in one distributed transaction.
+//
+// A statement goes through these steps:
+//
+//   - subject.go and resolve.go find the objects that it is about, and so whether
+//     it concerns temporary ones, which only the home node has.
+//   - refuse.go and code.go turn down what no node could do right.
+//   - The home node runs it, which gives the client PostgreSQL's own tag, notices
+//     and errors, and makes conflicting statements queue there.
+//   - The workers run it, changed only where they would otherwise come to differ.
+//   - Package placement brings the map and the guards up to date.
 package ddl
 
 import (
+	"slices"
+
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/cluster"
-	"sherd/internal/node"
 	"sherd/internal/pgerr"
-	"sherd/internal/txn"
+	"sherd/internal/placement"
 )
 
 // Request is one statement to run.
@@ -23,6 +34,19 @@ type Request struct {
 	Execute func(sql string) (tag string, err error)
 }
 
+// statement is a Request under way.
+type statement struct {
+	Request
+	client *cluster.Client
+	view   cluster.View // without the statement's own changes
+	// alone says that each node runs the statement in a transaction of its own.
+	alone bool
+	tag   string // of the home node's last statement
+
+	subjects []*object // what the statement creates, changes or drops
+	mentions []*object // the other relations that it names
+}
+
 // Run runs a statement that Handles takes, and returns its command tag. The caller
 // then commits or rolls back.
 func Run(c *cluster.Client, r Request) (tag string, err error) {
@@ -30,22 +54,118 @@ func Run(c *cluster.Client, r Request) (tag string, err error) {
 	if name != "" && r.InBlock {
 		return "", pgerr.New(pgerrcode.ActiveSQLTransaction, "%s cannot run inside a transaction block", name)
 	}
-	view, err := c.View()
-	if err != nil {
+	if tag := citusExtensionTag(r.Tree); tag != "" {
+		return tag, nil
+	}
+	s := &statement{Request: r, client: c, alone: name != "" || isMaintenance(r.Tree) && !r.InBlock}
+	if s.view, err = c.View(); err != nil {
 		return "", err
 	}
-	if name == "" {
+	if !s.alone {
 		c.Txn.Begin()
 	}
-	results, err := c.Txn.Everywhere(view.Map.Nodes[:1], txn.Write, &node.Statement{SQL: r.Text})
-	if err == nil {
-		_, err = c.Txn.Everywhere(view.Map.Workers(), txn.Write, &node.Statement{SQL: r.Text, Mute: true})
-	}
-	if err != nil {
+	if err := s.run(); err != nil {
 		return "", err
 	}
-	if name == "" {
-		c.CatalogChanged()
+	return s.tag, nil
+}
+
+func (s *statement) run() error {
+	if lock := s.Tree.GetLockStmt(); lock != nil {
+		return s.lock(lock)
 	}
-	return results[0].Tag, nil
+	if err := s.resolve(); err != nil {
+		return err
+	}
+	if isMaintenance(s.Tree) {
+		return s.maintain()
+	}
+	if err := s.refuse(); err != nil {
+		return err
+	}
+	switch n := s.Tree.Node.(type) {
+	case *pg.Node_TruncateStmt:
+		return s.truncate(n.TruncateStmt)
+	case *pg.Node_CreateTableAsStmt:
+		return s.createAs(n.CreateTableAsStmt)
+	case *pg.Node_SelectStmt:
+		return s.selectInto()
+	case *pg.Node_RefreshMatViewStmt:
+		return s.refresh(n.RefreshMatViewStmt)
+	case *pg.Node_CreateStmt:
+		return s.change(s.Text, s.createTableOnWorkers)
+	case *pg.Node_AlterTableStmt:
+		return s.alterTable()
+	case *pg.Node_IndexStmt:
+		return s.createIndex(n.IndexStmt)
+	case *pg.Node_DropStmt:
+		return s.change(s.Text, s.dropOnWorkers)
+	case *pg.Node_GrantStmt:
+		return s.change(s.Text, s.grantOnWorkers)
+	case *pg.Node_AlterSeqStmt:
+		return s.change(s.Text, s.alterSequenceOnWorkers)
+	case *pg.Node_CreateFunctionStmt:
+		return s.change(s.Text, s.createFunctionOnWorkers)
+	case *pg.Node_CreateRoleStmt:
+		return s.defineRole(&pg.RoleSpec{Rolename: n.CreateRoleStmt.Role}, n.CreateRoleStmt.Options)
+	case *pg.Node_AlterRoleStmt:
+		return s.defineRole(n.AlterRoleStmt.Role, n.AlterRoleStmt.Options)
+	case *pg.Node_CreatedbStmt:
+		return s.createDatabase(n.CreatedbStmt)
+	case *pg.Node_DropdbStmt:
+		return s.dropDatabase(n.DropdbStmt)
+	case *pg.Node_AlterSystemStmt:
+		return s.alterSystem(n.AlterSystemStmt.Setstmt)
+	case *pg.Node_CreateTableSpaceStmt:
+		return s.createTablespace(n.CreateTableSpaceStmt)
+	}
+	if name := movedDatabase(s.Tree); name != "" {
+		return s.moveDatabase(name)
+	}
+	return s.everywhere(s.Text)
+}
+
+// everywhere is change for a statement that is the same on every node.
+func (s *statement) everywhere(text string) error {
+	return s.change(text, func() error { return s.onWorkers(text) })
+}
+
+// change runs text on the home node and then, unless its subjects exist only
+// there, calls workers to do the same on the others.
+func (s *statement) change(text string, workers func() error) error {
+	if slices.ContainsFunc(s.subjects, (*object).temporary) {
+		if err := s.client.TemporaryChanged(s.view.Map.Home()); err != nil {
+			return err
+		}
+	}
+	if len(s.subjects) > 0 && every(s.subjects, (*object).homeOnly) {
+		if err := s.onHome(text); err != nil || every(s.subjects, (*object).temporary) {
+			return err
+		}
+		return s.publish()
+	}
+	err := placement.Before(s.client)
+	if err == nil {
+		err = s.onHome(text)
+	}
+	if err == nil {
+		err = s.catchUp()
+	}
+	if err == nil {
+		err = s.refuseTemporaryMentions()
+	}
+	if err == nil {
+		err = workers()
+	}
+	if err == nil && !s.alone && affectsPlacement(s.Tree) {
+		err = placement.Reconcile(s.client)
+	}
+	if err != nil {
+		return err
+	}
+	return s.publish()
+}
+
+func every[T any](items []T, holds func(T) bool) bool {
+	return !slices.ContainsFunc(items, func(item T) bool { return !holds(item) })
 }

@@ -103,3 +103,67 @@ func enabled(o *pg.DefElem) bool {
 	}
 	return o != nil
 }
+
+// isMaintenance reports whether the statement changes neither rows nor definitions,
+// so that it need not be atomic across nodes.
+func isMaintenance(tree *pg.Node) bool {
+	switch tree.Node.(type) {
+	case *pg.Node_VacuumStmt, *pg.Node_ClusterStmt, *pg.Node_ReindexStmt, *pg.Node_CheckPointStmt:
+		return true
+	}
+	return false
+}
+
+// affectsPlans reports whether a plan from before the statement may be wrong after it.
+func affectsPlans(tree *pg.Node) bool {
+	switch tree.Node.(type) {
+	case *pg.Node_CommentStmt, *pg.Node_SecLabelStmt, *pg.Node_CreateStatsStmt, *pg.Node_AlterStatsStmt,
+		*pg.Node_AlterDefaultPrivilegesStmt, *pg.Node_DropTableSpaceStmt, *pg.Node_AlterTableSpaceOptionsStmt:
+		return false
+	}
+	return true
+}
+
+// affectsPlacement reports whether the statement can create, drop or change a table or a key's type.
+func affectsPlacement(tree *pg.Node) bool {
+	switch n := tree.Node.(type) {
+	case *pg.Node_CreateSchemaStmt:
+		return len(n.CreateSchemaStmt.SchemaElts) > 0
+	case *pg.Node_IndexStmt:
+		return n.IndexStmt.Unique
+	case *pg.Node_CreateStmt, *pg.Node_CreateTableAsStmt, *pg.Node_SelectStmt, *pg.Node_CreateForeignTableStmt,
+		*pg.Node_AlterTableStmt, *pg.Node_RenameStmt, *pg.Node_AlterObjectSchemaStmt, *pg.Node_CreateTrigStmt,
+		*pg.Node_DropStmt, *pg.Node_DropOwnedStmt, *pg.Node_RuleStmt, *pg.Node_AlterEnumStmt, *pg.Node_ImportForeignSchemaStmt,
+		*pg.Node_CreateExtensionStmt, *pg.Node_AlterExtensionStmt, *pg.Node_AlterExtensionContentsStmt:
+		return true
+	}
+	return false
+}
+
+// affectsLogins reports whether the statement changes what a back end reads only
+// when it starts.
+func affectsLogins(tree *pg.Node) bool {
+	switch n := tree.Node.(type) {
+	case *pg.Node_RenameStmt:
+		return n.RenameStmt.RenameType == pg.ObjectType_OBJECT_ROLE
+	case *pg.Node_AlterRoleStmt, *pg.Node_AlterRoleSetStmt, *pg.Node_DropRoleStmt, *pg.Node_AlterDatabaseSetStmt:
+		return true
+	}
+	return false
+}
+
+// citusExtensionTag returns the tag of a statement that installs or keeps up the
+// extension citus, whose interface is always there. For any other it returns "".
+func citusExtensionTag(tree *pg.Node) string {
+	const citus = "citus"
+	comment := tree.GetCommentStmt()
+	switch {
+	case tree.GetCreateExtensionStmt().GetExtname() == citus:
+		return "CREATE EXTENSION"
+	case tree.GetAlterExtensionStmt().GetExtname() == citus:
+		return "ALTER EXTENSION"
+	case comment.GetObjtype() == pg.ObjectType_OBJECT_EXTENSION && comment.Object.GetString_().GetSval() == citus:
+		return "COMMENT"
+	}
+	return ""
+}

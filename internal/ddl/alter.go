@@ -1,0 +1,187 @@
+package ddl
+
+import (
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+func commands(tree *pg.Node) []*pg.AlterTableCmd {
+	var list []*pg.AlterTableCmd
+	for _, n := range tree.GetAlterTableStmt().Cmds {
+		list = append(list, n.GetAlterTableCmd())
+	}
+	return list
+}
+
+func (s *statement) alterTable() error {
+	table, tree, text := s.subjects[0], sql.Clone(s.Tree), s.Text
+	for _, cmd := range commands(tree) {
+		if err := s.checkCommand(table, cmd); err != nil {
+			return err
+		}
+	}
+	var fills []*fill
+	if table.placed() {
+		var err error
+		if fills, err = s.findFills(table, tree); err != nil {
+			return err
+		}
+		if text, err = s.textOf(tree); err != nil {
+			return err
+		}
+	}
+	err := s.change(text, func() error {
+		for _, cmd := range commands(tree) {
+			if err := s.adaptCommand(cmd); err != nil {
+				return err
+			}
+		}
+		if len(fills) == 0 || len(s.view.Map.Workers()) == 0 {
+			return s.treeOnWorkers(tree)
+		}
+		return s.fillOnWorkers(table, tree, fills)
+	})
+	if pgerr.Is(err, pgerrcode.ForeignKeyViolation) && s.addsForeignKeyAcrossNodes() {
+		return pgerr.Unsupported("a foreign key from the %s table %q cannot be checked, because the rows that it refers to may be on other nodes", table.Placement, table.Name).
+			WithHint("Refer to a reference table, or to a co-located table by the distribution columns.")
+	}
+	return err
+}
+
+// addsForeignKeyAcrossNodes reports whether a violation may be due only to a node's
+// partial view, which hides package placement's own refusal.
+func (s *statement) addsForeignKeyAcrossNodes() bool {
+	child := s.subjects[0]
+	for _, cmd := range commands(s.Tree) {
+		for _, n := range append(slices.Clip(cmd.Def.GetColumnDef().GetConstraints()), cmd.Def) {
+			key := n.GetConstraint()
+			if key.GetPktable() == nil {
+				continue
+			}
+			parent := s.mention(key.Pktable)
+			byKey := slices.ContainsFunc(key.FkAttrs, func(name *pg.Node) bool { return name.GetString_().Sval == child.key })
+			if parent.Placement == catalog.Local && child.placed() ||
+				parent.Placement == catalog.Distributed && (!byKey || parent.group != child.group) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checkCommand refuses a part of ALTER TABLE that the nodes could not carry out on their own rows.
+func (s *statement) checkCommand(table *object, cmd *pg.AlterTableCmd) error {
+	switch cmd.Subtype {
+	case pg.AlterTableType_AT_AddColumn:
+		for _, n := range cmd.Def.GetColumnDef().Constraints {
+			what, on := "the new column's expression", table
+			if n.GetConstraint().Contype == pg.ConstrType_CONSTR_DEFAULT {
+				// What a default needs of the home node, fillOnWorkers brings from there.
+				what, on = "the new column's default", newObject(relationClass, "", table.Name)
+			}
+			if err := s.checkEvaluable(on, what, n); err != nil {
+				return err
+			}
+		}
+	case pg.AlterTableType_AT_AlterColumnType:
+		return s.checkEvaluable(table, "the USING expression", cmd.Def)
+	case pg.AlterTableType_AT_AddConstraint, pg.AlterTableType_AT_SetExpression:
+		return s.checkEvaluable(table, "the expression", cmd.Def)
+	case pg.AlterTableType_AT_ValidateConstraint:
+		check, err := s.storedExpression(`SELECT pg_catalog.pg_get_expr(conbin, conrelid) FROM pg_catalog.pg_constraint
+			WHERE conrelid = $1 AND conname = $2`, table.oidText(), cmd.Name)
+		if err != nil {
+			return err
+		}
+		return s.checkEvaluable(table, "the constraint", check)
+	case pg.AlterTableType_AT_AddInherit:
+		return s.refuseTemporaryChild([]*pg.Node{cmd.Def})
+	case pg.AlterTableType_AT_DetachPartition:
+		if table.placed() && cmd.Def.GetPartitionCmd().Concurrent {
+			return pgerr.Unsupported("cannot detach a partition of the %s table %q concurrently", table.Placement, table.Name).
+				WithDetail("The partition must leave the table on every node at once.").
+				WithHint("Leave out CONCURRENTLY.")
+		}
+	default:
+	}
+	return nil
+}
+
+// adaptCommand changes a part of ALTER TABLE that has run on the home node into what workers need.
+func (s *statement) adaptCommand(cmd *pg.AlterTableCmd) error {
+	switch cmd.Subtype {
+	case pg.AlterTableType_AT_AttachPartition:
+		if attach := cmd.Def.GetPartitionCmd(); attach.Bound != nil {
+			return s.copyBound(s.mention(attach.Name), &attach.Bound)
+		}
+	case pg.AlterTableType_AT_SetIdentity:
+		if options := cmd.Def.GetList(); needsRestart(options.Items) {
+			options.Items = append(options.Items, pg.MakeSimpleDefElemNode("restart", nil, -1))
+		}
+	default:
+	}
+	return nil
+}
+
+// findFills returns the columns of a placed table that tree may fill with something
+// other than a constant. It makes each USING expression in tree read one clock.
+func (s *statement) findFills(table *object, tree *pg.Node) ([]*fill, error) {
+	var fills []*fill
+	for _, cmd := range commands(tree) {
+		def := cmd.Def.GetColumnDef()
+		switch {
+		case cmd.Subtype == pg.AlterTableType_AT_AlterColumnType && def.RawDefault != nil:
+			if err := s.stopClock(def.RawDefault); err != nil {
+				return nil, err
+			}
+			effects, err := s.effectsOf(def.RawDefault)
+			if err != nil {
+				return nil, err
+			}
+			if table.Placement == catalog.Reference && effects.Has(catalog.Stable|catalog.Volatile) {
+				fills = append(fills, &fill{column: cmd.Name})
+			}
+		case cmd.Subtype == pg.AlterTableType_AT_AddColumn && !isConstant(constraint(def, pg.ConstrType_CONSTR_DEFAULT).GetRawExpr()) &&
+			constraint(def, pg.ConstrType_CONSTR_GENERATED) == nil:
+			skipped, err := s.skipsColumn(table, cmd)
+			if err != nil {
+				return nil, err
+			}
+			if !skipped {
+				fills = append(fills, &fill{column: def.Colname, added: def})
+			}
+		}
+	}
+	return fills, nil
+}
+
+// skipsColumn reports whether ADD COLUMN IF NOT EXISTS is going to find its column.
+func (s *statement) skipsColumn(table *object, add *pg.AlterTableCmd) (bool, error) {
+	name := add.Def.GetColumnDef().Colname
+	if !add.MissingOk || slices.ContainsFunc(commands(s.Tree), func(cmd *pg.AlterTableCmd) bool {
+		return cmd.Subtype == pg.AlterTableType_AT_DropColumn && cmd.Name == name
+	}) {
+		return false, nil
+	}
+	if err := s.onHome("LOCK TABLE " + table.SQL()); err != nil {
+		return false, err
+	}
+	found, err := s.ask("SELECT FROM pg_catalog.pg_attribute WHERE attrelid = $1 AND attname = $2", table.oidText(), name)
+	return len(found.Rows) > 0, err
+}
+
+// constraint returns a column's constraint of that kind, or nil.
+func constraint(def *pg.ColumnDef, kind pg.ConstrType) *pg.Constraint {
+	for _, n := range def.Constraints {
+		if n.GetConstraint().Contype == kind {
+			return n.GetConstraint()
+		}
+	}
+	return nil
+}

@@ -1,0 +1,140 @@
+package ddl_test
+
+import (
+	"fmt"
+	"net/url"
+	"slices"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/clustertest"
+	"sherd/internal/pgtest"
+)
+
+func nodeURLs(c *clustertest.Cluster) []string { return append([]string{c.HomeURL}, c.WorkerURLs...) }
+
+// onEachNode returns a query's value on each node, the home node first.
+func onEachNode(t *testing.T, c *clustertest.Cluster, query string) (values []string) {
+	t.Helper()
+	for _, node := range nodeURLs(c) {
+		values = append(values, pgtest.Value(t, node, query))
+	}
+	return values
+}
+
+func changeURL(t *testing.T, base string, change func(*url.URL)) string {
+	t.Helper()
+	u, err := url.Parse(base)
+	require.NoError(t, err)
+	change(u)
+	return u.String()
+}
+
+func inDatabase(t *testing.T, base, name string) string {
+	t.Helper()
+	return changeURL(t, base, func(u *url.URL) { u.Path = "/" + name })
+}
+
+func asRole(t *testing.T, base, name, password string) string {
+	t.Helper()
+	return changeURL(t, base, func(u *url.URL) { u.User = url.UserPassword(name, password) })
+}
+
+func TestFailedConcurrentIndexIsRepairedByDropAndRetry(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	schema := c.NewSchema(t)
+	inSchema := clustertest.InSchema(c.URL, schema)
+	pgtest.Exec(t, inSchema, "CREATE TABLE t (k int, copy bool)", "SELECT create_distributed_table('t', 'k')",
+		"INSERT INTO t SELECT generate_series(1, 30), false")
+	run := session(t, inSchema)
+	valid := fmt.Sprintf("SELECT coalesce(string_agg(indisvalid::text, ' '), '') FROM pg_index WHERE indrelid = '%s.t'::regclass", schema)
+	// The duplicate is put on each node that has rows in turn.
+	for _, key := range onEachNode(t, c, fmt.Sprintf("SELECT coalesce(min(k), 1)::text FROM %s.t", schema)) {
+		pgtest.Exec(t, inSchema, "INSERT INTO t VALUES ("+key+", true)")
+		require.Equal(t, "23505", run("CREATE UNIQUE INDEX CONCURRENTLY ON t (k)").Code)
+		require.Equal(t, "false", pgtest.Value(t, c.URL, valid))
+		require.NotEmpty(t, run("REINDEX INDEX t_k_idx").Code)
+		require.Equal(t, "false", pgtest.Value(t, c.URL, valid))
+		pgtest.Exec(t, inSchema, "DROP INDEX t_k_idx", "DELETE FROM t WHERE copy", "CREATE UNIQUE INDEX CONCURRENTLY ON t (k)")
+		require.Equal(t, []string{"true", "true", "true"}, onEachNode(t, c, valid))
+		pgtest.Exec(t, inSchema, "DROP INDEX CONCURRENTLY t_k_idx")
+	}
+}
+
+func TestLockReachesWorkersOnlyForTheirRows(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	schema := c.NewSchema(t)
+	inSchema := clustertest.InSchema(c.URL, schema)
+	pgtest.Exec(t, inSchema, "CREATE TABLE near (k int)", "CREATE TABLE far (k int)", "SELECT create_distributed_table('far', 'k')",
+		"CREATE VIEW window_on_far AS TABLE far")
+	run := session(t, inSchema)
+	locked := fmt.Sprintf(`SELECT coalesce(string_agg(relname, ' ' ORDER BY relname), '') FROM pg_locks JOIN pg_class c ON c.oid = relation
+		WHERE mode = 'ShareLock' AND relkind = 'r' AND relnamespace = '%s'::regnamespace`, schema)
+	run("BEGIN")
+	require.Equal(t, "LOCK TABLE", run("LOCK near, window_on_far IN SHARE MODE").Tag)
+	require.Equal(t, []string{"far near", "far", "far"}, onEachNode(t, c, locked))
+	run("ROLLBACK")
+}
+
+func TestPasswordHasOneVerifier(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	schema := c.NewSchema(t)
+	pgtest.Exec(t, clustertest.InSchema(c.URL, schema), "CREATE ROLE password LOGIN PASSWORD 'it''s first'",
+		"CREATE TABLE t (k int)", "SELECT create_distributed_table('t', 'k')", "INSERT INTO t SELECT generate_series(1, 9)",
+		"GRANT USAGE ON SCHEMA "+schema+" TO password", "GRANT SELECT ON t TO password")
+	requireLogin := func(password string) {
+		t.Helper()
+		require.Len(t, slices.Compact(onEachNode(t, c, "SELECT rolpassword FROM pg_authid WHERE rolname = 'password'")), 1)
+		require.Equal(t, "9", pgtest.Value(t, asRole(t, c.URL, "password", password), "SELECT count(*)::text FROM "+schema+".t"))
+	}
+	requireLogin("it's first")
+
+	own := session(t, asRole(t, c.URL, "password", "it's first"))
+	require.Equal(t, "ALTER ROLE", own("ALTER ROLE CURRENT_USER ENCRYPTED PASSWORD $$second$$").Tag)
+	require.Equal(t, `[["9"]]`, own("SELECT count(*) FROM "+schema+".t").Rows)
+	requireLogin("second")
+
+	pgtest.Exec(t, c.URL, "BEGIN", "ALTER ROLE password PASSWORD 'third'", "ROLLBACK", "ALTER ROLE password SET work_mem = '7MB'")
+	requireLogin("second")
+	require.Equal(t, "7MB", pgtest.Value(t, asRole(t, c.URL, "password", "second"), "SELECT DISTINCT current_setting('work_mem') FROM "+schema+".t"))
+}
+
+func TestDatabaseLifeCycle(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	run := session(t, c.URL)
+	listed := "SELECT coalesce(string_agg(datname, ' ' ORDER BY datname), '') FROM pg_database WHERE datname ~ '^shop'"
+	pgtest.Exec(t, c.URL, "CREATE DATABASE shop", "CREATE ROLE stranger LOGIN PASSWORD 'x'")
+	pgtest.Exec(t, inDatabase(t, c.URL, "shop"), "CREATE TABLE t (k int)", "SELECT create_distributed_table('t', 'k')",
+		"INSERT INTO t SELECT generate_series(1, 30)")
+	require.NotEqual(t, "0", pgtest.Value(t, inDatabase(t, c.WorkerURLs[1], "shop"), "SELECT count(*)::text FROM t"))
+	require.Equal(t, "42P04", run("CREATE DATABASE shop").Code)
+
+	pgtest.Exec(t, c.URL, "CREATE DATABASE shop_copy TEMPLATE shop", "ALTER DATABASE shop_copy RENAME TO shop_two")
+	require.Equal(t, "30", pgtest.Value(t, inDatabase(t, c.URL, "shop_two"), "SELECT count(*)::text FROM t"))
+
+	// A refused DROP leaves the database's sessions alone, and FORCE does not wait for them.
+	idle := pgtest.Connect(t, inDatabase(t, c.URL, "shop"))
+	require.Equal(t, "42501", session(t, asRole(t, c.URL, "stranger", "x"))("DROP DATABASE shop (FORCE)").Code)
+	require.Equal(t, "55006", run("DROP DATABASE shop").Code)
+	_, err := idle.Exec(t.Context(), "SELECT count(*) FROM t", pgx.QueryExecModeSimpleProtocol)
+	require.NoError(t, err)
+	pgtest.Exec(t, c.URL, "DROP DATABASE shop (FORCE)", "DROP DATABASE shop_two", "DROP DATABASE IF EXISTS shop")
+	require.Equal(t, []string{"", "", ""}, onEachNode(t, c, listed))
+
+	// A worker's own database of the same name stops CREATE, and is not the cluster's to drop.
+	pgtest.Exec(t, c.WorkerURLs[1], "CREATE DATABASE shop")
+	require.Equal(t, "42P04", run("CREATE DATABASE shop").Code)
+	pgtest.Exec(t, c.URL, "DROP DATABASE IF EXISTS shop")
+	require.Equal(t, []string{"", "", "shop"}, onEachNode(t, c, listed))
+}
+
+func TestAlterSystemReachesEveryNode(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	stored := "SELECT count(*)::text FROM pg_file_settings WHERE name = 'geqo_effort'"
+	pgtest.Exec(t, c.URL, "ALTER SYSTEM SET geqo_effort = 6")
+	require.Equal(t, []string{"1", "1", "1"}, onEachNode(t, c, stored))
+	pgtest.Exec(t, c.URL, "ALTER SYSTEM RESET geqo_effort")
+	require.Equal(t, []string{"0", "0", "0"}, onEachNode(t, c, stored))
+}

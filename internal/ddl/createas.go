@@ -1,0 +1,147 @@
+package ddl
+
+import (
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// selectInto runs SELECT INTO as the CREATE TABLE AS that it stands for.
+func (s *statement) selectInto() error {
+	query := sql.Clone(s.Tree)
+	holder := selectInto(query.GetSelectStmt())
+	create := &pg.CreateTableAsStmt{Query: query, Into: holder.IntoClause, Objtype: pg.ObjectType_OBJECT_TABLE}
+	holder.IntoClause = nil
+	empty, err := sql.Deparse(withoutData(create, query))
+	if err != nil {
+		return err
+	}
+	return s.createAndFill(create, empty)
+}
+
+func withoutData(create *pg.CreateTableAsStmt, query *pg.Node) *pg.Node {
+	into := sql.Clone(create.Into)
+	into.SkipData = true
+	return &pg.Node{Node: &pg.Node_CreateTableAsStmt{CreateTableAsStmt: &pg.CreateTableAsStmt{
+		Query: query, Into: into, Objtype: create.Objtype, IfNotExists: create.IfNotExists,
+	}}}
+}
+
+func (s *statement) createAs(create *pg.CreateTableAsStmt) error {
+	if create.Query.GetSelectStmt() == nil {
+		return pgerr.Unsupported("CREATE TABLE AS EXECUTE is not supported").WithHint("Write the query in the statement.")
+	}
+	empty := s.Text
+	if tokens := s.tokens(); !create.Into.SkipData {
+		drop := 0
+		if s.isWord("with")(tokens[len(tokens)-2]) && s.isWord("data")(tokens[len(tokens)-1]) {
+			drop = 2
+		}
+		empty = s.withEnding(drop, "WITH NO DATA")
+	}
+	if create.Objtype == pg.ObjectType_OBJECT_TABLE {
+		return s.createAndFill(create, empty)
+	}
+	if s.subjects[0].kind == "" {
+		if err := s.checkMaterialized(create.Query); err != nil {
+			return err
+		}
+	}
+	return s.change(s.Text, func() error { return s.onWorkers(empty) })
+}
+
+// createAndFill creates a local table by the statement empty, and has the planner fill it.
+func (s *statement) createAndFill(create *pg.CreateTableAsStmt, empty string) error {
+	table := s.subjects[0]
+	fills := table.kind == "" && !create.Into.SkipData
+	insert := s.insertInto(table, create.Query)
+	// Workers get the columns and not the query, whose names may mean nothing there.
+	s.mentions = nil
+	err := s.change(empty, func() error {
+		if table.kind != "" {
+			return nil
+		}
+		query, err := s.columnsQuery(table)
+		if err != nil {
+			return err
+		}
+		return s.treeOnWorkers(withoutData(create, query))
+	})
+	if err != nil || !fills {
+		return err
+	}
+	text, err := sql.Deparse(insert)
+	if err != nil {
+		return err
+	}
+	tag, err := s.Execute(text)
+	s.tag = "SELECT " + tag[strings.LastIndexByte(tag, ' ')+1:]
+	return err
+}
+
+// insertInto returns the INSERT that fills a new table. Names that the table is going
+// to hide are qualified.
+func (s *statement) insertInto(table *object, query *pg.Node) *pg.Node {
+	query = sql.Clone(query)
+	for _, name := range relationsIn(query) {
+		if name.Relname == table.Name {
+			name.Schemaname = s.mention(name).Schema
+		}
+	}
+	insert := &pg.InsertStmt{
+		Relation:   &pg.RangeVar{Schemaname: table.Schema, Relname: table.Name, Inh: true, Relpersistence: "p"},
+		SelectStmt: query,
+		Override:   pg.OverridingKind_OVERRIDING_NOT_SET,
+	}
+	// A WITH clause that writes must be at the top of its statement.
+	top := query.GetSelectStmt()
+	insert.WithClause, top.WithClause = top.WithClause, nil
+	return &pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: insert}}
+}
+
+// columnsQuery returns a query with the columns that table has on the home node. It
+// evaluates nothing, and so no domain's NOT NULL either.
+func (s *statement) columnsQuery(table *object) (*pg.Node, error) {
+	columns, err := s.ask(`
+		SELECT pg_catalog.format('NULL::%s%s AS %I', pg_catalog.format_type(atttypid, atttypmod),
+		       ' COLLATE ' || nullif(attcollation, 0)::pg_catalog.regcollation, attname)
+		FROM pg_catalog.pg_attribute WHERE attrelid = $1::pg_catalog.regclass AND attnum > 0 ORDER BY attnum`, table.SQL())
+	if err != nil {
+		return nil, err
+	}
+	return parseStatement("SELECT " + strings.Join(column(columns), ", "))
+}
+
+// refresh fills a materialized view. Like a local table, it has rows only on the home node.
+func (s *statement) refresh(refresh *pg.RefreshMatViewStmt) error {
+	if view := s.subjects[0]; view.kind == "m" && !refresh.SkipData {
+		definition, err := s.ask("SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid)", view.oidText())
+		if err != nil {
+			return err
+		}
+		if definition.Value() != "" {
+			query, err := parseStatement(definition.Value())
+			if err == nil {
+				err = s.checkMaterialized(query)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return s.onHome(s.Text)
+}
+
+func (s *statement) checkMaterialized(query *pg.Node) error {
+	effects, err := s.queryEffects(query)
+	if err != nil {
+		return err
+	}
+	if err := refuseEffects("the query of materialized view "+sql.QuoteIdent(s.subjects[0].Name), effects); err != nil {
+		return pgerr.From(err).WithHint("Use CREATE TABLE AS, and refresh the table with DELETE and INSERT ... SELECT.")
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package ddl
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+func (s *statement) createIndex(index *pg.IndexStmt) error {
+	table := s.subjects[0]
+	if err := s.checkEvaluable(table, "the index's expression", append(slices.Clip(index.IndexParams), index.WhereClause)...); err != nil {
+		return err
+	}
+	if index.Idxname != "" && !index.Concurrent {
+		return s.everywhere(s.Text)
+	}
+	if err := s.checkConcurrentUnique(index); err != nil {
+		return err
+	}
+	before, err := s.indexNames(table)
+	if err != nil {
+		return err
+	}
+	return s.change(s.Text, func() error {
+		after, err := s.indexNames(table)
+		if err != nil {
+			return err
+		}
+		built := slices.DeleteFunc(after, func(name string) bool {
+			return slices.Contains(before, name) || index.Idxname != "" && name != index.Idxname
+		})
+		if len(built) != 1 {
+			return s.onWorkers(s.Text)
+		}
+		// An invalid index that only the home node has makes it choose another name.
+		text := s.Text
+		if index.Idxname == "" {
+			tokens := s.tokens()
+			on := tokens[slices.IndexFunc(tokens, s.isWord("on"))].Start
+			text = text[:on] + sql.QuoteIdent(built[0]) + " " + text[on:]
+		}
+		if !index.Concurrent {
+			return s.onWorkers(text)
+		}
+		return s.buildOnWorkers(sql.QuoteName(table.Schema, built[0]), text)
+	})
+}
+
+func (s *statement) indexNames(table *object) ([]string, error) {
+	names, err := s.ask(`SELECT relname FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid WHERE indrelid = $1`, table.oidText())
+	return column(names), err
+}
+
+// checkConcurrentUnique does before the build what package placement does after one
+// that can be rolled back.
+func (s *statement) checkConcurrentUnique(index *pg.IndexStmt) error {
+	table := s.subjects[0]
+	if !index.Concurrent || !index.Unique || table.Placement != catalog.Distributed {
+		return nil
+	}
+	if slices.ContainsFunc(index.IndexParams, func(n *pg.Node) bool {
+		part := n.GetIndexElem()
+		return part.Name == table.key && len(part.Collation) == 0
+	}) {
+		return nil
+	}
+	return pgerr.Unsupported("a unique index on the distributed table %q must include its distribution column %q", table.Name, table.key).
+		WithDetail("Each node sees only its own rows.").
+		WithHint("Add %s to the index's columns, with no COLLATE clause.", sql.QuoteIdent(table.key))
+}
+
+// buildOnWorkers completes a concurrent build that the home node has finished. If
+// that fails, the index is left invalid, as PostgreSQL leaves it.
+func (s *statement) buildOnWorkers(index, text string) error {
+	// An interrupted DROP INDEX CONCURRENTLY can have left the name taken.
+	err := s.onWorkers("DROP INDEX CONCURRENTLY IF EXISTS " + index)
+	if err == nil {
+		err = s.onWorkers(text)
+	}
+	if err == nil {
+		return nil
+	}
+	// The session's own connections may have been cancelled.
+	undoErr := s.client.DB.Service(func(c *node.Conn) error {
+		_, err := c.Query("UPDATE pg_index SET indisvalid = false WHERE indexrelid = $1::regclass", index)
+		return err
+	})
+	if undoErr != nil {
+		s.client.DB.Cluster.Log.Warn("cannot mark an index as invalid", "index", index, "error", undoErr)
+		return pgerr.From(err).WithHint("Index %s shows as valid, but some nodes lack it. Drop it.", index)
+	}
+	return err
+}
+
+// checkRebuildable refuses to make an index valid on the home node if a worker lacks it.
+func (s *statement) checkRebuildable(reindex *pg.ReindexStmt) error {
+	if reindex.Kind != pg.ReindexObjectType_REINDEX_OBJECT_INDEX && standaloneName(s.Tree) == "REINDEX CONCURRENTLY" {
+		return nil // it skips invalid indexes
+	}
+	var target, schema string
+	if reindex.Relation != nil {
+		target = s.subjects[0].oidText()
+	} else if reindex.Kind == pg.ReindexObjectType_REINDEX_OBJECT_SCHEMA {
+		schema = reindex.Name
+	}
+	invalid, err := s.ask(`
+		SELECT pg_catalog.format('%I.%I', nspname, relname)
+		FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+		WHERE NOT indisvalid AND relpersistence <> 't' AND nspname <> 'pg_toast' AND $2::pg_catalog.name IN ('', nspname)
+		  AND ($1 = '' OR nullif($1, '')::pg_catalog.oid IN (indexrelid, indrelid, pg_catalog.pg_partition_root(indrelid)))`,
+		target, schema)
+	for _, index := range column(invalid) {
+		for _, worker := range s.view.Map.Workers() {
+			found, err := s.askNode(worker, node.Statement{SQL: "SELECT pg_catalog.to_regclass($1)"}.With(index))
+			if err != nil {
+				return err
+			}
+			if found.Value() == "" {
+				return pgerr.Unsupported("cannot rebuild the invalid index %s, which some nodes lack", index).
+					WithHint("Drop the index and create it again.")
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,136 @@
+package ddl
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/txn"
+)
+
+// ask runs a query of this package's on the home node, as the session.
+func (s *statement) ask(query string, args ...string) (node.Result, error) {
+	return s.askNode(s.view.Map.Home(), node.Statement{SQL: query}.With(args...))
+}
+
+func (s *statement) askNode(n *catalog.Node, query *node.Statement) (node.Result, error) {
+	conn, err := s.client.Txn.Conn(n, txn.Read)
+	if err != nil {
+		return node.Result{}, err
+	}
+	query.Mute = true
+	return conn.Run(query)
+}
+
+// onNodes runs text on nodes, all at once, and returns the error of the first that
+// failed. The tag and the notices are the home node's.
+func (s *statement) onNodes(nodes []*catalog.Node, text string) error {
+	conns := make([]*node.Conn, len(nodes))
+	for i, n := range nodes {
+		conn, err := s.client.Txn.Conn(n, txn.Write)
+		if err == nil && s.alone {
+			err = conn.ApplyNow(s.client.Txn.Settings) // the statement must be first in its batch
+		}
+		if err == nil {
+			err = conn.Start(&node.Statement{SQL: text, Mute: n.ID != catalog.HomeID})
+		}
+		if err != nil {
+			return err
+		}
+		conns[i] = conn
+	}
+	var first error
+	for i, conn := range conns {
+		result, err := conn.Collect()
+		if nodes[i].ID == catalog.HomeID {
+			s.tag = result.Tag
+		}
+		if first == nil {
+			first = s.withoutStalePosition(text, err)
+		}
+		// What cannot be rolled back runs to its end, so that its outcome is known.
+		if first != nil && !s.alone {
+			break
+		}
+	}
+	return first
+}
+
+// withoutStalePosition drops an error's position if it is not in the client's text.
+func (s *statement) withoutStalePosition(text string, err error) error {
+	if e, ok := errors.AsType[*pgerr.Error](err); ok && text != s.Text {
+		e.Position = 0
+	}
+	return err
+}
+
+func (s *statement) onHome(text string) error { return s.onNodes(s.view.Map.Nodes[:1], text) }
+
+// onWorkers runs what has succeeded on the home node.
+func (s *statement) onWorkers(text string) error {
+	err := s.onNodes(s.view.Map.Workers(), text)
+	if e, ok := errors.AsType[*pgerr.Error](err); ok && slices.Contains(undefinedObject, e.Code) {
+		return pgerr.Unsupported("the statement uses an object that only the home node has").
+			WithDetail("On another node, %s.", e.Message).
+			WithHint("A permanent object cannot use a temporary one, nor Sherd's management functions and views.")
+	}
+	return err
+}
+
+var undefinedObject = []string{
+	pgerrcode.UndefinedTable, pgerrcode.UndefinedFunction, pgerrcode.UndefinedObject, pgerrcode.InvalidSchemaName,
+}
+
+// treeOnWorkers is onWorkers for a changed copy of the statement.
+func (s *statement) treeOnWorkers(tree *pg.Node) error {
+	text, err := s.textOf(tree)
+	if err != nil {
+		return err
+	}
+	return s.onWorkers(text)
+}
+
+// setTemporarily changes a setting for this package's own statements, until restore.
+func (s *statement) setTemporarily(name, value string) (restore func()) {
+	t, settings := s.client.Txn, s.client.Txn.Settings
+	t.Settings = settings.With(name, value)
+	return func() { t.Settings = settings }
+}
+
+// publish makes every session see the change, once it has committed.
+func (s *statement) publish() error {
+	if affectsLogins(s.Tree) {
+		s.client.Txn.AddHook(txn.Hook{Done: s.client.DB.Cluster.Pools.Retire})
+	}
+	if !affectsPlans(s.Tree) {
+		return nil
+	}
+	if s.alone {
+		s.client.Txn.Begin()
+		if _, err := s.ask("SELECT"); err != nil {
+			return err
+		}
+	}
+	s.client.CatalogChanged()
+	return nil
+}
+
+// catchUp takes the newest map, once the statement holds its locks on the home node.
+// It fails if a subject was placed, or made local, after it was resolved or after the
+// transaction's snapshot.
+func (s *statement) catchUp() (err error) {
+	if s.view, err = s.client.View(); err != nil {
+		return err
+	}
+	for _, o := range s.subjects {
+		if o.Root != 0 && s.view.Map.Moved(&o.Relation) {
+			return catalog.Stale(o.Name)
+		}
+	}
+	return nil
+}

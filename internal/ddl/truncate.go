@@ -1,0 +1,157 @@
+package ddl
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+	"sherd/internal/txn"
+)
+
+// truncatedQuery lists the tables that a TRUNCATE of $1 reaches, each with the
+// functions of its user's TRUNCATE triggers. $2 says CASCADE.
+var truncatedQuery = node.Prepared(`
+	WITH RECURSIVE reached (rel) AS (
+		SELECT pg_catalog.unnest($1::pg_catalog.regclass[])::pg_catalog.oid
+		UNION
+		SELECT next FROM reached, LATERAL (
+			SELECT inhrelid FROM pg_catalog.pg_inherits WHERE inhparent = rel
+			UNION ALL
+			SELECT conrelid FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_constraint k ON k.oid = tgconstraint
+			WHERE $2 AND tgrelid = rel AND confrelid = rel) s (next))
+	SELECT (SELECT relnamespace::pg_catalog.regnamespace || '.' || pg_catalog.quote_ident(relname) FROM pg_catalog.pg_class WHERE oid = rel),
+	       coalesce(pg_catalog.pg_partition_root(rel)::pg_catalog.oid, rel),
+	       (SELECT pg_catalog.string_agg(tgfoid::pg_catalog.regproc || '()', ', ') FROM pg_catalog.pg_trigger
+	        WHERE tgrelid = rel AND tgtype & 32 <> 0 AND tgenabled IN ('O', 'A') AND tgname !~ '^` + ownTriggerPrefix + `')
+	FROM reached`)
+
+// truncated is a table that a TRUNCATE reaches.
+type truncated struct {
+	name     string // as SQL
+	root     uint32
+	triggers string // calls, as SQL
+}
+
+func (s *statement) reachedByTruncate(n *catalog.Node, tables []string, cascade bool) ([]truncated, error) {
+	result, err := s.askNode(n, truncatedQuery.With(catalog.ArrayLiteral(tables), strconv.FormatBool(cascade)))
+	reached := make([]truncated, len(result.Rows))
+	for i, row := range result.Rows {
+		reached[i] = truncated{string(row[0]), parseOID(row[1]), string(row[2])}
+	}
+	return reached, err
+}
+
+// truncate empties the tables on the home node, and those with rows elsewhere on the
+// workers. It looks at what the statement reached while it holds the locks.
+func (s *statement) truncate(truncate *pg.TruncateStmt) error {
+	if err := s.onHome(s.Text); err != nil {
+		return err
+	}
+	var named []string
+	for _, o := range s.subjects {
+		named = append(named, o.SQL())
+	}
+	reached, err := s.reachedByTruncate(s.view.Map.Home(), named, truncate.Behavior == pg.DropBehavior_DROP_CASCADE)
+	if err != nil {
+		return err
+	}
+	if s.view, err = s.client.View(); err != nil {
+		return err
+	}
+	var placed []string
+	for _, table := range reached {
+		if isPlaced(s.view.Map, table.root) {
+			placed = append(placed, table.name)
+		}
+		if table.triggers == "" {
+			continue
+		}
+		effects, err := s.view.Code(table.triggers)
+		if err == nil {
+			err = refuseEffects("the TRUNCATE trigger of table "+table.name, effects)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(placed) == 0 || len(s.view.Map.Workers()) == 0 {
+		return nil
+	}
+	if slices.ContainsFunc(reached, func(t truncated) bool { return t.triggers != "" }) {
+		if err := s.refuseWorkerTriggers(placed); err != nil {
+			return err
+		}
+	}
+	// CASCADE reaches only local tables, which are empty there.
+	return s.onWorkers("TRUNCATE " + strings.Join(placed, ", ") + " CASCADE")
+}
+
+// isPlaced reports whether the root of a partition tree is a distributed or a reference table.
+func isPlaced(m *catalog.Map, root uint32) bool {
+	return m.Moved(&catalog.Relation{Root: root, Placement: catalog.Local})
+}
+
+func (s *statement) refuseWorkerTriggers(tables []string) error {
+	reached, err := s.reachedByTruncate(s.view.Map.Workers()[0], tables, true)
+	for _, table := range reached {
+		if table.triggers != "" {
+			return pgerr.Unsupported("the TRUNCATE trigger of table %s would fire on every node", table.name).
+				WithHint("Use DELETE, or disable the trigger.")
+		}
+	}
+	return err
+}
+
+// lock takes the locks on the home node and then, for relations that can have rows
+// elsewhere, on the workers. LOCK must not fix a transaction's snapshot, so names
+// are resolved through the cache, before the home node joins.
+func (s *statement) lock(lock *pg.LockStmt) error {
+	var relations []*catalog.Relation
+	for _, item := range lock.Relations {
+		r, err := s.view.Relation(item.GetRangeVar().Schemaname, item.GetRangeVar().Relname)
+		if err != nil {
+			return err
+		}
+		relations = append(relations, r)
+	}
+	results, err := s.client.Txn.Everywhere(s.view.Map.Nodes[:1], txn.Read, &node.Statement{SQL: s.Text})
+	if err != nil {
+		return err
+	}
+	s.tag = results[0].Tag
+	if s.view, err = s.client.View(); err != nil {
+		return err
+	}
+	spread, err := s.spreadRelations(lock, relations)
+	if err != nil || len(spread) == 0 {
+		return err
+	}
+	text, err := sql.Deparse(&pg.Node{Node: &pg.Node_LockStmt{LockStmt: &pg.LockStmt{Relations: spread, Mode: lock.Mode, Nowait: lock.Nowait}}})
+	if err == nil {
+		_, err = s.client.Txn.Everywhere(s.view.Map.Workers(), txn.Read, &node.Statement{SQL: text, Mute: true})
+	}
+	return err
+}
+
+// spreadRelations returns the items of a LOCK that workers must lock too.
+func (s *statement) spreadRelations(lock *pg.LockStmt, relations []*catalog.Relation) ([]*pg.Node, error) {
+	var spread []*pg.Node
+	for i, r := range relations {
+		switch {
+		case r == nil: // created since it was resolved
+			spread = append(spread, lock.Relations[i])
+		case r.Schema == ownSchema || r.Schema == "pg_catalog":
+		case r.View != "" && strings.HasPrefix(r.Schema, temporarySchema):
+			return nil, pgerr.Unsupported("cannot lock the temporary view %q", r.Name).WithHint("Lock its tables.")
+		case r.View != "" || isPlaced(s.view.Map, r.Root):
+			spread = append(spread, lock.Relations[i])
+		}
+	}
+	return spread, nil
+}
