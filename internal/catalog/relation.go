@@ -60,14 +60,15 @@ type StrandedKey struct {
 
 // Column is a column of a relation, or of a query's result.
 type Column struct {
-	Name      string
-	Type      Type
-	Collation string // as SQL; empty for the default
-	NotNull   bool
-	Generated bool
-	Always    bool   // GENERATED ALWAYS AS IDENTITY
-	Default   string // as SQL; for an identity column, it works on the home node only
-	Sequence  string // as SQL, if the default is just this sequence's next value
+	Name             string
+	Type             Type
+	Collation        string // as SQL; empty for the default
+	Nondeterministic bool   // values that differ may be equal under the collation
+	NotNull          bool
+	Generated        bool
+	Always           bool   // GENERATED ALWAYS AS IDENTITY
+	Default          string // as SQL; for an identity column, it works on the home node only
+	Sequence         string // as SQL, if the default is just this sequence's next value
 }
 
 // Type is a type with its modifier.
@@ -115,4 +116,11 @@ func (t Type) HashSQL(expr string) string {
 		expr = "(" + expr + ")::pg_catalog.text"
 	}
 	return t.Key().HashSQL(expr)
+}
+
+// PrintsExactly reports whether the type's text is the same under any settings.
+func (t Type) PrintsExactly() bool {
+	return t.Enum || slices.Contains([]uint32{
+		pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.TextOID, pgtype.VarcharOID, pgtype.UUIDOID, pgtype.BoolOID,
+	}, t.Base)
 }

@@ -80,7 +80,8 @@ func utf8Literal(text string) string {
 func (s Schema) describeNames(relations, routines []string, schemasSQL string) (found describedNames, err error) {
 	query := fmt.Sprintf("SELECT sherd.describe_names(%s::pg_catalog.name[], %s::pg_catalog.name[], %s)",
 		utf8Literal(ArrayLiteral(relations)), utf8Literal(ArrayLiteral(routines)), schemasSQL)
-	return found, queryJSON(s.Home, &found, query)
+	err = queryJSON(s.Home, &found, query)
+	return found, err
 }
 
 // analysis follows names from body to body until it meets no new one.

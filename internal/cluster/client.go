@@ -84,6 +84,12 @@ func (c *Client) forget() { c.base = nil }
 // Outdated reports whether the catalog may have changed since the last View.
 func (c *Client) Outdated() bool { return !c.DB.IsCurrent(c.base) }
 
+// Temporary reports whether the session may have temporary objects.
+func (c *Client) Temporary() bool { return c.temporary }
+
+// Changed reports whether the transaction has changed the catalog.
+func (c *Client) Changed() bool { return c.changed }
+
 // CatalogChanged says that the transaction, which must be open and hold the home
 // node, has changed the schema, the map, roles or grants. View shows the change at
 // once, and every coordinator learns of it before the commit returns. Call it

@@ -7,7 +7,7 @@ import "github.com/jackc/pgx/v5/pgproto3"
 //
 // Write the data with CopyData, and always finish with EndCopyIn, also after
 // Receive has reported an error: Receive returns only after that, so use
-// AwaitCopyError to learn of a rejected row early.
+// AwaitReply to learn of a rejected row early.
 func (c *Conn) StartCopyIn(s *Statement) ([]byte, error) {
 	c.Send(s)
 	c.out.Message('H', nil)
@@ -15,7 +15,7 @@ func (c *Conn) StartCopyIn(s *Statement) ([]byte, error) {
 	if err := c.flush(); err != nil {
 		return nil, err
 	}
-	if c.AwaitCopyError() {
+	if c.AwaitReply() {
 		if err := c.Sync(); err != nil {
 			return nil, err
 		}
@@ -24,9 +24,9 @@ func (c *Conn) StartCopyIn(s *Statement) ([]byte, error) {
 	return body, err
 }
 
-// AwaitCopyError waits for the next reply that Receive would return, leaves it
+// AwaitReply waits for the next reply that Receive would return, leaves it
 // unread, and reports whether it is an error or the loss of the connection.
-func (c *Conn) AwaitCopyError() bool {
+func (c *Conn) AwaitReply() bool {
 	for {
 		kind, body, err := c.in.Next()
 		if err != nil {

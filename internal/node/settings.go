@@ -16,6 +16,10 @@ type Settings struct {
 	identity unique.Handle[string]
 }
 
+// Default, as a value, leaves a parameter at its default. A custom parameter that
+// has been reset keeps this value, since it then differs from one never set.
+const Default = "\x00"
+
 // NoSettings leaves every parameter at its default.
 var NoSettings = NewSettings(map[string]string{})
 
@@ -31,7 +35,7 @@ func NewSettings(values map[string]string) *Settings {
 // Get returns a parameter's value, if it is set.
 func (s *Settings) Get(name string) (string, bool) {
 	value, ok := s.values[name]
-	return value, ok
+	return value, ok && value != Default
 }
 
 // Values returns a copy of the parameters.
@@ -135,15 +139,13 @@ func (c *Conn) Apply(want *Settings) {
 	}
 	for name := range have.values {
 		if _, kept := want.values[name]; !kept {
-			reset := setStatement.With(name, "")
-			reset.Params[1] = nil
-			c.Queue(reset)
+			c.queueSet(name, Default)
 		}
 	}
 	set := func(name string) {
 		value, wanted := want.values[name]
 		if old, had := have.values[name]; wanted && (!had || old != value) {
-			c.Queue(setStatement.With(name, value))
+			c.queueSet(name, value)
 		}
 	}
 	set("client_encoding") // the other values are written in it
@@ -156,6 +158,14 @@ func (c *Conn) Apply(want *Settings) {
 		set(name)
 	}
 	c.settings.set(want)
+}
+
+func (c *Conn) queueSet(name, value string) {
+	set := setStatement.With(name, value)
+	if value == Default {
+		set.Params[1] = nil
+	}
+	c.Queue(set)
 }
 
 // Settle applies want in a transaction of its own if the next transaction would

@@ -61,15 +61,19 @@ func (f *Fields) String() []byte {
 	return s
 }
 
+// Value takes a value behind its length. NULL is nil.
+func (f *Fields) Value() []byte {
+	if size := f.Int32(); size != -1 {
+		return f.Bytes(size)
+	}
+	return nil
+}
+
 // Values takes a counted list of values, as Bind and DataRow hold, and appends
 // them to dst. NULL is nil.
 func (f *Fields) Values(dst [][]byte) [][]byte {
 	for n := f.Uint16(); n > 0 && !f.bad; n-- {
-		if size := f.Int32(); size == -1 {
-			dst = append(dst, nil)
-		} else {
-			dst = append(dst, f.Bytes(size))
-		}
+		dst = append(dst, f.Value())
 	}
 	return dst
 }

@@ -88,6 +88,7 @@ BEGIN
             'Columns', (SELECT json_agg(json_build_object(
                             'Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod),
                             'Collation', nullif(nullif(attcollation, 0), 100)::regcollation::text,
+                            'Nondeterministic', (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation),
                             'NotNull', attnotnull, 'Generated', attgenerated <> '', 'Always', attidentity = 'a',
                             'Sequence', s.name,
                             'Default', CASE WHEN attidentity <> '' THEN format('sherd.next_identity(%L::regclass)', s.name)
@@ -137,4 +138,11 @@ BEGIN
             LATERAL (SELECT p.oid >= 16384 AND EXISTS (
                 SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')) e (member)
             WHERE schemas IS NULL OR nspname = ANY (schemas)));
+END $$;
+
+-- Whether values that differ can be equal under the named collation.
+CREATE FUNCTION sherd.nondeterministic(collation_name text) RETURNS boolean
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN (SELECT NOT collisdeterministic FROM pg_catalog.pg_collation WHERE oid = collation_name::pg_catalog.regcollation);
 END $$;

@@ -1,0 +1,212 @@
+package bind
+
+import (
+	"cmp"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// call is what is known of one function call or operator.
+type call struct {
+	routine *catalog.Routine
+	effects catalog.Effects
+	// aggregates is the level whose rows the call aggregates, if it does.
+	aggregates *Query
+}
+
+// filter binds expressions that stand in FROM or WHERE.
+func (b *binder) filter(s *scope, nodes ...*pg.Node) {
+	before := len(s.query.Sublinks)
+	b.expressions(s, nodes...)
+	for _, link := range s.query.Sublinks[before:] {
+		link.Filter = true
+	}
+}
+
+func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
+	var calls []*pg.Node
+	visit := func(node *pg.Node) bool {
+		switch n := node.Node.(type) {
+		case *pg.Node_ColumnRef:
+			b.reference(s, node)
+		case *pg.Node_SubLink:
+			b.sublink(s, n.SubLink)
+			return false
+		case *pg.Node_FuncCall:
+			b.routine(s, node, Names(n.FuncCall.Funcname))
+			calls = append(calls, node)
+		case *pg.Node_AExpr:
+			if n.AExpr.Kind < pg.A_Expr_Kind_AEXPR_BETWEEN {
+				b.routine(s, node, Names(n.AExpr.Name))
+			}
+		case *pg.Node_RowExpr:
+			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, expands)
+		case *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg:
+			s.query.Aggregated, s.query.Unclear = true, true
+			s.query.Partitions = append(s.query.Partitions, nil)
+		case *pg.Node_JsonArrayQueryConstructor:
+			b.sublink(s, &pg.SubLink{SubLinkType: pg.SubLinkType_ARRAY_SUBLINK, Subselect: n.JsonArrayQueryConstructor.Query})
+			s.query.Unclear = true
+			return false
+		case *pg.Node_CurrentOfExpr:
+			s.query.addEffects(catalog.Effects{Traits: catalog.UsesHome})
+		}
+		return true
+	}
+	for _, node := range nodes {
+		sql.Walk(node, visit)
+	}
+	for _, node := range calls {
+		b.classify(s.query, node)
+	}
+}
+
+func (b *binder) sublink(s *scope, link *pg.SubLink) {
+	b.expressions(s, link.Testexpr)
+	q := b.statement(link.Subselect, s)
+	b.tree.subqueries[link] = q
+	s.query.Sublinks = append(s.query.Sublinks, &Sublink{Link: link, Query: q})
+}
+
+func (b *binder) routine(s *scope, node *pg.Node, names []string) {
+	name, schema := names[len(names)-1], ""
+	if len(names) > 1 {
+		schema = names[len(names)-2]
+	}
+	r, err := b.catalog.Routine(schema, name)
+	if b.fail(err); r == nil {
+		return // a built-in operator, or a cast written as a call
+	}
+	effects := r.Effects
+	if r.Builtin && (name == "currval" || name == "lastval") {
+		effects.Traits = catalog.Stable // the planner passes the session's values to any node
+	}
+	b.tree.calls[node] = call{routine: r, effects: effects}
+	s.query.addEffects(effects)
+}
+
+// classify records a window or aggregate call, once its arguments are bound.
+func (b *binder) classify(q *Query, node *pg.Node) {
+	f, c := node.GetFuncCall(), b.tree.calls[node]
+	if f.Over != nil {
+		q.Partitions = append(q.Partitions, partition(q.Select, f.Over))
+		return
+	}
+	if c.routine == nil || !c.routine.Aggregate {
+		return
+	}
+	// An aggregate belongs to the innermost level that its arguments refer to.
+	owner, vars := q, b.tree.Inspect(node).Vars
+	for level := q; level != nil; level = level.Parent {
+		if slices.ContainsFunc(vars, func(v Var) bool { return v.Item.Query == level }) {
+			owner = level
+			break
+		}
+	}
+	owner.Aggregated = true
+	if certain := c.routine.OnlyAggregate || f.AggStar || f.AggDistinct || f.AggFilter != nil || len(f.AggOrder) > 0; !certain || owner != q {
+		owner.Unclear, q.Unclear = true, true
+	}
+	c.aggregates = owner
+	b.tree.calls[node] = c
+}
+
+func partition(stmt *pg.SelectStmt, window *pg.WindowDef) []*pg.Node {
+	base := cmp.Or(window.Name, window.Refname)
+	for _, named := range slices.Backward(stmt.GetWindowClause()) {
+		if def := named.GetWindowDef(); def.Name == base {
+			window, base = def, def.Refname
+		}
+	}
+	return window.PartitionClause
+}
+
+// Facts is what an expression holds, in its subqueries too.
+type Facts struct {
+	catalog.Effects
+	Vars       []Var
+	Subqueries []*Query
+	Aggregate  bool
+	Window     bool
+	ReturnsSet bool
+	// Unbound says that some name in it is not a known column.
+	Unbound bool
+}
+
+// Inspect gathers the facts of a bound expression.
+func (t *Tree) Inspect(expr *pg.Node) Facts {
+	var facts Facts
+	sql.Walk(expr, func(node *pg.Node) bool {
+		if ref := node.GetColumnRef(); ref != nil {
+			v := t.vars[ref]
+			if v.Item != nil {
+				facts.Vars = append(facts.Vars, v)
+			}
+			facts.Unbound = facts.Unbound || !v.Plain()
+		} else if q := t.subqueries[node.GetSubLink()]; q != nil {
+			facts.Subqueries = append(facts.Subqueries, q)
+			facts.Add(q.Effects)
+		} else if node.GetSqlvalueFunction() != nil {
+			facts.Traits |= catalog.Stable
+		} else if node.GetCurrentOfExpr() != nil {
+			facts.Traits |= catalog.UsesHome
+		}
+		if c, ok := t.calls[node]; ok {
+			facts.Add(c.effects)
+			facts.Aggregate = facts.Aggregate || c.aggregates != nil
+			facts.Window = facts.Window || node.GetFuncCall().GetOver() != nil
+			facts.ReturnsSet = facts.ReturnsSet || c.routine.ReturnsSet
+		}
+		return true
+	})
+	return facts
+}
+
+// Constant reports whether an expression has one value for the whole statement,
+// and reads no table.
+func (f Facts) Constant() bool { return f.Closed() && !f.Has(catalog.Volatile) }
+
+// Closed reports whether an expression can be evaluated on its own, to one value.
+func (f Facts) Closed() bool {
+	return len(f.Vars) == 0 && len(f.Subqueries) == 0 && !f.Unbound && !f.Aggregate && !f.Window && !f.ReturnsSet
+}
+
+// Aggregates reports whether node is an aggregate call over the rows of q.
+func (t *Tree) Aggregates(node *pg.Node, q *Query) bool { return t.calls[node].aggregates == q }
+
+// Builtin returns the name of the function that node calls, if that is surely
+// PostgreSQL's own, and otherwise "".
+func (t *Tree) Builtin(node *pg.Node) string {
+	names := node.GetFuncCall().GetFuncname()
+	if r := t.calls[node].routine; r == nil || !r.Builtin || len(names) == 0 {
+		return ""
+	}
+	return names[len(names)-1].GetString_().Sval
+}
+
+// Rewrite returns a copy of expr. It calls replace for the nodes of the original,
+// outer first, and where that returns a node, it stands in the copy for the whole subtree.
+func Rewrite(expr *pg.Node, replace func(original *pg.Node) *pg.Node) *pg.Node {
+	if expr == nil {
+		return nil
+	}
+	var replacements []*pg.Node
+	sql.Walk(expr, func(n *pg.Node) bool {
+		replacement := replace(n)
+		replacements = append(replacements, replacement)
+		return replacement == nil
+	})
+	clone, next := sql.Clone(expr), 0
+	sql.Walk(clone, func(n *pg.Node) bool {
+		replacement := replacements[next]
+		if next++; replacement != nil {
+			n.Node = replacement.Node
+		}
+		return replacement == nil
+	})
+	return clone
+}

@@ -1,0 +1,176 @@
+package exec
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/plan"
+)
+
+// Description is what the home node says of a statement. Clients get it whichever
+// node runs the statement, so they see one set of OIDs.
+type Description struct {
+	ParamTypes []uint32
+	// Row is nil if the statement returns no rows. RowBody is its encoding.
+	Row     *pgproto3.RowDescription
+	RowBody []byte
+}
+
+// NewDescription completes what a node has described.
+func NewDescription(d node.Description) (*Description, error) {
+	description := &Description{ParamTypes: d.ParamTypes, Row: d.Row}
+	if d.Row == nil {
+		return description, nil
+	}
+	message, err := d.Row.Encode(nil)
+	if err != nil {
+		return nil, err
+	}
+	description.RowBody = message[5:]
+	return description, nil
+}
+
+// variant is a cached plan, for one choice of options and of the literals that it depends on.
+type variant struct {
+	options     plan.Options
+	fixed       []fixedLiteral
+	liftedFixed []fixedLiteral
+	plan        *plan.Plan
+	description *Description
+	// text is the statement that was planned. Sessions that prepare the same text share id.
+	text    string
+	id      node.ID
+	expires time.Time
+}
+
+const (
+	// maxVariants bounds the plans of one shape.
+	maxVariants = 16
+	// estimateLifetime is how long row estimates are trusted.
+	estimateLifetime = 10 * time.Second
+)
+
+func (v *variant) serves(s *Statement, options plan.Options) bool {
+	return v.options == options && s.matches(v.fixed) && (!v.plan.Estimated || time.Now().Before(v.expires))
+}
+
+// refresh brings s to the catalog that the session sees now.
+func (r *Runner) refresh(s *Statement) error {
+	view, err := r.View()
+	if err == nil && view.Scope != s.view.Scope {
+		s.view, s.description, s.last, s.id = view, nil, nil, 0
+	}
+	s.view = view
+	return err
+}
+
+func (s *Statement) cached() []*variant {
+	variants, _ := s.view.Version.Plan(s.view.Scope, s.key).([]*variant)
+	return variants
+}
+
+// Describe checks a query, and returns its parameters and columns.
+func (r *Runner) Describe(s *Statement) (*Description, error) {
+	if err := r.refresh(s); err != nil {
+		return nil, err
+	}
+	if s.description == nil {
+		for _, v := range s.cached() {
+			if s.matches(v.fixed) {
+				s.description = v.description
+				return s.description, nil
+			}
+		}
+	}
+	return r.describe(s)
+}
+
+func (r *Runner) describe(s *Statement) (*Description, error) {
+	if s.description != nil {
+		return s.description, nil
+	}
+	if err := s.CheckSyntax(); err != nil {
+		return nil, err
+	}
+	err := r.Txn.Consult(s.view.Map.Home(), func(c *node.Conn) error {
+		described, err := c.Describe(s.Text, s.Declared)
+		if err == nil {
+			s.description, err = NewDescription(described)
+		}
+		return err
+	})
+	return s.description, err
+}
+
+// compile returns the plan for s, from the cache if it can.
+func (r *Runner) compile(s *Statement, args *Args, options plan.Options) (*variant, error) {
+	if s.last != nil && s.last.serves(s, options) {
+		return s.last, nil
+	}
+	variants := s.cached()
+	for _, v := range variants {
+		if v.serves(s, options) {
+			s.last, s.description = v, v.description
+			return v, nil
+		}
+	}
+	v, err := r.build(s, args, options)
+	if err != nil {
+		return nil, err
+	}
+	variants = slices.DeleteFunc(slices.Clone(variants[:min(len(variants), maxVariants-1)]), func(old *variant) bool {
+		return old.options == options && s.matches(old.fixed)
+	})
+	variants = slices.Insert(variants, 0, v)
+	// A plan is a few times the size of its text.
+	s.view.Version.StorePlan(s.view.Scope, string(s.key), variants, len(variants)*(2048+8*len(s.Text)))
+	s.last = v
+	return v, nil
+}
+
+func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant, error) {
+	description, err := r.describe(s)
+	if err == nil {
+		err = s.CheckSyntax()
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.tree == nil {
+		return nil, pgerr.Unsupported("this kind of statement cannot be run here")
+	}
+	stmt := plan.Statement{
+		Text: s.Text, Tree: s.tree, Literals: s.literals, ParamTypes: description.ParamTypes,
+		Portable: !slices.ContainsFunc(s.Declared, func(oid uint32) bool { return !catalog.Builtin(oid) }),
+	}
+	s.tree = nil
+	p, err := plan.Build(stmt, s.view.Map, &env{Schema: s.view.Schema, run: run{Runner: r, stmt: s, args: args, dry: true}}, options)
+	if err != nil {
+		return nil, err
+	}
+	return &variant{
+		options: options, fixed: s.fix(p.Fixed), liftedFixed: s.fix(p.Main.LiftedFixed), plan: p, description: description,
+		text: strings.Clone(s.Text), id: node.NewID(), expires: time.Now().Add(estimateLifetime),
+	}, nil
+}
+
+// skippedTiers reads sherd.skip_tiers, which tests use to check one tier against another.
+func (r *Runner) skippedTiers() plan.Tier {
+	if r.Txn.Settings == r.tiersFrom {
+		return r.tiers
+	}
+	value, _ := r.Txn.Settings.Get("sherd.skip_tiers")
+	r.tiers, r.tiersFrom = 0, r.Txn.Settings
+	for _, tier := range []plan.Tier{plan.Routed, plan.Scatter, plan.Staged} {
+		if strings.Contains(value, tier.String()) {
+			r.tiers |= tier
+		}
+	}
+	return r.tiers
+}

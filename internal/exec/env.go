@@ -1,0 +1,110 @@
+package exec
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/plan"
+)
+
+// env answers the planner from the nodes.
+type env struct {
+	catalog.Schema
+	run run
+}
+
+func (e *env) Role() string {
+	role, _ := e.run.Txn.Settings.Get("role")
+	session, _ := e.run.Txn.Settings.Get("session_authorization")
+	if role == "none" {
+		role = ""
+	}
+	return cmp.Or(role, session, e.run.Txn.Login().Role)
+}
+
+func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, error) {
+	stmt, err := e.run.statement(query, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	var described node.Description
+	var exact node.Result
+	err = e.run.Txn.Consult(e.Map.Home(), func(c *node.Conn) error {
+		if described, err = c.Describe(stmt.SQL, stmt.ParamTypes); err != nil || writes || len(described.Row.Fields) == 0 {
+			return err
+		}
+		stmt.SQL = exactTypesQuery(stmt.SQL, len(described.Row.Fields))
+		exact, err = c.Run(stmt)
+		return err
+	})
+	if err != nil || described.Row == nil {
+		return nil, withoutPosition(err)
+	}
+	columns := make([]catalog.Column, len(described.Row.Fields))
+	for i, field := range described.Row.Fields {
+		c := &columns[i]
+		c.Name = string(field.Name)
+		oid, typmod := field.DataTypeOID, field.TypeModifier
+		if len(exact.Rows) > 0 {
+			row := exact.Rows[0][3*i:]
+			if own, _ := strconv.ParseUint(string(row[0]), 10, 32); uint32(own) != oid {
+				oid, typmod = uint32(own), -1 // a domain, which descriptions resolve
+			}
+			if string(row[1]) != `"default"` {
+				c.Collation = string(row[1])
+			}
+			c.Nondeterministic = string(row[2]) == "t"
+		}
+		if c.Type, err = e.Type(oid, typmod); err != nil {
+			return nil, err
+		}
+		if !c.Type.Collatable {
+			c.Collation = ""
+		}
+	}
+	return columns, nil
+}
+
+// exactTypesQuery returns one row with the type, the collation and whether that is
+// nondeterministic, for each column of query. It does not run query.
+func exactTypesQuery(query string, width int) string {
+	names, facts := make([]string, width), make([]string, width)
+	for i := range width {
+		names[i] = plan.ColumnName(i)
+		facts[i] = fmt.Sprintf("pg_catalog.pg_typeof(%[1]s)::pg_catalog.oid, pg_catalog.pg_collation_for(%[1]s::pg_catalog.text), "+
+			"sherd.nondeterministic(pg_catalog.pg_collation_for(%[1]s::pg_catalog.text))", names[i])
+	}
+	return fmt.Sprintf("SELECT %s FROM (SELECT) one LEFT JOIN (SELECT * FROM (%s) q (%s) WHERE false OFFSET 0) q ON true",
+		strings.Join(facts, ", "), query, strings.Join(names, ", "))
+}
+
+func (e *env) Estimate(query *plan.Template, n *catalog.Node) (float64, error) {
+	stmt, err := e.run.statement(query, nil, nil)
+	if err != nil {
+		return 0, err
+	}
+	stmt.SQL = "EXPLAIN (FORMAT json) " + stmt.SQL
+	var explained []struct {
+		Plan struct {
+			Rows  float64 `json:"Plan Rows"`
+			Width float64 `json:"Plan Width"`
+		}
+	}
+	err = e.run.Txn.Consult(n, func(c *node.Conn) error {
+		result, err := c.Run(stmt)
+		if err != nil {
+			return withoutPosition(err)
+		}
+		return json.Unmarshal([]byte(result.Value()), &explained)
+	})
+	if err != nil {
+		return 0, err
+	}
+	const rowOverhead = 16
+	return explained[0].Plan.Rows * (explained[0].Plan.Width + rowOverhead), nil
+}

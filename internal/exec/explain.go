@@ -1,0 +1,210 @@
+package exec
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+)
+
+// Explanation is what EXPLAIN shows.
+type Explanation struct {
+	NodeType string `json:"Node Type"`
+	Tier     string
+	// Stages are in the order in which they run.
+	Stages []*Stage
+	// Plain says that only local tables are involved, so that the one node's plan says it all.
+	Plain bool `json:"-"`
+	// Time is in milliseconds, and set by ANALYZE.
+	Time float64 `json:"-"`
+}
+
+// Stage is one task of a plan.
+type Stage struct {
+	Name  string
+	Tier  string
+	Query string `json:",omitempty"`
+	// Output says where the rows go.
+	Output string
+	*Measure
+	Nodes []NodePlan
+	task  *plan.Task
+}
+
+// Measure is what ANALYZE finds of a stage that makes an input.
+type Measure struct {
+	Rows  int64   `json:"Actual Rows"`
+	Bytes int64   `json:"Bytes Moved"`
+	Time  float64 `json:"Actual Time"`
+}
+
+// NodePlan is PostgreSQL's plan for a stage on one node.
+type NodePlan struct {
+	Node  string
+	Lines []string        `json:"-"`
+	Plan  json.RawMessage `json:",omitempty"`
+}
+
+type explainer struct {
+	Explanation
+	analyze bool
+	// prefix is the client's own EXPLAIN with its options, and estimate the same without ANALYZE.
+	prefix, estimate string
+}
+
+// Explain plans a query and asks each node for its part's plan. With analyze, it
+// runs the query. prefix is the EXPLAIN that the nodes get for the final stage, and
+// estimate that for the earlier ones, which run apart from it.
+func (r *Runner) Explain(s *Statement, args *Args, prefix, estimate string, analyze bool) (*Explanation, error) {
+	e := &explainer{analyze: analyze, prefix: prefix, estimate: estimate}
+	start := time.Now()
+	if _, err := r.execute(s, args, Discard, e); err != nil {
+		return nil, err
+	}
+	p := s.last.plan
+	e.NodeType, e.Tier, e.Plain = "Sherd", p.Tier.String(), p.Tier == plan.Local && p.Main.Target.Place == plan.Home || len(p.Relations) == 0
+	if p.Tier == plan.Routed && len(e.Stages[len(e.Stages)-1].Nodes) > 1 {
+		e.Tier = plan.Scatter.String()
+	}
+	if analyze {
+		e.Time = milliseconds(time.Since(start))
+	}
+	return &e.Explanation, nil
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
+
+func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
+	e := x.explain
+	stage := &Stage{Name: "Result", Tier: t.Tier.String(), Output: "to the client", task: t}
+	prefix := e.prefix
+	if !main {
+		in := x.producing(t)
+		stage.Name, stage.Output, prefix = fmt.Sprintf("Input %d", in.ID), "whole, to each node that reads it", e.estimate
+		if in.Group != nil {
+			stage.Output = "split among the nodes by key"
+		}
+	}
+	if t.Tier == plan.Local && x.plan.Stages > 1 {
+		stage.Tier = "merge"
+	}
+	stage.Query = x.showQuery(t.Query)
+	for i := range b.shares {
+		s := &b.shares[i]
+		if !x.dry {
+			if err := x.upload(t, s.node); err != nil {
+				return err
+			}
+		}
+		stmt, err := x.shareStatement(t, s, len(b.shares), main)
+		if err != nil {
+			return err
+		}
+		stmt.ID, stmt.SQL, stmt.ResultFormats, stmt.Describe = 0, prefix+stmt.SQL, nil, false
+		if s.conn, err = x.Txn.Conn(s.node, txn.Access(t.Writes && e.analyze)); err == nil {
+			err = s.conn.Start(stmt)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, s := range b.shares {
+		result, err := s.conn.Collect()
+		if err != nil {
+			return withoutPosition(err)
+		}
+		nodePlan := NodePlan{Node: s.conn.Address().String()}
+		for _, row := range result.Rows {
+			nodePlan.Lines = append(nodePlan.Lines, abbreviate(string(row[0])))
+		}
+		if json.Valid([]byte(result.Value())) {
+			nodePlan.Plan = json.RawMessage(result.Value())
+		}
+		stage.Nodes = append(stage.Nodes, nodePlan)
+	}
+	e.Stages = append(e.Stages, stage)
+	return nil
+}
+
+// abbreviate cuts a line of a text plan that spells out a whole input.
+func abbreviate(line string) string {
+	const longest = 4000
+	if len(line) <= longest || strings.Contains(line, "\n") {
+		return line
+	}
+	return strings.ToValidUTF8(line[:longest], "") + "..."
+}
+
+// showQuery returns a generated query as a person would read it.
+func (x *run) showQuery(t *plan.Template) string {
+	if t.AsWritten {
+		return ""
+	}
+	var text strings.Builder
+	for _, piece := range t.Pieces {
+		text.WriteString(piece.Text)
+		switch h := piece.Hole; h.Kind {
+		case plan.NoHole:
+		case plan.LiteralHole:
+			text.WriteString(x.stmt.literal(h.Index))
+		case plan.InputHole:
+			fmt.Fprintf(&text, "<input %d>", h.Input.ID)
+		case plan.ParamHole:
+			fmt.Fprintf(&text, "$%d", h.Index+1)
+		case plan.DrawnHole, plan.DrawnTextHole:
+			text.WriteString("<value from the home node>")
+		case plan.SequencesHole:
+			text.WriteString("<the session's sequences>")
+		default:
+			text.WriteString("<start time>")
+		}
+	}
+	return abbreviate(text.String())
+}
+
+func (e *explainer) measured(t *table, took time.Duration) {
+	for _, stage := range e.Stages {
+		if stage.task == t.input.Task {
+			stage.Measure = &Measure{Rows: t.rows, Bytes: t.bytes, Time: milliseconds(took)}
+		}
+	}
+}
+
+// Text returns the lines of EXPLAIN's text format.
+func (e *Explanation) Text() []string {
+	lines := []string{"Sherd: " + e.Tier}
+	for _, stage := range e.Stages {
+		indent := "  "
+		if len(e.Stages) > 1 {
+			heading := fmt.Sprintf("  %s: %s, %s", stage.Name, stage.Tier, stage.Output)
+			if m := stage.Measure; m != nil {
+				heading += fmt.Sprintf(" (rows=%d bytes=%d time=%.3f ms)", m.Rows, m.Bytes, m.Time)
+			}
+			lines, indent = append(lines, heading), "    "
+		}
+		if stage.Query != "" {
+			lines = append(lines, indent+"Query: "+stage.Query)
+		}
+		for _, n := range stage.Nodes {
+			lines = append(lines, indent+"Node "+n.Node)
+			for _, line := range n.Lines {
+				lines = append(lines, indent+"  "+line)
+			}
+		}
+	}
+	if e.Time > 0 {
+		lines = append(lines, fmt.Sprintf("Execution Time: %.3f ms", e.Time))
+	}
+	return lines
+}
+
+// JSON returns EXPLAIN's JSON format.
+func (e *Explanation) JSON() ([]byte, error) {
+	return json.MarshalIndent([]struct {
+		Plan *Explanation
+		Time float64 `json:"Execution Time,omitempty"`
+	}{{e, e.Time}}, "", "  ")
+}

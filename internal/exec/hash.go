@@ -1,0 +1,192 @@
+package exec
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+	"sherd/internal/wire"
+)
+
+// Hash returns the hash of a value of type t, if Go can be sure of it.
+func (r *Runner) Hash(t catalog.Type, value []byte, format int16) (int32, bool) {
+	if r.Recoded && (t.Collatable || t.Enum) {
+		if slices.ContainsFunc(value, func(b byte) bool { return b >= 0x80 }) {
+			return 0, false
+		}
+	}
+	if format == wire.Binary {
+		return t.Key().HashBinary(value)
+	}
+	return t.Key().HashText(value)
+}
+
+// AskHashes has a node hash values of type t, none of them NULL. It fails as
+// PostgreSQL does if one is not valid. The node that it picks must not be busy.
+func (r *Runner) AskHashes(view cluster.View, t catalog.Type, values [][]byte, format int16) ([]int32, error) {
+	element, elements := uint32(pgtype.TextOID), "pg_catalog.text"
+	if format == wire.Binary {
+		element, elements = t.Base, t.Bare
+	}
+	array := appendArrayHeader(nil, element, len(values))
+	for _, value := range values {
+		array = wire.AppendValue(array, value)
+	}
+	return r.ask(view, &node.Statement{SQL: hashQuery(t, elements), Params: [][]byte{array}, ParamFormats: wire.Formats{wire.Binary}})
+}
+
+func hashQuery(t catalog.Type, elements string) string {
+	return "SELECT " + t.HashSQL("k::"+t.SQL) + " FROM (SELECT pg_catalog.unnest($1::" + elements + "[])) s (k)"
+}
+
+// ask runs a query that returns hashes, and leaves out the NULLs.
+func (r *Runner) ask(view cluster.View, stmt *node.Statement) (hashes []int32, err error) {
+	err = r.consult(view, func(c *node.Conn) error {
+		result, err := c.Run(stmt)
+		for _, row := range result.Rows {
+			if hash, err := strconv.ParseInt(string(row[0]), 10, 32); err == nil {
+				hashes = append(hashes, int32(hash))
+			}
+		}
+		return withoutPosition(err)
+	})
+	return hashes, err
+}
+
+func (x *run) quickHash(v plan.Value) (int32, bool) {
+	value, format := x.value(v)
+	if value == nil || v.Array {
+		return 0, false
+	}
+	return x.Hash(v.Type, value, format)
+}
+
+// hashes calls found for each value that is not NULL, and for each element of an array.
+func (x *run) hashes(values []plan.Value, found func(i int, hash int32)) error {
+	// The values that Go cannot hash go to a node together.
+	type kind struct {
+		typ    catalog.Type
+		format int16
+	}
+	type question struct {
+		indexes []int
+		values  [][]byte
+	}
+	questions := map[kind]*question{}
+	for i, v := range values {
+		value, format := x.value(v)
+		elements, simple := [][]byte{value}, true
+		if v.Array && value != nil {
+			elements, simple = splitArray(value, format)
+		}
+		if v.Source == plan.Computed || !simple {
+			hashes, err := x.askValue(v, value, format)
+			if err != nil {
+				return err
+			}
+			for _, hash := range hashes {
+				found(i, hash)
+			}
+			continue
+		}
+		for _, element := range elements {
+			if element == nil {
+				continue
+			}
+			if hash, ok := x.Hash(v.Type, element, format); ok {
+				found(i, hash)
+				continue
+			}
+			k := kind{v.Type, format}
+			if questions[k] == nil {
+				questions[k] = &question{}
+			}
+			q := questions[k]
+			q.indexes, q.values = append(q.indexes, i), append(q.values, bytes.Clone(element))
+		}
+	}
+	for k, q := range questions {
+		hashes, err := x.AskHashes(x.stmt.view, k.typ, q.values, k.format)
+		if err != nil {
+			return err
+		}
+		for j, hash := range hashes {
+			found(q.indexes[j], hash)
+		}
+	}
+	return nil
+}
+
+// askValue has a node hash an expression, or an array that Go did not take apart.
+func (x *run) askValue(v plan.Value, value []byte, format int16) ([]int32, error) {
+	if v.Source != plan.Computed {
+		return x.ask(x.stmt.view, &node.Statement{SQL: hashQuery(v.Type, v.Type.Bare), Params: [][]byte{value}, ParamFormats: wire.Formats{format}})
+	}
+	stmt, err := x.statement(v.Hashes, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	stmt.ID = v.Hashes.ID
+	if x.plan.SequenceState && (x.Txn.First() == nil || x.Txn.First().ID == catalog.HomeID) {
+		return x.askAtHome(stmt)
+	}
+	return x.ask(x.stmt.view, stmt)
+}
+
+// askAtHome keeps another session's currval out of the answer.
+func (x *run) askAtHome(stmt *node.Statement) (hashes []int32, err error) {
+	c, err := x.Txn.Conn(x.home(), txn.Read)
+	if err != nil {
+		return nil, err
+	}
+	x.sequences.claim(c)
+	return x.ask(x.stmt.view, stmt)
+}
+
+func appendArrayHeader(dst []byte, element uint32, length int) []byte {
+	for _, word := range []uint32{1, 0, element, uint32(length), 1} { // dimensions, flags, type, length, lower bound
+		dst = binary.BigEndian.AppendUint32(dst, word)
+	}
+	return dst
+}
+
+// splitArray returns the elements of a one-dimensional array that needs no unescaping.
+func splitArray(array []byte, format int16) (elements [][]byte, ok bool) {
+	if format == wire.Binary {
+		f := wire.NewFields(array)
+		dimensions := f.Int32()
+		f.Bytes(8)
+		if dimensions != 1 {
+			return nil, dimensions == 0
+		}
+		length := f.Int32()
+		for f.Int32(); length > 0 && len(elements) < len(array); length-- {
+			elements = append(elements, f.Value())
+		}
+		return elements, f.Finish() == nil
+	}
+	list, opened := bytes.CutPrefix(array, []byte("{"))
+	list, closed := bytes.CutSuffix(list, []byte("}"))
+	if !opened || !closed || bytes.ContainsAny(list, "{}\\ \t\r\n\v\f") {
+		return nil, false
+	}
+	for element := range bytes.SplitSeq(list, []byte(",")) {
+		if len(element) >= 2 && element[0] == '"' && element[len(element)-1] == '"' {
+			element = element[1 : len(element)-1]
+		} else if len(element) == 0 || bytes.EqualFold(element, []byte("null")) {
+			continue
+		}
+		if elements = append(elements, element); bytes.ContainsRune(element, '"') {
+			return nil, false
+		}
+	}
+	return elements, true
+}

@@ -1,0 +1,79 @@
+package exec
+
+import (
+	"sync"
+	"time"
+
+	"sherd/internal/plan"
+)
+
+// inputs computes those of ins that are not there yet.
+func (x *run) inputs(ins []*plan.Input) error {
+	for _, in := range ins {
+		if x.tables[in] != nil {
+			continue
+		}
+		if x.tables == nil {
+			x.tables = map[*plan.Input]*table{}
+		}
+		t := newTable(in)
+		t.ordered = x.plan.Ordered
+		x.tables[in] = t
+		if err := x.fill(t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *run) fill(t *table) error {
+	task := t.input.Task
+	b, err := x.start(task, false)
+	if err != nil || x.dry {
+		return err
+	}
+	start := time.Now()
+	if len(b.shares) == 1 || task.Writes {
+		_, err = x.relay(task, b, Rows(t.add))
+	} else if err = x.drainAll(task, b, t); err == nil {
+		err = x.checkPlacement()
+	}
+	if x.explain != nil {
+		x.explain.measured(t, time.Since(start))
+	}
+	return err
+}
+
+// drainAll reads every node at once, so that none waits for its turn to send.
+func (x *run) drainAll(task *plan.Task, b batch, t *table) error {
+	var (
+		mu    sync.Mutex
+		wg    sync.WaitGroup
+		first error
+	)
+	for i := range b.shares {
+		wg.Go(func() {
+			s := stream{x: x, task: task, share: &b.shares[i]}
+			err := s.next()
+			for err == nil && s.row != nil {
+				mu.Lock()
+				err = t.add(s.row)
+				mu.Unlock()
+				if err == nil {
+					err = s.next()
+				}
+			}
+			mu.Lock()
+			failedFirst := err != nil && first == nil
+			if failedFirst {
+				first = err
+			}
+			mu.Unlock()
+			if failedFirst {
+				x.Txn.Cancel()
+			}
+		})
+	}
+	wg.Wait()
+	return first
+}

@@ -1,0 +1,213 @@
+package exec
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+
+	"sherd/internal/node"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+	"sherd/internal/wire"
+)
+
+// stream reads one node's replies to a task.
+type stream struct {
+	x     *run
+	task  *plan.Task
+	share *share
+	// row is the DataRow that has been read and not yet used. It is nil at the end.
+	row         []byte
+	description []byte
+	result      Result
+}
+
+// next reads on to the next row, or to the end of the batch.
+func (s *stream) next() error {
+	s.row = nil
+	for complete := false; ; {
+		kind, body, err := s.share.conn.Receive()
+		switch {
+		case err != nil && s.task.Writes && !s.x.Txn.Open():
+			return txn.Uncertain(s.share.conn, s.x.clientError(err, s.share))
+		case err != nil:
+			return s.x.clientError(err, s.share)
+		case kind == 'Z':
+			return nil
+		case kind == 'D' && complete:
+			state := wire.Row(nil, body)
+			s.x.sequences.record(state[0], state[1])
+		case kind == 'D':
+			s.row = body
+			return nil
+		case kind == 'T':
+			s.description = append([]byte{}, body...)
+		case kind == 'C' && !complete:
+			s.result, complete = parseTag(body), true
+		}
+	}
+}
+
+var verbs = []string{"SELECT", "UPDATE", "INSERT 0", "DELETE", "MERGE"}
+
+// parseTag takes apart the body of a CommandComplete.
+func parseTag(body []byte) Result {
+	tag := bytes.TrimSuffix(body, []byte{0})
+	if i := bytes.LastIndexByte(tag, ' '); i >= 0 {
+		for _, verb := range verbs {
+			if string(tag[:i]) == verb {
+				count, _ := strconv.ParseInt(string(tag[i+1:]), 10, 64)
+				return Result{Verb: verb, Count: count}
+			}
+		}
+	}
+	return Result{Verb: string(tag), Count: -1}
+}
+
+// relay passes a task's rows to sink, and sums its tags.
+func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
+	var one [1]stream
+	streams := one[:0]
+	for i := range b.shares {
+		streams = append(streams, stream{x: x, task: t, share: &b.shares[i]})
+	}
+	// A write has done all its work by its first reply, so no row is sent before every node has succeeded.
+	ready := streams[:1]
+	if t.Writes {
+		ready = streams
+	}
+	for i := range ready {
+		if err := ready[i].next(); err != nil {
+			return Result{}, err
+		}
+	}
+	if err := x.answer(t, &streams[0], sink); err != nil {
+		return Result{}, err
+	}
+	if t.Ordered && len(streams) > 1 {
+		if err := x.interleave(t, b.dealt, streams, sink); err != nil {
+			return Result{}, err
+		}
+	}
+	var total Result
+	for i := range streams {
+		s := &streams[i]
+		var err error
+		if i >= len(ready) {
+			err = s.next()
+		}
+		for err == nil && s.row != nil {
+			if err = sink.Row(s.row); err == nil {
+				err = s.next()
+			}
+		}
+		if err != nil {
+			return total, err
+		}
+		total.Verb, total.Count = s.result.Verb, total.Count+s.result.Count
+	}
+	return total, nil
+}
+
+// answer is the point of no return: the first node has replied, and the sink is about to hear of it.
+func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
+	outdated := x.Outdated()
+	// A write that has committed by itself and changed rows found them, so it ran in time.
+	if committed := t.Writes && !x.Txn.Open() && (first.row != nil || first.result.Count != 0); outdated && !committed {
+		if err := x.checkPlacement(); err != nil {
+			return err
+		}
+	}
+	if t != x.plan.Main {
+		return nil
+	}
+	x.answered = true
+	if description := x.variant.description.RowBody; x.args.Describe && description != nil {
+		if outdated && first.description != nil && x.plan.Stages == 1 {
+			description = first.description // the statement may have waited for ALTER TABLE
+		}
+		sink.Describe(description)
+	}
+	return nil
+}
+
+// interleave returns RETURNING's rows in the order in which their rows were given.
+// Each node keeps that order, but ON CONFLICT can leave rows out. The key, if it is
+// returned, tells which.
+func (x *run) interleave(t *plan.Task, order []dealt, streams []stream, sink Sink) error {
+	var values [][]byte
+	for _, d := range order {
+		s := &streams[slices.IndexFunc(streams, func(s stream) bool { return s.share.node.ID == d.node })]
+		if s.row == nil {
+			continue
+		}
+		if t.KeyOutput >= 0 && t == x.plan.Main {
+			values = wire.Row(values[:0], s.row)
+			if hash, ok := x.Hash(t.KeyType, values[t.KeyOutput], x.args.ResultFormats.At(t.KeyOutput)); ok && hash != d.hash {
+				continue
+			}
+		}
+		if err := sink.Row(s.row); err != nil {
+			return err
+		}
+		if err := s.next(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Cursor is a read whose rows wait in portals on the nodes. It lasts as long as its transaction.
+type Cursor struct {
+	portal string
+	conns  []*node.Conn // those that have rows left
+	all    []*node.Conn
+}
+
+func (x *run) openCursor(b batch) (Result, error) {
+	c := &Cursor{portal: x.args.Portal}
+	for i := range b.shares {
+		s := &b.shares[i]
+		if c.conns = append(c.conns, s.conn); i == 0 {
+			s.conn.AwaitReply()
+		} else if err := s.conn.Drain(); err != nil {
+			return Result{}, x.clientError(err, s)
+		}
+	}
+	c.all = c.conns
+	return Result{Cursor: c}, x.checkPlacement()
+}
+
+// Fetch passes up to limit rows to sink, or all if limit is 0. Like a portal, it is
+// suspended whenever it has passed limit rows, even if no more follow.
+func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err error) {
+	for len(c.conns) > 0 && (limit == 0 || count < limit) {
+		conn := c.conns[0]
+		if !conn.Busy() { // the first fetch went with the statement
+			conn.Execute(c.portal, max(limit-count, 0))
+			if err := conn.Sync(); err != nil {
+				return count, false, err
+			}
+		}
+		for conn.Busy() {
+			kind, body, err := conn.Receive()
+			if err == nil && kind == 'D' {
+				count++
+				err = sink.Row(body)
+			} else if kind == 'C' {
+				c.conns = c.conns[1:]
+			}
+			if err != nil {
+				return count, false, err
+			}
+		}
+	}
+	return count, len(c.conns) > 0, nil
+}
+
+// Close frees the portals. The transaction must still be open.
+func (c *Cursor) Close() {
+	for _, conn := range c.all {
+		conn.ClosePortal(c.portal)
+	}
+}

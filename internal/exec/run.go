@@ -1,0 +1,235 @@
+package exec
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"sherd/internal/admin"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/plan"
+	"sherd/internal/reference"
+	"sherd/internal/txn"
+	"sherd/internal/wire"
+)
+
+// run is one execution of a plan.
+type run struct {
+	*Runner
+	stmt    *Statement
+	args    *Args
+	variant *variant
+	plan    *plan.Plan
+	// dry says that queries are only described or explained, so inputs have no rows.
+	dry     bool
+	explain *explainer
+	// portal says that the main task leaves its rows in portals.
+	portal bool
+
+	tables  map[*plan.Input]*table
+	parked  []parked
+	drawn   [][][]byte // by draw, then by row
+	started time.Time
+	// answered says that the sink has had something, so there is no second try.
+	answered bool
+
+	shares []share // scratch
+}
+
+// A plan that does not fit the values or the transaction at hand says so before it does anything.
+var (
+	errUnroute = errors.New("the keys have several owners")
+	errFixNow  = errors.New("the nodes' clocks would disagree")
+)
+
+// Run runs a query. If the transaction is not open, it opens it where the statement
+// needs that to be atomic. Either way, the caller commits or rolls back.
+func (r *Runner) Run(s *Statement, args *Args, sink Sink) (Result, error) {
+	return r.execute(s, args, sink, nil)
+}
+
+func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer) (Result, error) {
+	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != ""}
+	alone, retries := !r.Txn.Open(), 0
+	for {
+		if err := r.refresh(s); err != nil {
+			return Result{}, err
+		}
+		x := &r.current
+		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.analyze, shares: x.shares}
+		r.serial++
+		result, err := x.attempt(options, sink)
+		x.release()
+		const maxRetries = 5
+		switch {
+		case err == nil:
+			return result, nil
+		case err == errUnroute && !options.Unroute:
+			options.Unroute = true
+		case err == errFixNow && !options.FixNow:
+			options.FixNow = true
+		case alone && !x.answered && r.Outdated() && mayBeStale(err) && retries < maxRetries:
+			retries++
+			r.Txn.Rollback()
+		default:
+			return result, err
+		}
+	}
+}
+
+// mayBeStale reports whether a change to the schema, made while the statement was on
+// its way, could explain err. Each of these errors means that nothing was written.
+func mayBeStale(err error) bool {
+	code := pgerr.From(err).Code
+	return code == "40001" || code == "0A000" || code == "23514" || code[:2] == "42"
+}
+
+func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error) {
+	if x.variant, err = x.compile(x.stmt, x.args, options); err != nil {
+		return result, err
+	}
+	p := x.variant.plan
+	x.plan = p
+	if options.FixNow {
+		if err := x.clock.fix(x.Txn); err != nil {
+			return result, err
+		}
+	}
+	x.portal = x.args.Portal != "" && !p.Main.Writes && len(p.After) == 0 && !p.Has(catalog.UsesHome|catalog.Manages)
+	staged := p.Stages > 1
+	if p.NodeTime && (staged || len(p.Main.Draws) > 0) {
+		return result, errFixNow
+	}
+	if !staged && p.Traits&^(catalog.Stable|catalog.Volatile) == 0 && !p.Atomic {
+		return x.main(sink)
+	}
+	if err := x.prepare(); err != nil {
+		return result, err
+	}
+	if err := x.inputs(p.Before); err != nil {
+		return result, err
+	}
+	if result, err = x.main(sink); err != nil {
+		return result, err
+	}
+	if err := x.inputs(p.After); err != nil || x.dry {
+		return result, err
+	}
+	if !x.portal && x.args.Prefix == "" {
+		x.unpark()
+	}
+	return result, x.followUp()
+}
+
+// prepare opens the transaction if the plan takes more than one batch, and does what must precede it.
+func (x *run) prepare() error {
+	p := x.plan
+	switch {
+	case p.Atomic || p.Writes && p.Stages > 1 || p.Has(catalog.WritesReference|catalog.Manages) || len(p.Settings)+len(p.SetConfigs) > 0:
+		x.Txn.Begin()
+	case p.Reads > 1 && !x.Txn.Open():
+		// The stages must see one snapshot of each node, as the parts of one query would.
+		x.Txn.Begin()
+		if x.Txn.Isolation() != txn.Serializable {
+			if err := x.Txn.SetMode(txn.Mode{Isolation: txn.RepeatableRead}); err != nil {
+				return err
+			}
+		}
+	}
+	if p.Has(catalog.PinsHome) {
+		if err := x.Txn.Pin(x.home()); err != nil {
+			return err
+		}
+	}
+	if p.Has(catalog.Manages) && !x.dry {
+		return admin.Before(x.Client, p.Relations, p.Functions...)
+	}
+	return nil
+}
+
+func (x *run) followUp() error {
+	effects := x.plan.Effects
+	effects.Settings = x.settingChanges()
+	return x.FollowUp(x.home(), effects)
+}
+
+// FollowUp spreads the effects of code that has just run on the home node, in the open transaction.
+func (r *Runner) FollowUp(home *catalog.Node, effects catalog.Effects) error {
+	if len(effects.Settings) > 0 {
+		if err := r.OnSettings(home, effects.Settings); err != nil {
+			return err
+		}
+	}
+	if effects.Has(catalog.WritesReference) {
+		if err := reference.Propagate(r.Client); err != nil {
+			return err
+		}
+	}
+	if effects.Has(catalog.Manages) {
+		return admin.After(r.Client)
+	}
+	return nil
+}
+
+// settingChanges lists what the statement may have set. An empty name stands for any built-in parameter.
+func (x *run) settingChanges() []catalog.SettingChange {
+	changes := slices.Clone(x.plan.Settings)
+	for _, call := range x.plan.SetConfigs {
+		var change catalog.SettingChange
+		if call.Name != nil {
+			name, _ := x.value(*call.Name)
+			if change.Name = strings.ToLower(string(name)); name == nil {
+				continue
+			}
+		}
+		local, format := x.value(call.Local)
+		text := strings.ToLower(strings.TrimSpace(string(local)))
+		change.Local = format == wire.Binary && text == "\x01" || text == "on" || text != "" && strings.Contains("ty1", text[:1])
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+func (x *run) home() *catalog.Node { return x.stmt.view.Map.Home() }
+
+func (x *run) main(sink Sink) (Result, error) {
+	batch, err := x.start(x.plan.Main, true)
+	if err != nil || x.explain != nil {
+		return Result{}, err
+	}
+	if x.portal {
+		return x.openCursor(batch)
+	}
+	result, err := x.relay(x.plan.Main, batch, sink)
+	if x.plan.Verb != "" {
+		result.Verb = x.plan.Verb
+	}
+	return result, err
+}
+
+// checkPlacement fails if a table was distributed after the statement was planned.
+// The statement may have waited for that table's lock, and then found its rows gone.
+func (x *run) checkPlacement() error {
+	if !x.Outdated() || x.Changed() {
+		return nil
+	}
+	current, err := x.DB.Current()
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(x.plan.Relations, current.Map.Moved); i >= 0 {
+		return catalog.Stale(x.plan.Relations[i].Name)
+	}
+	return nil
+}
+
+func (x *run) release() {
+	for _, t := range x.tables {
+		t.close()
+	}
+	x.tables, x.drawn = nil, nil
+	clear(x.shares[:cap(x.shares)])
+	x.render.shrink()
+}

@@ -1,0 +1,75 @@
+package exec
+
+import (
+	"encoding/json"
+	"sync/atomic"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+)
+
+// sequences is the session's currval and lastval. Sequences advance on the home
+// node, but in whichever back end the session has at the time, so the state is read
+// back after each use and passed to whatever asks for it.
+type sequences struct {
+	user    uint64
+	conn    *node.Conn             // the back end that was used last
+	Current map[string]json.Number `json:"current"`
+	Last    json.Number            `json:"last,omitempty"`
+}
+
+var (
+	lastSequenceUser atomic.Uint64
+	discardStatement = node.Prepared("DISCARD SEQUENCES")
+	stateStatement   = node.Prepared("SELECT * FROM sherd.sequence_state($1)")
+)
+
+// claim queues the clearing of any state in c's back end that is not this session's latest.
+func (s *sequences) claim(c *node.Conn) {
+	if c.SequenceUser != 0 && (c.SequenceUser != s.user || c != s.conn) {
+		c.Queue(&discardStatement)
+	}
+	c.SequenceUser, s.conn = s.user, c
+}
+
+// record notes a sequence's currval, or lastval if the name is empty.
+func (s *sequences) record(name, value []byte) {
+	if len(name) == 0 {
+		s.Last = json.Number(value)
+		return
+	}
+	if s.Current == nil {
+		s.Current = map[string]json.Number{}
+	}
+	s.Current[string(name)] = json.Number(value)
+}
+
+func (s *sequences) known() []byte {
+	known, _ := json.Marshal(s) // the numbers are the nodes' own
+	return known
+}
+
+// DiscardSequences forgets the session's currval and lastval.
+func (r *Runner) DiscardSequences() { r.sequences = sequences{user: r.sequences.user} }
+
+// harvestStatement reads back the state of the named sequences, or if names is nil, of all in use.
+func harvestStatement(names []string) *node.Statement {
+	stmt := stateStatement.With(catalog.ArrayLiteral(names))
+	if names == nil {
+		stmt.Params[0] = nil
+	}
+	return stmt
+}
+
+func (x *run) sequenceNames() []string {
+	var names []string
+	for _, v := range x.plan.Sequences {
+		if name, _ := x.value(v); name != nil {
+			names = append(names, string(name))
+		}
+	}
+	return names
+}
+
+// Aborted says that a statement has failed, and may have left a back end's sequence state uncleared.
+func (r *Runner) Aborted() { r.sequences.conn = nil }

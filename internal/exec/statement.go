@@ -1,0 +1,163 @@
+package exec
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// Statement is a client's text, and what is known of it so far. It can be run any
+// number of times, and follows changes to the catalog.
+type Statement struct {
+	Text string
+	// Declared holds the parameter types that the client gave.
+	Declared []uint32
+	// Parts is set if the text holds several statements. It cannot be run then.
+	Parts []sql.Statement
+	// Empty says that it holds none.
+	Empty bool
+	// Utility is the tree of a statement that is not planned. It must not be changed.
+	Utility *pg.Node
+	// Named says that the client prepared it under a name, so the nodes may too.
+	Named bool
+
+	key      []byte // in the plan cache
+	literals []sql.Literal
+	tree     *pg.Node // if it has been parsed and not yet planned
+
+	// What follows holds for view.
+	view        cluster.View
+	description *Description
+	last        *variant
+	id          node.ID
+}
+
+// controls caches the trees of transaction control statements, which are short and constant.
+var controls, _ = lru.New[string, *pg.Node](512)
+
+// Read makes s the statement text, reusing its buffers. It needs no node. A query
+// is not parsed yet, since the plan cache may know its shape.
+func (r *Runner) Read(s *Statement, text string, declared []uint32) error {
+	r.shape.Scan(text)
+	*s = Statement{
+		Text: text, Declared: declared,
+		key: append(s.key[:0], r.shape.Key...), literals: append(s.literals[:0], r.shape.Literals...),
+	}
+	for _, oid := range declared {
+		s.key = binary.BigEndian.AppendUint32(s.key, oid)
+	}
+	s.key = binary.BigEndian.AppendUint16(s.key, uint16(len(declared)))
+	if cap(r.shape.Key) > maxScratch {
+		defer func() { r.shape = sql.Shape{} }()
+	}
+	if r.Recoded && !utf8.ValidString(text) {
+		return pgerr.Unsupported("statement text beyond ASCII needs the client encoding UTF8").
+			WithHint("Pass the text as a parameter, or set client_encoding to UTF8.")
+	}
+	if !r.shape.Several && isQuery(r.shape.Key) {
+		return nil
+	}
+	const maxControl = 128
+	if tree, ok := controls.Get(text); ok {
+		s.Utility = tree
+		return nil
+	}
+	err := s.parse()
+	if s.Utility.GetTransactionStmt() != nil && len(text) <= maxControl {
+		controls.Add(text, s.Utility)
+	}
+	return err
+}
+
+// maxScratch is the largest buffer that a session keeps between statements.
+const maxScratch = 16 << 10
+
+// isQuery reports whether a shape is surely that of a statement to plan.
+func isQuery(key []byte) bool {
+	first, rest, _ := bytes.Cut(key, []byte(" "))
+	is := func(word string) bool { return bytes.EqualFold(first, []byte(word)) }
+	if is("select") || is("with") || is("(") {
+		return !hasWord(rest, "into") || is("with") && hasWord(rest, "insert")
+	}
+	return is("update") || is("insert") || is("delete") || is("merge") || is("values") || is("table")
+}
+
+func hasWord(key []byte, word string) bool {
+	for i := 0; i+len(word) < len(key); i++ {
+		if key[i]|0x20 == word[0] && key[i+len(word)] == ' ' && (i == 0 || key[i-1] == ' ') && bytes.EqualFold(key[i:i+len(word)], []byte(word)) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *Statement) parse() error {
+	parts, err := sql.Parse(s.Text)
+	switch {
+	case err != nil:
+		return err
+	case len(parts) == 0:
+		s.Empty = true
+	case len(parts) > 1:
+		s.Parts = parts
+	case isPlanned(parts[0].Tree):
+		s.tree = parts[0].Tree
+	default:
+		s.Utility = parts[0].Tree
+	}
+	return nil
+}
+
+// CheckSyntax parses a query that Read has left unparsed.
+func (s *Statement) CheckSyntax() error {
+	if s.tree != nil || s.Utility != nil || s.Empty {
+		return nil
+	}
+	return s.parse()
+}
+
+func isPlanned(tree *pg.Node) bool {
+	first := tree.GetSelectStmt()
+	for first.GetLarg() != nil {
+		first = first.Larg
+	}
+	return first != nil && first.IntoClause == nil ||
+		tree.GetInsertStmt() != nil || tree.GetUpdateStmt() != nil || tree.GetDeleteStmt() != nil || tree.GetMergeStmt() != nil
+}
+
+// Shrink gives up the buffers of a large statement.
+func (s *Statement) Shrink() {
+	if len(s.Text) > maxScratch || cap(s.key) > maxScratch {
+		*s = Statement{}
+	}
+}
+
+func (s *Statement) literal(i int) string { return s.Text[s.literals[i].Start:s.literals[i].End] }
+
+// fixedLiteral is a literal that a plan depends on.
+type fixedLiteral struct {
+	index int
+	text  string
+}
+
+func (s *Statement) fix(indexes []int) []fixedLiteral {
+	fixed := make([]fixedLiteral, len(indexes))
+	for i, index := range indexes {
+		fixed[i] = fixedLiteral{index, strings.Clone(s.literal(index))}
+	}
+	return fixed
+}
+
+func (s *Statement) matches(fixed []fixedLiteral) bool {
+	return !slices.ContainsFunc(fixed, func(f fixedLiteral) bool { return s.literal(f.index) != f.text })
+}

@@ -1,0 +1,178 @@
+package exec
+
+import (
+	"encoding/binary"
+	"io"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/plan"
+	"sherd/internal/shard"
+	"sherd/internal/spool"
+	"sherd/internal/wire"
+)
+
+// chunkSize is how much of a table's part is buffered before it is spooled.
+const chunkSize = 2 << 20
+
+// table holds an input's rows, by column, as the elements of binary arrays.
+type table struct {
+	input   *plan.Input
+	formats wire.Formats // of the task's result
+	// parts holds each node's rows by its id, or all rows under everyNode.
+	parts map[int32]*part
+	store spool.Spool
+
+	// ordered asks to note in dealt where each row goes.
+	ordered bool
+	dealt   []dealt
+
+	rows, bytes int64
+	values      [][]byte // scratch
+}
+
+const everyNode = -1
+
+// part is the rows that one node gets, or that all do.
+type part struct {
+	rows   int
+	bytes  int
+	chunks []chunk
+	open   [][]byte // by column, the rows that are not in a chunk yet
+	queued int      // how many those are
+	size   int      // and their bytes
+}
+
+// chunk is some rows in the spool. Column i lies between offsets i and i+1.
+type chunk struct {
+	rows    int
+	offsets []int64
+}
+
+func newTable(in *plan.Input) *table {
+	t := &table{input: in, parts: map[int32]*part{}}
+	for _, c := range in.Columns {
+		t.formats = append(t.formats, map[bool]int16{true: wire.Binary, false: wire.Text}[c.Type.Binary])
+	}
+	ids := []int32{everyNode}
+	if in.Group != nil {
+		ids = nil
+		for _, n := range in.Group.Nodes {
+			ids = append(ids, n.ID)
+		}
+		if in.Key == len(in.Columns) {
+			t.formats = append(t.formats, wire.Binary)
+		}
+	}
+	for _, id := range ids {
+		t.parts[id] = &part{open: make([][]byte, len(in.Columns))}
+	}
+	return t
+}
+
+// add takes the body of a DataRow.
+func (t *table) add(row []byte) error {
+	t.values = wire.Row(t.values[:0], row)
+	t.rows, t.bytes = t.rows+1, t.bytes+int64(len(row))
+	p := t.parts[t.destination()]
+	for i := range p.open {
+		p.open[i] = wire.AppendValue(p.open[i], t.values[i])
+	}
+	p.rows, p.queued, p.bytes, p.size = p.rows+1, p.queued+1, p.bytes+len(row), p.size+len(row)
+	if p.size < chunkSize {
+		return nil
+	}
+	return t.seal(p)
+}
+
+func (t *table) destination() int32 {
+	in := t.input
+	if in.Group == nil {
+		return everyNode
+	}
+	d := dealt{node: in.Group.Nodes[0].ID}
+	if key := t.values[in.Key]; key != nil {
+		value := int64(int8(key[0]))
+		for _, b := range key[1:] {
+			value = value<<8 | int64(b)
+		}
+		if d.hash = int32(value); in.Key < len(in.Columns) {
+			d.hash = shard.HashInt(value)
+		}
+		d.node = in.Group.Owner(d.hash).ID
+	}
+	if t.ordered {
+		t.dealt = append(t.dealt, d)
+	}
+	return d.node
+}
+
+// seal moves a part's open rows into a chunk.
+func (t *table) seal(p *part) error {
+	c := chunk{rows: p.queued, offsets: []int64{t.store.Size()}}
+	for i, column := range p.open {
+		if _, err := t.store.Write(column); err != nil {
+			return err
+		}
+		c.offsets, p.open[i] = append(c.offsets, t.store.Size()), column[:0]
+	}
+	p.chunks, p.queued, p.size = append(p.chunks, c), 0, 0
+	return nil
+}
+
+func (t *table) part(id int32) *part {
+	if t.input.Group == nil {
+		id = everyNode
+	}
+	if p := t.parts[id]; p != nil {
+		return p
+	}
+	return &part{open: make([][]byte, len(t.input.Columns))}
+}
+
+func (t *table) close() { t.store.Close() }
+
+// array is one column of some chunks and of an open tail, as a binary array parameter.
+type array struct {
+	table  *table
+	column int
+	chunks []chunk
+	tail   []byte
+	rows   int
+}
+
+func (a array) header() []byte {
+	element := uint32(pgtype.TextOID)
+	if t := a.table.input.Columns[a.column].Type; t.Binary {
+		element = t.Base // a node ignores it if it is not a built-in type's
+	}
+	return appendArrayHeader(nil, element, a.rows)
+}
+
+func (a array) Size() int {
+	size := 5*binary.Size(uint32(0)) + len(a.tail)
+	for _, c := range a.chunks {
+		size += int(c.offsets[a.column+1] - c.offsets[a.column])
+	}
+	return size
+}
+
+func (a array) WriteTo(w io.Writer) (int64, error) {
+	if _, err := w.Write(a.header()); err != nil {
+		return 0, err
+	}
+	var buffer []byte
+	for _, c := range a.chunks {
+		size := int(c.offsets[a.column+1] - c.offsets[a.column])
+		buffer = slices.Grow(buffer[:0], size)[:size]
+		if _, err := a.table.store.ReadAt(buffer, c.offsets[a.column]); err != nil {
+			return 0, err
+		}
+		if _, err := w.Write(buffer); err != nil {
+			return 0, err
+		}
+	}
+	_, err := w.Write(a.tail)
+	return int64(a.Size()), err
+}

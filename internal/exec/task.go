@@ -1,0 +1,238 @@
+package exec
+
+import (
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+	"sherd/internal/wire"
+)
+
+// share is one node's part of a running task.
+type share struct {
+	node *catalog.Node
+	conn *node.Conn
+	// rows holds the task's Rows that go to this node.
+	rows []plan.Row
+	// query is what was sent.
+	query *plan.Template
+	// harvest says that the state of sequences follows the result.
+	harvest bool
+}
+
+// batch is a task that has been sent to its nodes.
+type batch struct {
+	shares []share
+	// dealt says where each inserted row went, if the task is Ordered and has several shares.
+	dealt []dealt
+}
+
+type dealt struct {
+	node int32
+	hash int32
+}
+
+// start computes a task's inputs and sends it to its nodes.
+func (x *run) start(t *plan.Task, main bool) (batch, error) {
+	var inputs []*plan.Input
+	if x.plan.Stages > 1 {
+		inputs = t.Query.Inputs()
+	}
+	if err := x.inputs(inputs); err != nil {
+		return batch{}, err
+	}
+	if err := x.draw(t); err != nil {
+		return batch{}, err
+	}
+	b, err := x.target(t)
+	if err != nil {
+		return b, err
+	}
+	if x.plan.NodeTime && (len(b.shares) > 1 || !x.clock.useNode(b.shares[0].node, x.Txn)) {
+		return b, errFixNow
+	}
+	if (t.Writes || t.Locks || main && x.portal) && len(b.shares) > 1 {
+		x.Txn.Begin()
+	}
+	if x.explain != nil {
+		if err := x.explainTask(t, b, main); err != nil || main || x.dry {
+			return b, err
+		}
+	}
+	return b, x.sendAll(t, b, main)
+}
+
+func (x *run) sendAll(t *plan.Task, b batch, main bool) error {
+	for i := range b.shares {
+		if err := x.send(t, &b.shares[i], len(b.shares), main); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (x *run) send(t *plan.Task, s *share, shares int, main bool) error {
+	if err := x.upload(t, s.node); err != nil {
+		return err
+	}
+	stmt, err := x.shareStatement(t, s, shares, main)
+	if err != nil {
+		return err
+	}
+	if s.conn, err = x.Txn.Conn(s.node, txn.Access(t.Writes)); err != nil {
+		return err
+	}
+	onHome := s.node.ID == catalog.HomeID
+	s.harvest = onHome && t.Target.Place == plan.Home && x.plan.Has(catalog.UsesSequences)
+	if onHome && (x.plan.SequenceState || x.plan.Has(catalog.UsesSequences)) {
+		x.sequences.claim(s.conn)
+	}
+	if main && x.portal {
+		stmt.Portal, stmt.MaxRows = x.args.Portal, x.args.MaxRows
+	}
+	// Binding takes a node's snapshot. Its rows are fetched when their turn comes.
+	if s.conn.Bind(stmt); stmt.Portal == "" || s == &x.shares[0] {
+		s.conn.Execute(stmt.Portal, stmt.MaxRows)
+	}
+	if s.harvest {
+		s.conn.Send(harvestStatement(x.sequenceNames()))
+	}
+	return s.conn.Sync()
+}
+
+// shareStatement returns the statement for one node. It is valid until the next is made.
+func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*node.Statement, error) {
+	s.query = t.Query
+	lifted := main && t.Lifted != nil && x.explain == nil && x.stmt.matches(x.variant.liftedFixed) &&
+		(x.stmt.Named || !t.Starred || !x.Txn.Open())
+	if lifted {
+		s.query = t.Lifted
+	}
+	if shares == 1 {
+		s.rows = nil
+	}
+	rows := s.rows
+	stmt, err := x.statement(s.query, rows, s.node)
+	if err != nil {
+		return nil, err
+	}
+	switch {
+	case lifted, x.stmt.Named && rows == nil && !s.query.AsWritten:
+		stmt.ID = s.query.ID
+	case x.stmt.Named && rows == nil:
+		stmt.ID = x.statementID()
+	}
+	if main {
+		stmt.ResultFormats = x.args.ResultFormats
+		stmt.Describe = x.args.Describe && stmt.ID == 0 && x.variant.description.Row != nil
+	} else {
+		stmt.ResultFormats = x.tables[x.producing(t)].formats
+	}
+	if main && x.args.Prefix != "" {
+		stmt.ID, stmt.SQL = 0, x.args.Prefix+stmt.SQL
+	}
+	return stmt, nil
+}
+
+// statementID returns the ID under which nodes prepare the client's own text.
+func (x *run) statementID() node.ID {
+	if x.stmt.id == 0 {
+		if x.stmt.id = x.variant.id; x.stmt.Text != x.variant.text {
+			x.stmt.id = node.NewID()
+		}
+	}
+	return x.stmt.id
+}
+
+func (x *run) producing(t *plan.Task) *plan.Input {
+	for in := range x.tables {
+		if in.Task == t {
+			return in
+		}
+	}
+	return nil
+}
+
+// draw evaluates a task's draws on the home node, in one round trip.
+func (x *run) draw(t *plan.Task) error {
+	if x.drawn = nil; len(t.Draws) == 0 || x.dry {
+		return nil
+	}
+	if t.DrawsWrite {
+		x.Txn.Begin()
+		if _, err := x.Txn.Conn(x.home(), txn.Write); err != nil {
+			return err
+		}
+	}
+	return x.Txn.Consult(x.home(), func(c *node.Conn) error {
+		x.sequences.claim(c)
+		harvest := false
+		for _, d := range t.Draws {
+			stmt, err := x.statement(d.Query, nil, nil)
+			if err != nil {
+				return err
+			}
+			stmt.ID = d.Query.ID
+			c.Send(stmt)
+			harvest = harvest || d.Sequence == "" && x.plan.Has(catalog.UsesSequences)
+		}
+		if harvest {
+			c.Send(harvestStatement(x.sequenceNames()))
+		}
+		if err := c.Sync(); err != nil {
+			return err
+		}
+		result, err := c.Collect()
+		if err != nil {
+			return withoutPosition(err)
+		}
+		x.keepDrawn(t.Draws, result.Rows)
+		return nil
+	})
+}
+
+func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) {
+	x.drawn = make([][][]byte, len(draws))
+	for i, d := range draws {
+		for _, row := range rows[:d.Count] {
+			x.drawn[i] = append(x.drawn[i], row[0])
+		}
+		if rows = rows[d.Count:]; d.Sequence != "" {
+			x.sequences.record([]byte(d.Sequence), x.drawn[i][d.Count-1])
+			x.sequences.record(nil, x.drawn[i][d.Count-1])
+		}
+	}
+	for _, row := range rows {
+		x.sequences.record(row[0], row[1])
+	}
+}
+
+// value returns the bytes of a value and their format. They may be in a buffer that the next call reuses.
+func (x *run) value(v plan.Value) ([]byte, int16) {
+	switch v.Source {
+	case plan.Literal:
+		x.key = x.stmt.appendLiteral(x.key[:0], v.Index, v.Negated)
+		return x.key, wire.Text
+	case plan.Param:
+		return x.args.Params[v.Index], x.args.ParamFormats.At(v.Index)
+	case plan.Constant:
+		return append([]byte{}, v.Text...), wire.Text
+	case plan.Drawn:
+		if x.drawn != nil {
+			return x.drawn[v.Index][v.Row], wire.Text
+		}
+	default:
+	}
+	return nil, wire.Text
+}
+
+// appendLiteral never returns nil, which would be NULL.
+func (s *Statement) appendLiteral(dst []byte, i int, negated bool) []byte {
+	if dst == nil {
+		dst = make([]byte, 0, 32)
+	}
+	if negated {
+		dst = append(dst, '-')
+	}
+	return append(dst, s.literals[i].Value(s.Text)...)
+}

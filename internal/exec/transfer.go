@@ -1,0 +1,158 @@
+package exec
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+	"sherd/internal/wire"
+)
+
+// An input reaches a node as one array parameter for each column. If that would be
+// too large to hold in a back end's memory, each chunk is first parked there, in a
+// cursor whose rows lie on the node's disk. Neither way writes anything, so both
+// work in read-only transactions and leave a commit as cheap as it was.
+const maxParameterBytes = 64 << 20
+
+// inputSQL returns the subquery that reads an input on node n, and adds its parameters.
+func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
+	r := &x.render
+	if text, ok := r.inputs[in]; ok {
+		return text
+	}
+	var p *part
+	if t := x.tables[in]; t != nil && !x.dry && n != nil {
+		p = t.part(n.ID)
+	}
+	values, from := make([]string, len(in.Columns)), ""
+	for i, c := range in.Columns {
+		source := "(SELECT NULL::" + arrayType(c) + ")"
+		switch {
+		case p == nil:
+		case p.bytes > maxParameterBytes:
+			source = "chunk." + plan.ColumnName(i)
+		default:
+			source = x.addArray(array{x.tables[in], i, p.chunks, p.open[i], p.rows})
+		}
+		if values[i] = "pg_catalog.unnest(" + source + ")::" + c.Type.SQL; c.Collation != "" {
+			values[i] += " COLLATE " + c.Collation
+		}
+		values[i] += " AS " + plan.ColumnName(i)
+	}
+	text := "SELECT " + strings.Join(values, ", ")
+	switch {
+	case len(in.Columns) == 0 && p != nil:
+		from = " FROM pg_catalog.generate_series(1, " + strconv.Itoa(p.rows) + ")"
+	case p != nil && p.bytes > maxParameterBytes:
+		text = parkedQuery(in, values, x.parkedPrefix(in), len(p.chunks))
+	}
+	if r.inputs == nil {
+		r.inputs = map[*plan.Input]string{}
+	}
+	r.inputs[in] = "(" + text + from + ")"
+	return r.inputs[in]
+}
+
+func arrayType(c catalog.Column) string {
+	if c.Type.Binary {
+		return c.Type.Bare + "[]"
+	}
+	return "pg_catalog.text[]"
+}
+
+// addArray adds an array parameter, and returns the SQL that reads it.
+func (x *run) addArray(a array) string {
+	r := &x.render
+	number := r.param(0, nil, wire.Binary)
+	if r.stmt.Streams == nil {
+		r.stmt.Streams = map[int]node.Stream{}
+	}
+	r.stmt.Streams[number-1] = a
+	return "$" + strconv.Itoa(number) + "::" + arrayType(a.table.input.Columns[a.column])
+}
+
+// parkedQuery reads parked chunks in order. sherd.chunk_rows returns nothing: it
+// tells the node's planner how many rows to expect.
+func parkedQuery(in *plan.Input, values []string, prefix string, chunks int) string {
+	names, definitions := make([]string, len(values)), make([]string, len(values))
+	for i, c := range in.Columns {
+		names[i], definitions[i] = plan.ColumnName(i), plan.ColumnName(i)+" "+arrayType(c)
+	}
+	return fmt.Sprintf("SELECT %s FROM (SELECT %s, sherd.chunk_rows() FROM pg_catalog.generate_series(1, %d) i, sherd.chunk('%s' || i) chunk (%s)) s",
+		strings.Join(names, ", "), strings.Join(values, ", "), chunks, prefix, strings.Join(definitions, ", "))
+}
+
+func (x *run) parkedPrefix(in *plan.Input) string {
+	return fmt.Sprintf("sherd_chunk_%d_%d_", x.serial, in.ID)
+}
+
+// upload parks on n those of a task's inputs that are too large for parameters.
+func (x *run) upload(task *plan.Task, n *catalog.Node) error {
+	if x.plan.Stages == 1 {
+		return nil
+	}
+	for _, in := range task.Query.Inputs() {
+		t := x.tables[in]
+		p := t.part(n.ID)
+		if p.bytes <= maxParameterBytes || len(in.Columns) == 0 || slices.ContainsFunc(x.parked, func(k parked) bool { return k.input == in && k.node == n }) {
+			continue
+		}
+		if p.queued > 0 {
+			if err := t.seal(p); err != nil {
+				return err
+			}
+		}
+		x.Txn.Begin()
+		for i, c := range p.chunks {
+			if err := x.park(t, c, n, x.parkedPrefix(in)+strconv.Itoa(i+1)); err != nil {
+				return err
+			}
+		}
+		x.parked = append(x.parked, parked{in, n, len(p.chunks)})
+	}
+	return nil
+}
+
+// parked is an input whose chunks wait on a node.
+type parked struct {
+	input  *plan.Input
+	node   *catalog.Node
+	chunks int
+}
+
+func (x *run) park(t *table, c chunk, n *catalog.Node, name string) error {
+	conn, err := x.Txn.Conn(n, txn.Read)
+	if err != nil {
+		return err
+	}
+	r := &x.render
+	*r = renderer{}
+	columns := make([]string, len(t.input.Columns))
+	for i := range columns {
+		columns[i] = x.addArray(array{t, i, []chunk{c}, nil, c.rows})
+	}
+	conn.Bind(&node.Statement{
+		SQL: "SELECT " + strings.Join(columns, ", "), Portal: "sherd_chunk",
+		Params: r.params, ParamFormats: r.formats, Streams: r.stmt.Streams,
+	})
+	_, err = conn.Query("SELECT sherd.park($1)", name)
+	return err
+}
+
+// unpark frees the chunks once nothing can read them. The transaction's end would too.
+func (x *run) unpark() {
+	for _, p := range x.parked {
+		conn, err := x.Txn.Conn(p.node, txn.Read)
+		for i := 1; err == nil && i <= p.chunks; i++ {
+			conn.ClosePortal(x.parkedPrefix(p.input) + strconv.Itoa(i))
+		}
+		if err == nil {
+			_, _ = conn.Query("SELECT") // a failure shows at the next statement
+		}
+	}
+}

@@ -1,0 +1,215 @@
+package plan
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// grouper splits a level that aggregates. The nodes group their own rows, and the
+// merge combines the groups that several of them have.
+type grouper struct {
+	*splitter
+	// whole says that no group is on two nodes, so that the nodes finish every aggregate.
+	whole bool
+	// groups holds the partial's outputs for GROUP BY's expressions.
+	groups []int
+	failed bool
+}
+
+func (s *splitter) partialGroups() bool {
+	if !s.q.Aggregated {
+		return false
+	}
+	g := &grouper{splitter: s, whole: s.layout.wholeGroups(s.tree, s.q)}
+	for _, key := range s.q.GroupBy {
+		g.groups = append(g.groups, g.groupBy(key.Expr))
+	}
+	if !g.whole {
+		s.group(func(key bind.Key) *pg.Node {
+			return shippedColumn(g.groups[slices.Index(s.q.GroupBy, key)])
+		})
+	}
+	s.upper(g.translate)
+	if g.whole {
+		s.merge.WhereClause, s.merge.HavingClause = s.merge.HavingClause, nil
+	} else if len(s.shipped) == 0 {
+		s.ship(expr("pg_catalog.count(*)")) // one row from each node, not all of them
+	}
+	return !g.failed
+}
+
+// groupBy makes the nodes group by value too.
+func (g *grouper) groupBy(value *pg.Node) int {
+	canonical := g.canonical(value)
+	for _, position := range g.partial.GroupClause {
+		if i := int(position.GetAConst().GetIval().Ival) - 1; sql.Equal(g.shipped[i], canonical) {
+			return i
+		}
+	}
+	i := g.output("", value)
+	g.partial.GroupClause = append(g.partial.GroupClause, integer(i+1))
+	return i
+}
+
+// translate rewrites an expression above the grouping in terms of the nodes' outputs.
+func (g *grouper) translate(value *pg.Node) *pg.Node {
+	return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
+		// A constant that is grouped by is not every equal constant inside other expressions.
+		if n.GetAConst() == nil || n == value {
+			if i := g.groupOf(n); i >= 0 {
+				return shippedColumn(i)
+			}
+		}
+		switch {
+		case g.whole && (g.tree.Aggregates(n, g.q) || n.GetGroupingFunc() != nil || g.ownColumn(n)):
+			return shippedColumn(g.ship(n))
+		case g.tree.Aggregates(n, g.q):
+			return g.aggregate(n)
+		case g.ownColumn(n): // it depends on a grouped primary key
+			column := shippedColumn(g.ship(n))
+			g.failed = g.failed || g.q.GroupingSets
+			g.merge.GroupClause = append(g.merge.GroupClause, column)
+			return column
+		case g.whole && n.GetSubLink() != nil && g.shippable(n):
+			return shippedColumn(g.ship(n))
+		}
+		return nil
+	})
+}
+
+func (g *grouper) groupOf(n *pg.Node) int {
+	for _, i := range g.groups {
+		if reflect.TypeOf(g.shipped[i].Node) == reflect.TypeOf(n.Node) && sql.Equal(g.shipped[i], g.canonical(n)) {
+			return i
+		}
+	}
+	return -1
+}
+
+// selfMerging lists the aggregates that give their total when applied to their own results.
+var selfMerging = []string{
+	"min", "max", "bool_and", "bool_or", "every", "bit_and", "bit_or", "bit_xor", "any_value", "range_agg", "range_intersect_agg",
+}
+
+// aggregate returns the merge's expression for an aggregate call.
+func (g *grouper) aggregate(n *pg.Node) *pg.Node {
+	call, name := n.GetFuncCall(), g.tree.Builtin(n)
+	// Equal keys are on one node, so the nodes' distinct keys do not overlap.
+	overlaps := call.AggDistinct && !(len(call.Args) == 1 && g.layout.isKey(g.tree.Var(call.Args[0])) && (name == "count" || name == "sum"))
+	switch {
+	case slices.Contains(selfMerging, name) && (name != "bit_xor" || !call.AggDistinct):
+		return expr("pg_catalog."+name+"($1)", shippedColumn(g.ship(n)))
+	case overlaps:
+		return g.distinct(call)
+	case len(call.AggOrder) > 0 || g.tree.Inspect(n).Has(catalog.Volatile) && name != "sum" && name != "count":
+	case name == "count" || name == "regr_count":
+		return count(shippedColumn(g.ship(n)))
+	case name == "sum":
+		return g.sum(g.ship(n))
+	case name == "avg":
+		return g.average(n)
+	case deviations[name] != "":
+		return g.deviation(n, deviations[name])
+	case name == "corr" || strings.HasPrefix(name, "covar_") || strings.HasPrefix(name, "regr_"):
+		state := g.part(call, "sherd.regr_state($1::float8, $2::float8)", call.Args...)
+		return expr("pg_catalog.float8_"+name+"(sherd.regr_merge($1))", shippedColumn(state))
+	}
+	g.failed = true
+	return n
+}
+
+// part ships another aggregate over the rows that call aggregates.
+func (g *grouper) part(call *pg.FuncCall, snippet string, args ...*pg.Node) int {
+	partial := expr(snippet, args...)
+	partial.GetFuncCall().AggFilter = call.AggFilter
+	return g.ship(partial)
+}
+
+func count(counts *pg.Node) *pg.Node { return expr("coalesce(pg_catalog.sum($1), 0)::int8", counts) }
+
+// sum adds up sums. The total has their type, which adding them would widen.
+func (g *grouper) sum(i int) *pg.Node {
+	total := castTo(expr("pg_catalog.sum($1)", shippedColumn(i)), nil)
+	cast := total.GetTypeCast()
+	g.finish = append(g.finish, func(columns []catalog.Column) {
+		cast.TypeName = g.cast(nil, columns[i].Type.Bare).GetTypeCast().TypeName
+	})
+	return total
+}
+
+// distinct has the nodes group by the call's arguments, and the merge aggregate them.
+func (g *grouper) distinct(call *pg.FuncCall) *pg.Node {
+	column := func(value *pg.Node) *pg.Node {
+		if value == nil || g.tree.Inspect(value).Constant() {
+			return value
+		}
+		if call.AggFilter != nil && value != call.AggFilter { // the filter may be what keeps it from failing
+			value = expr("CASE WHEN $1 THEN $2 END", call.AggFilter, value)
+		}
+		g.failed = g.failed || g.tree.Inspect(value).Has(catalog.Volatile)
+		return shippedColumn(g.groupBy(value))
+	}
+	merged := &pg.FuncCall{
+		Funcname: call.Funcname, AggDistinct: true, FuncVariadic: call.FuncVariadic, Funcformat: call.Funcformat,
+		AggFilter: column(call.AggFilter),
+	}
+	for _, arg := range call.Args {
+		merged.Args = append(merged.Args, column(arg))
+	}
+	for _, order := range call.AggOrder {
+		by := sql.Clone(order)
+		by.GetSortBy().Node = column(order.GetSortBy().Node)
+		merged.AggOrder = append(merged.AggOrder, by)
+	}
+	return &pg.Node{Node: &pg.Node_FuncCall{FuncCall: merged}}
+}
+
+// resultType returns the type of an aggregate call.
+func (g *grouper) resultType(n *pg.Node) uint32 {
+	query, err := g.template(selectNode(newSelect([]*pg.Node{target("", n)}, g.q.Select.FromClause...)))
+	if g.fail(err); err == nil {
+		if columns := g.columns(query, false); len(columns) == 1 {
+			return columns[0].Type.Base
+		}
+	}
+	return 0
+}
+
+// average divides as PostgreSQL's own final functions do, which gives the same digits.
+func (g *grouper) average(n *pg.Node) *pg.Node {
+	call := n.GetFuncCall()
+	total, divisor := "pg_catalog.sum($1)", "::float8"
+	switch g.resultType(n) {
+	case pgtype.NumericOID:
+		divisor = ""
+	case pgtype.Float8OID:
+		total = "pg_catalog.sum($1::float8)"
+	}
+	return expr("pg_catalog.sum($1) / nullif(pg_catalog.sum($2), 0)"+divisor,
+		shippedColumn(g.part(call, total, call.Args...)), shippedColumn(g.part(call, "pg_catalog.count($1)", call.Args...)))
+}
+
+var deviations = map[string]string{
+	"var_pop": "var_pop", "var_samp": "var_samp", "variance": "var_samp",
+	"stddev_pop": "stddev_pop", "stddev_samp": "stddev_samp", "stddev": "stddev_samp",
+}
+
+func (g *grouper) deviation(n *pg.Node, name string) *pg.Node {
+	call := n.GetFuncCall()
+	if g.resultType(n) == pgtype.Float8OID {
+		state := g.part(call, "sherd.float8_state($1::float8)", call.Args...)
+		return expr("pg_catalog.float8_"+name+"(sherd.float8_merge($1))", shippedColumn(state))
+	}
+	return expr("sherd.deviation('"+name+"', pg_catalog.sum($1), pg_catalog.sum($2), pg_catalog.sum($3))",
+		shippedColumn(g.part(call, "pg_catalog.count($1)", call.Args...)),
+		shippedColumn(g.part(call, "pg_catalog.sum($1)", call.Args...)),
+		shippedColumn(g.part(call, "pg_catalog.sum($1::numeric * $1::numeric)", call.Args...)))
+}

@@ -1,0 +1,170 @@
+package plan
+
+import (
+	"strconv"
+	"sync"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/proto"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// expr builds an expression from the planner's own SQL, with args for $1, $2 and so on.
+func expr(text string, args ...*pg.Node) *pg.Node {
+	tree, ok := snippets.Load(text)
+	if !ok {
+		parsed, err := parseExpr(text)
+		if err != nil {
+			panic("plan: bad snippet " + text + ": " + err.Error())
+		}
+		tree, _ = snippets.LoadOrStore(text, parsed)
+	}
+	return bind.Rewrite(tree.(*pg.Node), func(n *pg.Node) *pg.Node {
+		if param := n.GetParamRef(); param != nil {
+			return args[param.Number-1]
+		}
+		return nil
+	})
+}
+
+var snippets sync.Map
+
+// parseExpr parses an expression that PostgreSQL has printed.
+func parseExpr(text string) (*pg.Node, error) {
+	stmt, err := bind.ParseFragment("SELECT " + text)
+	if err != nil {
+		return nil, err
+	}
+	return stmt.GetSelectStmt().TargetList[0].GetResTarget().Val, nil
+}
+
+// stored parses an expression from the catalog, such as a default.
+func (p *planner) stored(text string) *pg.Node {
+	tree, err := parseExpr(text)
+	if p.fail(err); err != nil {
+		return expr("NULL")
+	}
+	return tree
+}
+
+// cast returns value as the type that typeSQL names.
+func (p *planner) cast(value *pg.Node, typeSQL string) *pg.Node {
+	typeName := p.typeNames[typeSQL]
+	if typeName == nil {
+		typeName = p.stored("NULL::" + typeSQL).GetTypeCast().GetTypeName()
+		p.typeNames[typeSQL] = typeName
+	}
+	return castTo(value, typeName)
+}
+
+func castTo(value *pg.Node, typeName *pg.TypeName) *pg.Node {
+	return &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: value, TypeName: typeName}}}
+}
+
+// null returns a NULL of a column's type. A domain might reject it, so its base type stands in.
+func (p *planner) null(c catalog.Column) *pg.Node { return p.cast(expr("NULL"), c.Type.Bare) }
+
+func selectNode(s *pg.SelectStmt) *pg.Node { return &pg.Node{Node: &pg.Node_SelectStmt{SelectStmt: s}} }
+
+// newSelect returns SELECT targets FROM from.
+func newSelect(targets []*pg.Node, from ...*pg.Node) *pg.SelectStmt {
+	return &pg.SelectStmt{
+		TargetList: targets, FromClause: from,
+		Op: pg.SetOperation_SETOP_NONE, LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT,
+	}
+}
+
+// overwrite makes s, wherever it stands in a tree, a copy of with.
+func overwrite(s, with *pg.SelectStmt) {
+	proto.Reset(s)
+	proto.Merge(s, with)
+}
+
+func target(name string, value *pg.Node) *pg.Node {
+	return pg.MakeResTargetNodeWithNameAndVal(name, value, -1)
+}
+
+func star() []*pg.Node {
+	return []*pg.Node{target("", pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, -1))}
+}
+
+func integer(n int) *pg.Node { return pg.MakeAConstIntNode(int64(n), -1) }
+
+func subselect(s *pg.Node, name string, columns []string) *pg.Node {
+	alias := &pg.Alias{Aliasname: name}
+	for _, column := range columns {
+		alias.Colnames = append(alias.Colnames, pg.MakeStrNode(column))
+	}
+	return &pg.Node{Node: &pg.Node_RangeSubselect{RangeSubselect: &pg.RangeSubselect{Subquery: s, Alias: alias}}}
+}
+
+// ColumnName returns the name of an input's column.
+func ColumnName(i int) string { return "c" + strconv.Itoa(i+1) }
+
+// conjuncts splits a condition at its ANDs.
+func conjuncts(condition *pg.Node) []*pg.Node {
+	if condition == nil {
+		return nil
+	}
+	b := condition.GetBoolExpr()
+	if b.GetBoolop() != pg.BoolExprType_AND_EXPR {
+		return []*pg.Node{condition}
+	}
+	var all []*pg.Node
+	for _, arg := range b.Args {
+		all = append(all, conjuncts(arg)...)
+	}
+	return all
+}
+
+// disjuncts returns the branches of an OR, or nil.
+func disjuncts(condition *pg.Node) []*pg.Node {
+	if b := condition.GetBoolExpr(); b.GetBoolop() == pg.BoolExprType_OR_EXPR {
+		return b.Args
+	}
+	return nil
+}
+
+func combine(op pg.BoolExprType, conditions []*pg.Node) *pg.Node {
+	switch len(conditions) {
+	case 0:
+		return nil
+	case 1:
+		return conditions[0]
+	}
+	return pg.MakeBoolExprNode(op, conditions, -1)
+}
+
+func and(conditions ...*pg.Node) *pg.Node { return combine(pg.BoolExprType_AND_EXPR, conditions) }
+
+// isEquals reports whether an operator's name is PostgreSQL's =.
+func isEquals(name []*pg.Node) bool {
+	names := bind.Names(name)
+	return len(names) == 1 && names[0] == "=" || len(names) == 2 && names[0] == "pg_catalog" && names[1] == "="
+}
+
+// equality returns the two sides of a = b.
+func equality(condition *pg.Node) (a, b *pg.Node, ok bool) {
+	e := condition.GetAExpr()
+	if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP || !isEquals(e.Name) || e.Lexpr == nil {
+		return nil, nil, false
+	}
+	return e.Lexpr, e.Rexpr, true
+}
+
+// untyped reports whether a value takes its type from where it stands.
+func untyped(value *pg.Node) bool {
+	return value.GetAConst().GetSval() != nil || value.GetAConst().GetIsnull()
+}
+
+func contains(tree *pg.Node, match func(*pg.Node) bool) bool {
+	found := false
+	sql.Walk(tree, func(n *pg.Node) bool {
+		found = found || match(n)
+		return !found
+	})
+	return found
+}

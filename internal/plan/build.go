@@ -1,0 +1,261 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// Statement is a SELECT, INSERT, UPDATE, DELETE or MERGE that PostgreSQL has accepted.
+type Statement struct {
+	Text string
+	// Tree is edited by Build.
+	Tree     *pg.Node
+	Literals []sql.Literal
+	// ParamTypes are as the home node resolved them.
+	ParamTypes []uint32
+	// Portable says that Text and the parameter types that the client declared mean
+	// the same on every node.
+	Portable bool
+}
+
+// planner keeps its first failure and goes on with what it has, so that only Build checks.
+type planner struct {
+	stmt    Statement
+	nodes   *catalog.Map
+	env     Env
+	options Options
+	plan    *Plan
+	err     error
+
+	// edited says that the statement's tree is no longer what the client wrote.
+	edited   bool
+	isolated bool
+	// anySequence says that the statement may advance sequences that it does not name.
+	anySequence bool
+	depth       int
+
+	literals  *literals
+	inputs    []*Input
+	drawings  []drawing
+	markers   []Hole
+	markerOf  map[Hole]int
+	spreads   map[*bind.Query][]spread
+	keyValues map[keyExpr]Value
+	types     map[string]catalog.Type
+	typeNames map[string]*pg.TypeName
+}
+
+// Build plans a statement.
+func Build(stmt Statement, nodes *catalog.Map, env Env, options Options) (*Plan, error) {
+	sequenceState := usesSequenceState(stmt.Tree)
+	p := &planner{
+		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{SequenceState: sequenceState},
+		edited:   !stmt.Portable || sequenceState,
+		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
+		types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
+	}
+	tree := p.bind(stmt.Tree)
+	if p.err != nil {
+		return nil, p.err
+	}
+	p.literals = findLiterals(stmt, tree)
+	tree = p.examine(tree)
+	if p.err == nil {
+		p.plan.Main = p.main(tree)
+	}
+	if p.err == nil && options.Home {
+		p.plan.Main = p.atHome(p.plan.Main)
+	}
+	if p.err != nil {
+		return nil, p.err
+	}
+	p.plan.Fixed = p.literals.fixed()
+	p.summarize()
+	return p.plan, nil
+}
+
+func (p *planner) fail(err error) {
+	if p.err == nil {
+		p.err = err
+	}
+}
+
+func (p *planner) main(tree *bind.Tree) *Task {
+	if !tree.Root.Uses(catalog.Distributed) {
+		return p.local(tree)
+	}
+	if !isPlainInsert(tree) {
+		if t := p.route(tree, !p.options.Unroute); t != nil {
+			return t
+		}
+	}
+	p.checkRowIdentity(tree)
+	return p.unrouted(tree)
+}
+
+// maxStages bounds how deep inputs nest.
+const maxStages = 200
+
+// statement plans a part of the client's statement, or one that the planner has made.
+func (p *planner) statement(node *pg.Node) *Task {
+	if p.depth++; p.depth > maxStages {
+		p.fail(pgerr.New(pgerrcode.StatementTooComplex, "the statement needs more than %d nested stages", maxStages))
+	}
+	defer func() { p.depth-- }()
+	p.edited = true
+	tree := p.bind(node)
+	if p.err != nil || !tree.Root.Uses(catalog.Distributed) {
+		return p.local(tree)
+	}
+	if t := p.route(tree, false); t != nil {
+		return t
+	}
+	return p.unrouted(tree)
+}
+
+func (p *planner) unrouted(tree *bind.Tree) *Task {
+	if tree.Root.Target == nil {
+		return p.query(tree)
+	}
+	return p.write(tree)
+}
+
+// atHome brings a task's result to the home node.
+func (p *planner) atHome(t *Task) *Task {
+	if t.Target.Place <= AnyNode {
+		t.Target.Place, t.Lifted = Home, nil
+		return t
+	}
+	if t.Query.Pieces == nil {
+		var err error
+		t.Query, err = p.template(p.stmt.Tree)
+		p.fail(err)
+	}
+	if p.err != nil {
+		return t
+	}
+	t.Lifted = nil
+	in := p.keep(t, p.columns(t.Query, false), nil, 0, catalog.Type{})
+	reader := newSelect(nil, in.from(rowsAlias))
+	for i, c := range in.Columns {
+		reader.TargetList = append(reader.TargetList, target(c.Name, shippedColumn(i)))
+	}
+	return p.atHome(p.statement(selectNode(reader)))
+}
+
+// local plans a statement that needs no distributed table.
+func (p *planner) local(tree *bind.Tree) *Task {
+	if p.err != nil {
+		return &Task{}
+	}
+	q, place := tree.Root, AnyNode
+	writes := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
+	if writes || q.Locks || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || contains(q.Node, isOIDCast) {
+		place = Home
+	}
+	t := p.task(Local, tree, Target{Place: place})
+	// A write to local tables that waits behind create_distributed_table must be able to back out.
+	if writes && len(tree.Relations) > 1 {
+		p.plan.Atomic = true
+	}
+	p.lift(t, tree)
+	return t
+}
+
+// isOIDCast reports whether n is a cast to regclass or the like, whose number clients expect to be the home node's.
+func isOIDCast(n *pg.Node) bool {
+	return n.GetTypeCast() != nil && strings.HasPrefix(bind.OutputName(castTo(nil, n.GetTypeCast().TypeName)), "reg")
+}
+
+// task returns the task that runs a tree as it stands.
+func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
+	q := tree.Root
+	t := &Task{Tier: tier, Target: where, Locks: q.Locks, Query: &Template{AsWritten: true}}
+	t.Reads = slices.ContainsFunc(q.Tables, func(table *bind.Item) bool { return !isInput(table) })
+	t.Writes = q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome) ||
+		slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
+	if (p.edited || q.Node != p.stmt.Tree) && p.err == nil {
+		var err error
+		t.Query, err = p.template(q.Node)
+		p.fail(err)
+	}
+	return t
+}
+
+func (p *planner) bind(node *pg.Node) *bind.Tree {
+	tree, err := bind.Bind(node, names{p.env, p})
+	p.fail(err)
+	return tree
+}
+
+// names adds the plan's inputs to the catalog.
+type names struct {
+	Env
+	planner *planner
+}
+
+func (n names) Relation(schema, name string) (*catalog.Relation, error) {
+	if schema == inputSchema {
+		return n.planner.inputNamed(name).relation, nil
+	}
+	return n.Env.Relation(schema, name)
+}
+
+// Routine keeps the planner's own helpers from counting as management functions.
+func (n names) Routine(schema, name string) (*catalog.Routine, error) {
+	r, err := n.Env.Routine(schema, name)
+	if r != nil && schema == "sherd" && n.planner.edited {
+		helper := *r
+		if name != "next_identity" {
+			helper.Effects = catalog.Effects{}
+		}
+		return &helper, err
+	}
+	return r, err
+}
+
+func (p *planner) columns(query *Template, writes bool) []catalog.Column {
+	if p.err != nil {
+		return nil
+	}
+	columns, err := p.env.Columns(query, writes)
+	p.fail(err)
+	return columns
+}
+
+// summarize counts the plan's tasks, and names it after the most costly thing that it does.
+func (p *planner) summarize() {
+	plan := p.plan
+	seen := map[*Task]bool{}
+	var visit func(t *Task)
+	visit = func(t *Task) {
+		if seen[t] {
+			return
+		}
+		seen[t] = true
+		plan.Tier, plan.Stages, plan.Writes = max(plan.Tier, t.Tier), plan.Stages+1, plan.Writes || t.Writes || t.Locks
+		plan.Ordered = plan.Ordered || t.Ordered
+		if t.Reads {
+			plan.Reads++
+		}
+		for _, in := range t.Query.Inputs() {
+			visit(in.Task)
+		}
+	}
+	visit(plan.Main)
+	for _, in := range slices.Concat(plan.Before, plan.After) {
+		visit(in.Task)
+	}
+	if merges := plan.Stages == 2 && plan.Reads == 1 && !plan.Main.Reads; plan.Stages > 1 && !merges {
+		plan.Tier = max(plan.Tier, Staged)
+	}
+}

@@ -1,0 +1,246 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// written returns a write's target as a table. For a view, the columns take their
+// defaults from the table under it, and Key is -1 unless the view shows the key.
+// It also returns the columns of that table that the view hides.
+func written(target *bind.Item) (table *catalog.Relation, hidden []catalog.Column) {
+	if target.Sub == nil || len(target.Sub.From) != 1 || target.Sub.From[0].Relation == nil {
+		return target.Relation, nil
+	}
+	base, hidden := written(target.Sub.From[0])
+	view := *target.Relation
+	view.Columns, view.Placement, view.Group, view.Key = slices.Clone(view.Columns), base.Placement, base.Group, -1
+	view.Referenced, view.Triggers = true, true
+	for column, c := range base.Columns {
+		i := slices.IndexFunc(target.Sub.Outputs, func(o bind.Output) bool {
+			return o.Var == bind.Var{Item: target.Sub.From[0], Column: column}
+		})
+		if i < 0 {
+			hidden = append(hidden, c)
+			continue
+		}
+		if column == base.Key {
+			view.Key = i
+		}
+		if view.Columns[i].Default == "" {
+			c.Name = view.Columns[i].Name
+			view.Columns[i] = c
+		}
+	}
+	return &view, hidden
+}
+
+// insertion is the rows of an INSERT, or of MERGE's INSERT clause, by target column.
+type insertion struct {
+	table *catalog.Relation
+	// columns holds the index of each listed column.
+	columns []int
+	// rows holds the cells of VALUES. It is nil for a query.
+	rows [][]*pg.Node
+}
+
+func newInsertion(q *bind.Query) insertion {
+	stmt := q.Node.GetInsertStmt()
+	var in insertion
+	width := 0
+	switch source := stmt.SelectStmt.GetSelectStmt(); {
+	case source == nil:
+		in.rows = [][]*pg.Node{nil}
+	case len(source.ValuesLists) > 0 && !q.Source.Open && !q.Source.Limited() && len(source.SortClause) == 0 && source.WithClause == nil:
+		for _, row := range source.ValuesLists {
+			in.rows = append(in.rows, row.GetList().Items)
+		}
+		width = len(in.rows[0])
+	case q.Source.Open:
+		width = -1
+	default:
+		width = len(q.Source.Outputs)
+	}
+	in.list(q.Target, stmt.Cols, width)
+	return in
+}
+
+// list sets the columns: those named, or else the first width. A negative width means all.
+func (in *insertion) list(target *bind.Item, named []*pg.Node, width int) {
+	in.table, _ = written(target)
+	for _, column := range named {
+		in.columns = append(in.columns, in.table.Column(column.GetResTarget().Name))
+	}
+	for i := range in.table.Columns {
+		if len(named) == 0 && (i < width || width < 0) {
+			in.columns = append(in.columns, i)
+		}
+	}
+}
+
+// usesDefault reports whether some row takes the default of a column.
+func (in insertion) usesDefault(column int) bool {
+	i := slices.Index(in.columns, column)
+	return i < 0 || slices.ContainsFunc(in.rows, func(row []*pg.Node) bool { return row[i].GetSetToDefault() != nil })
+}
+
+// usedDefaults returns the columns whose defaults a write may evaluate.
+func usedDefaults(q *bind.Query) []catalog.Column {
+	table, hidden := written(q.Target)
+	var inserts []insertion
+	assignments := q.Node.GetUpdateStmt().GetTargetList()
+	if stmt := q.Node.GetInsertStmt(); stmt != nil {
+		in := newInsertion(q)
+		if stmt.Override == pg.OverridingKind_OVERRIDING_USER_VALUE || len(stmt.Cols) == 0 && q.Source != nil && q.Source.Open {
+			in.columns = nil
+		}
+		inserts, assignments = append(inserts, in), stmt.OnConflictClause.GetTargetList()
+	}
+	for _, node := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
+		if clause := node.GetMergeWhenClause(); clause.CommandType == pg.CmdType_CMD_INSERT {
+			inserts = append(inserts, mergeInsertion(q, clause))
+		} else {
+			assignments = append(slices.Clip(assignments), clause.TargetList...)
+		}
+	}
+	var used []catalog.Column
+	for i, c := range table.Columns {
+		if slices.ContainsFunc(inserts, func(in insertion) bool { return in.usesDefault(i) }) ||
+			slices.ContainsFunc(assignments, func(n *pg.Node) bool {
+				return n.GetResTarget().Name == c.Name && assignedValue(n.GetResTarget()).GetSetToDefault() != nil
+			}) {
+			used = append(used, c)
+		}
+	}
+	if len(inserts) > 0 {
+		used = append(used, hidden...)
+	}
+	return slices.DeleteFunc(used, func(c catalog.Column) bool { return c.Default == "" })
+}
+
+func mergeInsertion(q *bind.Query, clause *pg.MergeWhenClause) insertion {
+	in := insertion{rows: [][]*pg.Node{clause.Values}}
+	in.list(q.Target, clause.TargetList, len(clause.Values))
+	return in
+}
+
+// assignedValue returns what SET gives a column. It is nil where that is part of a subquery's row.
+func assignedValue(assignment *pg.ResTarget) *pg.Node {
+	multiple := assignment.Val.GetMultiAssignRef()
+	if multiple == nil {
+		return assignment.Val
+	}
+	if row := multiple.Source.GetRowExpr(); row != nil && len(row.Args) == int(multiple.Ncolumns) {
+		return row.Args[multiple.Colno-1]
+	}
+	return nil
+}
+
+// homeDefault reports whether only the home node can evaluate a column's default.
+func (p *planner) homeDefault(c catalog.Column) bool {
+	if c.Default == "" {
+		return false
+	}
+	effects, err := p.env.Code(c.Default)
+	p.fail(err)
+	return effects.Has(catalog.UsesHome)
+}
+
+// spellOut writes into an INSERT the defaults of the columns that want picks.
+func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column) bool) {
+	stmt, in := q.Node.GetInsertStmt(), newInsertion(q)
+	if in.rows == nil && len(stmt.Cols) == 0 && q.Source.Open {
+		in.columns = in.columns[:len(p.describe(stmt.SelectStmt))]
+	}
+	var added []*pg.Node
+	for column, c := range in.table.Columns {
+		ignored := stmt.Override == pg.OverridingKind_OVERRIDING_USER_VALUE && strings.HasPrefix(c.Default, "sherd.next_identity")
+		if c.Generated || !in.usesDefault(column) && !ignored || !want(column, c) {
+			continue
+		}
+		p.edited = true
+		value := p.stored(cmp.Or(c.Default, "NULL"))
+		if i := slices.Index(in.columns, column); i < 0 {
+			added, in.columns = append(added, value), append(in.columns, column)
+		} else if in.rows == nil {
+			p.fail(pgerr.Unsupported("OVERRIDING USER VALUE with a query is not supported on a distributed table").
+				WithHint("Leave the identity column out of the column list."))
+		} else {
+			for _, row := range in.rows {
+				if row[i].GetSetToDefault() != nil || ignored {
+					row[i].Node = sql.Clone(value).Node
+				}
+			}
+		}
+		if strings.HasPrefix(c.Default, "sherd.next_identity") {
+			defer func() { stmt.Override = pg.OverridingKind_OVERRIDING_SYSTEM_VALUE }()
+		}
+	}
+	if len(added) == 0 {
+		return
+	}
+	for _, column := range in.columns[len(stmt.Cols):] {
+		stmt.Cols = append(stmt.Cols, pg.MakeResTargetNodeWithName(in.table.Columns[column].Name, -1))
+	}
+	p.addValues(q, in, added)
+}
+
+// addValues appends values to each row of an INSERT's source.
+func (p *planner) addValues(q *bind.Query, in insertion, values []*pg.Node) {
+	stmt, source := q.Node.GetInsertStmt(), newSelect(nil)
+	for _, row := range in.rows {
+		source.ValuesLists = append(source.ValuesLists, sql.Clone(pg.MakeListNode(slices.Concat(row, values))))
+	}
+	if in.rows == nil {
+		p.typeConstants(q, in)
+		source = newSelect(star(), subselect(stmt.SelectStmt, "sherd_source", nil))
+		for _, value := range values {
+			source.TargetList = append(source.TargetList, target("sherd_default", value))
+		}
+	}
+	stmt.SelectStmt = selectNode(source)
+}
+
+// typeConstants gives the bare constants of an INSERT's query their columns' types,
+// which they would lose if the query stood alone.
+func (p *planner) typeConstants(q *bind.Query, in insertion) {
+	for i, o := range q.Source.Outputs {
+		if untyped(o.Expr) && !q.Source.Open && i < len(in.columns) {
+			o.Expr.Node = p.cast(&pg.Node{Node: o.Expr.Node}, in.table.Columns[in.columns[i]].Type.Bare).Node
+		}
+	}
+}
+
+func (p *planner) describe(query *pg.Node) []catalog.Column {
+	template, err := p.template(query)
+	p.fail(err)
+	return p.columns(template, query.GetSelectStmt() == nil)
+}
+
+// spellOutTimeDefaults writes the defaults that depend on the time into the statement, where emit sees them.
+func (p *planner) spellOutTimeDefaults(q *bind.Query) {
+	if q.Target == nil {
+		return
+	}
+	timed := func(_ int, c catalog.Column) bool { return c.Default != "" && usesTime(p.stored(c.Default)) }
+	table, _ := written(q.Target)
+	assignments := q.Node.GetUpdateStmt().GetTargetList()
+	if stmt := q.Node.GetInsertStmt(); stmt != nil {
+		p.spellOut(q, timed)
+		assignments = stmt.OnConflictClause.GetTargetList()
+	}
+	for _, n := range assignments {
+		assignment := n.GetResTarget()
+		if c := table.Columns[table.Column(assignment.Name)]; assignment.Val.GetSetToDefault() != nil && timed(0, c) {
+			assignment.Val = p.stored(c.Default)
+		}
+	}
+}

@@ -1,0 +1,212 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// examine finds what the statement does besides reading and writing the tables
+// that it names, and refuses what no tier could get right.
+func (p *planner) examine(tree *bind.Tree) *bind.Tree {
+	plan := p.plan
+	plan.Effects, plan.Relations = tree.Root.Effects, tree.Relations
+	timed := usesTime(p.stmt.Tree)
+	for _, q := range tree.Queries {
+		if q.Target != nil {
+			timed = p.examineWrite(q) || timed
+		}
+	}
+	for _, r := range tree.Relations {
+		if r.Schema == "pg_catalog" && (strings.HasPrefix(r.Name, "citus_") || strings.HasPrefix(r.Name, "pg_dist_")) {
+			plan.Traits |= catalog.Manages
+		}
+		if r.SQL() == "pg_catalog.pg_prepared_statements" {
+			p.fail(pgerr.Unsupported("pg_prepared_statements would show a node's statements, not the session's"))
+		}
+		p.checkPolicies(r)
+	}
+	if plan.Refusal != "" && len(p.nodes.Nodes) > 1 {
+		p.fail(Refuse(plan.Effects))
+	}
+	p.examineCalls(tree)
+	plan.NodeTime = timed && !p.options.FixNow
+	if timed && p.options.FixNow && p.err == nil {
+		p.edited = true
+		for _, q := range tree.Queries {
+			p.spellOutTimeDefaults(q)
+		}
+		return p.bind(tree.Root.Node)
+	}
+	return tree
+}
+
+// Refuse returns the error for code whose effects have a Refusal.
+func Refuse(effects catalog.Effects) error {
+	return pgerr.Unsupported("%s", effects.Refusal).
+		WithDetail("It would run on one node, and see or change only that node's part of the database.").
+		WithHint("Send its statements from the application.")
+}
+
+// examineWrite reports whether a default that the write uses depends on the time.
+func (p *planner) examineWrite(q *bind.Query) (timed bool) {
+	for _, table := range tablesOf(q.Target) {
+		r := table.Relation
+		if r.Placement == catalog.Reference {
+			p.plan.Traits |= catalog.WritesReference
+		}
+		// Rows can still be added to the parent, and removed from the child.
+		if key := r.Stranded; key != nil && (q.Node.GetInsertStmt() == nil || key.IsChild) && (q.Node.GetDeleteStmt() == nil || !key.IsChild) {
+			p.fail(StrandedError(r))
+		}
+		if r.Placement == catalog.Distributed && len(p.nodes.Nodes) > 1 {
+			p.fail(CheckWriteCode(r, p.env))
+		}
+	}
+	for _, c := range usedDefaults(q) {
+		effects, err := p.env.Code(c.Default)
+		p.fail(err)
+		p.plan.Add(effects)
+		if c.Sequence != "" {
+			p.plan.Sequences = append(p.plan.Sequences, Value{Source: Constant, Text: c.Sequence})
+		} else if effects.Has(catalog.UsesSequences) {
+			p.anySequence = true
+		}
+		timed = timed || usesTime(p.stored(c.Default))
+	}
+	return timed
+}
+
+// StrandedError refuses a write that a foreign key governs while no node can check it.
+func StrandedError(r *catalog.Relation) error {
+	return pgerr.Unsupported("cannot write %q while its foreign key %q links a distributed table to one that is not", r.Name, r.Stranded.Name).
+		WithHint("Distribute %s with the table that it refers to, or drop the foreign key.", r.Stranded.Child)
+}
+
+// CheckWriteCode refuses a write to a distributed table that would set off code
+// which needs more than the node that the row is on.
+func CheckWriteCode(r *catalog.Relation, c bind.Catalog) error {
+	if r.StatementTriggers || r.Rules {
+		return pgerr.Unsupported("cannot write the distributed table %q, which has a statement trigger or a rule", r.Name)
+	}
+	for _, source := range r.WriteCode {
+		effects, err := c.Code(source)
+		switch {
+		case err != nil:
+			return err
+		case effects.Refusal != "":
+			return Refuse(effects)
+		case effects.Has(catalog.UsesHome):
+			return pgerr.Unsupported("cannot write the distributed table %q: %s needs the home node", r.Name, source).
+				WithHint("Triggers and checks on a distributed table can read reference tables, but not use local tables or sequences.")
+		}
+	}
+	return nil
+}
+
+// checkPolicies makes sure that wherever a table's row is, its policies can be evaluated.
+func (p *planner) checkPolicies(r *catalog.Relation) { p.fail(p.policyError(r, nil)) }
+
+func (p *planner) policyError(r *catalog.Relation, checking []*catalog.Relation) error {
+	if len(r.Policies) == 0 || slices.Contains(checking, r) || len(p.nodes.Nodes) == 1 {
+		return nil
+	}
+	stmt, err := bind.ParseFragment("SELECT ROW(" + strings.Join(r.Policies, ", ") + ") FROM " + r.SQL())
+	if err != nil {
+		return err
+	}
+	tree := p.bind(stmt)
+	q := tree.Root
+	if q.Effects.Refusal != "" {
+		return Refuse(q.Effects)
+	}
+	right := !q.Uses(catalog.Distributed)
+	if r.Placement != catalog.Local {
+		right = !q.Uses(catalog.Local) && !q.Effects.Has(catalog.UsesHome) && (right || clean(p.layouts(tree, q)) != nil)
+	}
+	if !right && p.err == nil {
+		return pgerr.Unsupported("a row security policy of %q reads rows that are on other nodes", r.Name).
+			WithHint("A policy can read reference tables, and co-located tables joined on the distribution column.")
+	}
+	for _, other := range tree.Relations {
+		if err := p.policyError(other, append(slices.Clip(checking), r)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// examineCalls records the statement's own calls that change the session's state.
+func (p *planner) examineCalls(tree *bind.Tree) {
+	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
+		switch args := n.GetFuncCall().GetArgs(); tree.Builtin(n) {
+		case "nextval", "setval":
+			name, ok := p.plainValue(uncast(args[0]))
+			p.plan.Sequences, p.anySequence = append(p.plan.Sequences, name), p.anySequence || !ok || name.Source == Param
+		case "set_config":
+			p.examineSetConfig(tree, args)
+		case "":
+			if f := n.GetFuncCall(); f != nil {
+				facts := tree.Inspect(n)
+				if p.anySequence = p.anySequence || facts.Has(catalog.UsesSequences); facts.Has(catalog.Manages) {
+					p.plan.Functions = append(p.plan.Functions, bind.OutputName(n))
+				}
+			}
+		}
+		return true
+	})
+	if p.anySequence || slices.ContainsFunc(tree.Relations, func(r *catalog.Relation) bool { return r.Triggers || r.Rules }) {
+		p.plan.Sequences = nil
+	}
+}
+
+func uncast(n *pg.Node) *pg.Node { return cmp.Or(n.GetTypeCast().GetArg(), n) }
+
+func (p *planner) examineSetConfig(tree *bind.Tree, args []*pg.Node) {
+	name, named := p.plainValue(uncast(args[0]))
+	local, scoped := p.plainValue(uncast(args[2]))
+	call := SetConfig{Name: &name, Local: local}
+	if v := tree.Var(args[0]); v.Plain() && v.Item.Relation != nil && v.Item.Relation.SQL() == "pg_catalog.pg_settings" {
+		call.Name, named = nil, true
+	}
+	if !named || !scoped {
+		p.fail(pgerr.Unsupported("set_config needs a constant or a parameter for its name and its scope"))
+	}
+	p.plan.SetConfigs = append(p.plan.SetConfigs, call)
+}
+
+// checkRowIdentity refuses to pick rows by ctid across nodes, each of which has its own row at any ctid.
+func (p *planner) checkRowIdentity(tree *bind.Tree) {
+	isCtid := func(n *pg.Node) bool {
+		v := tree.Var(n)
+		return v.Column == bind.SystemColumn && v.Item.Placement() == catalog.Distributed && bind.OutputName(n) == "ctid"
+	}
+	shown := func(n *pg.Node) bool {
+		return slices.ContainsFunc(tree.Root.Outputs, func(o bind.Output) bool { return o.Expr == n })
+	}
+	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
+		if isCtid(n) && !shown(n) {
+			p.fail(pgerr.Unsupported("ctid does not identify a row across nodes").WithHint("Use the primary key. %s", routeHint))
+		}
+		// Two rows with the same key are on the same node, where their order means something.
+		e := n.GetAExpr()
+		if e == nil || !isCtid(e.Lexpr) || !isCtid(e.Rexpr) {
+			return true
+		}
+		a, b := tree.Var(e.Lexpr).Item, tree.Var(e.Rexpr).Item
+		seed := pinSet{a.Key(): pin{exact: true, typ: a.Relation.KeyType()}}
+		_, together := p.findPins(tree, tree.Root, nil, seed).column(b.Key())
+		if !together {
+			seed = pinSet{b.Key(): pin{exact: true, typ: b.Relation.KeyType()}}
+			_, together = p.findPins(tree, tree.Root, nil, seed).column(a.Key())
+		}
+		return !together
+	})
+}

@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/sql"
+)
+
+// literals ties the statement's literals to the constants of its tree, and tracks
+// which of them the plan depends on.
+type literals struct {
+	byLocation map[int32]literalUse
+	// free marks those that are only values: not a position, nor part of a type.
+	free []bool
+	// movable marks those that generated SQL can leave as holes. A literal above the
+	// grouping is not movable, since expressions there are matched with each other.
+	movable   []bool
+	generated bool
+}
+
+type literalUse struct {
+	index            int
+	negated, movable bool
+}
+
+func findLiterals(stmt Statement, tree *bind.Tree) *literals {
+	l := &literals{byLocation: map[int32]literalUse{}, free: make([]bool, len(stmt.Literals)), movable: make([]bool, len(stmt.Literals))}
+	structural, upper := map[*pg.Node]bool{}, map[*pg.Node]bool{}
+	mark := func(set map[*pg.Node]bool, nodes ...*pg.Node) {
+		for _, node := range nodes {
+			sql.Walk(node, func(n *pg.Node) bool {
+				if n.GetAConst() != nil {
+					set[n] = true
+				}
+				return true
+			})
+		}
+	}
+	for _, q := range tree.Queries {
+		for _, key := range slices.Concat(q.GroupBy, q.DistinctOn, q.OrderBy) {
+			structural[key.Node] = true
+		}
+		if s := q.Select; q.Aggregated || q.Distinct() || len(q.OrderBy) > 0 || len(q.Partitions) > 0 {
+			mark(upper, slices.Concat(s.GetTargetList(), s.GetGroupClause(), s.GetSortClause(), s.GetDistinctClause(), s.GetWindowClause())...)
+			mark(upper, s.GetHavingClause())
+		}
+	}
+	sql.Walk(stmt.Tree, func(n *pg.Node) bool {
+		mark(structural, n.GetTypeCast().GetTypeName().GetTypmods()...)
+		mark(structural, n.GetColumnDef().GetTypeName().GetTypmods()...)
+		if use, ok := locate(stmt, n.GetAConst()); ok && !structural[n] {
+			use.movable = !upper[n]
+			l.byLocation[n.GetAConst().Location] = use
+			l.free[use.index], l.movable[use.index] = true, use.movable
+		}
+		return true
+	})
+	return l
+}
+
+// locate finds the literal that a constant was written as. The grammar folds a minus sign into it.
+func locate(stmt Statement, c *pg.A_Const) (literalUse, bool) {
+	if c == nil || c.Location < 0 || c.GetIval() == nil && c.GetFval() == nil && c.GetSval() == nil {
+		return literalUse{}, false
+	}
+	at := int(c.Location)
+	i, exact := slices.BinarySearchFunc(stmt.Literals, at, func(l sql.Literal, at int) int { return l.Start - at })
+	negated := !exact && i < len(stmt.Literals) && stmt.Text[at] == '-' && strings.TrimSpace(stmt.Text[at+1:stmt.Literals[i].Start]) == ""
+	return literalUse{index: i, negated: negated}, exact || negated
+}
+
+// at returns the free literal that n stands for.
+func (l *literals) at(n *pg.Node) (literalUse, bool) {
+	c := n.GetAConst()
+	if c == nil {
+		return literalUse{}, false
+	}
+	use, ok := l.byLocation[c.Location]
+	return use, ok
+}
+
+func (l *literals) fixAll() { clear(l.movable) }
+
+func (l *literals) fixed() []int {
+	var fixed []int
+	for i, free := range l.free {
+		if !free || l.generated && !l.movable[i] {
+			fixed = append(fixed, i)
+		}
+	}
+	return fixed
+}

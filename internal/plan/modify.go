@@ -1,0 +1,154 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// routeWrite reports whether a write, given that its tables are pinned, can run on
+// their node. It returns any further keys that the node must own.
+func (p *planner) routeWrite(tree *bind.Tree, q *bind.Query) ([]Key, bool) {
+	table, _ := written(q.Target)
+	if table.Placement != catalog.Distributed || q.Node.GetMergeStmt() != nil || slices.ContainsFunc(usedDefaults(q), p.homeDefault) {
+		return nil, false
+	}
+	value, assigned := newKey(q.Node.GetUpdateStmt().GetTargetList(), table)
+	if !assigned || tree.Var(value) == (bind.Var{Item: q.Target, Column: table.Key}) {
+		return nil, true
+	}
+	if value == nil || !isKeyConstant(tree, value) {
+		return nil, false
+	}
+	key, ok := p.keyValue(keyExpr{expr: value, assigned: true}, table.KeyType())
+	return []Key{{table.Group, key}}, ok
+}
+
+// newKey returns what assignments give the key, if they assign it. The value may be nil.
+func newKey(assignments []*pg.Node, table *catalog.Relation) (value *pg.Node, assigned bool) {
+	for _, n := range assignments {
+		if assignment := n.GetResTarget(); table.Key >= 0 && assignment.Name == table.Columns[table.Key].Name {
+			return assignedValue(assignment), true
+		}
+	}
+	return nil, false
+}
+
+// write plans a write that involves distributed tables and is not routed.
+func (p *planner) write(tree *bind.Tree) *Task {
+	if tree = p.normalize(tree); p.err != nil {
+		return &Task{}
+	}
+	q := tree.Root
+	table, _ := written(q.Target)
+	switch {
+	case !slices.ContainsFunc(tablesOf(q.Target), func(t *bind.Item) bool { return t.Placement() == catalog.Distributed }):
+		return p.gather(tree)
+	case table.Placement != catalog.Distributed || q.Target.Sub != nil && (q.Target.Relation.Triggers || q.Target.Relation.Rules):
+		p.fail(pgerr.Unsupported("cannot write through view %q across nodes", table.Name).WithHint("Write to its tables."))
+		return &Task{}
+	case q.Node.GetInsertStmt() != nil:
+		return p.insert(tree)
+	case q.Node.GetMergeStmt() != nil:
+		return p.merge(tree)
+	}
+	tree, l := p.aroundTarget(tree)
+	if p.err != nil {
+		return &Task{}
+	}
+	assignments := tree.Root.Node.GetUpdateStmt().GetTargetList()
+	p.checkAssignments(tree, assignments)
+	p.checkOnWorkers(tree, tree.Root.Node)
+	if value, assigned := newKey(assignments, table); assigned && !l.isKey(tree.Var(value)) {
+		return p.move(tree, table)
+	}
+	return p.task(Scatter, tree, p.owners(tree, l))
+}
+
+// aroundTarget brings everything that a write reads to the nodes of its target.
+func (p *planner) aroundTarget(tree *bind.Tree) (*bind.Tree, layout) {
+	for range 2 {
+		q := tree.Root
+		own := clean(p.spreadItem(tree, q.Target))
+		if own == nil {
+			break
+		}
+		l := p.around(tree, q, q.Target, *own)
+		if len(l.obstacles) == 0 {
+			return tree, l
+		}
+		tree = p.stage(tree, l.obstacles)
+	}
+	p.fail(pgerr.Unsupported("this write to %q cannot be run across nodes", tree.Root.Target.Name).WithHint(routeHint))
+	return tree, layout{}
+}
+
+// checkOnWorkers refuses expressions that run once for each row of a worker and need the home node.
+func (p *planner) checkOnWorkers(tree *bind.Tree, nodes ...*pg.Node) {
+	for _, n := range nodes {
+		if tree.Inspect(n).Has(catalog.UsesHome) {
+			p.fail(pgerr.Unsupported("a function that needs the home node cannot be called for each row written to %q", tree.Root.Target.Name).
+				WithHint("Call it in a subquery or in a statement of its own, and pass its result."))
+		}
+	}
+}
+
+func (p *planner) checkAssignments(tree *bind.Tree, assignments []*pg.Node) {
+	p.checkOnWorkers(tree, assignments...)
+	table, _ := written(tree.Root.Target)
+	for _, n := range assignments {
+		if c := table.Columns[table.Column(n.GetResTarget().Name)]; assignedValue(n.GetResTarget()).GetSetToDefault() != nil && p.homeDefault(c) {
+			p.fail(pgerr.Unsupported("cannot set the serial column %q of a distributed table to DEFAULT", c.Name).
+				WithHint("Call nextval in a statement of its own, and pass its result."))
+		}
+	}
+}
+
+// move plans an UPDATE that may give rows to other nodes, as a DELETE whose result is inserted.
+func (p *planner) move(tree *bind.Tree, table *catalog.Relation) *Task {
+	q, update := tree.Root, tree.Root.Node.GetUpdateStmt()
+	foreign := func(o bind.Output) bool {
+		facts := tree.Inspect(o.Expr)
+		return len(facts.Subqueries) > 0 || slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return v.Item != q.Target })
+	}
+	partial := func(n *pg.Node) bool {
+		return len(n.GetResTarget().Indirection) > 0 || assignedValue(n.GetResTarget()) == nil
+	}
+	if table.Referenced || table.Triggers || table.RowSecurity || slices.ContainsFunc(q.Outputs, foreign) || slices.ContainsFunc(update.TargetList, partial) {
+		p.fail(pgerr.Unsupported("cannot move rows of %q to another node by changing %q", table.Name, table.Columns[table.Key].Name).
+			WithDetail("That takes a table with no triggers, no row security and no foreign keys to it, and plain assignments.").
+			WithHint("Insert the rows with their new key, and delete the old ones."))
+		return &Task{}
+	}
+	remove := &pg.DeleteStmt{Relation: update.Relation, UsingClause: update.FromClause, WhereClause: update.WhereClause}
+	add := &pg.InsertStmt{Relation: sql.Clone(update.Relation), ReturningList: update.ReturningList, Override: pg.OverridingKind_OVERRIDING_SYSTEM_VALUE}
+	add.Relation.Inh = true
+	for _, c := range table.Columns {
+		if c.Generated {
+			continue
+		}
+		value := bind.ColumnRef(q.Target.Name, c.Name)
+		if i := slices.IndexFunc(update.TargetList, func(n *pg.Node) bool { return n.GetResTarget().Name == c.Name }); i >= 0 {
+			if value = assignedValue(update.TargetList[i].GetResTarget()); value.GetSetToDefault() != nil {
+				value = p.stored(cmp.Or(c.Default, "NULL"))
+			}
+			value = p.cast(value, c.Type.Bare)
+		}
+		remove.ReturningList = append(remove.ReturningList, target(c.Name, value))
+		add.Cols = append(add.Cols, pg.MakeResTargetNodeWithName(c.Name, -1))
+	}
+	if q.Node == p.stmt.Tree {
+		p.plan.Verb = "UPDATE"
+	}
+	source := &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: remove}}
+	columns := p.describe(source)
+	removal := p.statement(source)
+	inserting := p.bind(&pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: add}})
+	return p.insertInput(inserting, newInsertion(inserting.Root), removal, columns)
+}

@@ -1,0 +1,215 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// normalize removes the names that tie a subquery to its surroundings, so that it
+// can be planned on its own: CTEs become subqueries or inputs, and so do the views
+// that the nodes cannot each compute their share of.
+func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
+	for p.err == nil && (p.expandViews(tree) || p.isolateWrites(tree) || p.expandCTE(tree)) {
+		p.edited = true
+		tree = p.bind(tree.Root.Node)
+	}
+	return tree
+}
+
+// items returns the FROM items of the statement's own text.
+func items(tree *bind.Tree) []*bind.Item {
+	var all []*bind.Item
+	for _, q := range tree.Queries {
+		if q.View == nil {
+			all = append(all, slices.DeleteFunc(q.Leaves(), func(item *bind.Item) bool { return item == q.Target })...)
+		}
+	}
+	return all
+}
+
+func (p *planner) expandViews(tree *bind.Tree) (changed bool) {
+	for _, item := range items(tree) {
+		view := item.Relation
+		if view == nil || item.Sub == nil || !item.Sub.Uses(catalog.Distributed) {
+			continue
+		}
+		if len(p.spreadItem(tree, item)) > 0 && !item.Sub.Effects.Has(catalog.UsesHome) {
+			continue
+		}
+		p.checkExpandable(tree, item)
+		definition := item.Sub.Node
+		if view.Barrier {
+			fence := newSelect(star(), subselect(definition, item.Name, nil))
+			fence.LimitOffset, fence.LimitOption = integer(0), pg.LimitOption_LIMIT_OPTION_COUNT
+			definition = selectNode(fence)
+		}
+		item.Node.Node = subselect(definition, item.Name, item.Columns).Node
+		p.detach(tree, item)
+		changed = true
+	}
+	return changed
+}
+
+// checkExpandable makes sure that a view's query, run with the caller's rights, gives what the view would.
+func (p *planner) checkExpandable(tree *bind.Tree, item *bind.Item) {
+	view := item.Relation
+	if !view.Readable {
+		p.fail(pgerr.New(pgerrcode.InsufficientPrivilege, "permission denied for view %s", view.Name))
+	}
+	if view.Invoker || view.Owner == p.env.Role() {
+		return
+	}
+	for _, q := range tree.Queries {
+		for _, used := range q.Leaves() {
+			if r := used.Relation; r != nil && q.View == view && under(q, item.Sub) && (!r.Readable || r.RowSecurity) {
+				p.fail(pgerr.Unsupported("view %q needs rows of several nodes and its owner's rights on %q", view.Name, r.Name).
+					WithHint("Group or join the view on the distribution column, or restrict it to one value of it."))
+			}
+		}
+	}
+}
+
+// expandCTE replaces one CTE that depends on nothing around it.
+func (p *planner) expandCTE(tree *bind.Tree) (changed bool) {
+	for _, q := range tree.Queries {
+		for _, cte := range q.CTEs {
+			if q.View != nil || cte.Query.Correlated && len(cte.Refs) > 0 || isBareRecursion(q) {
+				continue
+			}
+			if cte.Query.Correlated && cte.Query.Target != nil {
+				continue
+			}
+			// A table's name must not come to mean a CTE where the text is moved to.
+			for _, item := range items(tree) {
+				if item.Relation != nil {
+					item.Range.Schemaname = item.Relation.Schema
+				}
+			}
+			body := p.cteBody(tree, cte)
+			for _, ref := range cte.Refs {
+				names := bind.Names(ref.Range.Alias.GetColnames())
+				own := bind.Names(cte.Def.Aliascolnames)
+				ref.Node.Node = subselect(sql.Clone(body), ref.Name, append(names, own[min(len(names), len(own)):]...)).Node
+			}
+			with := withClause(q)
+			if (*with).Ctes = slices.DeleteFunc((*with).Ctes, func(n *pg.Node) bool { return n.GetCommonTableExpr() == cte.Def }); len((*with).Ctes) == 0 {
+				*with = nil
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// cteBody returns the query that stands for a CTE at each of its references.
+func (p *planner) cteBody(tree *bind.Tree, cte *bind.CTE) *pg.Node {
+	q, body := cte.Query, cte.Def.Ctequery
+	if cte.Recursive {
+		wrapper := newSelect(star(), pg.MakeSimpleRangeVarNode(cte.Def.Ctename, -1))
+		wrapper.WithClause = &pg.WithClause{Recursive: true, Ctes: []*pg.Node{{Node: &pg.Node_CommonTableExpr{CommonTableExpr: cte.Def}}}}
+		body = selectNode(wrapper)
+	}
+	if q.Target == nil {
+		spread := slices.ContainsFunc(p.spreadResult(tree, q), func(s spread) bool { return len(s.obstacles) == 0 })
+		once := q.Effects.Has(catalog.Volatile) || q.Locks
+		if len(cte.Refs) == 0 || !once && (len(cte.Refs) == 1 || spread && !cte.Recursive) {
+			return body
+		}
+	}
+	in := p.input(body, nil, nil, 0)
+	if q.Target != nil && len(cte.Refs) > 0 {
+		p.plan.Before = append(p.plan.Before, in)
+	} else if q.Target != nil {
+		p.plan.After = slices.Insert(p.plan.After, 0, in) // as PostgreSQL orders them
+	}
+	reader := newSelect(nil, in.from(rowsAlias))
+	for i, c := range in.Columns {
+		reader.TargetList = append(reader.TargetList, target(c.Name, bind.ColumnRef(rowsAlias, ColumnName(i))))
+	}
+	return selectNode(reader)
+}
+
+// isBareRecursion recognises the wrapper that cteBody makes.
+func isBareRecursion(q *bind.Query) bool {
+	return len(q.CTEs) == 1 && q.CTEs[0].Recursive && len(q.From) == 1 && q.From[0].CTE == q.CTEs[0] && q.From[0].Range.Location == -1
+}
+
+func withClause(q *bind.Query) **pg.WithClause {
+	switch stmt := q.Node.GetNode().(type) {
+	case *pg.Node_InsertStmt:
+		return &stmt.InsertStmt.WithClause
+	case *pg.Node_UpdateStmt:
+		return &stmt.UpdateStmt.WithClause
+	case *pg.Node_DeleteStmt:
+		return &stmt.DeleteStmt.WithClause
+	case *pg.Node_MergeStmt:
+		return &stmt.MergeStmt.WithClause
+	}
+	return &q.Select.WithClause
+}
+
+// isolateWrites prepares a statement with writing CTEs to run as one statement for
+// each. In PostgreSQL no part sees what another writes, so whatever one reads of
+// another's table is read before any of them runs.
+func (p *planner) isolateWrites(tree *bind.Tree) (changed bool) {
+	var writes, last []*bind.Query
+	for _, cte := range tree.Root.CTEs {
+		if cte.Query.Target != nil && len(cte.Refs) > 0 {
+			writes = append(writes, cte.Query)
+		} else if cte.Query.Target != nil {
+			last = slices.Insert(last, 0, cte.Query)
+		}
+	}
+	if len(writes)+len(last) == 0 || p.isolated {
+		return false
+	}
+	p.isolated = true
+	order := slices.Concat(writes, []*bind.Query{tree.Root}, last)
+	// writtenBefore reports whether a part that runs before q's writes one of item's tables.
+	writtenBefore := func(q *bind.Query, item *bind.Item) bool {
+		for !slices.Contains(order, q) {
+			if q.Parent == tree.Root && slices.ContainsFunc(tree.Root.CTEs, func(c *bind.CTE) bool { return c.Query == q }) {
+				q = order[len(order)-1] // any part may read a CTE
+			} else {
+				q = q.Parent
+			}
+		}
+		return slices.ContainsFunc(order[:slices.Index(order, q)], func(w *bind.Query) bool { return w.Target != nil && overlap(w.Target, item) })
+	}
+	for _, w := range order {
+		if w.Target != nil && w.Node.GetInsertStmt() == nil && writtenBefore(w, w.Target) {
+			p.fail(pgerr.Unsupported("a statement that spans nodes cannot change %q twice", w.Target.Name).WithHint("Use two statements."))
+		}
+	}
+	var reads []obstacle
+	for _, item := range items(tree) {
+		if item.Relation != nil && writtenBefore(item.Query, item) {
+			reads = append(reads, obstacle{item: item})
+		}
+	}
+	first := len(p.inputs)
+	p.stage(tree, reads)
+	p.plan.Before = append(p.plan.Before, p.inputs[first:]...)
+	return len(reads) > 0
+}
+
+// overlap reports whether two tables or views share a table.
+func overlap(a, b *bind.Item) bool {
+	return slices.ContainsFunc(tablesOf(a), func(x *bind.Item) bool {
+		return slices.ContainsFunc(tablesOf(b), func(y *bind.Item) bool { return x.Relation.Root == y.Relation.Root })
+	})
+}
+
+func tablesOf(item *bind.Item) []*bind.Item {
+	if item.Sub != nil {
+		return item.Sub.Tables
+	}
+	return []*bind.Item{item}
+}

@@ -1,0 +1,219 @@
+// Package plan decides where a statement runs. PostgreSQL evaluates all SQL.
+//
+// A plan is a tree of tasks. A task is one query, run on one node or on several,
+// whose results are appended. It may read inputs: the results of other tasks, sent
+// whole to each of its nodes or split among them by key. Build takes the first
+// tier that it can prove right:
+//
+//	local    no distributed table                        build.go
+//	routed   every distributed table is pinned to keys   pins.go
+//	scatter  each node's share can be computed alone     layout.go, scatter.go, aggregate.go
+//	staged   the same, once other tables are inputs      stage.go
+//	gather   every distributed table is an input         stage.go
+//
+// Writes use the same analysis, with their target as the table that stays put
+// (insert.go, modify.go, merge.go). The planner does no I/O of its own: what it
+// needs from PostgreSQL it asks of an Env.
+package plan
+
+import (
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+)
+
+// Tier is a way of running a statement. Tiers combine into sets.
+type Tier uint8
+
+// The tiers, cheapest first.
+const (
+	Local Tier = 1 << iota
+	Routed
+	Scatter
+	Staged
+	Gather
+)
+
+func (t Tier) String() string {
+	return map[Tier]string{Local: "local", Routed: "routed", Scatter: "scatter", Staged: "staged", Gather: "gather"}[t]
+}
+
+// Options select a variant of a statement's plan.
+type Options struct {
+	// Skip holds the tiers not to use. Local and Gather cannot be skipped.
+	Skip Tier
+	// Unroute gives up on a routed plan whose keys may lie on several nodes.
+	Unroute bool
+	// FixNow passes the transaction's start time to the nodes, instead of using theirs.
+	FixNow bool
+	// Home makes the main task run on the home node, as a cursor needs.
+	Home bool
+}
+
+// Env answers the planner's questions.
+type Env interface {
+	bind.Catalog
+	Type(oid uint32, typmod int32) (catalog.Type, error)
+	// Role returns the current role.
+	Role() string
+	// Columns describes a query's result without running it.
+	Columns(query *Template, writes bool) ([]catalog.Column, error)
+	// Estimate returns how many bytes a node expects a query to return.
+	Estimate(query *Template, n *catalog.Node) (float64, error)
+}
+
+// Plan is how to run one statement. It is immutable.
+type Plan struct {
+	Tier Tier
+	Main *Task
+	// Before and After run in order around Main, whether or not anything reads them.
+	Before, After []*Input
+	// Verb replaces the first word of the command tag, if it is set.
+	Verb string
+
+	catalog.Effects
+	Relations []*catalog.Relation
+	// Functions names the management functions that the statement calls.
+	Functions []string
+	// Stages counts the tasks, and Reads those that read tables.
+	Stages, Reads int
+	// Writes says that some task writes or locks rows.
+	Writes bool
+	// Ordered says that some task is.
+	Ordered bool
+	// Atomic says that the plan needs a transaction block even on one node.
+	Atomic bool
+	// NodeTime says that the plan uses a node's own transaction start time.
+	NodeTime bool
+	// SequenceState says that it calls currval or lastval.
+	SequenceState bool
+	// Sequences names the sequences that the home node may advance. If it is nil
+	// and UsesSequences applies, they are not known.
+	Sequences []Value
+	// SetConfigs lists the statement's own calls of set_config.
+	SetConfigs []SetConfig
+
+	// Fixed lists the literals whose values the plan depends on. It serves every
+	// statement of the same shape that has the same values there.
+	Fixed []int
+	// Estimated says that row estimates shaped the plan, so that it ages.
+	Estimated bool
+}
+
+// SetConfig is a call of set_config.
+type SetConfig struct {
+	// Name is nil if it is read from pg_settings.
+	Name  *Value
+	Local Value
+}
+
+// Task is a query and the nodes that it runs on.
+type Task struct {
+	Tier   Tier
+	Query  *Template
+	Target Target
+	Writes bool
+	// Reads says that it uses a table.
+	Reads bool
+	// Locks says that it locks rows, so that its transaction must last.
+	Locks bool
+
+	// Lifted is Query with its literals as parameters, where that cannot change the
+	// node's plan. It applies while the literals in LiftedFixed keep their values.
+	Lifted      *Template
+	LiftedFixed []int
+	// Starred says that a new column would change its result, which fails a prepared statement.
+	Starred bool
+
+	// Rows splits the query, an INSERT, among the nodes. Draws come first.
+	Rows  []Row
+	Draws []Draw
+	// DrawsWrite says that a draw may change more on the home node than a sequence.
+	DrawsWrite bool
+	// Ordered asks for the result in the order of the rows that were split: those of
+	// Rows, or of Target.Input. KeyOutput is the result column that holds their key, or -1.
+	Ordered   bool
+	KeyOutput int
+	KeyType   catalog.Type
+}
+
+// Place is a kind of Target.
+type Place uint8
+
+// The places.
+const (
+	Home    Place = iota
+	AnyNode       // whichever is at hand
+	OneNode       // the owner of all the Keys; if they have several, the plan does not apply
+	Owners        // the owners of the Keys, or all of the Group's nodes if there are none
+	Filled        // the nodes that get rows, from Task.Rows or from Input
+)
+
+// Target says which nodes a task runs on.
+type Target struct {
+	Place Place
+	Group *catalog.Group
+	Keys  []Key
+	Input *Input
+}
+
+// Key is a value of a distribution column.
+type Key struct {
+	Group *catalog.Group
+	Value
+}
+
+// Source is where a Value comes from.
+type Source uint8
+
+// The sources.
+const (
+	Null     Source = iota
+	Literal         // the statement's literal number Index
+	Param           // the statement's parameter number Index, from 0
+	Constant        // Text
+	Drawn           // value number Row of the task's draw number Index
+	Computed        // Hashes, a query that gives the hash of each value
+)
+
+// Value is a value that is known when the statement runs.
+type Value struct {
+	Source     Source
+	Index, Row int
+	Negated    bool
+	Text       string
+	Hashes     *Template
+	// Type is the type that it is read as. Array says that it is an array of those.
+	Type  catalog.Type
+	Array bool
+}
+
+// Row is one row of an INSERT: Query.Pieces[From:To], which goes to the owner of Key.
+type Row struct {
+	From, To int
+	Key      Value
+}
+
+// Draw is an expression that the home node evaluates Count times. Query gives the
+// values as text.
+type Draw struct {
+	Query *Template
+	Count int
+	// Sequence is set if the values are this sequence's.
+	Sequence string
+}
+
+// Input is a task's result, kept for other tasks to read as a table.
+type Input struct {
+	ID   int
+	Task *Task
+	// Columns describes the result. A column travels in binary format if its type
+	// allows that, and otherwise as text.
+	Columns []catalog.Column
+	// Group is set if each row goes only to the owner of its key. Key is then the
+	// index of a result column that holds an integer key or, if it is past Columns,
+	// the key's hash. A row with a NULL key goes to the group's first node.
+	Group *catalog.Group
+	Key   int
+
+	relation *catalog.Relation
+}

@@ -1,0 +1,262 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// scan reads as little of a FROM item as its statement needs.
+type scan struct {
+	query *pg.SelectStmt
+	// columns holds the item's columns that it returns. System columns follow them.
+	columns []int
+	// applied holds the statement's conditions that the scan leaves nothing to do.
+	applied []*pg.Node
+}
+
+func (p *planner) scan(tree *bind.Tree, pins *pinner, item *bind.Item) scan {
+	s := scan{query: newSelect(nil, sql.Clone(item.Node))}
+	if item.Relation == nil {
+		s.query.TargetList = star()
+		return s
+	}
+	var filters []*pg.Node
+	for _, condition := range conditionsOn(item) {
+		if filter, whole := restriction(tree, item, condition); filter != nil {
+			if filters = append(filters, filter); whole {
+				s.applied = append(s.applied, condition)
+			}
+		}
+	}
+	used := stillUsed(tree, item, s.applied)
+	for column, name := range item.Columns {
+		if used[column] {
+			s.columns = append(s.columns, column)
+			s.query.TargetList = append(s.query.TargetList, target("", bind.ColumnRef(item.Name, name)))
+			filters = append(filters, pinFilter(pins, bind.Var{Item: item, Column: column})...)
+		}
+	}
+	for _, name := range item.System {
+		value := bind.ColumnRef(item.Name, name)
+		if name == "tableoid" {
+			value = expr("$1::pg_catalog.regclass", value) // travels as a name
+		}
+		s.query.TargetList = append(s.query.TargetList, target(name, value))
+	}
+	s.query.WhereClause = and(filters...)
+	return s
+}
+
+// conditionsOn returns the conditions that a row of item must meet to count at all.
+func conditionsOn(item *bind.Item) []*pg.Node {
+	var conditions []*pg.Node
+	for ; item.Parent != nil; item = item.Parent {
+		join := item.Parent
+		if kind := join.Join.Jointype; kind == pg.JoinType_JOIN_INNER || kind != pg.JoinType_JOIN_FULL && !join.Preserves(item) {
+			conditions = append(conditions, conjuncts(join.Join.Quals)...)
+		}
+		if !join.Preserves(item) {
+			return conditions
+		}
+	}
+	return append(conditions, conjuncts(item.Query.Where)...)
+}
+
+// restriction returns what a condition demands of item alone, if anything, and
+// whether that is the whole condition.
+func restriction(tree *bind.Tree, item *bind.Item, condition *pg.Node) (filter *pg.Node, whole bool) {
+	facts := tree.Inspect(condition)
+	foreign := slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return v.Item != item })
+	if !foreign && len(facts.Vars) > 0 && len(facts.Subqueries) == 0 && !facts.Unbound && !facts.Aggregate &&
+		!facts.Has(catalog.Volatile|catalog.UsesHome) {
+		return bind.Rewrite(condition, func(n *pg.Node) *pg.Node {
+			if v := tree.Var(n); v.Item != nil {
+				return bind.ColumnRef(item.Name, item.Columns[v.Column])
+			}
+			return nil
+		}), true
+	}
+	var branches []*pg.Node
+	for _, branch := range disjuncts(condition) {
+		var parts []*pg.Node
+		for _, part := range conjuncts(branch) {
+			if filter, _ := restriction(tree, item, part); filter != nil {
+				parts = append(parts, filter)
+			}
+		}
+		if parts == nil {
+			return nil, false
+		}
+		branches = append(branches, and(parts...))
+	}
+	return combine(pg.BoolExprType_OR_EXPR, branches), false
+}
+
+// stillUsed returns the columns of item that are needed beyond the applied conditions.
+func stillUsed(tree *bind.Tree, item *bind.Item, applied []*pg.Node) map[int]bool {
+	used := maps.Clone(item.Used)
+	if item.Starred {
+		return used
+	}
+	counts := map[bind.Var]int{}
+	for _, v := range tree.Inspect(tree.Root.Node).Vars {
+		counts[v]++
+	}
+	for join := item.Parent; join != nil; join = join.Parent {
+		for _, pair := range join.Using {
+			counts[pair[0]]++
+			counts[pair[1]]++
+		}
+	}
+	for _, condition := range applied {
+		for _, v := range tree.Inspect(condition).Vars {
+			counts[v]--
+			used[v.Column] = counts[v] > 0 || item.Query.Unclear
+		}
+	}
+	return used
+}
+
+// pinFilter restates, for a scan, constants that reach a column through joins.
+func pinFilter(pins *pinner, v bind.Var) []*pg.Node {
+	pinned, _ := pins.column(v)
+	var alternatives, list []*pg.Node
+	column := bind.ColumnRef(v.Item.Name, v.Item.Columns[v.Column])
+	for _, value := range pinned.values {
+		if pins.tree.Inspect(value.expr).Has(catalog.UsesHome) || pinned.typ.Base != v.Definition().Type.Base {
+			return nil
+		}
+		if value.array {
+			alternatives = append(alternatives, expr("$1 = ANY ($2)", column, value.expr))
+		} else {
+			list = append(list, value.expr)
+		}
+	}
+	if list != nil {
+		alternatives = append(alternatives,
+			pg.MakeAExprNode(pg.A_Expr_Kind_AEXPR_IN, []*pg.Node{pg.MakeStrNode("=")}, column, pg.MakeListNode(list), -1))
+	}
+	return conjuncts(combine(pg.BoolExprType_OR_EXPR, alternatives))
+}
+
+// stageItem makes an input of a table, a view or a function. What replaces the item
+// has its name and all its columns, the unused ones as NULLs.
+func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit func()) {
+	item := o.item
+	if item.CTE != nil || item.Query.View != nil || len(item.System) > 0 && item.Starred {
+		p.fail(pgerr.Unsupported("%q cannot be read across nodes in this position", item.Name).WithHint(routeHint))
+		return func() {}
+	}
+	s := p.scan(tree, pins, item)
+	if item.Relation == nil {
+		in := p.input(selectNode(s.query), nil, nil, 0)
+		return func() {
+			item.Node.Node = subselect(selectNode(newSelect(star(), in.from(rowsAlias))), item.Name, columnNames(in.Columns)).Node
+		}
+	}
+	var columns []catalog.Column
+	if len(item.System) == 0 {
+		columns = make([]catalog.Column, len(s.columns))
+		for i, column := range s.columns {
+			columns[i] = item.Relation.Columns[column]
+		}
+	}
+	key := slices.Index(s.columns, o.key)
+	if key < 0 {
+		o.group = nil
+	}
+	in := p.input(selectNode(sql.Clone(s.query)), columns, o.group, key)
+	reader := newSelect(nil, in.from(rowsAlias))
+	for column, c := range item.Relation.Columns {
+		value := p.null(c)
+		if i := slices.Index(s.columns, column); i >= 0 {
+			value = bind.ColumnRef(rowsAlias, ColumnName(i))
+		}
+		reader.TargetList = append(reader.TargetList, target(item.Columns[column], value))
+	}
+	for i, name := range item.System {
+		value := bind.ColumnRef(rowsAlias, ColumnName(len(s.columns)+i))
+		if name == "tableoid" {
+			value = expr("$1::pg_catalog.oid", value)
+		}
+		reader.TargetList = append(reader.TargetList, target(name, value))
+	}
+	return func() {
+		for _, condition := range s.applied {
+			condition.Node = expr("true").Node
+		}
+		item.Node.Node = subselect(selectNode(reader), item.Name, nil).Node
+		p.detach(tree, item)
+	}
+}
+
+func columnNames(columns []catalog.Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	return names
+}
+
+// detach mends what relied on item being a table, now that a subquery stands in for it.
+func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
+	groupDependents(tree, item)
+	expanded := map[*pg.Node]bool{}
+	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
+		for _, arg := range n.GetRowExpr().GetArgs() {
+			expanded[arg] = true
+		}
+		if t := n.GetResTarget(); t != nil && t.Name == "" && tree.Var(t.Val) == (bind.Var{Item: item, Column: bind.WholeRow}) {
+			t.Name = bind.OutputName(t.Val)
+		}
+		ref := n.GetColumnRef()
+		if len(ref.GetFields()) > 2 && ref.Fields[len(ref.Fields)-2].GetString_().GetSval() == item.Name {
+			ref.Fields = ref.Fields[len(ref.Fields)-2:] // a subquery has no schema
+		}
+		if tree.Var(n) == (bind.Var{Item: item, Column: bind.WholeRow}) && !(expanded[n] && ref.Fields[len(ref.Fields)-1].GetAStar() != nil) {
+			n.Node = p.cast(&pg.Node{Node: n.Node}, item.Relation.SQL()).Node
+			return false
+		}
+		return true
+	})
+}
+
+func grouped(tree *bind.Tree, v bind.Var) bool {
+	return keyedBy(tree, v.Item.Query.GroupBy, func(other bind.Var) bool { return other == v })
+}
+
+func groupsByPrimaryKey(tree *bind.Tree, item *bind.Item) bool {
+	keys := item.Relation.UniqueKeys
+	return !item.Query.GroupingSets && len(keys) > 0 && !slices.ContainsFunc(keys[0], func(name string) bool {
+		v := bind.Var{Item: item, Column: item.Relation.Column(name)}
+		return !grouped(tree, v) || !v.Definition().NotNull
+	})
+}
+
+// groupDependents adds to GROUP BY the columns that were allowed because the
+// item's primary key is there.
+func groupDependents(tree *bind.Tree, item *bind.Item) {
+	if !groupsByPrimaryKey(tree, item) {
+		return
+	}
+	q := item.Query
+	add := func(n *pg.Node) bool {
+		if v := tree.Var(n); v.Item == item && !grouped(tree, v) {
+			q.Select.GroupClause = append(q.Select.GroupClause, sql.Clone(n))
+		}
+		return !tree.Aggregates(n, q)
+	}
+	for _, o := range q.Outputs {
+		sql.Walk(o.Expr, add)
+	}
+	for _, n := range slices.Concat(q.Select.SortClause, q.Select.WindowClause, q.Select.DistinctClause, []*pg.Node{q.Select.HavingClause}) {
+		sql.Walk(n, add)
+	}
+}

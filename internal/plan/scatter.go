@@ -1,0 +1,290 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// query plans a SELECT that reads distributed tables and is not routed.
+func (p *planner) query(tree *bind.Tree) *Task {
+	if t := p.appendAll(tree); t != nil {
+		return t
+	}
+	if tree = p.normalize(tree); p.err != nil || !tree.Root.Uses(catalog.Distributed) {
+		return p.local(tree)
+	}
+	if p.options.Skip&Scatter != 0 || len(tree.Root.CTEs) > 0 {
+		return p.gather(tree)
+	}
+	if t := p.appendAll(tree); t != nil {
+		return t
+	}
+	tree, l := p.arrange(tree)
+	if l == nil || p.err != nil {
+		return p.gather(tree)
+	}
+	if t := p.appendAll(tree); t != nil {
+		return t
+	}
+	if !tree.Root.Unclear {
+		for _, split := range []func(*splitter) bool{(*splitter).finishedRows, (*splitter).partialGroups, (*splitter).rawRows} {
+			if s := newSplitter(p, tree, *l); split(s) {
+				if t := s.task(); t != nil {
+					return t
+				}
+			}
+		}
+	}
+	return p.gather(tree)
+}
+
+// appendAll plans a statement whose result is just the nodes' results, or returns nil.
+func (p *planner) appendAll(tree *bind.Tree) *Task {
+	q := tree.Root
+	writes := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
+	if q.Effects.Has(catalog.UsesHome) || writes || p.options.Skip&Scatter != 0 && !isScan(q) {
+		return nil
+	}
+	for _, s := range p.spreadResult(tree, q) {
+		if len(s.obstacles) == 0 {
+			t := p.task(Scatter, tree, p.owners(tree, s.layout))
+			p.lift(t, tree)
+			return t
+		}
+	}
+	return nil
+}
+
+// isScan reports whether q only filters one table or view, as the gather tier's inputs do.
+func isScan(q *bind.Query) bool {
+	return len(q.From) == 1 && q.From[0].Relation != nil && len(q.Sublinks) == 0 && !q.Aggregated && !q.Distinct() && len(q.Partitions) == 0
+}
+
+// arrange picks the statement's layout and clears its obstacles. The layout is nil if there is none.
+func (p *planner) arrange(tree *bind.Tree) (*bind.Tree, *layout) {
+	layouts := p.layouts(tree, tree.Root)
+	if len(layouts) == 0 || p.options.Skip&Staged != 0 {
+		return tree, clean(layouts)
+	}
+	tree = p.stage(tree, p.cheapest(tree, layouts).obstacles)
+	layouts = slices.DeleteFunc(p.layouts(tree, tree.Root), func(l layout) bool { return len(l.obstacles) > 0 })
+	if i := slices.IndexFunc(layouts, func(l layout) bool { return l.groupsLocally(tree, tree.Root) }); i >= 0 {
+		return tree, &layouts[i]
+	}
+	return tree, clean(layouts)
+}
+
+// owners returns the nodes that hold rows of a layout's anchors that can count.
+func (p *planner) owners(tree *bind.Tree, l layout) Target {
+	keys, _ := p.keysOf(p.findPins(tree, tree.Root, nil, nil), l.anchors)
+	return Target{Place: Owners, Group: l.group, Keys: keys}
+}
+
+// splitter cuts a level in two: a partial query for the nodes, which has its FROM
+// and WHERE, and a merge that reads their results.
+type splitter struct {
+	*planner
+	tree   *bind.Tree
+	q      *bind.Query
+	layout layout
+
+	partial, merge *pg.SelectStmt
+	shipped        []*pg.Node // the partial's outputs, in canonical form
+	needsHome      bool
+	// finish completes the merge once the types of the partial's outputs are known.
+	finish []func(columns []catalog.Column)
+}
+
+func newSplitter(p *planner, tree *bind.Tree, l layout) *splitter {
+	q := tree.Root
+	s := &splitter{planner: p, tree: tree, q: q, layout: l, partial: newSelect(nil, q.Select.FromClause...), merge: newSelect(nil)}
+	s.partial.WhereClause, s.partial.LockingClause = q.Where, q.Select.LockingClause
+	for _, n := range append(slices.Clip(q.Select.FromClause), q.Where) {
+		s.needsHome = s.needsHome || tree.Inspect(n).Has(catalog.UsesHome)
+	}
+	return s
+}
+
+// canonical returns a form of value that is equal for the same columns however they are spelled.
+func (s *splitter) canonical(value *pg.Node) *pg.Node {
+	return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
+		if v := s.tree.Var(n); v.Plain() {
+			return bind.ColumnRef("", fmt.Sprintf("%p %d", v.Item, v.Column))
+		}
+		return nil
+	})
+}
+
+// ship makes the nodes compute value, and returns its index among their outputs.
+func (s *splitter) ship(value *pg.Node) int {
+	canonical := s.canonical(value)
+	i := slices.IndexFunc(s.shipped, func(other *pg.Node) bool { return sql.Equal(other, canonical) })
+	if i < 0 || s.tree.Inspect(value).Has(catalog.Volatile) {
+		return s.output("", value)
+	}
+	return i
+}
+
+func (s *splitter) output(name string, value *pg.Node) int {
+	s.needsHome = s.needsHome || s.tree.Inspect(value).Has(catalog.UsesHome)
+	s.shipped = append(s.shipped, s.canonical(value))
+	s.partial.TargetList = append(s.partial.TargetList, target(cmp.Or(name, "sherd_"+ColumnName(len(s.shipped)-1)), value))
+	return len(s.shipped) - 1
+}
+
+func shippedColumn(i int) *pg.Node { return bind.ColumnRef(rowsAlias, ColumnName(i)) }
+
+// finishedRows splits a level whose rows the nodes can finish. The merge only
+// removes duplicates, sorts and limits.
+func (s *splitter) finishedRows() bool {
+	q, original := s.q, s.q.Select
+	if !s.layout.groupsLocally(s.tree, q) {
+		return false
+	}
+	for i, o := range q.Outputs {
+		s.output(o.Name, o.Expr)
+		s.merge.TargetList = append(s.merge.TargetList, target(o.Name, shippedColumn(i)))
+	}
+	s.order(func(key bind.Key) *pg.Node {
+		if key.Output >= 0 {
+			return shippedColumn(key.Output)
+		}
+		return shippedColumn(s.ship(key.Expr))
+	})
+	s.partial.GroupClause, s.partial.GroupDistinct, s.partial.HavingClause = original.GroupClause, original.GroupDistinct, original.HavingClause
+	s.partial.WindowClause, s.partial.DistinctClause = original.WindowClause, original.DistinctClause
+	if s.pushLimit() || len(q.DistinctOn) > 0 {
+		s.partial.SortClause = original.SortClause
+	}
+	return true
+}
+
+// pushLimit has each node return only as many rows as the merge can use.
+func (s *splitter) pushLimit() bool {
+	count, offset := s.q.Select.LimitCount, s.q.Select.LimitOffset
+	if count == nil || !s.tree.Inspect(count).Constant() || !s.tree.Inspect(offset).Constant() {
+		return false
+	}
+	if offset != nil {
+		count = expr("least($1::int8::numeric + greatest($2::int8, 0), 9223372036854775807)::int8", count, offset)
+	}
+	s.partial.LimitCount, s.partial.LimitOption = count, s.q.Select.LimitOption
+	return true
+}
+
+// order gives the merge the level's DISTINCT, ORDER BY and LIMIT.
+func (s *splitter) order(translate func(bind.Key) *pg.Node) {
+	original := s.q.Select
+	for i, key := range s.q.OrderBy {
+		by := sql.Clone(original.SortClause[i])
+		by.GetSortBy().Node = translate(key)
+		s.merge.SortClause = append(s.merge.SortClause, by)
+	}
+	for _, key := range s.q.DistinctOn {
+		s.merge.DistinctClause = append(s.merge.DistinctClause, translate(key))
+	}
+	if len(s.q.DistinctOn) == 0 {
+		s.merge.DistinctClause = original.DistinctClause
+	}
+	s.merge.LimitCount, s.merge.LimitOffset, s.merge.LimitOption = original.LimitCount, original.LimitOffset, original.LimitOption
+}
+
+// upper gives the merge everything above the grouping, with each expression translated.
+func (s *splitter) upper(translate func(*pg.Node) *pg.Node) {
+	for _, o := range s.q.Outputs {
+		s.merge.TargetList = append(s.merge.TargetList, target(o.Name, translate(o.Expr)))
+	}
+	for _, window := range s.q.Select.WindowClause {
+		s.merge.WindowClause = append(s.merge.WindowClause, translate(window))
+	}
+	s.merge.HavingClause = translate(s.q.Select.HavingClause)
+	s.order(func(key bind.Key) *pg.Node {
+		if key.Output >= 0 {
+			return integer(key.Output + 1)
+		}
+		return translate(key.Expr)
+	})
+}
+
+// group gives the merge the level's GROUP BY, with each item translated.
+func (s *splitter) group(translate func(bind.Key) *pg.Node) {
+	for _, item := range s.q.Select.GroupClause {
+		s.merge.GroupClause = append(s.merge.GroupClause, bind.Rewrite(item, func(n *pg.Node) *pg.Node {
+			if i := slices.IndexFunc(s.q.GroupBy, func(k bind.Key) bool { return k.Node == n }); i >= 0 {
+				return translate(s.q.GroupBy[i])
+			}
+			return nil
+		}))
+	}
+	s.merge.GroupDistinct = s.q.Select.GroupDistinct
+}
+
+// ownColumn reports whether n is a column of the level being split.
+func (s *splitter) ownColumn(n *pg.Node) bool {
+	if cast := n.GetTypeCast(); cast != nil && s.tree.Var(cast.Arg).Column == bind.SystemColumn {
+		n = cast.Arg // tableoid means something only as the node's own regclass
+	}
+	v := s.tree.Var(n)
+	return v.Item != nil && v.Item.Query == s.q
+}
+
+// rawRows ships the columns themselves, and leaves all else to the merge.
+func (s *splitter) rawRows() bool {
+	for _, item := range s.q.Leaves() {
+		if item.Relation != nil && groupsByPrimaryKey(s.tree, item) {
+			return false // only gathering keeps the columns that depend on it together
+		}
+	}
+	translate := func(value *pg.Node) *pg.Node {
+		return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
+			link := n.GetSubLink()
+			if s.ownColumn(n) || link != nil && !s.q.Aggregated && s.tree.Subquery(link).Correlated && s.shippable(n) {
+				return shippedColumn(s.ship(n))
+			}
+			return nil
+		})
+	}
+	s.upper(translate)
+	s.group(func(key bind.Key) *pg.Node {
+		if key.Output >= 0 {
+			return integer(key.Output + 1)
+		}
+		return translate(key.Expr)
+	})
+	return true
+}
+
+// shippable reports whether a subquery depends on nothing but the level's own row.
+func (s *splitter) shippable(link *pg.Node) bool {
+	facts := s.tree.Inspect(link)
+	return s.tree.Subquery(link.GetSubLink()).Parent == s.q && !facts.Window && !facts.Has(catalog.UsesHome)
+}
+
+// task plans the two halves. It returns nil if the nodes cannot produce theirs.
+func (s *splitter) task() *Task {
+	if s.needsHome || s.err != nil {
+		return nil
+	}
+	query, err := s.template(selectNode(s.partial))
+	if s.fail(err); err != nil {
+		return nil
+	}
+	columns := s.columns(query, false)
+	if s.err != nil || slices.ContainsFunc(columns, isPseudo) {
+		return nil
+	}
+	for _, finish := range s.finish {
+		finish(columns)
+	}
+	s.edited = true
+	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true}
+	s.merge.FromClause = []*pg.Node{s.keep(partial, columns, nil, 0, catalog.Type{}).from(rowsAlias)}
+	return s.statement(selectNode(sql.Clone(s.merge)))
+}

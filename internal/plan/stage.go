@@ -1,0 +1,255 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// gather runs the whole statement on one node, with every distributed table as an input.
+func (p *planner) gather(tree *bind.Tree) *Task {
+	search := obstacleSearch{pins: &pinner{planner: p, tree: tree}, top: tree.Root}
+	search.level(tree.Root)
+	if tree = p.stage(tree, search.found); p.err == nil && tree.Root.Uses(catalog.Distributed) {
+		p.fail(pgerr.Unsupported("this statement cannot be run across nodes").WithHint(routeHint))
+	}
+	t := p.local(tree)
+	t.Tier = Gather
+	return t
+}
+
+const routeHint = "Restrict every distributed table to one value of its distribution column."
+
+// cheapest returns the layout whose obstacles are expected to move the fewest bytes.
+func (p *planner) cheapest(tree *bind.Tree, layouts []layout) layout {
+	if l := clean(layouts); l != nil || len(layouts) == 1 {
+		return *cmp.Or(l, &layouts[0])
+	}
+	p.plan.Estimated = true
+	pins := p.findPins(tree, tree.Root, nil, nil)
+	sizes := map[obstacle]float64{}
+	cost := func(l layout) (total float64) {
+		for _, o := range l.obstacles {
+			id := obstacle{item: o.item, query: o.query}
+			if _, known := sizes[id]; !known {
+				sizes[id] = p.estimate(tree, pins, o)
+			}
+			copies := len(l.group.Nodes)
+			if o.group != nil {
+				copies = 1
+			}
+			total += sizes[id] * float64(1+copies)
+		}
+		return total
+	}
+	return slices.MinFunc(layouts, func(a, b layout) int { return cmp.Compare(cost(a), cost(b)) })
+}
+
+func (p *planner) estimate(tree *bind.Tree, pins *pinner, o obstacle) float64 {
+	var source *pg.SelectStmt
+	tables := []*bind.Item{o.item}
+	if o.query != nil {
+		source, tables = o.query.Select, o.query.Tables
+	} else if source = p.scan(tree, pins, o.item).query; o.item.Sub != nil {
+		tables = o.item.Sub.Tables
+	}
+	nodes := p.nodes.Nodes[:1]
+	if i := slices.IndexFunc(tables, func(t *bind.Item) bool { return t.Placement() == catalog.Distributed }); i >= 0 {
+		nodes = tables[i].Relation.Group.Nodes
+	}
+	if slices.ContainsFunc(tables, isTemporary) {
+		nodes = p.nodes.Nodes[:1]
+	}
+	query, err := p.template(selectNode(source))
+	if p.fail(err); p.err != nil {
+		return 0
+	}
+	bytes, err := p.env.Estimate(query, nodes[0])
+	p.fail(err)
+	return bytes * float64(len(nodes))
+}
+
+func isTemporary(table *bind.Item) bool {
+	return table.Relation != nil && strings.HasPrefix(table.Relation.Schema, "pg_temp")
+}
+
+// stage replaces obstacles by inputs, and returns the statement bound afresh.
+func (p *planner) stage(tree *bind.Tree, obstacles []obstacle) *bind.Tree {
+	if len(obstacles) == 0 {
+		return tree
+	}
+	p.edited = true
+	pins := p.findPins(tree, tree.Root, nil, nil)
+	// Every scan reads the tree as it was bound, so the edits come afterwards.
+	var edits []func()
+	for _, o := range obstacles {
+		p.checkNotLocked(o)
+		if o.query != nil {
+			edits = append(edits, p.stageSubquery(o))
+		} else {
+			edits = append(edits, p.stageItem(tree, pins, o))
+		}
+	}
+	for _, edit := range edits {
+		edit()
+	}
+	return p.bind(tree.Root.Node)
+}
+
+// checkNotLocked refuses FOR UPDATE on rows that are read as an input, whose copies it would lock.
+func (p *planner) checkNotLocked(o obstacle) {
+	for item := o.item; item != nil && item.Kind != bind.Function; item = holder(item.Query) {
+		for _, clause := range item.Query.Select.GetLockingClause() {
+			named := clause.GetLockingClause().LockedRels
+			if len(named) == 0 || slices.ContainsFunc(named, func(n *pg.Node) bool { return n.GetRangeVar().Relname == item.Name }) {
+				p.fail(pgerr.Unsupported("cannot lock rows of %q that are joined across nodes", o.item.Name).
+					WithHint("Join on the distribution columns, or name only one table in FOR UPDATE OF."))
+			}
+		}
+	}
+}
+
+// holder returns the FROM item that q is the subquery of, or nil.
+func holder(q *bind.Query) *bind.Item {
+	if q.Parent == nil {
+		return nil
+	}
+	leaves := q.Parent.Leaves()
+	if i := slices.IndexFunc(leaves, func(item *bind.Item) bool { return item.Sub == q }); i >= 0 {
+		return leaves[i]
+	}
+	return nil
+}
+
+func (p *planner) stageSubquery(o obstacle) (edit func()) {
+	q, source := o.query, sql.Clone(o.query.Select)
+	plain := q.Left == nil && len(source.ValuesLists) == 0 && !q.Limited() && !q.Locks
+	switch kind := o.link.GetSubLinkType(); {
+	case !plain:
+	case kind == pg.SubLinkType_EXISTS_SUBLINK:
+		if !q.Aggregated && !q.Distinct() && len(q.OrderBy) == 0 {
+			source.TargetList = nil
+		}
+		source.LimitCount, source.LimitOption = integer(1), pg.LimitOption_LIMIT_OPTION_COUNT
+	case kind == pg.SubLinkType_EXPR_SUBLINK && !q.Aggregated: // a second row is enough for the error
+		source.LimitCount, source.LimitOption = integer(2), pg.LimitOption_LIMIT_OPTION_COUNT
+	case kind == pg.SubLinkType_ANY_SUBLINK && !q.Distinct() && len(q.OrderBy) == 0 && len(q.Outputs) == 1 && isIntegerVar(q.Outputs[0].Var):
+		source.DistinctClause = []*pg.Node{{}}
+	}
+	in := p.input(selectNode(source), nil, o.group, o.key)
+	reader := newSelect(nil, in.from(rowsAlias))
+	for i, c := range in.Columns {
+		value := bind.ColumnRef(rowsAlias, ColumnName(i))
+		// In an arm or under INSERT, a bare constant takes its type from outside.
+		if o.item == nil && o.link == nil && !q.Open && i < len(q.Outputs) && untyped(q.Outputs[i].Expr) {
+			value = q.Outputs[i].Expr
+		}
+		reader.TargetList = append(reader.TargetList, target(c.Name, value))
+	}
+	return func() { overwrite(q.Select, reader) }
+}
+
+func isIntegerVar(v bind.Var) bool {
+	t, ok := comparedAs(v)
+	return ok && sameHash(t, int8Type)
+}
+
+// anonymous reports whether a subquery may return a value of type record, which cannot be sent to a node.
+func (p *planner) anonymous(q *bind.Query) bool {
+	return slices.ContainsFunc(q.Outputs, func(o bind.Output) bool {
+		return contains(o.Expr, func(n *pg.Node) bool { return n.GetRowExpr() != nil }) || o.Var.Column == bind.WholeRow && o.Var.Item.Relation == nil
+	}) && p.hasPseudoColumn(q)
+}
+
+func (p *planner) hasPseudoColumn(q *bind.Query) bool {
+	if q.Correlated {
+		return false
+	}
+	query, err := p.template(selectNode(q.Select))
+	p.fail(err)
+	return err == nil && slices.ContainsFunc(p.columns(query, false), isPseudo)
+}
+
+func isPseudo(c catalog.Column) bool { return c.Type.Pseudo }
+
+// rowsAlias names an input in the query that reads it.
+const rowsAlias = "sherd_rows"
+
+// input plans source as an input. Its columns are described if they are not given.
+func (p *planner) input(source *pg.Node, columns []catalog.Column, group *catalog.Group, key int) *Input {
+	if columns == nil && p.err == nil {
+		query, err := p.template(source)
+		if p.fail(err); err == nil {
+			columns = p.columns(query, source.GetSelectStmt() == nil)
+		}
+	}
+	var keyType catalog.Type
+	if group != nil && p.err == nil {
+		keyType = columns[key].Type
+	}
+	return p.keep(p.statement(source), columns, group, key, keyType)
+}
+
+// keep makes an input of a task's result. If group is set, rows go to the owner of
+// column key, as a value of keyType.
+func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, key int, keyType catalog.Type) *Input {
+	in := &Input{ID: len(p.inputs) + 1, Task: t, Columns: columns}
+	in.relation = &catalog.Relation{Schema: inputSchema, Name: "r" + strconv.Itoa(in.ID), Placement: inputPlacement, Readable: true}
+	p.inputs = append(p.inputs, in)
+	if i := slices.IndexFunc(columns, isPseudo); i >= 0 {
+		p.fail(pgerr.Unsupported("a value of type %s cannot be sent between nodes", columns[i].Type.SQL).
+			WithHint("Cast it to a composite type, or to text."))
+	}
+	if p.err != nil {
+		return in
+	}
+	names, sent := make([]string, len(columns)), make([]string, len(columns))
+	for i, c := range columns {
+		c.Name = ColumnName(i)
+		in.relation.Columns = append(in.relation.Columns, catalog.Column{
+			Name: c.Name, Type: c.Type, Collation: c.Collation, Nondeterministic: c.Nondeterministic,
+		})
+		if names[i], sent[i] = c.Name, c.Name; !c.Type.Binary {
+			sent[i] = "CASE WHEN " + exactText + " THEN " + c.Name + "::pg_catalog.text ELSE sherd.portable(" + c.Name + ") END"
+		}
+	}
+	if group != nil {
+		in.Group, in.Key = group, key
+		in.relation.Placement, in.relation.Group, in.relation.Key = catalog.Distributed, group, key
+		if !sameHash(columns[key].Type, int8Type) || !sameHash(keyType, int8Type) {
+			in.Key, sent = len(columns), append(sent, keyType.HashSQL(names[key]+"::"+keyType.SQL))
+		}
+	}
+	if !slices.Equal(names, sent) {
+		t.Query = t.Query.Wrap("WITH s ("+strings.Join(names, ", ")+") AS (", ") SELECT "+strings.Join(sent, ", ")+" FROM s")
+	}
+	return in
+}
+
+// exactText holds if the session's settings print every value so that it reads back the same.
+const exactText = "(SELECT pg_catalog.current_setting('extra_float_digits')::int > 0 AND pg_catalog.current_setting('DateStyle') LIKE 'ISO%')"
+
+// inputPlacement is that of an input that each node gets whole.
+const inputPlacement catalog.Placement = "input"
+
+func isInput(item *bind.Item) bool {
+	return item.Kind == bind.Table && item.Relation.Schema == inputSchema
+}
+
+// from returns the FROM item that reads the input.
+func (in *Input) from(alias string) *pg.Node {
+	return pg.MakeFullRangeVarNode(inputSchema, in.relation.Name, alias, -1)
+}
+
+func (p *planner) inputNamed(name string) *Input {
+	id, _ := strconv.Atoi(strings.TrimPrefix(name, "r"))
+	return p.inputs[id-1]
+}

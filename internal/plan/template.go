@@ -1,0 +1,282 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/sql"
+)
+
+// Template is the SQL of a task, with holes for what differs between runs.
+type Template struct {
+	// AsWritten says to send the client's own text and parameters. Pieces may be
+	// there too, for an INSERT that has to be split.
+	AsWritten bool
+	Pieces    []Piece
+	// Pieces[RowsFrom:RowsTo] holds the rows of such an INSERT.
+	RowsFrom, RowsTo int
+	// If every hole is a parameter, the text never changes. It is then SQL, with Params, and has an ID.
+	SQL    string
+	Params []Hole
+	ID     node.ID
+}
+
+// Piece is some text and the hole that follows it.
+type Piece struct {
+	Text string
+	Hole Hole
+}
+
+// HoleKind says what fills a hole.
+type HoleKind uint8
+
+// The kinds of hole. Those from ParamHole on are sent as parameters.
+const (
+	NoHole        HoleKind = iota
+	LiteralHole            // the text of the statement's literal number Index
+	InputHole              // a subquery that reads Input
+	DrawnTextHole          // value number Row of draw number Index, quoted
+	ParamHole              // the statement's parameter number Index
+	LiftedHole             // the value of the statement's literal number Index
+	DrawnHole              // value number Row of draw number Index
+	NowHole                // when the transaction started
+	StatementTimeHole
+	SequencesHole // the session's currval and lastval, for sherd.currval
+)
+
+// Hole is a place in a Template.
+type Hole struct {
+	Kind       HoleKind
+	Index, Row int
+	Negated    bool
+	Type       uint32 // of a parameter; 0 leaves it to the node
+	Input      *Input
+}
+
+// Inputs returns the inputs that the template reads, each once.
+func (t *Template) Inputs() []*Input {
+	var inputs []*Input
+	for _, piece := range t.Pieces {
+		if in := piece.Hole.Input; in != nil && !slices.Contains(inputs, in) {
+			inputs = append(inputs, in)
+		}
+	}
+	return inputs
+}
+
+// Wrap returns the template with text around it. The pieces keep their positions.
+func (t *Template) Wrap(before, after string) *Template {
+	pieces := append(slices.Clone(t.Pieces), Piece{Text: after})
+	pieces[0].Text = before + pieces[0].Text
+	wrapped := newTemplate(pieces)
+	wrapped.RowsFrom, wrapped.RowsTo = t.RowsFrom, t.RowsTo
+	return wrapped
+}
+
+func newTemplate(pieces []Piece) *Template {
+	t := &Template{Pieces: pieces}
+	if slices.ContainsFunc(pieces, func(p Piece) bool { return p.Hole.Kind > NoHole && p.Hole.Kind < ParamHole }) {
+		return t
+	}
+	var text strings.Builder
+	numbers := map[Hole]int{}
+	for _, piece := range pieces {
+		if text.WriteString(piece.Text); piece.Hole.Kind == NoHole {
+			continue
+		}
+		if numbers[piece.Hole] == 0 {
+			t.Params = append(t.Params, piece.Hole)
+			numbers[piece.Hole] = len(t.Params)
+		}
+		text.WriteString("$" + strconv.Itoa(numbers[piece.Hole]))
+	}
+	t.SQL, t.ID = text.String(), node.NewID()
+	return t
+}
+
+// In a tree, a hole is a parameter with a number from firstMarker on, and an input
+// is a table in inputSchema.
+const (
+	firstMarker = 1 << 16
+	inputSchema = "sherd input"
+)
+
+// rowStart, as the first cell of a row of VALUES, marks where the row can be cut out.
+const rowStart HoleKind = 255
+
+// marker returns the node that stands for h. Equal holes get equal nodes.
+func (p *planner) marker(h Hole) *pg.Node {
+	number, ok := p.markerOf[h]
+	if !ok {
+		number = firstMarker + len(p.markers)
+		p.markerOf[h], p.markers = number, append(p.markers, h)
+	}
+	return pg.MakeParamRefNode(int32(number), -1)
+}
+
+// emit turns a tree into a template. It also returns the span of each marked row.
+func (p *planner) emit(stmt *pg.Node) (*Template, []Row, error) {
+	text, err := sql.Deparse(p.withHoles(stmt, true))
+	if err != nil {
+		// The grammar wants a constant somewhere.
+		p.literals.fixAll()
+		if text, err = sql.Deparse(p.withHoles(stmt, false)); err != nil {
+			return nil, nil, err
+		}
+	}
+	t, rows := p.cut(text)
+	return t, rows, nil
+}
+
+func (p *planner) template(stmt *pg.Node) (*Template, error) {
+	t, _, err := p.emit(stmt)
+	return t, err
+}
+
+// withHoles returns a copy of stmt with markers for literals and session values.
+func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
+	p.literals.generated = true
+	stmt = sql.Clone(stmt)
+	sql.Walk(stmt, func(n *pg.Node) bool {
+		if target := n.GetResTarget(); target != nil && target.Name == "" && usesTime(target.Val) {
+			target.Name = bind.OutputName(target.Val)
+		}
+		if replacement := p.sessionValue(n); replacement != nil {
+			n.Node = replacement.Node
+		} else if at, ok := p.literals.at(n); ok && literals && at.movable {
+			n.Node = p.marker(Hole{Kind: LiteralHole, Index: at.index}).Node
+			if at.negated {
+				n.Node = expr("- $1", &pg.Node{Node: n.Node}).Node
+			}
+			return false
+		}
+		return true
+	})
+	return stmt
+}
+
+// cut splits deparsed SQL at its markers.
+func (p *planner) cut(text string) (*Template, []Row) {
+	var (
+		pieces []Piece
+		rows   []Row
+		tokens = slices.Collect(sql.Tokens(text))
+		done   int // how much of the text the pieces hold
+		depth  int
+		inRow  = -1 // the depth outside the marked row that is open
+		carry  string
+	)
+	add := func(end, resume int, h Hole) {
+		pieces = append(pieces, Piece{Text: carry + text[done:end], Hole: h})
+		done, carry = resume, ""
+	}
+	for i, t := range tokens {
+		word := text[t.Start:t.End]
+		switch {
+		case word == "(":
+			depth++
+		case word == ")":
+			if depth--; depth == inRow {
+				add(t.End, t.End, Hole{})
+				rows[len(rows)-1].To, inRow = len(pieces), -1
+			}
+		case t.Kind == sql.QuotedIdent && t.Name(text) == inputSchema && i+2 < len(tokens):
+			add(t.Start, tokens[i+2].End, Hole{Kind: InputHole, Input: p.inputNamed(tokens[i+2].Name(text))})
+		case t.Kind == sql.Param:
+			number, _ := strconv.Atoi(word[1:])
+			if h := p.hole(number); h.Kind == rowStart {
+				add(tokens[i-1].Start, tokens[i+1].End, Hole{})
+				rows, inRow, carry = append(rows, Row{From: len(pieces)}), depth-1, "("
+			} else {
+				before, after := p.paramCast(&h)
+				add(t.Start, t.End, h)
+				pieces[len(pieces)-1].Text += before
+				carry = after
+			}
+		}
+	}
+	add(len(text), len(text), Hole{})
+	return newTemplate(pieces), rows
+}
+
+func (p *planner) hole(number int) Hole {
+	if number >= firstMarker {
+		return p.markers[number-firstMarker]
+	}
+	return Hole{Kind: ParamHole, Index: number - 1, Type: p.stmt.ParamTypes[number-1]}
+}
+
+// paramCast gives a parameter of a user's type by name, since OIDs differ between nodes.
+func (p *planner) paramCast(h *Hole) (before, after string) {
+	if catalog.Builtin(h.Type) {
+		return "", ""
+	}
+	t, err := p.env.Type(h.Type, -1)
+	p.fail(err)
+	h.Type = 0
+	return "(", "::" + t.SQL + ")"
+}
+
+// sessionValue returns what stands for a call whose value belongs to the session,
+// not to the back end that happens to run it. It returns nil for any other node.
+func (p *planner) sessionValue(n *pg.Node) *pg.Node {
+	switch name := catalogCall(n); {
+	case name == "currval" && len(n.GetFuncCall().Args) == 1:
+		return expr("sherd.currval($1, $2)", n.GetFuncCall().Args[0], p.marker(Hole{Kind: SequencesHole, Type: pgtype.JSONBOID}))
+	case name == "lastval" && len(n.GetFuncCall().Args) == 0:
+		return expr("sherd.lastval($1)", p.marker(Hole{Kind: SequencesHole, Type: pgtype.JSONBOID}))
+	case !p.options.FixNow || !isTime(n):
+		return nil
+	case name == "statement_timestamp":
+		return p.marker(Hole{Kind: StatementTimeHole, Type: pgtype.TimestamptzOID})
+	}
+	now := p.marker(Hole{Kind: NowHole, Type: pgtype.TimestamptzOID})
+	f := n.GetSqlvalueFunction()
+	if f == nil {
+		return now
+	}
+	typeName := timeTypes[bind.OutputName(n)]
+	if strings.HasSuffix(f.Op.String(), "_N") {
+		typeName += "(" + strconv.Itoa(int(f.Typmod)) + ")"
+	}
+	return expr("$1::pg_catalog."+typeName, now)
+}
+
+var timeTypes = map[string]string{
+	"current_date": "date", "current_time": "timetz", "current_timestamp": "timestamptz",
+	"localtime": "time", "localtimestamp": "timestamp",
+}
+
+// catalogCall returns the name of the function that n calls, if it can be pg_catalog's.
+func catalogCall(n *pg.Node) string {
+	f := n.GetFuncCall()
+	if f == nil || len(f.Funcname) > 1 && f.Funcname[0].GetString_().GetSval() != "pg_catalog" {
+		return ""
+	}
+	return f.Funcname[len(f.Funcname)-1].GetString_().GetSval()
+}
+
+// isTime reports whether n gives the start time of the transaction or statement.
+func isTime(n *pg.Node) bool {
+	switch catalogCall(n) {
+	case "now", "transaction_timestamp", "statement_timestamp":
+		return len(n.GetFuncCall().Args) == 0
+	}
+	return n.GetSqlvalueFunction() != nil && timeTypes[bind.OutputName(n)] != ""
+}
+
+func usesTime(tree *pg.Node) bool { return contains(tree, isTime) }
+
+func usesSequenceState(tree *pg.Node) bool {
+	return contains(tree, func(n *pg.Node) bool {
+		name := catalogCall(n)
+		return name == "currval" || name == "lastval"
+	})
+}

@@ -1,0 +1,151 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/scram"
+	"sherd/internal/session"
+	"sherd/internal/wire"
+)
+
+// A pooled node connection has long passed these checks, so each client is put through them.
+var accountStatement = node.Prepared(`
+	SELECT CASE WHEN rolvaliduntil IS NULL OR rolvaliduntil > now() THEN rolpassword END, rolcanlogin,
+	       datallowconn, has_database_privilege(r.oid, d.oid, 'CONNECT')
+	FROM pg_authid r LEFT JOIN pg_database d ON datname = $2 WHERE rolname = $1`)
+
+// account is what the home node knows of a role and a database.
+type account struct {
+	verifier                          string
+	canLogIn, exists, open, mayAccess bool
+}
+
+// logIn authenticates the client and opens its session. leave must follow the session's end.
+func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
+	role := parameters["user"]
+	database := cmp.Or(parameters["database"], role)
+	if role == "" {
+		return nil, pgerr.New(pgerrcode.InvalidAuthorizationSpecification, "no PostgreSQL user name specified in startup packet")
+	}
+	c.in = wire.NewReader(c.socket, readBuffer, loginLimit)
+	a, err := c.server.account(role, database)
+	if err == nil {
+		err = c.authenticate(role, a.verifier)
+	}
+	if err == nil {
+		err = a.admit(role, database)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.in.SetLimit(messageLimit)
+	settings, err := runtimeParameters(parameters)
+	if err != nil {
+		return nil, err
+	}
+	db, err := c.server.cluster.Database(database)
+	if err == nil {
+		c.session, err = session.Open(db, role, settings, c.in, c.out)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c.server.cluster.Enter(database), nil
+}
+
+func (s *Server) account(role, database string) (a account, err error) {
+	pools := s.cluster.Pools
+	err = pools.Home().Service(pools.Service().Database, func(c *node.Conn) error {
+		result, err := c.Run(accountStatement.With(role, database))
+		for _, row := range result.Rows {
+			a = account{
+				verifier: string(row[0]), canLogIn: string(row[1]) == "t",
+				exists: row[2] != nil, open: string(row[2]) == "t", mayAccess: string(row[3]) == "t",
+			}
+		}
+		return err
+	})
+	return a, err
+}
+
+func (a account) admit(role, database string) error {
+	switch {
+	case !a.canLogIn:
+		return pgerr.New(pgerrcode.InvalidAuthorizationSpecification, "role %q is not permitted to log in", role)
+	case !a.exists:
+		return pgerr.New(pgerrcode.InvalidCatalogName, "database %q does not exist", database)
+	case !a.open:
+		return pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "database %q is not currently accepting connections", database)
+	case !a.mayAccess:
+		return pgerr.New(pgerrcode.InsufficientPrivilege, "permission denied for database %q", database).
+			WithDetail("User does not have CONNECT privilege.")
+	}
+	return nil
+}
+
+// authenticate runs SCRAM, and keeps the keys that it reveals for logging in to nodes.
+func (c *client) authenticate(role, stored string) error {
+	verifier, ok := scram.ParseVerifier(stored)
+	if !ok {
+		verifier = scram.Decoy(c.server.decoySecret, role)
+	}
+	keys, err := c.exchange(scram.NewServer(verifier))
+	switch {
+	case errors.Is(err, scram.ErrProof):
+		c.server.log.Info("password authentication failed", "role", role, "client", c.socket.RemoteAddr(), "has_scram_password", ok)
+		return pgerr.New(pgerrcode.InvalidPassword, "password authentication failed for user %q", role)
+	case errors.Is(err, scram.ErrMalformed):
+		return pgerr.New(pgerrcode.ProtocolViolation, "%s", err)
+	case err != nil:
+		return err
+	}
+	c.server.cluster.Pools.Remember(role, keys)
+	c.out.Send(&pgproto3.AuthenticationOk{})
+	return nil
+}
+
+func (c *client) exchange(server *scram.Server) (scram.Keys, error) {
+	body, err := c.ask(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{scram.Mechanism}})
+	if err != nil {
+		return scram.Keys{}, err
+	}
+	f := wire.NewFields(body)
+	mechanism, first := f.String(), f.Value()
+	if f.Finish() != nil || string(mechanism) != scram.Mechanism {
+		return scram.Keys{}, scram.ErrMalformed
+	}
+	challenge, err := server.Challenge(string(first))
+	if err == nil {
+		body, err = c.ask(&pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)})
+	}
+	if err != nil {
+		return scram.Keys{}, err
+	}
+	final, keys, err := server.Verify(string(body))
+	if err == nil {
+		c.out.Send(&pgproto3.AuthenticationSASLFinal{Data: []byte(final)})
+	}
+	return keys, err
+}
+
+func (c *client) ask(question pgproto3.Message) ([]byte, error) {
+	c.out.Send(question)
+	if err := c.out.Flush(); err != nil {
+		return nil, err
+	}
+	_, body, err := c.in.Next()
+	return body, err
+}
+
+func loginLimit(kind byte) int {
+	if kind == 'p' {
+		return maxSmallMessage
+	}
+	return -1
+}

@@ -1,0 +1,111 @@
+package server
+
+import (
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/wire"
+)
+
+// messageLimit gives the largest body of each kind of message, as PostgreSQL does.
+func messageLimit(kind byte) int {
+	switch kind {
+	case 'Q', 'P', 'B', 'd', 'F':
+		return wire.MaxMessage
+	case 'C', 'D', 'E', 'H', 'S', 'X', 'c', 'f':
+		return maxSmallMessage
+	}
+	return -1
+}
+
+// converse answers messages until the client leaves.
+//
+// A Query or a FunctionCall is a whole exchange. The other messages make up one that
+// ends at Sync, and after an error everything up to that Sync is dropped.
+func (c *client) converse() error {
+	s := c.session
+	err := s.Ready()
+	for skipping := false; err == nil; {
+		var kind byte
+		var body []byte
+		if kind, body, err = c.in.Next(); err != nil || kind == 'X' {
+			return err
+		}
+		if skipping && kind != 'S' {
+			continue
+		}
+		ends := kind == 'S' || kind == 'Q' || kind == 'F'
+		failure := c.handle(kind, body)
+		if skipping = failure != nil && !ends; failure != nil {
+			err = s.Fail(failure)
+		}
+		if ends && err == nil {
+			err = s.Ready()
+			c.in.Shrink()
+		}
+	}
+	return err
+}
+
+func (c *client) handle(kind byte, body []byte) error {
+	s, f := c.session, wire.NewFields(body)
+	switch kind {
+	case 'Q':
+		text := f.String()
+		if err := f.Finish(); err != nil {
+			return err
+		}
+		return s.Query(string(text))
+	case 'P':
+		return c.parse(&f)
+	case 'B':
+		return s.Bind(body)
+	case 'E':
+		name, limit := f.String(), f.Int32()
+		if err := f.Finish(); err != nil {
+			return err
+		}
+		return s.Execute(name, limit)
+	case 'D', 'C':
+		return c.describeOrClose(kind, &f)
+	case 'S':
+		return s.Sync()
+	case 'H':
+		return s.Flush()
+	case 'F':
+		return pgerr.Unsupported("the function call message is not supported").WithHint("Call the function in a SELECT.")
+	}
+	return nil // the rest of a COPY that has failed
+}
+
+func (c *client) parse(f *wire.Fields) error {
+	name, text := f.String(), f.String()
+	declared := make([]uint32, f.Uint16())
+	for i := range declared {
+		declared[i] = uint32(f.Int32())
+	}
+	if err := f.Finish(); err != nil {
+		return err
+	}
+	return c.session.Parse(string(name), string(text), declared)
+}
+
+func (c *client) describeOrClose(kind byte, f *wire.Fields) error {
+	object, name := f.Byte(), f.String()
+	if err := f.Finish(); err != nil {
+		return err
+	}
+	switch [2]byte{kind, object} {
+	case [2]byte{'D', 'S'}:
+		return c.session.DescribeStatement(name)
+	case [2]byte{'D', 'P'}:
+		return c.session.DescribePortal(name)
+	case [2]byte{'C', 'S'}:
+		c.session.CloseStatement(name)
+	case [2]byte{'C', 'P'}:
+		c.session.ClosePortal(name)
+	default:
+		return pgerr.New(pgerrcode.ProtocolViolation, "invalid %s message subtype %d", map[byte]string{'D': "DESCRIBE", 'C': "CLOSE"}[kind], object)
+	}
+	return nil
+}

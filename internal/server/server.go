@@ -1,0 +1,79 @@
+// Package server speaks the PostgreSQL protocol to clients: it accepts
+// connections (server.go), negotiates TLS and logs them in (startup.go, auth.go),
+// and then passes each message to a session (protocol.go).
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"sherd/internal/cluster"
+)
+
+// Config configures a coordinator.
+type Config struct {
+	// HomeURL is the home node's, with the service role.
+	HomeURL string
+	// TLS is offered to clients if it is set.
+	TLS    *tls.Config
+	Logger *slog.Logger
+}
+
+// Server is a coordinator.
+type Server struct {
+	cluster *cluster.Cluster
+	tls     *tls.Config
+	log     *slog.Logger
+	// decoySecret keeps the made-up salts of unknown roles from being predicted.
+	decoySecret []byte
+
+	mu      sync.Mutex
+	clients map[uint32]*client // those that are logged in, by the process id that they were told
+	lastPID uint32
+}
+
+// New connects to the home node, installs the catalog if it is missing, and
+// recovers in-doubt transactions.
+func New(ctx context.Context, config Config) (*Server, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	log := cmp.Or(config.Logger, slog.Default())
+	c, err := cluster.Open(config.HomeURL, log)
+	if err != nil {
+		return nil, err
+	}
+	return &Server{cluster: c, tls: config.TLS, log: log, decoySecret: []byte(rand.Text()), clients: map[uint32]*client{}}, nil
+}
+
+// Serve serves clients until ctx ends. Then it lets commits finish, rolls back
+// everything else, and closes the node connections.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	defer s.cluster.Close()
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	for {
+		socket, err := listener.Accept()
+		switch {
+		case err == nil:
+			clients.Go(func() { s.serve(ctx, socket) })
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return err
+		default: // out of file descriptors, most likely, until some client leaves
+			s.log.Error("cannot accept a connection", "error", err)
+			time.Sleep(100 * time.Millisecond)
+		}
+	}
+}

@@ -1,0 +1,230 @@
+package session
+
+import (
+	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/catalog"
+	"sherd/internal/ddl"
+	"sherd/internal/exec"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// run runs one statement. last says that no other follows in its implicit transaction.
+func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, last bool) (exec.Result, error) {
+	if err := s.checkNotFailed(stmt); err != nil {
+		return exec.Result{}, err
+	}
+	if s.state == idle {
+		s.runner.StartTransaction(false)
+		if !last && !standalone(stmt.Utility) {
+			s.beginImplicit()
+		}
+	}
+	if stmt.Utility == nil {
+		return s.runner.Run(stmt, args, sink)
+	}
+	return s.utility(stmt, args, sink)
+}
+
+// standalone reports whether a statement cannot be in a transaction block. First in
+// a pipeline, it commits by itself.
+func standalone(utility *pg.Node) bool {
+	return utility != nil && (ddl.Standalone(utility) || utility.GetDiscardStmt().GetTarget() == pg.DiscardMode_DISCARD_ALL)
+}
+
+// checkNotFailed lets a failed transaction run only what ends it.
+func (s *Session) checkNotFailed(stmt *exec.Statement) error {
+	if s.state != failed || stmt.Empty {
+		return nil
+	}
+	switch stmt.Utility.GetTransactionStmt().GetKind() {
+	case pg.TransactionStmtKind_TRANS_STMT_COMMIT, pg.TransactionStmtKind_TRANS_STMT_ROLLBACK,
+		pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO, pg.TransactionStmtKind_TRANS_STMT_PREPARE:
+		return nil
+	default:
+	}
+	if err := stmt.CheckSyntax(); err != nil {
+		return err
+	}
+	return pgerr.New(pgerrcode.InFailedSQLTransaction, "current transaction is aborted, commands ignored until end of transaction block")
+}
+
+func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	switch n := stmt.Utility.Node.(type) {
+	case *pg.Node_TransactionStmt:
+		return s.control(n.TransactionStmt)
+	case *pg.Node_VariableSetStmt:
+		return s.set(stmt.Text, n.VariableSetStmt)
+	case *pg.Node_ConstraintsSetStmt:
+		return tag("SET CONSTRAINTS"), s.setConstraints(stmt, n.ConstraintsSetStmt)
+	case *pg.Node_DiscardStmt:
+		return s.discard(stmt, n.DiscardStmt)
+	case *pg.Node_PrepareStmt:
+		return tag("PREPARE"), s.prepareSQL(stmt.Text, n.PrepareStmt)
+	case *pg.Node_ExecuteStmt:
+		return s.executeSQL(n.ExecuteStmt, args, sink)
+	case *pg.Node_DeallocateStmt:
+		return s.deallocate(n.DeallocateStmt)
+	case *pg.Node_CopyStmt:
+		return s.copy(stmt.Text, n.CopyStmt)
+	case *pg.Node_ExplainStmt:
+		return s.explain(stmt, n.ExplainStmt, args, sink)
+	case *pg.Node_DeclareCursorStmt:
+		return s.declare(stmt, n.DeclareCursorStmt, args)
+	case *pg.Node_VariableShowStmt, *pg.Node_FetchStmt, *pg.Node_ClosePortalStmt:
+		return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
+	case *pg.Node_NotifyStmt:
+		return s.runner.AtHome(stmt, catalog.Effects{Traits: catalog.UsesHome}, args, sink)
+	case *pg.Node_CallStmt:
+		return s.code(stmt, stmt.Text, args, sink)
+	case *pg.Node_DoStmt:
+		return s.do(stmt, n.DoStmt, args, sink)
+	case *pg.Node_ListenStmt:
+		return exec.Result{}, pgerr.Unsupported("LISTEN is not supported").WithHint("Listen on a direct connection to the home node.")
+	case *pg.Node_UnlistenStmt:
+		return tag("UNLISTEN"), nil
+	}
+	if len(args.Params) > 0 || !ddl.Handles(stmt.Utility) {
+		return exec.Result{}, pgerr.Unsupported("this statement cannot take parameters").WithHint("Write the values into its text.")
+	}
+	text, err := ddl.Run(s.runner.Client, ddl.Request{
+		Text: stmt.Text, Tree: sql.Clone(stmt.Utility), InBlock: s.state != idle,
+		Execute: func(query string) (string, error) {
+			result, err := s.runner.Query(query, exec.Args{}, exec.Discard)
+			return string(result.AppendTag(nil)), err
+		},
+	})
+	return tag(text), err
+}
+
+// code runs a statement that executes source on the home node.
+func (s *Session) code(stmt *exec.Statement, source string, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	view, err := s.runner.View()
+	if err != nil {
+		return exec.Result{}, err
+	}
+	effects, err := view.Code(source)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	effects.Traits |= catalog.UsesHome
+	return s.runner.AtHome(stmt, effects, args, sink)
+}
+
+func (s *Session) do(stmt *exec.Statement, do *pg.DoStmt, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	var body string
+	for _, arg := range do.Args {
+		if option := arg.GetDefElem(); option.Defname == "as" {
+			body = option.Arg.GetString_().GetSval()
+		} else if language := option.Arg.GetString_().GetSval(); language != "plpgsql" {
+			return exec.Result{}, pgerr.Unsupported("DO blocks in language %q are not supported", language)
+		}
+	}
+	return s.code(stmt, body, args, sink)
+}
+
+// describe returns a statement's parameters and columns.
+func (s *Session) describe(stmt *exec.Statement) (*exec.Description, error) {
+	switch n := stmt.Utility.GetNode().(type) {
+	case nil:
+		if !stmt.Empty {
+			return s.runner.Describe(stmt)
+		}
+	case *pg.Node_ExecuteStmt:
+		if p := s.prepared[n.ExecuteStmt.Name]; p != nil {
+			return &exec.Description{ParamTypes: stmt.Declared, Row: p.description.Row, RowBody: p.description.RowBody}, nil
+		}
+	case *pg.Node_VariableShowStmt, *pg.Node_FetchStmt, *pg.Node_ExplainStmt, *pg.Node_CallStmt,
+		*pg.Node_DeclareCursorStmt, *pg.Node_CreateTableAsStmt:
+		return s.describeAtHome(stmt.Text, stmt.Declared)
+	}
+	return &exec.Description{ParamTypes: stmt.Declared}, nil
+}
+
+func (s *Session) describeAtHome(text string, declared []uint32) (description *exec.Description, err error) {
+	err = s.consultHome(func(c *node.Conn) error {
+		described, err := c.Describe(text, declared)
+		if err == nil {
+			description, err = exec.NewDescription(described)
+		}
+		return err
+	})
+	return description, err
+}
+
+func (s *Session) home() *catalog.Node {
+	return &catalog.Node{ID: catalog.HomeID, Pool: s.runner.DB.Cluster.Pools.Home()}
+}
+
+func (s *Session) consultHome(use func(*node.Conn) error) error {
+	return s.runner.Txn.Consult(s.home(), use)
+}
+
+// inner returns the statement that stmt holds from byte start on.
+func (s *Session) inner(stmt *exec.Statement, start int) (*exec.Statement, error) {
+	inner := &exec.Statement{}
+	return inner, s.runner.Read(inner, stmt.Text[start:], stmt.Declared)
+}
+
+// after returns where text goes on after the first of this keyword outside
+// parentheses, leaving out the first skip tokens.
+func after(text, keyword string, skip int) int {
+	depth := 0
+	for token := range sql.Tokens(text) {
+		skip--
+		depth += map[string]int{"(": 1, ")": -1}[text[token.Start:token.End]]
+		if skip < 0 && depth == 0 && token.Kind == sql.Word && token.Name(text) == keyword {
+			return token.End
+		}
+	}
+	return len(text)
+}
+
+func (s *Session) declare(stmt *exec.Statement, declare *pg.DeclareCursorStmt, args *exec.Args) (exec.Result, error) {
+	const withHold = 0x20
+	if declare.Options&withHold != 0 {
+		if err := s.runner.Txn.Pin(s.home()); err != nil {
+			return exec.Result{}, err
+		}
+	} else if s.state == idle {
+		return exec.Result{}, outsideBlock("DECLARE CURSOR")
+	}
+	start := after(stmt.Text, "for", 2)
+	query, err := s.inner(stmt, start)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	s.runner.Txn.Begin()
+	result, err := s.runner.Run(query, &exec.Args{Params: args.Params, ParamFormats: args.ParamFormats, Prefix: stmt.Text[:start] + " "}, exec.Discard)
+	return result, shifted(err, stmt.Text[:start])
+}
+
+func (s *Session) discard(stmt *exec.Statement, discard *pg.DiscardStmt) (exec.Result, error) {
+	switch discard.Target {
+	case pg.DiscardMode_DISCARD_ALL:
+		if s.state != idle {
+			return exec.Result{}, pgerr.New(pgerrcode.ActiveSQLTransaction, "DISCARD ALL cannot run inside a transaction block")
+		}
+		s.runner.Discard()
+		s.runner.DiscardSequences()
+		s.deallocateAll()
+		s.resetAll(true)
+		return tag("DISCARD ALL"), nil
+	case pg.DiscardMode_DISCARD_SEQUENCES:
+		s.runner.DiscardSequences()
+		return tag("DISCARD SEQUENCES"), nil
+	case pg.DiscardMode_DISCARD_TEMP:
+		if !s.runner.Temporary() {
+			return tag("DISCARD TEMP"), nil
+		}
+		if err := s.runner.TemporaryChanged(s.home()); err != nil {
+			return exec.Result{}, err
+		}
+		return s.runner.AtHome(stmt, catalog.Effects{Traits: catalog.UsesHome}, &exec.Args{}, exec.Discard)
+	default:
+		return tag("DISCARD PLANS"), nil
+	}
+}

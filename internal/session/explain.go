@@ -1,0 +1,108 @@
+package session
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/exec"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+	"sherd/internal/wire"
+)
+
+// explainOptions is what Sherd needs to know of EXPLAIN's options.
+type explainOptions struct {
+	analyze, generic bool
+	format           string
+	// estimate is an EXPLAIN with those options that make sense without ANALYZE.
+	estimate string
+}
+
+func readExplainOptions(options []*pg.Node) explainOptions {
+	o, kept := explainOptions{format: "text"}, []string{}
+	for _, node := range options {
+		option := node.GetDefElem()
+		value := strings.ToLower(option.Arg.GetString_().GetSval())
+		if number := option.Arg.GetInteger(); number != nil {
+			value = strconv.Itoa(int(number.Ival))
+		}
+		on := !slices.Contains([]string{"false", "off", "0"}, value)
+		switch option.Defname {
+		case "analyze":
+			o.analyze = on
+		case "generic_plan":
+			o.generic = on
+		case "format":
+			o.format = value
+		case "verbose", "costs", "settings":
+			kept = append(kept, option.Defname+" "+strconv.FormatBool(on))
+		}
+	}
+	o.estimate = "EXPLAIN (" + strings.Join(append(kept, "FORMAT "+sql.QuoteIdent(o.format)), ", ") + ") "
+	return o
+}
+
+// explained returns where the statement begins in the text of an EXPLAIN.
+func explained(text string, stmt *pg.ExplainStmt) int {
+	tokens := slices.Collect(sql.Tokens(text))
+	next := 1 + len(stmt.Options)
+	if len(stmt.Options) > 0 && text[tokens[1].Start] == '(' {
+		next = 1 + slices.IndexFunc(tokens, func(t sql.Token) bool { return text[t.Start] == ')' })
+	}
+	return tokens[next].Start
+}
+
+func (s *Session) explain(stmt *exec.Statement, explain *pg.ExplainStmt, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	options, start := readExplainOptions(explain.Options), explained(stmt.Text, explain)
+	description, err := s.describeAtHome(stmt.Text, stmt.Declared)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	query, err := s.inner(stmt, start)
+	inner := &exec.Args{Params: args.Params, ParamFormats: args.ParamFormats}
+	if execute := query.Utility.GetExecuteStmt(); execute != nil && err == nil {
+		var p *prepared
+		if p, inner, err = s.bindSQL(execute, &exec.Args{}); err == nil {
+			query = &p.Statement
+		}
+	}
+	if err != nil {
+		return exec.Result{}, err
+	}
+	if query.Utility != nil || options.generic {
+		return exec.Result{}, pgerr.Unsupported("EXPLAIN takes a SELECT, INSERT, UPDATE, DELETE, MERGE or EXECUTE, with values for its parameters")
+	}
+	e, err := s.runner.Explain(query, inner, stmt.Text[:start], options.estimate, options.analyze)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	lines, err := explanationLines(e, options.format)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	if args.Describe {
+		sink.Describe(description.RowBody)
+	}
+	for _, line := range lines {
+		if err := sink.Row(wire.AppendRow(nil, [][]byte{append([]byte{}, line...)})); err != nil {
+			return exec.Result{}, err
+		}
+	}
+	return tag("EXPLAIN"), nil
+}
+
+func explanationLines(e *exec.Explanation, format string) ([]string, error) {
+	switch {
+	case e.Plain:
+		return e.Stages[0].Nodes[0].Lines, nil
+	case format == "text":
+		return e.Text(), nil
+	case format == "json":
+		text, err := e.JSON()
+		return []string{string(text)}, err
+	}
+	return nil, pgerr.Unsupported("EXPLAIN of a distributed statement has no %s format", format).WithHint("Use FORMAT text or FORMAT json.")
+}

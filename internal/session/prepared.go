@@ -1,0 +1,227 @@
+package session
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgproto3"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/catalog"
+	"sherd/internal/exec"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+	"sherd/internal/wire"
+)
+
+// prepared is a statement of Parse or of PREPARE, which share their names.
+type prepared struct {
+	exec.Statement
+	// description is what the client was promised.
+	description *exec.Description
+	// checked is the latest description that was found to keep the promise.
+	checked *exec.Description
+}
+
+// Parse prepares a statement.
+func (s *Session) Parse(name, text string, declared []uint32) error {
+	s.runner.Txn.StartStatement()
+	defer s.runner.Txn.EndStatement()
+	if err := s.prepare(name, text, declared); err != nil {
+		return err
+	}
+	s.out.Message('1', nil)
+	return nil
+}
+
+func (s *Session) prepare(name, text string, declared []uint32) error {
+	p := &s.unnamed
+	if name == "" {
+		delete(s.prepared, "")
+	}
+	if name != "" || len(s.portals) > 0 { // a portal may still need the last unnamed statement
+		p = &prepared{}
+	}
+	if err := s.runner.Read(&p.Statement, text, declared); err != nil {
+		return err
+	}
+	if p.Parts != nil {
+		return pgerr.New(pgerrcode.SyntaxError, "cannot insert multiple commands into a prepared statement")
+	}
+	err := s.checkNotFailed(&p.Statement)
+	if err == nil {
+		p.description, err = s.describe(&p.Statement)
+	}
+	if err != nil {
+		return err
+	}
+	if s.prepared[name] != nil {
+		return pgerr.New(pgerrcode.DuplicatePreparedStatement, "prepared statement %q already exists", name)
+	}
+	p.Named, p.checked, s.prepared[name] = name != "", p.description, p
+	return nil
+}
+
+func (s *Session) lookUp(name []byte) (*prepared, error) {
+	switch p := s.prepared[string(name)]; {
+	case p != nil:
+		return p, nil
+	case len(name) == 0:
+		return nil, pgerr.New(pgerrcode.InvalidSQLStatementName, "unnamed prepared statement does not exist")
+	}
+	return nil, pgerr.New(pgerrcode.InvalidSQLStatementName, "prepared statement %q does not exist", name)
+}
+
+// revalidate fails, as PostgreSQL does, if the schema has changed the statement's columns.
+func (s *Session) revalidate(p *prepared) error {
+	if err := s.checkNotFailed(&p.Statement); err != nil || p.Utility != nil || p.Empty {
+		return err
+	}
+	current, err := s.runner.Describe(&p.Statement)
+	if err != nil || current == p.checked {
+		return err
+	}
+	if !sameColumns(current.Row, p.description.Row) {
+		e := pgerr.Unsupported("cached plan must not change result type")
+		e.Routine = "RevalidateCachedQuery" // drivers look for it, to prepare again
+		return e
+	}
+	p.checked = current
+	return nil
+}
+
+func sameColumns(a, b *pgproto3.RowDescription) bool {
+	return a == nil && b == nil || a != nil && b != nil && slices.EqualFunc(a.Fields, b.Fields, func(x, y pgproto3.FieldDescription) bool {
+		return bytes.Equal(x.Name, y.Name) && x.DataTypeOID == y.DataTypeOID && x.TypeModifier == y.TypeModifier
+	})
+}
+
+// DescribeStatement describes a prepared statement's parameters and columns.
+func (s *Session) DescribeStatement(name []byte) error {
+	p, err := s.lookUp(name)
+	if err == nil && p.description.Row != nil {
+		err = s.revalidate(p)
+	}
+	if err != nil {
+		return err
+	}
+	s.out.Send(&pgproto3.ParameterDescription{ParameterOIDs: p.description.ParamTypes})
+	s.describeRows(p.description, nil)
+	return nil
+}
+
+func (s *Session) describeRows(d *exec.Description, formats wire.Formats) {
+	switch {
+	case d.Row == nil:
+		s.out.Message('n', nil)
+	case !slices.Contains(formats, wire.Binary):
+		s.out.Message('T', d.RowBody)
+	default:
+		row := pgproto3.RowDescription{Fields: slices.Clone(d.Row.Fields)}
+		for i := range row.Fields {
+			row.Fields[i].Format = formats.At(i)
+		}
+		s.out.Send(&row)
+	}
+}
+
+// CloseStatement drops a prepared statement, if it exists.
+func (s *Session) CloseStatement(name []byte) {
+	delete(s.prepared, string(name))
+	s.out.Message('3', nil)
+}
+
+func (s *Session) prepareSQL(text string, stmt *pg.PrepareStmt) error {
+	var declared []uint32
+	if len(stmt.Argtypes) > 0 {
+		nulls := make([]*pg.Node, len(stmt.Argtypes))
+		for i, typeName := range stmt.Argtypes {
+			null := &pg.Node{Node: &pg.Node_AConst{AConst: &pg.A_Const{Isnull: true}}}
+			nulls[i] = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: null, TypeName: typeName.GetTypeName()}}}
+		}
+		query, err := selectSQL(nulls)
+		if err != nil {
+			return err
+		}
+		types, err := s.describeAtHome(query, nil)
+		if err != nil {
+			return err
+		}
+		for _, field := range types.Row.Fields {
+			declared = append(declared, field.DataTypeOID)
+		}
+	}
+	start := after(text, "as", 2)
+	return shifted(s.prepare(stmt.Name, text[start:], declared), text[:start])
+}
+
+func selectSQL(values []*pg.Node) (string, error) {
+	query := &pg.SelectStmt{}
+	for _, value := range values {
+		query.TargetList = append(query.TargetList, pg.MakeResTargetNodeWithVal(value, -1))
+	}
+	return sql.Deparse(&pg.Node{Node: &pg.Node_SelectStmt{SelectStmt: query}})
+}
+
+func (s *Session) executeSQL(stmt *pg.ExecuteStmt, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	p, inner, err := s.bindSQL(stmt, args)
+	if err != nil {
+		return exec.Result{}, err
+	}
+	if p.Utility != nil {
+		return s.utility(&p.Statement, inner, sink)
+	}
+	return s.runner.Run(&p.Statement, inner, sink)
+}
+
+// bindSQL evaluates the arguments of EXECUTE.
+func (s *Session) bindSQL(stmt *pg.ExecuteStmt, args *exec.Args) (*prepared, *exec.Args, error) {
+	p, err := s.lookUp([]byte(stmt.Name))
+	if err == nil {
+		err = s.revalidate(p)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	inner, types := &exec.Args{ResultFormats: args.ResultFormats, Describe: args.Describe}, p.description.ParamTypes
+	if len(types) == 0 {
+		return p, inner, nil
+	}
+	if len(stmt.Params) != len(types) {
+		return nil, nil, pgerr.New(pgerrcode.SyntaxError, "wrong number of parameters for prepared statement %q", stmt.Name).
+			WithDetail("Expected %d parameters but got %d.", len(types), len(stmt.Params))
+	}
+	view, err := s.runner.View()
+	values := make([]string, len(types))
+	for i := 0; i < len(types) && err == nil; i++ {
+		var t catalog.Type
+		if t, err = view.Type(types[i], -1); err == nil {
+			values[i], err = selectSQL(stmt.Params[i : i+1])
+			values[i] = "(" + strings.TrimPrefix(values[i], "SELECT ") + ")::" + t.SQL
+		}
+	}
+	if err == nil {
+		_, err = s.runner.Query("SELECT "+strings.Join(values, ", "), exec.Args{}, exec.Rows(func(row []byte) error {
+			inner.Params = wire.Row(nil, bytes.Clone(row))
+			return nil
+		}))
+	}
+	return p, inner, err
+}
+
+func (s *Session) deallocate(stmt *pg.DeallocateStmt) (exec.Result, error) {
+	if stmt.Isall {
+		s.deallocateAll()
+		return tag("DEALLOCATE ALL"), nil
+	}
+	_, err := s.lookUp([]byte(stmt.Name))
+	delete(s.prepared, stmt.Name)
+	return tag("DEALLOCATE"), err
+}
+
+func (s *Session) deallocateAll() {
+	maps.DeleteFunc(s.prepared, func(name string, _ *prepared) bool { return name != "" })
+}

@@ -1,0 +1,61 @@
+package session
+
+import (
+	"errors"
+	"unicode/utf8"
+
+	"sherd/internal/exec"
+	"sherd/internal/pgerr"
+)
+
+// Query runs a query string of the simple protocol.
+func (s *Session) Query(text string) error {
+	s.closePortal("")
+	delete(s.prepared, "")
+	s.runner.Txn.StartStatement()
+	defer s.runner.Txn.EndStatement()
+	defer s.simple.Shrink()
+	if err := s.runner.Read(&s.simple, text, nil); err != nil {
+		return err
+	}
+	if s.simple.Empty {
+		s.out.Message('I', nil)
+		return s.endImplicit()
+	}
+	parts := s.simple.Parts
+	if parts == nil {
+		return s.runSimple(true)
+	}
+	for i, part := range parts {
+		s.beginImplicit()
+		err := s.runner.Read(&s.simple, text[part.Start:part.End], nil)
+		if err == nil {
+			err = s.runSimple(i == len(parts)-1)
+		}
+		if err != nil {
+			return shifted(err, text[:part.Start])
+		}
+	}
+	return nil
+}
+
+// runSimple runs s.simple. The last statement's tag follows the commit, which may still fail.
+func (s *Session) runSimple(last bool) error {
+	s.args = exec.Args{Describe: true}
+	result, err := s.run(&s.simple, &s.args, (*client)(s), last)
+	if err == nil && last {
+		err = s.endImplicit()
+	}
+	if err == nil {
+		s.complete(result)
+	}
+	return err
+}
+
+// shifted moves an error's position past the text that came before its statement.
+func shifted(err error, before string) error {
+	if e, ok := errors.AsType[*pgerr.Error](err); ok && e.Position > 0 {
+		e.Position += int32(utf8.RuneCountInString(before))
+	}
+	return err
+}

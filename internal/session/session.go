@@ -1,0 +1,143 @@
+// Package session is one client's state: its transaction status, settings,
+// prepared statements and portals. It dispatches each statement to the package
+// that runs it, and writes the replies.
+package session
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"sherd/internal/cluster"
+	"sherd/internal/exec"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/wire"
+)
+
+// Session serves one client. Only its own goroutine uses it, except for Cancel and Interrupt.
+//
+// Each method answers one message. When one returns an error, the caller passes it to Fail.
+type Session struct {
+	runner *exec.Runner
+	in     *wire.Reader
+	out    *wire.Writer
+	// noticeMu orders the notices of nodes that are read at the same time.
+	noticeMu sync.Mutex
+
+	state    state
+	settings settings
+	prepared map[string]*prepared
+	portals  map[string]*portal
+	cursors  uint64 // counts the portals opened on nodes
+
+	// Reused from message to message, so that the hot path does not allocate.
+	simple  exec.Statement
+	unnamed prepared
+	spare   *portal
+	args    exec.Args
+	tag     []byte
+}
+
+// state is where the session stands in a transaction.
+type state uint8
+
+const (
+	idle     state = iota // in none, or in that of one statement
+	implicit              // in one that ends with the query string, or at Sync
+	explicit              // after BEGIN
+	failed                // after an error in an explicit one
+)
+
+// Open starts a session as role, with the run-time parameters of its start-up message.
+func Open(db *cluster.Database, role string, parameters map[string]string, in *wire.Reader, out *wire.Writer) (*Session, error) {
+	s := &Session{in: in, out: out, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
+	s.runner = exec.NewRunner(cluster.NewClient(db, role, s.relayNotice))
+	s.runner.OnSettings = s.readSettings
+	return s, s.startSettings(parameters)
+}
+
+// Close ends the session, and rolls back its transaction.
+func (s *Session) Close() {
+	s.closePortals()
+	s.runner.Txn.Rollback()
+	s.runner.Discard()
+}
+
+// Cancel cancels the running statement, if there is one.
+func (s *Session) Cancel() { s.runner.Txn.Cancel() }
+
+// Interrupt stops the session's work on the nodes for good, once any commit has finished.
+func (s *Session) Interrupt() { s.runner.Txn.Interrupt() }
+
+// Fail reports an error and aborts the transaction. It returns an error if the session cannot go on.
+func (s *Session) Fail(cause error) error {
+	if err := s.out.Err(); err != nil {
+		return err
+	}
+	if lost, ok := errors.AsType[lostClient](cause); ok {
+		return lost.error
+	}
+	s.abort()
+	e := pgerr.From(cause)
+	if s.runner.Txn.LostState() {
+		e = e.WithSeverity("FATAL").WithHint("The session's temporary objects and advisory locks were on that connection.")
+	}
+	if e.Fatal() {
+		return e
+	}
+	s.out.Send((*pgproto3.ErrorResponse)(e))
+	return s.out.Flush() // some clients wait for it before they send Sync
+}
+
+// lostClient is a failure to read from the client in the middle of a statement.
+type lostClient struct{ error }
+
+// Ready ends an exchange with ReadyForQuery.
+func (s *Session) Ready() error {
+	s.reportSettings()
+	status := byte(node.Idle)
+	switch s.state {
+	case explicit:
+		status = node.InBlock
+	case failed:
+		status = node.Failed
+	default:
+	}
+	s.out.Header('Z', 1)
+	s.out.Byte(status)
+	return s.Flush()
+}
+
+// Flush writes out the replies so far.
+func (s *Session) Flush() error {
+	err := s.out.Flush()
+	s.out.Shrink()
+	return err
+}
+
+func (s *Session) relayNotice(body []byte) {
+	s.noticeMu.Lock()
+	defer s.noticeMu.Unlock()
+	s.out.Message('N', body)
+	_ = s.out.Flush() // the failure sticks
+}
+
+func (s *Session) warn(code, message string) {
+	s.out.Send((*pgproto3.NoticeResponse)(pgerr.New(code, "%s", message).WithSeverity("WARNING")))
+}
+
+// client is the Sink that writes to the client.
+type client Session
+
+func (c *client) Describe(body []byte) { c.out.Message('T', body) }
+
+func (c *client) Row(body []byte) error { return c.out.Relay('D', body) }
+
+func (s *Session) complete(result exec.Result) {
+	s.tag = append(result.AppendTag(s.tag[:0]), 0)
+	s.out.Message('C', s.tag)
+}
+
+func tag(text string) exec.Result { return exec.Result{Verb: text, Count: -1} }

@@ -1,0 +1,218 @@
+package session
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/txn"
+)
+
+// settings is the session's run-time parameters. Those in force are the
+// transaction's Settings, which follow it to every node. Values are always as the
+// home node has accepted and spelled them.
+type settings struct {
+	initial *node.Settings // from the start-up message; RESET returns to them
+	lasting *node.Settings // what a commit leaves, which is without SET LOCAL's
+
+	// reported holds the parameters that the client is told of, and their first values.
+	reported []report
+	told     *node.Settings // what the client has last been told of
+}
+
+type report struct{ name, key, initial, told string }
+
+func (s *Session) startSettings(parameters map[string]string) error {
+	t := s.runner.Txn
+	t.Settings = node.NewSettings(maps.Clone(parameters))
+	err := s.consultHome(func(c *node.Conn) error {
+		names := append(slices.Collect(maps.Keys(parameters)), "default_transaction_isolation")
+		values, err := currentSettings(c, names)
+		if err != nil {
+			return err
+		}
+		t.DefaultIsolation = values["default_transaction_isolation"]
+		for name := range parameters {
+			parameters[name] = values[name]
+		}
+		t.Settings = node.NewSettings(parameters)
+		c.Assume(t.Settings)
+		for name, value := range c.Reported() {
+			s.settings.reported = append(s.settings.reported, report{name: name, key: strings.ToLower(name), initial: value})
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	s.settings.initial, s.settings.lasting = t.Settings, t.Settings
+	s.apply(t.Settings)
+	return checkSetting("standard_conforming_strings", s.reportedValue("standard_conforming_strings"))
+}
+
+var currentStatement = node.Prepared("SELECT n, pg_catalog.current_setting(n, true) FROM pg_catalog.unnest($1::pg_catalog.text[]) n")
+
+// currentSettings reads parameters from a back end. It leaves out those that do not exist.
+func currentSettings(c *node.Conn, names []string) (map[string]string, error) {
+	result, err := c.Run(currentStatement.With(catalog.ArrayLiteral(names)))
+	values := map[string]string{}
+	for _, row := range result.Rows {
+		if row[1] != nil {
+			values[string(row[0])] = string(row[1])
+		}
+	}
+	return values, err
+}
+
+func checkSetting(name, value string) error {
+	if name == "standard_conforming_strings" && value != "on" {
+		return pgerr.Unsupported("standard_conforming_strings must be on")
+	}
+	return nil
+}
+
+func (s *Session) reportedValue(key string) string {
+	if value, ok := s.runner.Txn.Settings.Get(key); ok {
+		return value
+	}
+	for _, r := range s.settings.reported {
+		if r.key == key {
+			return r.initial
+		}
+	}
+	return ""
+}
+
+// apply puts settings in force.
+func (s *Session) apply(settings *node.Settings) {
+	s.runner.Txn.Settings = settings
+	encoding := s.reportedValue("client_encoding")
+	s.runner.Recoded = encoding != "SQL_ASCII" && encoding != s.reportedValue("server_encoding")
+}
+
+// reportSettings tells the client of each reported parameter that has changed.
+func (s *Session) reportSettings() {
+	if s.settings.told == s.runner.Txn.Settings {
+		return
+	}
+	for i := range s.settings.reported {
+		r := &s.settings.reported[i]
+		if value := s.reportedValue(r.key); value != r.told || s.settings.told == nil {
+			r.told = value
+			s.out.Send(&pgproto3.ParameterStatus{Name: r.name, Value: value})
+		}
+	}
+	s.settings.told = s.runner.Txn.Settings
+}
+
+// change edits the settings as part of the transaction, so that a rollback undoes it.
+func (s *Session) change(local bool, edit func(values map[string]string)) {
+	edited := func(settings *node.Settings) *node.Settings {
+		values := settings.Values()
+		edit(values)
+		return node.NewSettings(values)
+	}
+	t := s.runner.Txn
+	current, lasting := t.Settings, s.settings.lasting
+	t.AddHook(txn.Hook{
+		Done:   func() { s.restore(s.settings.lasting, s.settings.lasting) },
+		Undone: func() { s.restore(current, lasting) },
+	})
+	if s.apply(edited(current)); !local {
+		s.settings.lasting = edited(lasting)
+	}
+}
+
+// restore goes back to earlier settings. A custom parameter, once set, goes on existing.
+func (s *Session) restore(current, lasting *node.Settings) {
+	known := s.runner.Txn.Settings.Values()
+	keepCustom := func(settings *node.Settings) *node.Settings {
+		values := settings.Values()
+		for name := range known {
+			if _, ok := values[name]; !ok && isCustom(name) {
+				values[name] = node.Default
+			}
+		}
+		return node.NewSettings(values)
+	}
+	s.settings.lasting = keepCustom(lasting)
+	s.apply(keepCustom(current))
+}
+
+func isCustom(name string) bool { return strings.Contains(name, ".") }
+
+// store sets a parameter to a value that the home node has accepted.
+func (s *Session) store(name, value string, local bool) error {
+	if err := checkSetting(name, value); err != nil {
+		return err
+	}
+	s.change(local, func(values map[string]string) {
+		if values[name] = value; name == "session_authorization" || name == "role" && value == "none" {
+			delete(values, "role")
+		}
+	})
+	return nil
+}
+
+func (s *Session) resetIn(values map[string]string, name string) {
+	if value, ok := s.settings.initial.Get(name); ok {
+		values[name] = value
+	} else if isCustom(name) {
+		values[name] = node.Default
+	} else {
+		delete(values, name)
+	}
+	if name == "session_authorization" {
+		s.resetIn(values, "role")
+	}
+}
+
+// resetAll is RESET ALL, which leaves the role alone unless identity is set.
+func (s *Session) resetAll(identity bool) {
+	s.change(false, func(values map[string]string) {
+		for name := range values {
+			if identity || name != "role" && name != "session_authorization" {
+				s.resetIn(values, name)
+			}
+		}
+	})
+}
+
+// readSettings takes over what code has set in the transaction's back end on the home node.
+func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChange) error {
+	c, err := s.runner.Txn.Conn(home, txn.Read)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(changes, func(c catalog.SettingChange) bool { return c.Name == "" }); i >= 0 {
+		set, err := c.Query("SELECT pg_catalog.lower(name) FROM pg_catalog.pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction\\_%'")
+		if err != nil {
+			return err
+		}
+		for _, row := range set.Rows {
+			changes = append(changes, catalog.SettingChange{Name: string(row[0]), Local: changes[i].Local})
+		}
+	}
+	names := make([]string, len(changes))
+	for i, change := range changes {
+		names[i] = change.Name
+	}
+	values, err := currentSettings(c, names)
+	for _, change := range changes {
+		value, exists := values[change.Name]
+		if err == nil && exists && strings.HasPrefix(change.Name, "transaction_") && change.Name != "transaction_timeout" {
+			err = pgerr.Unsupported("%s cannot be set by a function", change.Name).WithHint("Use SET TRANSACTION.")
+		} else if err == nil && exists {
+			err = s.store(change.Name, value, change.Local)
+		}
+	}
+	// The back end drops its local values by itself when the transaction ends.
+	c.Assume(s.runner.Txn.Settings)
+	c.Assume(nil)
+	return err
+}

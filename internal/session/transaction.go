@@ -1,0 +1,158 @@
+package session
+
+import (
+	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/exec"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/txn"
+)
+
+// beginImplicit makes the statements up to the end of the query string, or to Sync, one transaction.
+func (s *Session) beginImplicit() {
+	if s.state == idle {
+		s.state = implicit
+		s.runner.StartTransaction(true)
+		s.runner.Txn.Begin()
+	}
+}
+
+// endImplicit commits whatever no BEGIN is holding open.
+func (s *Session) endImplicit() error {
+	if s.state > implicit {
+		return nil
+	}
+	return s.commit()
+}
+
+func (s *Session) commit() error {
+	s.state = idle
+	s.closePortals()
+	return s.runner.Txn.Commit()
+}
+
+func (s *Session) rollback() {
+	s.state = idle
+	s.closePortals()
+	s.runner.Txn.Rollback()
+}
+
+// abort follows an error. Unless a savepoint could still be returned to, the nodes roll back now.
+func (s *Session) abort() {
+	s.runner.Aborted()
+	inBlock := s.state >= explicit
+	if mode := s.runner.Txn.Mode(); inBlock && s.runner.Txn.HasSavepoints() {
+		s.runner.Txn.Quiesce()
+	} else if s.rollback(); inBlock {
+		_ = s.runner.Txn.SetMode(mode) // for AND CHAIN; it reaches no node
+	}
+	if inBlock {
+		s.state = failed
+	}
+}
+
+func outsideBlock(command string) *pgerr.Error {
+	return pgerr.New(pgerrcode.NoActiveSQLTransaction, "%s can only be used in transaction blocks", command)
+}
+
+func (s *Session) control(stmt *pg.TransactionStmt) (exec.Result, error) {
+	t := s.runner.Txn
+	switch stmt.Kind {
+	case pg.TransactionStmtKind_TRANS_STMT_BEGIN:
+		return tag("BEGIN"), s.begin(mode(stmt.Options))
+	case pg.TransactionStmtKind_TRANS_STMT_START:
+		return tag("START TRANSACTION"), s.begin(mode(stmt.Options))
+	case pg.TransactionStmtKind_TRANS_STMT_COMMIT:
+		return s.end("COMMIT", stmt.Chain)
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK:
+		return s.end("ROLLBACK", stmt.Chain)
+	case pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
+		return tag("SAVEPOINT"), s.savepoint("SAVEPOINT", t.Savepoint, stmt.SavepointName)
+	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
+		return tag("RELEASE"), s.savepoint("RELEASE SAVEPOINT", t.Release, stmt.SavepointName)
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
+		return tag("ROLLBACK"), s.savepoint("ROLLBACK TO SAVEPOINT", t.RollbackTo, stmt.SavepointName)
+	default:
+		return exec.Result{}, pgerr.Unsupported("clients cannot prepare transactions").WithHint("COMMIT is already atomic across nodes.")
+	}
+}
+
+func (s *Session) begin(mode txn.Mode) error {
+	if s.state == explicit {
+		s.warn(pgerrcode.ActiveSQLTransaction, "there is already a transaction in progress")
+	}
+	s.beginImplicit()
+	if err := s.runner.Txn.SetMode(mode); err != nil {
+		return err
+	}
+	s.state = explicit
+	return nil
+}
+
+func (s *Session) end(command string, chain bool) (exec.Result, error) {
+	if s.state < explicit {
+		if chain {
+			return exec.Result{}, outsideBlock(command + " AND CHAIN")
+		}
+		s.warn(pgerrcode.NoActiveSQLTransaction, "there is no transaction in progress")
+	}
+	mode := s.runner.Txn.Mode()
+	if command == "ROLLBACK" || s.state == failed {
+		command = "ROLLBACK"
+		s.rollback()
+	} else if err := s.commit(); err != nil {
+		return exec.Result{}, err
+	}
+	if chain {
+		return tag(command), s.begin(mode)
+	}
+	return tag(command), nil
+}
+
+func (s *Session) savepoint(command string, do func(name string) error, name string) error {
+	if s.state < explicit {
+		return outsideBlock(command)
+	}
+	err := do(name)
+	if err == nil {
+		s.state = explicit
+	}
+	return err
+}
+
+// mode reads the options of BEGIN or SET TRANSACTION.
+func mode(options []*pg.Node) txn.Mode {
+	var m txn.Mode
+	for _, option := range options {
+		value := option.GetDefElem().Arg.GetAConst()
+		on := value.GetIval().GetIval() != 0
+		switch option.GetDefElem().Defname {
+		case "transaction_isolation":
+			m.Isolation = value.GetSval().GetSval()
+		case "transaction_read_only":
+			m.ReadOnly = map[bool]string{true: "READ ONLY", false: "READ WRITE"}[on]
+		default:
+			m.Deferrable = map[bool]string{true: "DEFERRABLE", false: "NOT DEFERRABLE"}[on]
+		}
+	}
+	return m
+}
+
+func (s *Session) setConstraints(stmt *exec.Statement, set *pg.ConstraintsSetStmt) error {
+	if s.state == idle {
+		s.warn(pgerrcode.NoActiveSQLTransaction, outsideBlock("SET CONSTRAINTS").Message)
+		s.runner.Txn.Begin()
+	}
+	if len(set.Constraints) > 0 && s.runner.Txn.First() == nil { // some node must check the names now
+		err := s.consultHome(func(c *node.Conn) error {
+			_, err := c.Run(&node.Statement{SQL: stmt.Text, Mute: true})
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return s.runner.Txn.Broadcast(stmt.Text)
+}
