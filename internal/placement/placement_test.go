@@ -1,0 +1,201 @@
+package placement_test
+
+import (
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"testing"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/clustertest"
+	"sherd/internal/pgtest"
+)
+
+func TestMain(m *testing.M) { clustertest.Main(m) }
+
+// fixture is a schema of its own in the shared cluster.
+type fixture struct {
+	t       *testing.T
+	cluster *clustertest.Cluster
+	schema  string
+	conn    *pgx.Conn
+}
+
+func newFixture(t *testing.T, script string) *fixture {
+	f := &fixture{t: t, cluster: clustertest.Shared(t, 2)}
+	f.schema = f.cluster.NewSchema(t)
+	f.conn = pgtest.Connect(t, f.at(f.cluster.URL))
+	f.exec(script)
+	return f
+}
+
+func (f *fixture) at(url string) string { return clustertest.InSchema(url, f.schema) }
+
+func (f *fixture) exec(script string) {
+	f.t.Helper()
+	_, err := f.conn.Exec(f.t.Context(), script)
+	require.NoError(f.t, err, script)
+}
+
+func (f *fixture) value(query string) string { return pgtest.Value(f.t, f.at(f.cluster.URL), query) }
+
+// counts returns how many of a table's rows the home node has, and how many the workers have.
+func (f *fixture) counts(table string) (counts [2]int) {
+	for i, url := range append([]string{f.cluster.HomeURL}, f.cluster.WorkerURLs...) {
+		n, err := strconv.Atoi(pgtest.Value(f.t, f.at(url), "SELECT count(*) FROM "+table))
+		require.NoError(f.t, err)
+		counts[min(i, 1)] += n
+	}
+	return counts
+}
+
+func failure(t *testing.T, conn *pgx.Conn, script string) *pgconn.PgError {
+	t.Helper()
+	_, err := conn.Exec(t.Context(), script)
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	require.True(t, ok, "%s: %v", script, err)
+	return e
+}
+
+const shop = `
+	CREATE TYPE mood AS ENUM ('sad', 'glad');
+	CREATE TABLE r (id int PRIMARY KEY);
+	CREATE TABLE l (id int PRIMARY KEY);
+	CREATE TABLE a (k int, id int, span int4range, PRIMARY KEY (k, id));
+	CREATE TABLE b (k int, id int);
+	CREATE TABLE apart (k int, id int);
+	CREATE TABLE e (k mood);
+	CREATE TABLE v (k varchar(5), n numeric);
+	CREATE TABLE p (k int, id int) PARTITION BY RANGE (id);
+	CREATE TABLE lp (k int, id int) PARTITION BY RANGE (id);
+	SELECT create_reference_table('r'), create_distributed_table('apart', 'k', colocate_with => 'none');
+	SELECT create_distributed_table(t, 'k') FROM unnest('{a, b, e, v, p}'::regclass[]) t;
+	INSERT INTO a VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (6, 6);
+	INSERT INTO v VALUES ('a'), ('b'), ('c')`
+
+func TestRefusesWhatNoNodeCanEnforce(t *testing.T) {
+	f := newFixture(t, shop)
+	for ddl, cause := range map[string]string{
+		"CREATE UNIQUE INDEX ON a (id)":                                         "must include the distribution column",
+		"CREATE UNIQUE INDEX ON a (id) INCLUDE (k)":                             "must include the distribution column",
+		"CREATE UNIQUE INDEX ON a ((k + 1))":                                    "must include the distribution column",
+		"ALTER TABLE a ADD EXCLUDE USING gist (span WITH &&)":                   "must include the distribution column",
+		"CREATE TABLE p1 PARTITION OF p (UNIQUE (id)) DEFAULT":                  "must include the distribution column",
+		"ALTER TABLE b ADD FOREIGN KEY (id) REFERENCES l":                       "to local table",
+		"ALTER TABLE r ADD FOREIGN KEY (id) REFERENCES l":                       "to local table",
+		"ALTER TABLE r ADD FOREIGN KEY (id, id) REFERENCES a":                   "to distributed table",
+		"ALTER TABLE b ADD FOREIGN KEY (id, k) REFERENCES a":                    "must join their distribution columns",
+		"ALTER TABLE apart ADD FOREIGN KEY (k, id) REFERENCES a":                "co-located",
+		"ALTER TABLE b ADD FOREIGN KEY (k, id) REFERENCES a ON DELETE SET NULL": "to NULL or its default",
+		"ALTER TABLE b ADD FOREIGN KEY (k) REFERENCES r ON UPDATE SET DEFAULT":  "to NULL or its default",
+		"CREATE TABLE heir () INHERITS (b)":                                     "inherit",
+		"ALTER TABLE r INHERIT l":                                               "inherit",
+		"ALTER TABLE b DROP k":                                                  "distribution column",
+		"DROP TYPE mood CASCADE":                                                "distribution column",
+		"ALTER TABLE a ALTER k TYPE text":                                       "hashes differently",
+		"ALTER TABLE a ALTER k TYPE int USING k + 1":                            "distribution column",
+		"ALTER TYPE mood RENAME VALUE 'sad' TO 'low'":                           "enum",
+		"ALTER TABLE p ATTACH PARTITION apart DEFAULT":                          "placed differently",
+		"ALTER TABLE lp ATTACH PARTITION b DEFAULT":                             "placed differently",
+	} {
+		e := failure(t, f.conn, ddl)
+		require.Equal(t, pgerrcode.FeatureNotSupported, e.Code, "%s: %v", ddl, e)
+		require.Contains(t, e.Message, cause, ddl)
+		require.NotEmpty(t, e.Hint, ddl)
+	}
+}
+
+func TestAllowsWhatEachNodeCanEnforce(t *testing.T) {
+	f := newFixture(t, shop)
+	f.exec(`CREATE UNIQUE INDEX ON b (id, k);
+		ALTER TABLE b ADD EXCLUDE (k WITH =, id WITH =);
+		ALTER TABLE b ADD FOREIGN KEY (k, id) REFERENCES a ON UPDATE CASCADE ON DELETE SET NULL (id);
+		ALTER TABLE apart ADD FOREIGN KEY (id) REFERENCES r ON DELETE SET NULL;
+		ALTER TABLE l ADD FOREIGN KEY (id) REFERENCES r;
+		ALTER TYPE mood ADD VALUE 'calm';
+		ALTER TABLE a RENAME k TO tenant;
+		ALTER TABLE a ALTER tenant TYPE bigint;
+		ALTER TABLE v ALTER k TYPE text`)
+	f.exec("INSERT INTO a VALUES (5000000000, 1), (7, 7); INSERT INTO v VALUES ('longer than five')")
+	require.Equal(t, "3", f.value("SELECT id FROM a WHERE tenant = 3"))
+	require.Equal(t, "b", f.value("SELECT k FROM v WHERE k = 'b'"))
+	require.Equal(t, [2]int{0, 8}, f.counts("a"))
+	require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, f.conn, "ALTER TYPE mood RENAME VALUE 'calm' TO 'still'").Code)
+}
+
+func TestGuardsKeepEachKeyOnOneNode(t *testing.T) {
+	f := newFixture(t, shop+"; CREATE TABLE p1 PARTITION OF p DEFAULT; ALTER TABLE b DISABLE TRIGGER ALL")
+	var nodes []*pgx.Conn
+	for _, url := range append([]string{f.cluster.HomeURL}, f.cluster.WorkerURLs...) {
+		nodes = append(nodes, pgtest.Connect(t, f.at(url)))
+	}
+	for _, table := range []string{"b", "p"} {
+		for _, conn := range nodes {
+			require.Equal(t, pgerrcode.NotNullViolation, failure(t, conn, "INSERT INTO "+table+" VALUES (NULL, 1)").Code)
+			for k := range 20 {
+				_, _ = conn.Exec(t.Context(), fmt.Sprintf("SET session_replication_role = replica; INSERT INTO %s VALUES (%d, 1)", table, k))
+			}
+		}
+		require.Equal(t, [2]int{0, 20}, f.counts(table))
+		for k := range 20 {
+			require.Equal(t, "1", f.value(fmt.Sprintf("SELECT count(*) FROM %s WHERE k = %d", table, k)))
+		}
+		require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, nodes[1], "UPDATE "+table+" SET k = k + 100").Code)
+	}
+	require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, nodes[1], "INSERT INTO l VALUES (1)").Code)
+}
+
+func TestGuardSeesAKeyThatATriggerChanges(t *testing.T) {
+	f := newFixture(t, shop+`;
+		CREATE FUNCTION shift() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.k := NEW.k + 1; RETURN NEW; END $$;
+		CREATE TRIGGER shift BEFORE UPDATE ON a FOR EACH ROW EXECUTE FUNCTION shift()`)
+	require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, f.conn, "UPDATE a SET span = NULL").Code)
+	require.Equal(t, "21", f.value("SELECT sum(k) FROM a"))
+}
+
+func TestPartitionsFollowTheirParent(t *testing.T) {
+	f := newFixture(t, shop+`;
+		CREATE TABLE old (id int, k int) PARTITION BY RANGE (k);
+		CREATE TABLE old1 PARTITION OF old DEFAULT;
+		INSERT INTO old SELECT 1, generate_series(1, 50);
+		ALTER TABLE p ATTACH PARTITION old FOR VALUES FROM (0) TO (10);
+		ALTER TABLE p ATTACH PARTITION b FOR VALUES FROM (10) TO (20)`)
+	require.Equal(t, [2]int{0, 50}, f.counts("p"))
+	f.exec("INSERT INTO p VALUES (1, 11); ALTER TABLE p DETACH PARTITION old; ALTER TABLE p DETACH PARTITION b; DROP TABLE p")
+	require.Equal(t, "50", f.value("SELECT count(*) FROM old"))
+	require.Equal(t, "1", f.value("SELECT count(*) FROM old1 WHERE k = 7"))
+	require.Equal(t, "11", f.value("SELECT id FROM b WHERE k = 1"))
+}
+
+func TestDroppedTablesAreForgotten(t *testing.T) {
+	f := newFixture(t, "SELECT")
+	state := "SELECT (SELECT count(*) FROM pg_dist_shard) || ' ' || (SELECT count(*) FROM pg_dist_colocation)"
+	functions := "SELECT count(*) FROM pg_proc WHERE pronamespace = 'sherd'::regnamespace"
+	before, functionsBefore := f.value(state), pgtest.Value(t, f.cluster.WorkerURLs[0], functions)
+	f.exec(shop)
+	require.NotEqual(t, before, f.value(state))
+	f.exec("DROP SCHEMA " + f.schema + " CASCADE")
+	require.Equal(t, before, f.value(state))
+	require.Equal(t, functionsBefore, pgtest.Value(t, f.cluster.WorkerURLs[0], functions))
+}
+
+func TestGuardsAreHidden(t *testing.T) {
+	f := newFixture(t, shop)
+	require.Equal(t, "0", f.value("SELECT count(*) FROM information_schema.triggers WHERE trigger_schema = current_schema"))
+	dump, err := exec.Command(pgtest.Programs(t).Path("pg_dump"), "--schema-only", "--exclude-schema=sherd", f.cluster.HomeURL).CombinedOutput()
+	require.NoError(t, err, "%s", dump)
+	require.Contains(t, string(dump), f.schema+".apart")
+	require.NotRegexp(t, "sherd|citus|pg_dist", string(dump))
+}
+
+func TestOldSnapshotCannotMistakeATableForLocal(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE late (k int)")
+	f.exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM pg_class")
+	pgtest.Exec(t, f.at(f.cluster.URL), "SELECT create_distributed_table('late', 'k')")
+	require.Equal(t, pgerrcode.SerializationFailure, failure(t, f.conn, "ALTER TABLE late ADD v int").Code)
+}
