@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"errors"
+	"math"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -12,6 +13,10 @@ import (
 	"sherd/internal/pgerr"
 	"sherd/internal/txn"
 )
+
+// noSession marks a back end's currval and lastval, which filling a column can set, as
+// nobody's, so that they are cleared before anyone reads them.
+const noSession = math.MaxUint64
 
 // ask runs a query of this package's on the home node, as the session.
 func (s *statement) ask(query string, args ...string) (node.Result, error) {
@@ -42,7 +47,7 @@ func (s *statement) onNodes(nodes []*catalog.Node, text string) error {
 		if err != nil {
 			return err
 		}
-		conns[i] = conn
+		conn.SequenceUser, conns[i] = noSession, conn
 	}
 	var first error
 	for i, conn := range conns {

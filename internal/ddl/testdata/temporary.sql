@@ -17,7 +17,7 @@ CREATE VIEW lasting AS WITH docs AS (SELECT 1 AS one) SELECT * FROM docs;
 CREATE VIEW hidden AS WITH docs AS (SELECT * FROM docs) SELECT * FROM docs;
 SELECT relname, relpersistence FROM pg_class WHERE oid IN ('implied'::regclass, 'lasting'::regclass, 'hidden'::regclass) ORDER BY 1;
 CREATE TABLE copied AS SELECT * FROM docs;
-SELECT * FROM copied ORDER BY k;
+SELECT sum(k), sum(x) FROM copied;
 CREATE TABLE alike (LIKE docs); -- refused
 CREATE FUNCTION counted() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM implied';
 GRANT SELECT ON docs, spare TO PUBLIC;
