@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -66,10 +67,13 @@ func (s *statement) onNodes(nodes []*catalog.Node, text string) error {
 	return first
 }
 
-// withoutStalePosition drops an error's position if it is not in the client's text.
+// withoutStalePosition drops an error's position if it lies past where text leaves the client's.
 func (s *statement) withoutStalePosition(text string, err error) error {
 	if e, ok := errors.AsType[*pgerr.Error](err); ok && text != s.Text {
-		e.Position = 0
+		sent := []rune(text)
+		if !strings.HasPrefix(s.Text, string(sent[:min(int(e.Position), len(sent))])) {
+			e.Position = 0
+		}
 	}
 	return err
 }

@@ -20,6 +20,7 @@ func TestMain(m *testing.M) { clustertest.Main(m) }
 // outcome is all that a client learns from a statement.
 type outcome struct {
 	Rows, Tag, Code, Message, Hint string
+	Position                       int32
 	Notices                        []string
 }
 
@@ -37,7 +38,7 @@ func session(t *testing.T, url string) func(sql string) outcome {
 		last = outcome{}
 		results, err := conn.Exec(t.Context(), sql).ReadAll()
 		if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-			last.Code, last.Message, last.Hint = e.Code, e.Message, e.Hint
+			last.Code, last.Message, last.Hint, last.Position = e.Code, e.Message, e.Hint, e.Position
 			return last
 		}
 		require.NoError(t, err, sql)

@@ -10,6 +10,7 @@ CREATE TABLE totals AS SELECT 1;
 CREATE TABLE shell AS TABLE sales WITH NO DATA;
 CREATE TABLE listed AS VALUES (1, 'a'), (2, 'b');
 CREATE TABLE bare AS SELECT FROM generate_series(1, 2);
+CREATE TABLE broken AS SELECT nothing FROM sales;
 CREATE TABLE broken AS SELECT 1 / (k - 7) FROM sales;
 SELECT to_regclass('broken');
 SELECT k INTO UNLOGGED united FROM sales WHERE k < 3 UNION SELECT 99 ORDER BY 1;
