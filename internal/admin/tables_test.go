@@ -1,13 +1,17 @@
 package admin_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
@@ -158,4 +162,58 @@ func TestOnlyTheOwnerPlacesATable(t *testing.T) {
 	run(t, conn, "RESET ROLE")
 	require.Equal(t, "6", value(t, conn, "SELECT sum(k) FROM mine"))
 	require.Equal(t, "0", value(t, home, "SELECT count(*) FROM mine"))
+}
+
+func TestClientsLoseNothingWhileATableMoves(t *testing.T) {
+	conn, _, _ := connect(t)
+	run(t, conn, "CREATE TABLE t (k int); INSERT INTO t SELECT generate_series(1, 100)")
+	var done atomic.Bool
+	var inserted, deleted atomic.Int64
+	var clients errgroup.Group
+	for i, work := range []func(*pgx.Conn, int) error{
+		func(c *pgx.Conn, n int) error {
+			tag, err := c.Exec(t.Context(), "INSERT INTO t VALUES ($1)", -n)
+			inserted.Add(tag.RowsAffected())
+			return err
+		},
+		func(c *pgx.Conn, n int) error {
+			tag, err := c.Exec(t.Context(), "DELETE FROM t WHERE k = $1", -2*n)
+			deleted.Add(tag.RowsAffected())
+			return err
+		},
+		func(c *pgx.Conn, _ int) (err error) {
+			var count int
+			if err = c.QueryRow(t.Context(), "SELECT count(*) FROM t WHERE k > 0").Scan(&count); err == nil && count != 100 {
+				err = fmt.Errorf("counted %d rows", count)
+			}
+			return err
+		},
+		func(c *pgx.Conn, n int) error {
+			tag, err := c.Exec(t.Context(), "UPDATE t SET k = k WHERE k = $1", 1+n%100)
+			if err == nil && tag.RowsAffected() != 1 {
+				err = errors.New(tag.String())
+			}
+			return err
+		},
+	} {
+		client := pgtest.Connect(t, conn.Config().ConnString())
+		clients.Go(func() error {
+			for n := 0; !done.Load(); n++ {
+				err := work(client, n)
+				if e, ok := errors.AsType[*pgconn.PgError](err); err != nil && (!ok || e.Code != pgerrcode.SerializationFailure) {
+					return fmt.Errorf("client %d: %w", i, err)
+				}
+			}
+			return nil
+		})
+	}
+	_, err := conn.Exec(t.Context(), "SELECT create_distributed_table('t', 'k')")
+	for _, call := range []string{"undistribute_table('t')", "create_reference_table('t')", "undistribute_table('t')", "create_distributed_table('t', 'k')"} {
+		if err == nil {
+			_, err = conn.Exec(t.Context(), "SELECT "+call)
+		}
+	}
+	done.Store(true)
+	require.NoError(t, errors.Join(err, clients.Wait()))
+	require.Equal(t, fmt.Sprint(100+inserted.Load()-deleted.Load()), value(t, conn, "SELECT count(*) FROM t"))
 }

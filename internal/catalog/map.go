@@ -42,6 +42,7 @@ type Map struct {
 	Nodes  []*Node // by id, so the home node is first
 	Groups map[int32]*Group
 	placed map[uint32]int32 // table to group, or to 0 for a reference table
+	eras   map[uint32]int64 // of the tables whose rows have ever moved
 }
 
 // Home returns the home node.
@@ -59,8 +60,12 @@ func (m *Map) Node(id int32) *Node {
 	return m.Nodes[i]
 }
 
-// Moved reports whether this map places r otherwise than r says.
+// Moved reports whether this map places r otherwise than r says, or r's rows have
+// moved since it was described, even if only there and back.
 func (m *Map) Moved(r *Relation) bool {
+	if r.Era != 0 && r.Era != max(m.eras[r.OID], 1) {
+		return true
+	}
 	group, placed := m.placed[r.Root]
 	return placed != (r.Placement != Local) || r.Group != nil && r.Group.ID != group
 }
@@ -74,11 +79,12 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 		}
 		Ranges [][4]int32 // group, min, max, node
 		Placed map[uint32]int32
+		Eras   map[uint32]int64
 	}
 	if err := queryJSON(home, &stored, "SELECT sherd.describe_map()"); err != nil {
 		return nil, err
 	}
-	m := &Map{Groups: map[int32]*Group{}, placed: stored.Placed}
+	m := &Map{Groups: map[int32]*Group{}, placed: stored.Placed, eras: stored.Eras}
 	for _, n := range stored.Nodes {
 		pool := pools.Home()
 		if n.ID != HomeID {

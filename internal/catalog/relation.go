@@ -27,6 +27,7 @@ type Relation struct {
 	Owner        string
 	Columns      []Column // in order, without the dropped ones
 	Placement    Placement
+	Era          int64 // rises whenever its rows move; 0 if unknown
 	Partitioned  bool
 	Readable     bool // the scope's role may read every column
 

@@ -3,6 +3,7 @@ package placement_test
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os/exec"
 	"strconv"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
+	"sherd/internal/cluster"
 	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
 )
@@ -198,4 +200,29 @@ func TestOldSnapshotCannotMistakeATableForLocal(t *testing.T) {
 	f.exec("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM pg_class")
 	pgtest.Exec(t, f.at(f.cluster.URL), "SELECT create_distributed_table('late', 'k')")
 	require.Equal(t, pgerrcode.SerializationFailure, failure(t, f.conn, "ALTER TABLE late ADD v int").Code)
+}
+
+func TestMapKnowsOfEveryMove(t *testing.T) {
+	f := newFixture(t, shop)
+	observer, err := cluster.Open(f.cluster.HomeURL, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
+	defer observer.Close()
+	db, err := observer.Database(observer.Pools.Service().Database)
+	require.NoError(t, err)
+	client := cluster.NewClient(db, observer.Pools.Service().Role, nil)
+	for _, move := range [][2]string{
+		{"b", "SELECT undistribute_table('b'); SELECT create_distributed_table('b', 'k')"},
+		{"l", "SELECT create_reference_table('l'); SELECT undistribute_table('l')"},
+		{"lp", "ALTER TABLE p ATTACH PARTITION lp DEFAULT"},
+	} {
+		before, err := client.View()
+		require.NoError(t, err)
+		relation, err := before.Relation(f.schema, move[0])
+		require.NoError(t, err)
+		require.False(t, before.Map.Moved(relation))
+		f.exec(move[1])
+		after, err := client.View()
+		require.NoError(t, err)
+		require.True(t, after.Map.Moved(relation), move[1])
+	}
 }

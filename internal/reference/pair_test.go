@@ -74,7 +74,6 @@ func (p *pair) requireSame(after string) {
 func outcome(t *testing.T, conn *pgx.Conn, statement string) string {
 	tag, err := conn.Exec(t.Context(), statement)
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		t.Log(e)
 		return e.Code
 	}
 	require.NoError(t, err)

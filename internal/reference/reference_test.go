@@ -136,7 +136,8 @@ var scenarios = map[string]struct{ schema, writes string }{
 	"more than one batch": {
 		`CREATE TABLE r (id int UNIQUE DEFERRABLE, pad text)`,
 		`INSERT INTO r SELECT i, repeat('x', 1000) FROM generate_series(1, 2000) i
-		UPDATE r SET id = 2001 - id`,
+		UPDATE r SET id = 2001 - id
+		UPDATE r SET id = id + 1`,
 	},
 }
 

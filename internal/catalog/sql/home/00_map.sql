@@ -34,7 +34,13 @@ CREATE TABLE sherd.tables (
     CHECK ((group_id IS NULL) = (key_attnum IS NULL))
 );
 
-GRANT SELECT ON sherd.nodes, sherd.groups, sherd.ranges, sherd.tables TO PUBLIC;
+-- A table's era is 1 until its rows first move, and rises each time that they do.
+CREATE TABLE sherd.eras (
+    relation regclass PRIMARY KEY,
+    era bigint NOT NULL DEFAULT 2
+);
+
+GRANT SELECT ON sherd.nodes, sherd.groups, sherd.ranges, sherd.tables, sherd.eras TO PUBLIC;
 
 CREATE FUNCTION sherd.describe_map() RETURNS json
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -43,6 +49,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                   FROM sherd.nodes),
         'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id) ORDER BY group_id, min_hash)
                    FROM sherd.ranges),
+        'Eras', (SELECT json_object_agg(relation::oid, era) FROM sherd.eras),
         'Placed', (SELECT json_object_agg(relation::oid, coalesce(group_id, 0)) FROM sherd.tables))
 $$;
 

@@ -109,12 +109,13 @@ BEGIN
 END $$;
 
 CREATE FUNCTION sherd.survey(secret uuid, touched text[]) RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     locked oid[] := sherd.locked_relations();
     relations regclass[] := ARRAY(SELECT r FROM unnest(touched) name, to_regclass(name) r WHERE r IS NOT NULL
                                   ORDER BY (SELECT count(*) FROM pg_partition_ancestors(r)), r);
-    dropped regclass[] := ARRAY(SELECT relation FROM sherd.members WHERE relation = ANY (locked::regclass[])
+    dropped regclass[] := ARRAY(SELECT relation FROM sherd.eras WHERE relation = ANY (locked::regclass[])
                                 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation));
     dropped_groups int[];
     moving regclass[];
@@ -122,12 +123,14 @@ DECLARE
 BEGIN
     PERFORM sherd.admit(secret);
     dropped_groups := sherd.forget(dropped);
+    DELETE FROM sherd.eras WHERE relation = ANY (dropped);
     PERFORM sherd.follow(r) FROM unnest(relations) r;
     SELECT array_agg(relation), jsonb_object_agg(relation::oid, CASE WHEN state = 'joining' THEN 'out' WHEN group_id IS NULL THEN 'drop' ELSE 'in' END)
     INTO moving, moves FROM sherd.members WHERE state <> 'settled';
     IF moving IS NOT NULL THEN
         PERFORM sherd.check_movable(relation, state) FROM sherd.members WHERE state <> 'settled';
         dropped_groups := dropped_groups || sherd.forget(ARRAY(SELECT relation FROM sherd.members WHERE state = 'leaving'));
+        INSERT INTO sherd.eras AS e SELECT unnest(moving) ON CONFLICT (relation) DO UPDATE SET era = e.era + 1;
         UPDATE sherd.members SET state = 'settled' WHERE state = 'joining';
         -- The switches of a reference table's copies depend on what refers to it.
         relations := relations || moving || ARRAY(SELECT relation FROM pg_constraint JOIN sherd.members ON relation = confrelid

@@ -64,8 +64,8 @@ BEGIN
     FOR attempt IN 1..2 LOOP
         SELECT group_id INTO id FROM sherd.groups g
         WHERE is_default AND (SELECT count(*) FROM sherd.ranges r WHERE r.group_id = g.group_id) = shards
-          AND EXISTS (SELECT FROM sherd.members m JOIN pg_attribute a ON attrelid = relation AND attnum = key_attnum
-                      WHERE m.group_id = g.group_id AND (a.atttypid, a.attcollation) = (key.atttypid, key.attcollation))
+          AND EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id AND (key.atttypid, key.attcollation) = (
+                          SELECT atttypid, attcollation FROM pg_attribute WHERE attrelid = relation AND attnum = key_attnum) OFFSET 0)
         ORDER BY group_id LIMIT 1 FOR KEY SHARE;
         IF FOUND THEN
             RETURN id;
@@ -93,7 +93,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION sherd.distribute(rel regclass, key_name name, other regclass, by_default boolean, shards int) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     c pg_class := sherd.claim_local(rel);
     key pg_attribute := (SELECT a FROM pg_attribute a WHERE attrelid = rel AND attname = key_name AND attnum > 0 AND NOT attisdropped);
@@ -101,7 +102,7 @@ DECLARE
 BEGIN
     IF key.attnum IS NULL THEN
         RAISE undefined_column USING MESSAGE = format('column "%s" of relation "%s" does not exist', key_name, c.relname);
-    ELSIF shards NOT BETWEEN 1 AND 64000 THEN
+    ELSIF (shards BETWEEN 1 AND 64000) IS NOT TRUE THEN
         RAISE invalid_parameter_value USING MESSAGE = format('%s is outside the valid range for parameter "shard_count" (1 .. 64000)', shards);
     END IF;
     PERFORM sherd.check_key(rel, key);

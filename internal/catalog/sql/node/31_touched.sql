@@ -1,4 +1,7 @@
 -- Finding the tables that DDL has changed, without looking at the others.
+--
+-- The functions that the coordinator calls after DDL pin their plans to index scans,
+-- made once, so that their cost does not grow with the catalog.
 
 -- Whether a relation is a lasting table of the user's own.
 CREATE FUNCTION sherd.is_user_table(c pg_class) RETURNS boolean
@@ -36,7 +39,8 @@ LANGUAGE sql STABLE
 RETURN coalesce(nullif(current_setting('sherd.arranged', true), ''), '{}')::bigint[];
 
 CREATE FUNCTION sherd.touched_tables(secret uuid) RETURNS SETOF text
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     locked oid[] := sherd.locked_relations();
 BEGIN

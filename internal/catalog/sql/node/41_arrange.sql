@@ -65,7 +65,8 @@ END $$;
 -- Carries out a layout, as sherd.describe_layout gives it. If bare, its tables are
 -- left with no guard, trigger, rule or forced policy, for their rows to be moved.
 CREATE FUNCTION sherd.arrange(secret uuid, layout jsonb, bare boolean) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     node int := (SELECT node_id FROM sherd.identity);
     done bigint[] := '{}';
