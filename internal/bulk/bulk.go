@@ -1,10 +1,25 @@
 // Package bulk runs COPY.
+//
+// COPY FROM into a local or reference table runs on the home node as written
+// (from.go). For a distributed table, a node first checks the statement
+// (probe.go). Then the stream is cut into rows (load.go), which get the defaults
+// that a worker cannot compute (defaults.go), are hashed (keys.go), and go to all
+// of their nodes at once (feed.go). Errors get the client's line (lines.go, fault.go).
+//
+// COPY TO relays the nodes' bytes for a table (to.go), and encodes the rows of a
+// query (query.go).
 package bulk
 
 import (
+	"strconv"
+	"strings"
+
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/catalog"
+	"sherd/internal/cluster"
 	"sherd/internal/exec"
+	"sherd/internal/node"
 	"sherd/internal/pgerr"
 )
 
@@ -19,7 +34,102 @@ type Client interface {
 	Receive() ([]byte, error)
 }
 
+// command is one run of a COPY statement.
+type command struct {
+	*exec.Runner
+	text   string
+	stmt   *pg.CopyStmt
+	client Client
+
+	view  cluster.View
+	table *catalog.Relation // nil for a query, and for a name that the home node will reject
+	// answered says that the client has had something, so there is no second try.
+	answered bool
+}
+
 // Run runs a COPY and returns the number of rows. The caller commits or rolls back.
 func Run(r *exec.Runner, text string, stmt *pg.CopyStmt, client Client) (int64, error) {
-	return 0, pgerr.Unsupported("COPY is not supported")
+	const maxRetries = 5
+	alone := !r.Txn.Open()
+	for retries := 0; ; retries++ {
+		c := &command{Runner: r, text: text, stmt: stmt, client: client}
+		rows, err := c.run()
+		if err == nil || !alone || c.answered || retries == maxRetries || !r.Outdated() || r.Txn.Canceled() != nil {
+			return rows, err
+		}
+		r.Txn.Rollback()
+	}
+}
+
+func (c *command) run() (rows int64, err error) {
+	if c.view, err = c.View(); err != nil {
+		return 0, err
+	}
+	if name := c.stmt.Relation; name != nil {
+		if c.table, err = c.view.Relation(name.Schemaname, name.Relname); err != nil {
+			return 0, err
+		}
+	}
+	switch {
+	case c.onServer() && (c.stmt.Query != nil || !c.allAtHome()):
+		return 0, pgerr.Unsupported("COPY with a server's file or program is not supported for a query or a distributed table").
+			WithHint(`Use psql's \copy, or COPY with STDIN or STDOUT.`)
+	case c.stmt.Query != nil:
+		return c.queryTo()
+	case c.stmt.IsFrom:
+		return c.from()
+	}
+	return c.tableTo()
+}
+
+// onServer reports whether the data is in a file or a program, and not with the client.
+func (c *command) onServer() bool {
+	if c.stmt.Filename != "" || c.stmt.IsProgram {
+		return true
+	}
+	return c.find("from", "to").namesFile(c.text)
+}
+
+func (c *command) distributed() bool {
+	return c.table != nil && c.table.Placement == catalog.Distributed
+}
+
+// nodes returns the nodes that, between them, hold each of the table's rows once.
+func (c *command) nodes() []*catalog.Node {
+	if c.distributed() {
+		return c.table.Group.Nodes
+	}
+	return c.view.Map.Nodes[:1]
+}
+
+func (c *command) allAtHome() bool { return len(c.nodes()) == 1 && c.nodes()[0].ID == catalog.HomeID }
+
+// checkPlacement fails if the table was distributed while the statement waited for its lock.
+func (c *command) checkPlacement() error {
+	if c.table == nil || !c.Outdated() || c.Changed() {
+		return nil
+	}
+	current, err := c.DB.Current()
+	if err == nil && current.Map.Moved(c.table) {
+		return catalog.Stale(c.table.Name)
+	}
+	return err
+}
+
+// answer puts the client in COPY mode with a CopyInResponse or a CopyOutResponse.
+func (c *command) answer(kind byte, response []byte) error {
+	c.answered = true
+	if err := c.client.Send(kind, response); err != nil || kind == 'H' {
+		return err
+	}
+	return c.client.Flush()
+}
+
+// asWritten returns the client's own statement.
+func (c *command) asWritten() *node.Statement { return &node.Statement{SQL: c.text} }
+
+// countOf returns the number in a command tag.
+func countOf(tag string) int64 {
+	count, _ := strconv.ParseInt(strings.TrimPrefix(strings.TrimSuffix(tag, "\x00"), "COPY "), 10, 64)
+	return count
 }

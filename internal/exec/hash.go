@@ -2,7 +2,6 @@ package exec
 
 import (
 	"bytes"
-	"encoding/binary"
 	"slices"
 	"strconv"
 
@@ -36,10 +35,7 @@ func (r *Runner) AskHashes(view cluster.View, t catalog.Type, values [][]byte, f
 	if format == wire.Binary {
 		element, elements = t.Base, t.Bare
 	}
-	array := appendArrayHeader(nil, element, len(values))
-	for _, value := range values {
-		array = wire.AppendValue(array, value)
-	}
+	array := wire.AppendArray(nil, element, values)
 	return r.ask(view, &node.Statement{SQL: hashQuery(t, elements), Params: [][]byte{array}, ParamFormats: wire.Formats{wire.Binary}})
 }
 
@@ -149,13 +145,6 @@ func (x *run) askAtHome(stmt *node.Statement) (hashes []int32, err error) {
 	}
 	x.sequences.claim(c)
 	return x.ask(x.stmt.view, stmt)
-}
-
-func appendArrayHeader(dst []byte, element uint32, length int) []byte {
-	for _, word := range []uint32{1, 0, element, uint32(length), 1} { // dimensions, flags, type, length, lower bound
-		dst = binary.BigEndian.AppendUint32(dst, word)
-	}
-	return dst
 }
 
 // splitArray returns the elements of a one-dimensional array that needs no unescaping.

@@ -8,15 +8,15 @@ import (
 	"sherd/internal/txn"
 )
 
-// AtHome runs a statement that is not planned, such as DO or FETCH, on the home node.
-func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink Sink) (Result, error) {
+// enterHome returns the home node, and its connection made ready for code with these effects.
+func (r *Runner) enterHome(effects catalog.Effects) (*catalog.Node, *node.Conn, error) {
 	view, err := r.View()
 	if err != nil {
-		return Result{}, err
+		return nil, nil, err
 	}
 	home := view.Map.Home()
 	if effects.Refusal != "" && len(view.Map.Nodes) > 1 {
-		return Result{}, plan.Refuse(effects)
+		return nil, nil, plan.Refuse(effects)
 	}
 	if effects.Has(catalog.WritesReference|catalog.Manages) || len(effects.Settings) > 0 {
 		r.Txn.Begin()
@@ -28,14 +28,48 @@ func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink 
 		err = admin.Before(r.Client, nil)
 	}
 	if err != nil {
-		return Result{}, err
+		return nil, nil, err
 	}
 	conn, err := r.Txn.Conn(home, txn.Access(effects.Has(catalog.UsesHome)))
 	if err != nil {
-		return Result{}, err
+		return nil, nil, err
 	}
 	if effects.Has(catalog.UsesSequences) {
 		r.sequences.claim(conn)
+	}
+	return home, conn, nil
+}
+
+// UseHome is AtHome for a caller that talks to the node itself, as COPY does. It opens the transaction.
+func (r *Runner) UseHome(effects catalog.Effects, use func(*node.Conn) error) error {
+	r.Txn.Begin()
+	home, conn, err := r.enterHome(effects)
+	if err != nil {
+		return err
+	}
+	if err := use(conn); err != nil {
+		return err
+	}
+	if effects.Has(catalog.UsesSequences) {
+		state, err := conn.Run(harvestStatement(nil))
+		if err != nil {
+			return err
+		}
+		for _, row := range state.Rows {
+			r.sequences.record(row[0], row[1])
+		}
+	}
+	return r.FollowUp(home, effects)
+}
+
+// UseClock reports whether n's own now() can serve as the open transaction's, and if so makes it that.
+func (r *Runner) UseClock(n *catalog.Node) bool { return r.clock.useNode(n, r.Txn) }
+
+// AtHome runs a statement that is not planned, such as DO or FETCH, on the home node.
+func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink Sink) (Result, error) {
+	home, conn, err := r.enterHome(effects)
+	if err != nil {
+		return Result{}, err
 	}
 	conn.Send(&node.Statement{
 		SQL: s.Text, ParamTypes: s.Declared, Params: args.Params, ParamFormats: args.ParamFormats,

@@ -26,9 +26,10 @@ type table struct {
 
 	// ordered asks to note in dealt where each row goes.
 	ordered bool
-	dealt   []dealt
+	dealt   []int32
 
 	rows, bytes int64
+	written     int64    // rows that the task wrote
 	values      [][]byte // scratch
 }
 
@@ -91,21 +92,22 @@ func (t *table) destination() int32 {
 	if in.Group == nil {
 		return everyNode
 	}
-	d := dealt{node: in.Group.Nodes[0].ID}
+	id := in.Group.Nodes[0].ID
 	if key := t.values[in.Key]; key != nil {
 		value := int64(int8(key[0]))
 		for _, b := range key[1:] {
 			value = value<<8 | int64(b)
 		}
-		if d.hash = int32(value); in.Key < len(in.Columns) {
-			d.hash = shard.HashInt(value)
+		hash := int32(value)
+		if in.Key < len(in.Columns) {
+			hash = shard.HashInt(value)
 		}
-		d.node = in.Group.Owner(d.hash).ID
+		id = in.Group.Owner(hash).ID
 	}
 	if t.ordered {
-		t.dealt = append(t.dealt, d)
+		t.dealt = append(t.dealt, id)
 	}
-	return d.node
+	return id
 }
 
 // seal moves a part's open rows into a chunk.
@@ -147,7 +149,7 @@ func (a array) header() []byte {
 	if t := a.table.input.Columns[a.column].Type; t.Binary {
 		element = t.Base // a node ignores it if it is not a built-in type's
 	}
-	return appendArrayHeader(nil, element, a.rows)
+	return wire.AppendArrayHeader(nil, element, a.rows)
 }
 
 func (a array) Size() int {

@@ -71,6 +71,9 @@ func (t *Txn) stop(stop func(*node.Conn)) {
 	wg.Wait()
 }
 
+// Canceled returns the error of a statement that has been cancelled, or nil.
+func (t *Txn) Canceled() error { return t.checkCanceled() }
+
 func (t *Txn) checkCanceled() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -137,3 +137,20 @@ func AppendValue(dst, value []byte) []byte {
 	}
 	return append(binary.BigEndian.AppendUint32(dst, uint32(len(value))), value...)
 }
+
+// AppendArrayHeader appends the start of a one-dimensional array in binary format.
+func AppendArrayHeader(dst []byte, element uint32, length int) []byte {
+	for _, word := range []uint32{1, 0, element, uint32(length), 1} { // dimensions, flags, type, length, lower bound
+		dst = binary.BigEndian.AppendUint32(dst, word)
+	}
+	return dst
+}
+
+// AppendArray appends a whole such array.
+func AppendArray(dst []byte, element uint32, values [][]byte) []byte {
+	dst = AppendArrayHeader(dst, element, len(values))
+	for _, value := range values {
+		dst = AppendValue(dst, value)
+	}
+	return dst
+}

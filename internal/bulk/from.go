@@ -1,0 +1,174 @@
+package bulk
+
+import (
+	"errors"
+	"io"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/plan"
+)
+
+// from runs a COPY FROM.
+func (c *command) from() (int64, error) {
+	c.Txn.Begin()
+	if c.table == nil {
+		return c.fromAtHome(catalog.Effects{Traits: catalog.UsesHome})
+	}
+	if key := c.table.Stranded; key != nil && key.IsChild {
+		return 0, plan.StrandedError(c.table)
+	}
+	if c.distributed() && len(c.view.Map.Nodes) > 1 {
+		if err := plan.CheckWriteCode(c.table, c.view); err != nil {
+			return 0, err
+		}
+	}
+	defaults, err := c.usedDefaults()
+	if err != nil {
+		return 0, err
+	}
+	if !c.allAtHome() {
+		return c.fromEverywhere(defaults)
+	}
+	effects, err := c.homeEffects(defaults)
+	if err != nil {
+		return 0, err
+	}
+	timed := slices.ContainsFunc(defaults, func(d usedDefault) bool { return d.timed }) || c.stmt.WhereClause != nil && plan.UsesTime(c.stmt.WhereClause)
+	if timed && !c.UseClock(c.view.Map.Home()) {
+		return c.fromWithTime(effects, defaults)
+	}
+	return c.fromAtHome(effects)
+}
+
+// fromWithTime loads a table on the home node, whose own now() is not the transaction's.
+func (c *command) fromWithTime(effects catalog.Effects, defaults []usedDefault) (rows int64, err error) {
+	if c.onServer() || c.table.StatementTriggers {
+		return 0, pgerr.Unsupported("this COPY cannot use the start time of a transaction that has used it on another node").
+			WithHint("Run the COPY first in its transaction, or give the time in the data.")
+	}
+	err = c.UseHome(effects, func(conn *node.Conn) error {
+		if _, err := conn.Query("SELECT"); err != nil { // sends what is queued
+			return err
+		}
+		rows, err = c.fromEverywhere(defaults)
+		return err
+	})
+	return rows, err
+}
+
+// usedDefault is a default that the COPY may evaluate.
+type usedDefault struct {
+	catalog.Column
+	catalog.Effects
+	field int // the place in the file of a column that may hold the DEFAULT marker, or else -1
+	timed bool
+}
+
+func (c *command) usedDefaults() (used []usedDefault, err error) {
+	inFile := c.fileColumns()
+	for _, column := range c.table.Columns {
+		d := usedDefault{Column: column, field: slices.Index(inFile, column.Name)}
+		if column.Default == "" || d.field >= 0 && c.option("default") == nil {
+			continue
+		}
+		if d.Effects, err = c.view.Code(column.Default); err != nil {
+			return nil, err
+		}
+		tree, err := bind.ParseFragment("SELECT " + column.Default)
+		if err != nil {
+			return nil, err
+		}
+		d.timed = plan.UsesTime(tree)
+		used = append(used, d)
+	}
+	return used, nil
+}
+
+// homeEffects sums up what a COPY that runs on the home node alone may do.
+func (c *command) homeEffects(defaults []usedDefault) (catalog.Effects, error) {
+	effects := catalog.Effects{Traits: catalog.UsesHome}
+	if c.table.Placement == catalog.Reference {
+		effects.Traits |= catalog.WritesReference
+	}
+	for _, d := range defaults {
+		effects.Add(d.Effects)
+	}
+	for _, source := range append([]string{c.where()}, c.table.WriteCode...) {
+		code, err := c.view.Code(source)
+		if err != nil {
+			return effects, err
+		}
+		effects.Add(code)
+	}
+	return effects, nil
+}
+
+// fromAtHome runs the client's own statement, and passes its data on unread.
+func (c *command) fromAtHome(effects catalog.Effects) (rows int64, err error) {
+	err = c.UseHome(effects, func(conn *node.Conn) error {
+		if c.onServer() {
+			c.answered = true // a program must not run twice
+			result, err := conn.Run(c.asWritten())
+			if rows = countOf(result.Tag); err != nil {
+				return err
+			}
+			return c.checkPlacement()
+		}
+		response, err := conn.StartCopyIn(c.asWritten())
+		if err != nil {
+			return err
+		}
+		response = slices.Clone(response)
+		crew := newCrew(c.Txn)
+		f := crew.add(c.view.Map.Home())
+		f.run(conn, nil)
+		if err = c.checkPlacement(); err == nil {
+			err = c.answer('G', response)
+		}
+		if err == nil {
+			err = c.passOn(f)
+		}
+		crew.end(err)
+		if rows = f.rows; err == nil || f.err != nil && !pgerr.Is(f.err, pgerrcode.QueryCanceled) && isCopyFail(err) {
+			return f.err
+		}
+		if f.err != nil && isCopyFail(err) {
+			pgerr.From(err).Where = pgerr.From(f.err).Where
+		}
+		return err
+	})
+	return rows, err
+}
+
+func (c *command) passOn(f *feed) error {
+	for !f.crew.failed.Load() {
+		data, err := c.receive()
+		if f.data = append(f.data, data...); len(f.data) >= chunkSize || isCopyFail(err) || errors.Is(err, io.EOF) {
+			f.push()
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// receive returns the client's next data. As in PostgreSQL, that is when a cancel request takes effect.
+func (c *command) receive() ([]byte, error) {
+	data, err := c.client.Receive()
+	if err == nil {
+		err = c.Txn.Canceled()
+	}
+	return data, err
+}
+
+// isCopyFail reports whether receive's error was asked for by a client that is still there.
+func isCopyFail(err error) bool { return pgerr.Is(err, pgerrcode.QueryCanceled) }
