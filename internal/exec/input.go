@@ -34,7 +34,9 @@ func (x *run) fill(t *table) error {
 	}
 	start := time.Now()
 	if len(b.shares) == 1 || task.Writes {
-		_, err = x.relay(task, b, Rows(t.add))
+		var result Result
+		result, err = x.relay(task, b, Rows(t.add))
+		t.written = result.Count
 	} else if err = x.drainAll(task, b, t); err == nil {
 		err = x.checkPlacement()
 	}

@@ -85,7 +85,7 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 		return Result{}, err
 	}
 	if t.Ordered && len(streams) > 1 {
-		if err := x.interleave(t, b.dealt, streams, sink); err != nil {
+		if err := interleave(b.dealt, streams, sink); err != nil {
 			return Result{}, err
 		}
 	}
@@ -132,20 +132,12 @@ func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
 }
 
 // interleave returns RETURNING's rows in the order in which their rows were given.
-// Each node keeps that order, but ON CONFLICT can leave rows out. The key, if it is
-// returned, tells which.
-func (x *run) interleave(t *plan.Task, order []dealt, streams []stream, sink Sink) error {
-	var values [][]byte
-	for _, d := range order {
-		s := &streams[slices.IndexFunc(streams, func(s stream) bool { return s.share.node.ID == d.node })]
+// order holds the node that each went to.
+func interleave(order []int32, streams []stream, sink Sink) error {
+	for _, id := range order {
+		s := &streams[slices.IndexFunc(streams, func(s stream) bool { return s.share.node.ID == id })]
 		if s.row == nil {
 			continue
-		}
-		if t.KeyOutput >= 0 && t == x.plan.Main {
-			values = wire.Row(values[:0], s.row)
-			if hash, ok := x.Hash(t.KeyType, values[t.KeyOutput], x.args.ResultFormats.At(t.KeyOutput)); ok && hash != d.hash {
-				continue
-			}
 		}
 		if err := sink.Row(s.row); err != nil {
 			return err

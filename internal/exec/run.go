@@ -117,6 +117,11 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	if err := x.inputs(p.After); err != nil || x.dry {
 		return result, err
 	}
+	for _, in := range p.After {
+		if in.Counts {
+			result.Count += x.tables[in].written
+		}
+	}
 	if !x.portal && x.args.Prefix == "" {
 		x.unpark()
 	}

@@ -110,13 +110,13 @@ func (x *run) dealRows(t *plan.Task, b *batch) error {
 		}
 	}
 	values := make([]plan.Value, len(t.Rows))
-	b.dealt = make([]dealt, len(t.Rows))
+	b.dealt = make([]int32, len(t.Rows))
 	for i, row := range t.Rows {
-		values[i], b.dealt[i].node = row.Key, group.Nodes[0].ID
+		values[i], b.dealt[i] = row.Key, group.Nodes[0].ID
 	}
-	err := x.hashes(values, func(i int, hash int32) { b.dealt[i] = dealt{group.Owner(hash).ID, hash} })
+	err := x.hashes(values, func(i int, hash int32) { b.dealt[i] = group.Owner(hash).ID })
 	for i, row := range t.Rows {
-		s := b.add(x.stmt.view.Map.Node(b.dealt[i].node))
+		s := b.add(x.stmt.view.Map.Node(b.dealt[i]))
 		s.rows = append(s.rows, row)
 	}
 	return err

@@ -24,12 +24,7 @@ type share struct {
 type batch struct {
 	shares []share
 	// dealt says where each inserted row went, if the task is Ordered and has several shares.
-	dealt []dealt
-}
-
-type dealt struct {
-	node int32
-	hash int32
+	dealt []int32
 }
 
 // start computes a task's inputs and sends it to its nodes.

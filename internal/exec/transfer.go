@@ -39,7 +39,7 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 		default:
 			source = x.addArray(array{x.tables[in], i, p.chunks, p.open[i], p.rows})
 		}
-		if values[i] = "pg_catalog.unnest(" + source + ")::" + c.Type.SQL; c.Collation != "" {
+		if values[i] = "pg_catalog.unnest(" + source + ")::" + transportType(c.Type); c.Collation != "" {
 			values[i] += " COLLATE " + c.Collation
 		}
 		values[i] += " AS " + plan.ColumnName(i)
@@ -54,8 +54,31 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 	if r.inputs == nil {
 		r.inputs = map[*plan.Input]string{}
 	}
-	r.inputs[in] = "(" + text + from + ")"
+	r.inputs[in] = "(" + withDomains(in, text+from) + ")"
 	return r.inputs[in]
+}
+
+func transportType(t catalog.Type) string {
+	if t.OID != t.Base {
+		return t.Bare
+	}
+	return t.SQL
+}
+
+// withDomains gives columns their domains back. A cast would reject an outer join's
+// NULL where the domain forbids them; an element of no array is not checked.
+func withDomains(in *plan.Input, query string) string {
+	values, found := make([]string, len(in.Columns)), false
+	for i, c := range in.Columns {
+		if values[i] = plan.ColumnName(i); c.Type.OID != c.Type.Base {
+			values[i] = fmt.Sprintf("CASE WHEN %[1]s IS DISTINCT FROM NULL THEN %[1]s::%[2]s ELSE (NULL::%[2]s[])[1] END AS %[1]s", values[i], c.Type.SQL)
+			found = true
+		}
+	}
+	if !found {
+		return query
+	}
+	return "SELECT " + strings.Join(values, ", ") + " FROM (" + query + ") s"
 }
 
 func arrayType(c catalog.Column) string {

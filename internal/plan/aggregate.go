@@ -21,7 +21,10 @@ type grouper struct {
 	whole bool
 	// groups holds the partial's outputs for GROUP BY's expressions.
 	groups []int
-	failed bool
+	// disjoint says that every DISTINCT aggregate counts or sums keys, and that each
+	// group is one group on each node. Those then have no key in common.
+	disjoint bool
+	failed   bool
 }
 
 func (s *splitter) partialGroups() bool {
@@ -29,6 +32,10 @@ func (s *splitter) partialGroups() bool {
 		return false
 	}
 	g := &grouper{splitter: s, whole: s.layout.wholeGroups(s.tree, s.q)}
+	g.disjoint = !s.q.GroupingSets && !contains(s.q.Node, func(n *pg.Node) bool {
+		call, name := n.GetFuncCall(), s.tree.Builtin(n)
+		return call.GetAggDistinct() && s.tree.Aggregates(n, s.q) && (name != "count" && name != "sum" || !s.layout.isKey(s.tree.Var(call.Args[0])))
+	})
 	for _, key := range s.q.GroupBy {
 		g.groups = append(g.groups, g.groupBy(key.Expr))
 	}
@@ -74,10 +81,8 @@ func (g *grouper) translate(value *pg.Node) *pg.Node {
 		case g.tree.Aggregates(n, g.q):
 			return g.aggregate(n)
 		case g.ownColumn(n): // it depends on a grouped primary key
-			column := shippedColumn(g.ship(n))
 			g.failed = g.failed || g.q.GroupingSets
-			g.merge.GroupClause = append(g.merge.GroupClause, column)
-			return column
+			return dependent(g.merge, shippedColumn(g.ship(n)), g.tree.Var(n))
 		case g.whole && n.GetSubLink() != nil && g.shippable(n):
 			return shippedColumn(g.ship(n))
 		}
@@ -102,12 +107,10 @@ var selfMerging = []string{
 // aggregate returns the merge's expression for an aggregate call.
 func (g *grouper) aggregate(n *pg.Node) *pg.Node {
 	call, name := n.GetFuncCall(), g.tree.Builtin(n)
-	// Equal keys are on one node, so the nodes' distinct keys do not overlap.
-	overlaps := call.AggDistinct && !(len(call.Args) == 1 && g.layout.isKey(g.tree.Var(call.Args[0])) && (name == "count" || name == "sum"))
 	switch {
 	case slices.Contains(selfMerging, name) && (name != "bit_xor" || !call.AggDistinct):
 		return expr("pg_catalog."+name+"($1)", shippedColumn(g.ship(n)))
-	case overlaps:
+	case call.AggDistinct && !g.disjoint:
 		return g.distinct(call)
 	case len(call.AggOrder) > 0 || g.tree.Inspect(n).Has(catalog.Volatile) && name != "sum" && name != "count":
 	case name == "count" || name == "regr_count":

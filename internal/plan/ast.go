@@ -101,6 +101,10 @@ func subselect(s *pg.Node, name string, columns []string) *pg.Node {
 	return &pg.Node{Node: &pg.Node_RangeSubselect{RangeSubselect: &pg.RangeSubselect{Subquery: s, Alias: alias}}}
 }
 
+func exists(query *pg.SelectStmt) *pg.Node {
+	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{SubLinkType: pg.SubLinkType_EXISTS_SUBLINK, Subselect: selectNode(query)}}}
+}
+
 // ColumnName returns the name of an input's column.
 func ColumnName(i int) string { return "c" + strconv.Itoa(i+1) }
 

@@ -41,6 +41,7 @@ type planner struct {
 	isolated bool
 	// anySequence says that the statement may advance sequences that it does not name.
 	anySequence bool
+	aliases     int // counts the FROM items that the planner has added
 	depth       int
 
 	literals  *literals
@@ -145,11 +146,7 @@ func (p *planner) atHome(t *Task) *Task {
 	}
 	t.Lifted = nil
 	in := p.keep(t, p.columns(t.Query, false), nil, 0, catalog.Type{})
-	reader := newSelect(nil, in.from(rowsAlias))
-	for i, c := range in.Columns {
-		reader.TargetList = append(reader.TargetList, target(c.Name, shippedColumn(i)))
-	}
-	return p.atHome(p.statement(selectNode(reader)))
+	return p.atHome(p.statement(selectNode(in.reader(len(in.Columns)))))
 }
 
 // local plans a statement that needs no distributed table.

@@ -23,7 +23,6 @@ func written(target *bind.Item) (table *catalog.Relation, hidden []catalog.Colum
 	base, hidden := written(target.Sub.From[0])
 	view := *target.Relation
 	view.Columns, view.Placement, view.Group, view.Key = slices.Clone(view.Columns), base.Placement, base.Group, -1
-	view.Referenced, view.Triggers = true, true
 	for column, c := range base.Columns {
 		i := slices.IndexFunc(target.Sub.Outputs, func(o bind.Output) bool {
 			return o.Var == bind.Var{Item: target.Sub.From[0], Column: column}

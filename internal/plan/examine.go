@@ -202,10 +202,10 @@ func (p *planner) checkRowIdentity(tree *bind.Tree) {
 		}
 		a, b := tree.Var(e.Lexpr).Item, tree.Var(e.Rexpr).Item
 		seed := pinSet{a.Key(): pin{exact: true, typ: a.Relation.KeyType()}}
-		_, together := p.findPins(tree, tree.Root, nil, seed).column(b.Key())
+		_, together := findPins(tree, tree.Root, nil, seed).column(b.Key())
 		if !together {
 			seed = pinSet{b.Key(): pin{exact: true, typ: b.Relation.KeyType()}}
-			_, together = p.findPins(tree, tree.Root, nil, seed).column(a.Key())
+			_, together = findPins(tree, tree.Root, nil, seed).column(a.Key())
 		}
 		return !together
 	})

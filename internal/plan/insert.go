@@ -90,6 +90,13 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 	if in.rows == nil || q.Source.Uses(catalog.Distributed) || q.Source.Uses(catalog.Local) || p.options.Skip&Routed != 0 {
 		return nil
 	}
+	place := Filled
+	if len(in.rows) > 1 && skipsRows(q) {
+		// Only one node can put the rows in order, and a second try must not draw twice.
+		if place = OneNode; p.options.Unroute || q.Node != p.stmt.Tree || len(p.inputs) > 0 || q.Source.Effects.Has(catalog.Volatile) {
+			return nil
+		}
+	}
 	key := slices.Index(in.columns, in.table.Key)
 	// A cell is drawn from the home node if no other can compute it, or if it is a
 	// key that might not come out the same twice.
@@ -110,7 +117,7 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 			}
 		}
 	}
-	t := &Task{Tier: Routed, Target: Target{Place: Filled, Group: in.table.Group}, Writes: true, Reads: true, Rows: make([]Row, len(in.rows))}
+	t := &Task{Tier: Routed, Target: Target{Place: place, Group: in.table.Group}, Writes: true, Reads: true, Rows: make([]Row, len(in.rows))}
 	for _, at := range drawn {
 		cell := in.rows[at[0]][at[1]]
 		t.DrawsWrite = t.DrawsWrite || contains(cell, func(n *pg.Node) bool {
@@ -132,7 +139,7 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 			t.Rows[r].Key, _ = p.keyValue(keyExpr{expr: row[key], assigned: true}, in.table.KeyType())
 		}
 	}
-	p.order(t, tree, in)
+	t.Ordered = len(q.Outputs) > 0
 	p.cutRows(t, tree)
 	return t
 }
@@ -196,13 +203,33 @@ func (p *planner) finishDraws(t *Task) {
 	p.drawings = nil
 }
 
-// order asks for RETURNING's rows in the order of the rows that were inserted.
-func (p *planner) order(t *Task, tree *bind.Tree, in insertion) {
-	q := tree.Root
-	t.Ordered, t.KeyOutput, t.KeyType = len(q.Outputs) > 0, -1, in.table.KeyType()
-	if q.Node.GetInsertStmt().OnConflictClause != nil && !q.Open {
-		t.KeyOutput = slices.IndexFunc(q.Outputs, func(o bind.Output) bool { return o.Var == bind.Var{Item: q.Target, Column: in.table.Key} })
+// skipsRows reports whether an INSERT returns rows, but perhaps not one for each that it is given.
+func skipsRows(q *bind.Query) bool {
+	conflict := q.Node.GetInsertStmt().OnConflictClause
+	return len(q.Outputs) > 0 && conflict != nil && (conflict.Action == pg.OnConflictAction_ONCONFLICT_NOTHING || conflict.WhereClause != nil)
+}
+
+// insertNumbered returns the rows of such an INSERT in the order given. A node takes
+// one row at a time from its source to RETURNING, so a setting can carry the row's number.
+func (p *planner) insertNumbered(tree *bind.Tree, in insertion, width int) *Task {
+	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
+	numbered := newSelect(append(star(), target("sherd_number", expr("pg_catalog.row_number() OVER ()"))), subselect(stmt.SelectStmt, "sherd_source", nil))
+	columns := p.describe(selectNode(numbered))
+	rows := p.keep(p.statement(selectNode(numbered)), columns, in.table.Group, slices.Index(in.columns, in.table.Key), in.table.KeyType())
+	source := rows.reader(width)
+	source.WhereClause = expr("sherd.note_row($1)", shippedColumn(width))
+	stmt.SelectStmt, stmt.ReturningList = selectNode(source), append(stmt.ReturningList, target("sherd_number", expr("sherd.noted_row()")))
+	p.edited = true
+	returned := p.describe(q.Node)
+	if p.err != nil {
+		return &Task{}
 	}
+	sorted := p.keep(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned, nil, 0, catalog.Type{}).reader(len(returned) - 1)
+	sorted.SortClause = []*pg.Node{pg.MakeSortByNode(shippedColumn(len(returned)-1), pg.SortByDir_SORTBY_DEFAULT, pg.SortByNulls_SORTBY_NULLS_DEFAULT, -1)}
+	if q.Node == p.stmt.Tree {
+		p.plan.Verb = "INSERT 0"
+	}
+	return p.statement(selectNode(sorted))
 }
 
 // insertColocated has each node insert the rows that it selects, or returns nil.
@@ -240,6 +267,9 @@ func (p *planner) insertRows(tree *bind.Tree, in insertion) *Task {
 		stmt.SelectStmt = selectNode(newSelect(targets))
 	}
 	columns := p.describe(stmt.SelectStmt)
+	if skipsRows(tree.Root) && len(in.rows) != 1 {
+		return p.insertNumbered(tree, newInsertionOver(in, stmt), len(columns))
+	}
 	return p.insertInput(tree, newInsertionOver(in, stmt), p.statement(stmt.SelectStmt), columns)
 }
 
@@ -294,6 +324,6 @@ func (p *planner) insertInput(tree *bind.Tree, in insertion, source *Task, colum
 	tree.Root.Node.GetInsertStmt().SelectStmt = selectNode(newSelect(star(), rows.from(rowsAlias)))
 	p.edited = true
 	t := p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows})
-	p.order(t, tree, in)
+	t.Ordered = len(tree.Root.Outputs) > 0
 	return t
 }

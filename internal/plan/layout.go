@@ -71,12 +71,12 @@ func (p *planner) around(tree *bind.Tree, q *bind.Query, anchor *bind.Item, l la
 			seed[v] = pin{exact: true, typ: t}
 		}
 	}
-	pins := p.findPins(tree, q, anchor, seed)
+	pins := findPins(tree, q, anchor, seed)
 	l.keys = maps.Clone(l.keys)
 	for v, pinned := range pins.levels[q].pins {
 		l.keys[v] = l.keys[v] || pinned.exact && !v.Item.Nullable()
 	}
-	search := obstacleSearch{pins: pins, group: l.group, anchor: anchor, top: q}
+	search := obstacleSearch{pins: pins, group: l.group, anchor: anchor}
 	search.level(q)
 	l.obstacles = slices.Concat(l.obstacles, search.found)
 	return l
@@ -224,7 +224,6 @@ type obstacleSearch struct {
 	pins   *pinner
 	group  *catalog.Group
 	anchor *bind.Item
-	top    *bind.Query
 	found  []obstacle
 }
 
@@ -290,7 +289,7 @@ func (s *obstacleSearch) subquery(o obstacle) {
 	if s.group == nil && !o.query.Uses(catalog.Distributed) {
 		return
 	}
-	if o.query.Correlated || s.pins.planner.anonymous(o.query) || o.query.Parent.Source == o.query && len(o.query.Select.ValuesLists) > 0 {
+	if o.query.Correlated || o.query.Parent.Source == o.query && len(o.query.Select.ValuesLists) > 0 {
 		s.level(o.query)
 	} else if s.blocked(o.query) {
 		s.add(o)

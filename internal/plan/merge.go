@@ -15,58 +15,110 @@ import (
 //
 // If it never inserts, each node needs every source row that could match its own.
 // If it does, each source row must also be on one node only, or several would find
-// it unmatched: that of the key which it is joined on and inserted with.
+// it unmatched: that of the key which it is joined on and inserted with. Where there
+// is no such key, the rows to insert are found by a query of their own.
 func (p *planner) merge(tree *bind.Tree) *Task {
 	q, stmt := tree.Root, tree.Root.Node.GetMergeStmt()
 	table, _ := written(q.Target)
-	joined := joinedKey(tree, table)
-	inserts, bySource := false, false
+	joined := p.joinedKey(tree, table)
+	inserts, insertsJoined, bySource := false, true, false
 	for _, node := range stmt.MergeWhenClauses {
 		clause := node.GetMergeWhenClause()
 		bySource = bySource || clause.MatchKind == pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_SOURCE
-		value, assigned := newKey(clause.TargetList, table)
 		if clause.CommandType == pg.CmdType_CMD_INSERT {
-			in := mergeInsertion(q, clause)
-			inserts, assigned, value = true, true, nil
-			if i := slices.Index(in.columns, table.Key); i >= 0 {
-				value = clause.Values[i]
-			}
+			i := slices.Index(mergeInsertion(q, clause).columns, table.Key)
+			inserts, insertsJoined = true, insertsJoined && i >= 0 && joined.Item != nil && tree.Var(clause.Values[i]) == joined
+			continue
 		}
+		p.checkAssignments(tree, clause.TargetList)
+		value, assigned := newKey(clause.TargetList, table)
 		if v := tree.Var(value); assigned && (v.Item == nil || v != joined && v != bind.Var{Item: q.Target, Column: table.Key}) {
-			p.fail(pgerr.Unsupported("MERGE into the distributed table %q must join on its distribution column, and write that same source column to it", table.Name).
-				WithHint("Use INSERT ... ON CONFLICT, or separate statements."))
+			p.fail(pgerr.Unsupported("MERGE cannot change the distribution column of %q", table.Name).WithHint("Use UPDATE."))
 		}
-	}
-	if i := slices.IndexFunc(usedDefaults(q), p.homeDefault); i >= 0 {
-		p.fail(pgerr.Unsupported("MERGE cannot fill the serial column %q of a distributed table", usedDefaults(q)[i].Name).
-			WithHint("Call nextval in the source query, or use INSERT ... ON CONFLICT."))
 	}
 	if p.err != nil {
 		return &Task{}
 	}
+	if inserts && (!insertsJoined || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || contains(q.Node, func(n *pg.Node) bool {
+		return n.GetMergeWhenClause() != nil && tree.Inspect(n).Has(catalog.UsesHome)
+	})) {
+		return p.mergeInParts(tree)
+	}
 	where := Target{Place: Owners, Group: table.Group}
-	if joined.Item != nil && joined.Item == q.From[1] {
-		if tree, where.Input = p.colocateSource(tree, joined, table); where.Input != nil && !bySource {
-			where.Place = Filled
-		}
-	} else if inserts {
-		p.fail(pgerr.Unsupported("the source of a MERGE that inserts into a distributed table cannot be a join").WithHint("Make it a subquery."))
-	} else {
+	if joined.Item == nil {
 		tree, _ = p.aroundTarget(tree)
+	} else if tree, where.Input = p.colocateSource(tree, joined, table); where.Input != nil && !bySource {
+		where.Place = Filled
 	}
 	p.checkOnWorkers(tree, tree.Root.Node)
 	return p.task(Scatter, tree, where)
 }
 
+// mergeInParts finds the unmatched source rows, runs the clauses for target rows, and then inserts.
+func (p *planner) mergeInParts(tree *bind.Tree) *Task {
+	q, stmt := tree.Root, tree.Root.Node.GetMergeStmt()
+	if len(stmt.ReturningList) > 0 || q.Node != p.stmt.Tree || tree.Inspect(stmt.SourceRelation).Has(catalog.Volatile) || q.From[1].Volatile {
+		p.fail(pgerr.Unsupported("this MERGE must join on the distribution column of %q and insert that same source column, with no serial default", q.Target.Name).
+			WithHint("Use INSERT ... ON CONFLICT, or separate statements."))
+		return &Task{}
+	}
+	match := newSelect(nil, &pg.Node{Node: &pg.Node_RangeVar{RangeVar: stmt.Relation}})
+	match.WhereClause = stmt.JoinCondition
+	open := []*pg.Node{expr("NOT $1", exists(match))} // what no earlier clause has taken
+	var kept []*pg.Node
+	for _, node := range stmt.MergeWhenClauses {
+		clause := node.GetMergeWhenClause()
+		if clause.MatchKind != pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_TARGET {
+			kept = append(kept, node)
+			continue
+		}
+		if clause.CommandType == pg.CmdType_CMD_INSERT {
+			p.insertUnmatched(q, clause, and(slices.Concat(open, conjuncts(clause.Condition))...))
+		}
+		if clause.Condition != nil {
+			open = append(open, expr("$1 IS NOT TRUE", clause.Condition))
+		}
+	}
+	if p.plan.Verb, stmt.MergeWhenClauses = "MERGE", kept; len(kept) > 0 || p.err != nil {
+		return p.statement(q.Node)
+	}
+	first := p.plan.After[0]
+	p.plan.After = p.plan.After[1:]
+	return first.Task
+}
+
+func (p *planner) insertUnmatched(q *bind.Query, clause *pg.MergeWhenClause, where *pg.Node) {
+	stmt, in := q.Node.GetMergeStmt(), mergeInsertion(q, clause)
+	query := newSelect(nil, stmt.SourceRelation)
+	query.WhereClause = where
+	insert := &pg.InsertStmt{Relation: sql.Clone(stmt.Relation), Override: clause.Override}
+	insert.Relation.Inh = true
+	for i, column := range in.columns {
+		c, value := in.table.Columns[column], clause.Values[i]
+		if value.GetSetToDefault() == nil {
+			query.TargetList = append(query.TargetList, target(c.Name, p.cast(value, c.Type.Bare)))
+			insert.Cols = append(insert.Cols, pg.MakeResTargetNodeWithName(c.Name, -1))
+		}
+	}
+	rows := p.input(selectNode(sql.Clone(query)), nil, nil, 0)
+	insert.SelectStmt = selectNode(rows.reader(len(rows.Columns)))
+	inserted := p.keep(p.statement(&pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: insert}}), nil, nil, 0, catalog.Type{})
+	inserted.Counts = true
+	p.plan.Before, p.plan.After = append(p.plan.Before, rows), append(p.plan.After, inserted)
+}
+
 // joinedKey returns the source column that ON equates with the target's key, or the zero Var.
-func joinedKey(tree *bind.Tree, table *catalog.Relation) bind.Var {
+func (p *planner) joinedKey(tree *bind.Tree, table *catalog.Relation) bind.Var {
 	q := tree.Root
 	key := bind.Var{Item: q.Target, Column: table.Key}
 	for _, condition := range conjuncts(q.Node.GetMergeStmt().JoinCondition) {
 		a, b, _ := equality(condition)
 		for _, pair := range [][2]bind.Var{{tree.Var(a), tree.Var(b)}, {tree.Var(b), tree.Var(a)}} {
-			if pair[0] == key && pair[1].Plain() && pair[1].Item != q.Target {
-				return pair[1]
+			if pair[0] == key && pair[1].Plain() && pair[1].Item == q.From[1] && q.From[1].Kind != bind.Join {
+				columns := p.describe(selectNode(newSelect([]*pg.Node{target("", bind.ColumnRef(q.From[1].Name, q.From[1].Columns[pair[1].Column]))}, q.From[1].Node)))
+				if len(columns) == 1 && sameHash(columns[0].Type, table.KeyType()) && !columns[0].Nondeterministic {
+					return pair[1]
+				}
 			}
 		}
 	}
@@ -88,10 +140,6 @@ func (p *planner) colocateSource(tree *bind.Tree, joined bind.Var, table *catalo
 	query := selectNode(newSelect(star(), sql.Clone(source.Node)))
 	columns := p.describe(query)
 	key := slices.IndexFunc(columns, func(c catalog.Column) bool { return c.Name == source.Columns[joined.Column] })
-	if p.err == nil && (!sameHash(columns[key].Type, table.KeyType()) || columns[key].Nondeterministic) {
-		p.fail(pgerr.Unsupported("MERGE joins the distribution column of %q to a column of type %s", table.Name, columns[key].Type.SQL).
-			WithHint("Cast it to %s in the source query.", table.KeyType().SQL))
-	}
 	tree = p.stage(tree, obstacles)
 	rows := p.keep(p.statement(query), columns, table.Group, key, table.KeyType())
 	source.Node.Node = subselect(selectNode(newSelect(star(), rows.from(rowsAlias))), name, columnNames(columns)).Node

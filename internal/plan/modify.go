@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -9,7 +8,6 @@ import (
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
-	"sherd/internal/sql"
 )
 
 // routeWrite reports whether a write, given that its tables are pinned, can run on
@@ -63,7 +61,10 @@ func (p *planner) write(tree *bind.Tree) *Task {
 		return &Task{}
 	}
 	assignments := tree.Root.Node.GetUpdateStmt().GetTargetList()
-	p.checkAssignments(tree, assignments)
+	needsHome := func(n *pg.Node) bool { return tree.Inspect(n).Has(catalog.UsesHome) }
+	if slices.ContainsFunc(assignments, needsHome) || slices.ContainsFunc(usedDefaults(tree.Root), p.homeDefault) {
+		return p.updateByIdentity(tree, table)
+	}
 	p.checkOnWorkers(tree, tree.Root.Node)
 	if value, assigned := newKey(assignments, table); assigned && !l.isKey(tree.Var(value)) {
 		return p.move(tree, table)
@@ -108,47 +109,4 @@ func (p *planner) checkAssignments(tree *bind.Tree, assignments []*pg.Node) {
 				WithHint("Call nextval in a statement of its own, and pass its result."))
 		}
 	}
-}
-
-// move plans an UPDATE that may give rows to other nodes, as a DELETE whose result is inserted.
-func (p *planner) move(tree *bind.Tree, table *catalog.Relation) *Task {
-	q, update := tree.Root, tree.Root.Node.GetUpdateStmt()
-	foreign := func(o bind.Output) bool {
-		facts := tree.Inspect(o.Expr)
-		return len(facts.Subqueries) > 0 || slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return v.Item != q.Target })
-	}
-	partial := func(n *pg.Node) bool {
-		return len(n.GetResTarget().Indirection) > 0 || assignedValue(n.GetResTarget()) == nil
-	}
-	if table.Referenced || table.Triggers || table.RowSecurity || slices.ContainsFunc(q.Outputs, foreign) || slices.ContainsFunc(update.TargetList, partial) {
-		p.fail(pgerr.Unsupported("cannot move rows of %q to another node by changing %q", table.Name, table.Columns[table.Key].Name).
-			WithDetail("That takes a table with no triggers, no row security and no foreign keys to it, and plain assignments.").
-			WithHint("Insert the rows with their new key, and delete the old ones."))
-		return &Task{}
-	}
-	remove := &pg.DeleteStmt{Relation: update.Relation, UsingClause: update.FromClause, WhereClause: update.WhereClause}
-	add := &pg.InsertStmt{Relation: sql.Clone(update.Relation), ReturningList: update.ReturningList, Override: pg.OverridingKind_OVERRIDING_SYSTEM_VALUE}
-	add.Relation.Inh = true
-	for _, c := range table.Columns {
-		if c.Generated {
-			continue
-		}
-		value := bind.ColumnRef(q.Target.Name, c.Name)
-		if i := slices.IndexFunc(update.TargetList, func(n *pg.Node) bool { return n.GetResTarget().Name == c.Name }); i >= 0 {
-			if value = assignedValue(update.TargetList[i].GetResTarget()); value.GetSetToDefault() != nil {
-				value = p.stored(cmp.Or(c.Default, "NULL"))
-			}
-			value = p.cast(value, c.Type.Bare)
-		}
-		remove.ReturningList = append(remove.ReturningList, target(c.Name, value))
-		add.Cols = append(add.Cols, pg.MakeResTargetNodeWithName(c.Name, -1))
-	}
-	if q.Node == p.stmt.Tree {
-		p.plan.Verb = "UPDATE"
-	}
-	source := &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: remove}}
-	columns := p.describe(source)
-	removal := p.statement(source)
-	inserting := p.bind(&pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: add}})
-	return p.insertInput(inserting, newInsertion(inserting.Root), removal, columns)
 }

@@ -16,7 +16,7 @@ import (
 // can be planned on its own: CTEs become subqueries or inputs, and so do the views
 // that the nodes cannot each compute their share of.
 func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
-	for p.err == nil && (p.expandViews(tree) || p.isolateWrites(tree) || p.expandCTE(tree)) {
+	for p.err == nil && (p.expandViews(tree) || p.isolateWrites(tree) || p.expandCTE(tree) || p.decorrelate(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}
@@ -119,7 +119,7 @@ func (p *planner) cteBody(tree *bind.Tree, cte *bind.CTE) *pg.Node {
 	if q.Target == nil {
 		spread := slices.ContainsFunc(p.spreadResult(tree, q), func(s spread) bool { return len(s.obstacles) == 0 })
 		once := q.Effects.Has(catalog.Volatile) || q.Locks
-		if len(cte.Refs) == 0 || !once && (len(cte.Refs) == 1 || spread && !cte.Recursive) {
+		if len(cte.Refs) == 0 || !once && (len(cte.Refs) == 1 || spread && !cte.Recursive || slices.ContainsFunc(p.describe(body), isPseudo)) {
 			return body
 		}
 	}
@@ -129,11 +129,7 @@ func (p *planner) cteBody(tree *bind.Tree, cte *bind.CTE) *pg.Node {
 	} else if q.Target != nil {
 		p.plan.After = slices.Insert(p.plan.After, 0, in) // as PostgreSQL orders them
 	}
-	reader := newSelect(nil, in.from(rowsAlias))
-	for i, c := range in.Columns {
-		reader.TargetList = append(reader.TargetList, target(c.Name, bind.ColumnRef(rowsAlias, ColumnName(i))))
-	}
-	return selectNode(reader)
+	return selectNode(in.reader(len(in.Columns)))
 }
 
 // isBareRecursion recognises the wrapper that cteBody makes.
@@ -183,9 +179,10 @@ func (p *planner) isolateWrites(tree *bind.Tree) (changed bool) {
 		}
 		return slices.ContainsFunc(order[:slices.Index(order, q)], func(w *bind.Query) bool { return w.Target != nil && overlap(w.Target, item) })
 	}
+	var rewrites []*bind.Query
 	for _, w := range order {
 		if w.Target != nil && w.Node.GetInsertStmt() == nil && writtenBefore(w, w.Target) {
-			p.fail(pgerr.Unsupported("a statement that spans nodes cannot change %q twice", w.Target.Name).WithHint("Use two statements."))
+			rewrites = append(rewrites, w)
 		}
 	}
 	var reads []obstacle
@@ -195,9 +192,42 @@ func (p *planner) isolateWrites(tree *bind.Tree) (changed bool) {
 		}
 	}
 	first := len(p.inputs)
+	var edits []func()
+	for _, w := range rewrites {
+		edits = append(edits, p.keepToOldRows(tree, w))
+	}
 	p.stage(tree, reads)
+	for _, edit := range edits {
+		edit()
+	}
 	p.plan.Before = append(p.plan.Before, p.inputs[first:]...)
-	return len(reads) > 0
+	return len(reads)+len(rewrites) > 0
+}
+
+// keepToOldRows keeps a write from the rows that earlier parts of its statement add
+// or change, by locking beforehand the ones that it could touch.
+func (p *planner) keepToOldRows(tree *bind.Tree, q *bind.Query) (edit func()) {
+	if q.Target.Sub != nil || q.Node.GetMergeStmt() != nil {
+		p.fail(pgerr.Unsupported("a statement that spans nodes cannot change %q twice in this way", q.Target.Name).WithHint("Use two statements."))
+		return func() {}
+	}
+	var filters []*pg.Node
+	for _, condition := range conjuncts(q.Where) {
+		if filter, _ := restriction(tree, q.Target, condition); filter != nil {
+			filters = append(filters, filter)
+		}
+	}
+	rows, same := p.lockRows(q.Target, nil, and(filters...), nil)
+	old := newSelect(nil, rows.from(rowsAlias))
+	old.WhereClause = same
+	return func() {
+		where := and(append(conjuncts(q.Where), exists(old))...)
+		if update := q.Node.GetUpdateStmt(); update != nil {
+			update.WhereClause = where
+		} else {
+			q.Node.GetDeleteStmt().WhereClause = where
+		}
+	}
 }
 
 // overlap reports whether two tables or views share a table.

@@ -85,8 +85,7 @@ const maxPinSteps = 100000
 
 // pinner finds the pins of every table in a query.
 type pinner struct {
-	planner *planner
-	tree    *bind.Tree
+	tree *bind.Tree
 	// seed holds the anchor's keys. It is nil when routing.
 	seed   pinSet
 	anchor *bind.Item
@@ -98,9 +97,9 @@ type pinner struct {
 	levels map[*bind.Query]*facts
 }
 
-func (p *planner) findPins(tree *bind.Tree, q *bind.Query, anchor *bind.Item, seed pinSet) *pinner {
+func findPins(tree *bind.Tree, q *bind.Query, anchor *bind.Item, seed pinSet) *pinner {
 	n := &pinner{
-		planner: p, tree: tree, seed: seed, anchor: anchor,
+		tree: tree, seed: seed, anchor: anchor,
 		outputs: map[*bind.Query]map[int]pin{}, items: map[*bind.Item][]map[int]pin{}, levels: map[*bind.Query]*facts{},
 	}
 	n.descend(q, nil, &facts{pins: seed})
@@ -217,7 +216,7 @@ func (n *pinner) solve(q *bind.Query, demands map[int]pin, outer *facts) *facts 
 	n.steps++
 	f := outer.inner()
 	for i, p := range demands {
-		if i < len(q.Outputs) && q.Left == nil && n.planner.separable(n.tree, q, q.Outputs[i].Var) {
+		if i < len(q.Outputs) && q.Left == nil && separable(n.tree, q, q.Outputs[i].Var) {
 			f.add(q.Outputs[i].Var, p)
 		}
 	}
@@ -229,7 +228,7 @@ func (n *pinner) solve(q *bind.Query, demands map[int]pin, outer *facts) *facts 
 }
 
 // separable reports whether q treats the rows of each value of v apart from all others.
-func (p *planner) separable(tree *bind.Tree, q *bind.Query, v bind.Var) bool {
+func separable(tree *bind.Tree, q *bind.Query, v bind.Var) bool {
 	is := func(other bind.Var) bool { return other == v }
 	return v.Plain() && v.Item.Query == q && !q.GroupingSets && partitionedBy(tree, q, is) &&
 		(len(q.DistinctOn) == 0 || keyedBy(tree, q.DistinctOn, is))

@@ -130,10 +130,8 @@ type Task struct {
 	// DrawsWrite says that a draw may change more on the home node than a sequence.
 	DrawsWrite bool
 	// Ordered asks for the result in the order of the rows that were split: those of
-	// Rows, or of Target.Input. KeyOutput is the result column that holds their key, or -1.
-	Ordered   bool
-	KeyOutput int
-	KeyType   catalog.Type
+	// Rows, or of Target.Input.
+	Ordered bool
 }
 
 // Place is a kind of Target.
@@ -209,6 +207,8 @@ type Input struct {
 	// Columns describes the result. A column travels in binary format if its type
 	// allows that, and otherwise as text.
 	Columns []catalog.Column
+	// Counts says that the rows which its task writes count in the command tag.
+	Counts bool
 	// Group is set if each row goes only to the owner of its key. Key is then the
 	// index of a result column that holds an integer key or, if it is past Columns,
 	// the key's hash. A row with a NULL key goes to the group's first node.

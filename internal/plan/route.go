@@ -20,7 +20,7 @@ func (p *planner) route(tree *bind.Tree, hopeful bool) *Task {
 	if p.options.Skip&Routed != 0 || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) {
 		return nil
 	}
-	pins := p.findPins(tree, q, nil, nil)
+	pins := findPins(tree, q, nil, nil)
 	keys, ok := p.keysOf(pins, q.Tables)
 	for _, level := range tree.Queries {
 		if ok && level.Target != nil {

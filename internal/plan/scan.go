@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -161,6 +162,7 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 			item.Node.Node = subselect(selectNode(newSelect(star(), in.from(rowsAlias))), item.Name, columnNames(in.Columns)).Node
 		}
 	}
+	s.query.LockingClause = p.locksOn(item)
 	var columns []catalog.Column
 	if len(item.System) == 0 {
 		columns = make([]catalog.Column, len(s.columns))
@@ -221,7 +223,9 @@ func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
 			ref.Fields = ref.Fields[len(ref.Fields)-2:] // a subquery has no schema
 		}
 		if tree.Var(n) == (bind.Var{Item: item, Column: bind.WholeRow}) && !(expanded[n] && ref.Fields[len(ref.Fields)-1].GetAStar() != nil) {
-			n.Node = p.cast(&pg.Node{Node: n.Node}, item.Relation.SQL()).Node
+			// A cast alone would turn an outer join's NULL into a row of NULLs.
+			row := &pg.Node{Node: n.Node}
+			n.Node = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, item.Relation.SQL())).Node
 			return false
 		}
 		return true
@@ -240,6 +244,22 @@ func groupsByPrimaryKey(tree *bind.Tree, item *bind.Item) bool {
 	})
 }
 
+// dependent makes column, which is v and has one value in each group of s, usable above the grouping.
+func dependent(s *pg.SelectStmt, column *pg.Node, v bind.Var) *pg.Node {
+	if c := v.Definition(); c == nil || !groupable(c.Type) {
+		return expr("sherd.any_value($1)", column)
+	}
+	s.GroupClause = append(s.GroupClause, sql.Clone(column))
+	return column
+}
+
+// groupable reports whether a type is one of those that are known to have an equality.
+func groupable(t catalog.Type) bool {
+	return t.PrintsExactly() || slices.Contains([]uint32{
+		pgtype.BPCharOID, pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.Float8OID, pgtype.ByteaOID, pgtype.JSONBOID,
+	}, t.Base)
+}
+
 // groupDependents adds to GROUP BY the columns that were allowed because the
 // item's primary key is there.
 func groupDependents(tree *bind.Tree, item *bind.Item) {
@@ -247,9 +267,13 @@ func groupDependents(tree *bind.Tree, item *bind.Item) {
 		return
 	}
 	q := item.Query
+	if !q.Unclear {
+		spellOutStars(q)
+	}
 	add := func(n *pg.Node) bool {
 		if v := tree.Var(n); v.Item == item && !grouped(tree, v) {
-			q.Select.GroupClause = append(q.Select.GroupClause, sql.Clone(n))
+			n.Node = dependent(q.Select, &pg.Node{Node: n.Node}, v).Node
+			return false
 		}
 		return !tree.Aggregates(n, q)
 	}

@@ -70,8 +70,14 @@ func isScan(q *bind.Query) bool {
 // arrange picks the statement's layout and clears its obstacles. The layout is nil if there is none.
 func (p *planner) arrange(tree *bind.Tree) (*bind.Tree, *layout) {
 	layouts := p.layouts(tree, tree.Root)
-	if len(layouts) == 0 || p.options.Skip&Staged != 0 {
+	if p.options.Skip&Staged != 0 {
 		return tree, clean(layouts)
+	}
+	if clean(layouts) == nil {
+		layouts = append(layouts, p.repartitions(tree, tree.Root)...)
+	}
+	if len(layouts) == 0 {
+		return tree, nil
 	}
 	tree = p.stage(tree, p.cheapest(tree, layouts).obstacles)
 	layouts = slices.DeleteFunc(p.layouts(tree, tree.Root), func(l layout) bool { return len(l.obstacles) > 0 })
@@ -83,7 +89,7 @@ func (p *planner) arrange(tree *bind.Tree) (*bind.Tree, *layout) {
 
 // owners returns the nodes that hold rows of a layout's anchors that can count.
 func (p *planner) owners(tree *bind.Tree, l layout) Target {
-	keys, _ := p.keysOf(p.findPins(tree, tree.Root, nil, nil), l.anchors)
+	keys, _ := p.keysOf(findPins(tree, tree.Root, nil, nil), l.anchors)
 	return Target{Place: Owners, Group: l.group, Keys: keys}
 }
 

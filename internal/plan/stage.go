@@ -16,7 +16,7 @@ import (
 
 // gather runs the whole statement on one node, with every distributed table as an input.
 func (p *planner) gather(tree *bind.Tree) *Task {
-	search := obstacleSearch{pins: &pinner{planner: p, tree: tree}, top: tree.Root}
+	search := obstacleSearch{pins: &pinner{tree: tree}}
 	search.level(tree.Root)
 	if tree = p.stage(tree, search.found); p.err == nil && tree.Root.Uses(catalog.Distributed) {
 		p.fail(pgerr.Unsupported("this statement cannot be run across nodes").WithHint(routeHint))
@@ -34,7 +34,7 @@ func (p *planner) cheapest(tree *bind.Tree, layouts []layout) layout {
 		return *cmp.Or(l, &layouts[0])
 	}
 	p.plan.Estimated = true
-	pins := p.findPins(tree, tree.Root, nil, nil)
+	pins := findPins(tree, tree.Root, nil, nil)
 	sizes := map[obstacle]float64{}
 	cost := func(l layout) (total float64) {
 		for _, o := range l.obstacles {
@@ -87,11 +87,11 @@ func (p *planner) stage(tree *bind.Tree, obstacles []obstacle) *bind.Tree {
 		return tree
 	}
 	p.edited = true
-	pins := p.findPins(tree, tree.Root, nil, nil)
+	pins := findPins(tree, tree.Root, nil, nil)
 	// Every scan reads the tree as it was bound, so the edits come afterwards.
 	var edits []func()
+	obstacles = p.openUp(tree, obstacles)
 	for _, o := range obstacles {
-		p.checkNotLocked(o)
 		if o.query != nil {
 			edits = append(edits, p.stageSubquery(o))
 		} else {
@@ -101,36 +101,15 @@ func (p *planner) stage(tree *bind.Tree, obstacles []obstacle) *bind.Tree {
 	for _, edit := range edits {
 		edit()
 	}
+	for _, o := range obstacles {
+		unlock(o.item)
+	}
 	return p.bind(tree.Root.Node)
-}
-
-// checkNotLocked refuses FOR UPDATE on rows that are read as an input, whose copies it would lock.
-func (p *planner) checkNotLocked(o obstacle) {
-	for item := o.item; item != nil && item.Kind != bind.Function; item = holder(item.Query) {
-		for _, clause := range item.Query.Select.GetLockingClause() {
-			named := clause.GetLockingClause().LockedRels
-			if len(named) == 0 || slices.ContainsFunc(named, func(n *pg.Node) bool { return n.GetRangeVar().Relname == item.Name }) {
-				p.fail(pgerr.Unsupported("cannot lock rows of %q that are joined across nodes", o.item.Name).
-					WithHint("Join on the distribution columns, or name only one table in FOR UPDATE OF."))
-			}
-		}
-	}
-}
-
-// holder returns the FROM item that q is the subquery of, or nil.
-func holder(q *bind.Query) *bind.Item {
-	if q.Parent == nil {
-		return nil
-	}
-	leaves := q.Parent.Leaves()
-	if i := slices.IndexFunc(leaves, func(item *bind.Item) bool { return item.Sub == q }); i >= 0 {
-		return leaves[i]
-	}
-	return nil
 }
 
 func (p *planner) stageSubquery(o obstacle) (edit func()) {
 	q, source := o.query, sql.Clone(o.query.Select)
+	source.LockingClause = append(source.LockingClause, p.locksOn(o.item)...)
 	plain := q.Left == nil && len(source.ValuesLists) == 0 && !q.Limited() && !q.Locks
 	switch kind := o.link.GetSubLinkType(); {
 	case !plain:
@@ -145,14 +124,12 @@ func (p *planner) stageSubquery(o obstacle) (edit func()) {
 		source.DistinctClause = []*pg.Node{{}}
 	}
 	in := p.input(selectNode(source), nil, o.group, o.key)
-	reader := newSelect(nil, in.from(rowsAlias))
-	for i, c := range in.Columns {
-		value := bind.ColumnRef(rowsAlias, ColumnName(i))
+	reader := in.reader(len(in.Columns))
+	for i, column := range reader.TargetList {
 		// In an arm or under INSERT, a bare constant takes its type from outside.
 		if o.item == nil && o.link == nil && !q.Open && i < len(q.Outputs) && untyped(q.Outputs[i].Expr) {
-			value = q.Outputs[i].Expr
+			column.GetResTarget().Val = q.Outputs[i].Expr
 		}
-		reader.TargetList = append(reader.TargetList, target(c.Name, value))
 	}
 	return func() { overwrite(q.Select, reader) }
 }
@@ -162,20 +139,25 @@ func isIntegerVar(v bind.Var) bool {
 	return ok && sameHash(t, int8Type)
 }
 
-// anonymous reports whether a subquery may return a value of type record, which cannot be sent to a node.
-func (p *planner) anonymous(q *bind.Query) bool {
-	return slices.ContainsFunc(q.Outputs, func(o bind.Output) bool {
-		return contains(o.Expr, func(n *pg.Node) bool { return n.GetRowExpr() != nil }) || o.Var.Column == bind.WholeRow && o.Var.Item.Relation == nil
-	}) && p.hasPseudoColumn(q)
+// openUp replaces each subquery that returns a value of type record, which cannot
+// be sent to a node, by the tables that it reads.
+func (p *planner) openUp(tree *bind.Tree, obstacles []obstacle) []obstacle {
+	var opened []obstacle
+	for _, o := range obstacles {
+		if o.query == nil || o.link.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK || !mayReturnRecords(o.query) ||
+			!slices.ContainsFunc(p.describe(selectNode(o.query.Select)), isPseudo) {
+			opened = append(opened, o)
+			continue
+		}
+		search := obstacleSearch{pins: &pinner{tree: tree}}
+		search.level(o.query)
+		opened = append(opened, p.openUp(tree, search.found)...)
+	}
+	return opened
 }
 
-func (p *planner) hasPseudoColumn(q *bind.Query) bool {
-	if q.Correlated {
-		return false
-	}
-	query, err := p.template(selectNode(q.Select))
-	p.fail(err)
-	return err == nil && slices.ContainsFunc(p.columns(query, false), isPseudo)
+func mayReturnRecords(q *bind.Query) bool {
+	return q.Open || slices.ContainsFunc(q.Outputs, func(o bind.Output) bool { return o.Var.Definition() == nil })
 }
 
 func isPseudo(c catalog.Column) bool { return c.Type.Pseudo }
@@ -247,6 +229,15 @@ func isInput(item *bind.Item) bool {
 // from returns the FROM item that reads the input.
 func (in *Input) from(alias string) *pg.Node {
 	return pg.MakeFullRangeVarNode(inputSchema, in.relation.Name, alias, -1)
+}
+
+// reader returns a query for the input's first columns, under their own names.
+func (in *Input) reader(width int) *pg.SelectStmt {
+	reader := newSelect(nil, in.from(rowsAlias))
+	for i, c := range in.Columns[:min(width, len(in.Columns))] {
+		reader.TargetList = append(reader.TargetList, target(c.Name, shippedColumn(i)))
+	}
+	return reader
 }
 
 func (p *planner) inputNamed(name string) *Input {

@@ -31,3 +31,10 @@ EXCEPTION WHEN object_not_in_prerequisite_state THEN
     END IF;
     RAISE;
 END $$;
+
+-- Carry the number of the row that an INSERT is working on from its source to RETURNING.
+CREATE FUNCTION sherd.note_row(number bigint) RETURNS boolean
+LANGUAGE sql RETURN pg_catalog.set_config('sherd.row', number::text, true) IS NOT NULL;
+
+CREATE FUNCTION sherd.noted_row() RETURNS bigint
+LANGUAGE sql RETURN pg_catalog.current_setting('sherd.row')::bigint;

@@ -33,3 +33,9 @@ BEGIN
     -- The root is taken with digits to spare, so that it is rounded only once.
     RETURN round(sqrt(round(variance, scale(variance) + 30)), scale(variance));
 END $$;
+
+-- Some value of the group, for a column that has only one there and cannot be compared.
+CREATE FUNCTION sherd.keep_first(anyelement, anyelement) RETURNS anyelement
+LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS 'SELECT $1';
+CREATE AGGREGATE sherd.any_value(anyelement) (
+    SFUNC = sherd.keep_first, COMBINEFUNC = sherd.keep_first, STYPE = anyelement, PARALLEL = SAFE);

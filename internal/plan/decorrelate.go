@@ -1,0 +1,226 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// A subquery that aggregates the rows equal to something in the outer row, as in
+//
+//	WHERE price > (SELECT avg(price) FROM parts p WHERE p.brand = o.brand)
+//
+// would have its tables sent to the outer rows and scanned once for each, with no
+// index. It becomes an outer join to the same aggregate grouped by p.brand, which
+// the nodes compute where the rows are.
+
+// correlation is inner = outer in a subquery's WHERE.
+type correlation struct{ inner, outer *pg.Node }
+
+// decorrelate rewrites one such subquery, if there is one that the nodes cannot run in place.
+func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
+	if p.options.Skip&Staged != 0 {
+		return false
+	}
+	for _, q := range tree.Queries {
+		if q.View != nil || q.Select == nil || q.Unclear || q.Locks || len(q.From) == 0 {
+			continue
+		}
+		for _, link := range q.Sublinks {
+			if link.Link.SubLinkType != pg.SubLinkType_EXPR_SUBLINK || !link.Query.Uses(catalog.Distributed) || !isOneAggregate(tree, link.Query) {
+				continue
+			}
+			correlations, rest, ok := correlationsOf(tree, link.Query)
+			if ok && joinable(q, link) && !p.colocated(tree, link.Query, correlations) {
+				p.joinAggregate(tree, link, correlations, rest)
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// joinable reports whether a subquery stands where a new FROM item of q would be visible.
+func joinable(q *bind.Query, link *bind.Sublink) bool {
+	places := []*pg.Node{q.Where}
+	if !q.Aggregated {
+		places = append(places, q.Select.TargetList...)
+	}
+	return slices.ContainsFunc(places, func(place *pg.Node) bool {
+		return contains(place, func(n *pg.Node) bool { return n.GetSubLink() == link.Link })
+	})
+}
+
+// isOneAggregate reports whether q returns one row, made of aggregates that are safe to
+// compute for groups that nobody asks for, and whose value over no rows is known.
+func isOneAggregate(tree *bind.Tree, q *bind.Query) bool {
+	s := q.Select
+	if !q.Aggregated || q.Unclear || len(s.GroupClause)+len(q.Partitions)+len(q.CTEs)+len(q.OrderBy) > 0 || s.HavingClause != nil ||
+		q.Limited() || q.Effects.Has(catalog.Volatile|catalog.UsesHome) {
+		return false
+	}
+	if facts := tree.Inspect(q.Outputs[0].Expr); len(facts.Subqueries) > 0 || facts.ReturnsSet {
+		return false
+	}
+	return !contains(q.Outputs[0].Expr, func(n *pg.Node) bool {
+		return tree.Aggregates(n, q) && (tree.Builtin(n) == "" || n.GetFuncCall().AggWithinGroup || refersOutside(tree, n, q) ||
+			contains(n, func(part *pg.Node) bool { return part != n && mayFail(part) }))
+	})
+}
+
+func mayFail(n *pg.Node) bool {
+	operator := bind.Names(n.GetAExpr().GetName())
+	return n.GetFuncCall() != nil || n.GetTypeCast() != nil || slices.Contains(operator, "/") || slices.Contains(operator, "%")
+}
+
+func refersOutside(tree *bind.Tree, n *pg.Node, q *bind.Query) bool {
+	facts := tree.Inspect(n)
+	return facts.Unbound || slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return !under(v.Item.Query, q) })
+}
+
+// correlationsOf splits q's WHERE into its correlations and the rest. It fails if
+// anything else in FROM or WHERE refers outside q.
+func correlationsOf(tree *bind.Tree, q *bind.Query) (correlations []correlation, rest []*pg.Node, ok bool) {
+	for _, condition := range conjuncts(q.Where) {
+		if !refersOutside(tree, condition, q) {
+			rest = append(rest, condition)
+			continue
+		}
+		inner, outer, _ := equality(condition)
+		if v := tree.Var(inner); v.Item != nil && v.Item.Query != q {
+			inner, outer = outer, inner
+		}
+		innerType, innerOK := comparedAs(tree.Var(inner))
+		outerType, outerOK := comparedAs(tree.Var(outer))
+		if !innerOK || !outerOK || !sameHash(innerType, outerType) || !groupable(innerType) ||
+			tree.Var(inner).Item.Query != q || tree.Var(outer).Item.Query != q.Parent {
+			return nil, nil, false
+		}
+		correlations = append(correlations, correlation{inner, outer})
+	}
+	usesCTE := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool {
+		return under(level, q) && slices.ContainsFunc(level.Leaves(), func(item *bind.Item) bool { return item.CTE != nil })
+	})
+	return correlations, rest, len(correlations) > 0 && !usesCTE &&
+		!slices.ContainsFunc(q.Select.FromClause, func(n *pg.Node) bool { return refersOutside(tree, n, q) })
+}
+
+// colocated reports whether the correlations alone put all of q's tables on the outer row's node.
+func (p *planner) colocated(tree *bind.Tree, q *bind.Query, correlations []correlation) bool {
+	return slices.ContainsFunc(correlations, func(c correlation) bool {
+		outer := tree.Var(c.outer)
+		if outer.Item.Placement() != catalog.Distributed || outer != outer.Item.Key() {
+			return false
+		}
+		pins := findPins(tree, q, nil, pinSet{outer: pin{exact: true, typ: outer.Item.Relation.KeyType()}})
+		return !slices.ContainsFunc(q.Tables, (&obstacleSearch{pins: pins, group: outer.Item.Relation.Group}).lacks)
+	})
+}
+
+func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, correlations []correlation, filters []*pg.Node) {
+	sub, q := link.Query, link.Query.Parent
+	p.aliases++
+	alias := "sherd_groups" + strconv.Itoa(p.aliases)
+	groups := newSelect(nil, sub.Select.FromClause...)
+	column := func(value *pg.Node) *pg.Node {
+		name := alias + "_" + strconv.Itoa(len(groups.TargetList)+1)
+		groups.TargetList = append(groups.TargetList, target(name, value))
+		return bind.ColumnRef(alias, name)
+	}
+	var on []*pg.Node
+	var outers []*bind.Item
+	for i, c := range correlations {
+		outer := tree.Var(c.outer)
+		on, outers = append(on, expr("$1 = $2", column(c.inner), c.outer)), append(outers, outer.Item)
+		groups.GroupClause = append(groups.GroupClause, integer(i+1))
+		if wanted := wantedValues(tree, outer, link.Link); wanted != nil {
+			filters = append(filters, isIn(c.inner, wanted))
+		}
+	}
+	groups.WhereClause = and(filters...)
+	value := bind.Rewrite(sub.Outputs[0].Expr, func(n *pg.Node) *pg.Node {
+		switch name := tree.Builtin(n); {
+		case !tree.Aggregates(n, sub):
+			return nil
+		case name == "count" || name == "regr_count":
+			return expr("coalesce($1, 0)", column(n))
+		}
+		return column(n)
+	})
+	spellOutStars(q)
+	sql.Walk(selectNode(q.Select), func(n *pg.Node) bool {
+		if n.GetSubLink() == link.Link {
+			n.Node = value.Node
+		}
+		return true
+	})
+	// The join takes the place of the last FROM entry that it needs, and holds the others.
+	var from []*pg.Node
+	var left *pg.Node
+	remaining := func(i int) bool {
+		return slices.ContainsFunc(q.From[i:], func(entry *bind.Item) bool {
+			return slices.ContainsFunc(outers, func(item *bind.Item) bool { return item.Within(entry) })
+		})
+	}
+	for i, entry := range q.Select.FromClause {
+		switch needed := slices.ContainsFunc(outers, func(item *bind.Item) bool { return item.Within(q.From[i]) }); {
+		case left == nil && !needed:
+			from = append(from, entry)
+			continue
+		case left == nil:
+			left = entry
+		default:
+			left = pg.MakeJoinExprNode(pg.JoinType_JOIN_INNER, left, entry, nil)
+		}
+		if !remaining(i + 1) {
+			from = append(from, pg.MakeJoinExprNode(pg.JoinType_JOIN_LEFT, left, subselect(selectNode(groups), alias, nil), and(on...)))
+			left = nil
+		}
+	}
+	q.Select.FromClause = from
+}
+
+// spellOutStars gives a level an explicit, named select list, which new FROM items and edits leave alone.
+func spellOutStars(q *bind.Query) {
+	q.Select.TargetList = nil
+	for _, o := range q.Outputs {
+		q.Select.TargetList = append(q.Select.TargetList, target(o.Name, o.Expr))
+	}
+}
+
+func isIn(value *pg.Node, query *pg.SelectStmt) *pg.Node {
+	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{
+		SubLinkType: pg.SubLinkType_ANY_SUBLINK, Testexpr: sql.Clone(value), Subselect: selectNode(query),
+	}}}
+}
+
+// wantedValues returns a query for the values of v that pass its table's own
+// conditions, or nil if it has none. The conditions that hold except are left out.
+func wantedValues(tree *bind.Tree, v bind.Var, except *pg.SubLink) *pg.SelectStmt {
+	item := v.Item
+	if item.Kind != bind.Table || item.Volatile {
+		return nil
+	}
+	var filters []*pg.Node
+	for _, condition := range conditionsOn(item) {
+		facts := tree.Inspect(condition)
+		if filter, _ := restriction(tree, item, condition); filter != nil {
+			filters = append(filters, filter)
+		} else if link := condition.GetSubLink(); link != nil && link != except && !tree.Subquery(link).Correlated &&
+			!facts.Has(catalog.Volatile|catalog.UsesHome) && tree.Var(link.Testexpr).Item == item && isScan(tree.Subquery(link)) &&
+			!tree.Subquery(link).Limited() {
+			filters = append(filters, sql.Clone(condition))
+		}
+	}
+	if filters == nil {
+		return nil
+	}
+	query := newSelect([]*pg.Node{target("", bind.ColumnRef(item.Name, item.Columns[v.Column]))}, sql.Clone(item.Node))
+	query.WhereClause = and(filters...)
+	return query
+}

@@ -1,0 +1,110 @@
+package plan
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// locksOn returns the locking clauses that cover a FROM item, without their OF lists.
+// When the item is read as an input they go with it, since locking its copies would
+// lock nothing. That locks every row that passes the item's own conditions, which
+// may be more than the join keeps.
+func (p *planner) locksOn(item *bind.Item) []*pg.Node {
+	if item == nil || item.Kind == bind.Function {
+		return nil
+	}
+	for outer := holder(item.Query); outer != nil; outer = holder(outer.Query) {
+		if len(ownLocks(outer)) > 0 {
+			p.fail(pgerr.Unsupported("cannot lock rows of %q from outside a subquery that joins across nodes", item.Name).
+				WithHint("Put FOR UPDATE inside the subquery."))
+		}
+	}
+	return ownLocks(item)
+}
+
+func ownLocks(item *bind.Item) []*pg.Node {
+	var clauses []*pg.Node
+	for _, n := range item.Query.Select.GetLockingClause() {
+		if named := n.GetLockingClause().LockedRels; len(named) == 0 || slices.ContainsFunc(named, isNamed(item)) {
+			clause := sql.Clone(n)
+			clause.GetLockingClause().LockedRels = nil
+			clauses = append(clauses, clause)
+		}
+	}
+	return clauses
+}
+
+func isNamed(item *bind.Item) func(*pg.Node) bool {
+	return func(n *pg.Node) bool { return n.GetRangeVar().Relname == item.Name }
+}
+
+// holder returns the FROM item that q is the subquery of, or nil.
+func holder(q *bind.Query) *bind.Item {
+	if q.Parent == nil {
+		return nil
+	}
+	leaves := q.Parent.Leaves()
+	if i := slices.IndexFunc(leaves, func(item *bind.Item) bool { return item.Sub == q && item.CTE == nil }); i >= 0 {
+		return leaves[i]
+	}
+	return nil
+}
+
+// unlock takes an item out of its level's locking clauses.
+func unlock(item *bind.Item) {
+	if item == nil || item.Query.Select == nil {
+		return
+	}
+	s := item.Query.Select
+	s.LockingClause = slices.DeleteFunc(s.LockingClause, func(n *pg.Node) bool {
+		clause := n.GetLockingClause()
+		if len(clause.LockedRels) == 0 {
+			for _, leaf := range item.Query.Leaves() {
+				if leaf.Kind != bind.Function && leaf.CTE == nil {
+					clause.LockedRels = append(clause.LockedRels, pg.MakeSimpleRangeVarNode(leaf.Name, -1))
+				}
+			}
+		}
+		clause.LockedRels = slices.DeleteFunc(clause.LockedRels, isNamed(item))
+		return len(clause.LockedRels) == 0
+	})
+}
+
+func lockForUpdate(item *bind.Item) []*pg.Node {
+	return []*pg.Node{{Node: &pg.Node_LockingClause{LockingClause: &pg.LockingClause{
+		LockedRels: []*pg.Node{pg.MakeSimpleRangeVarNode(item.Name, -1)},
+		Strength:   pg.LockClauseStrength_LCS_FORNOKEYUPDATE, WaitPolicy: pg.LockWaitPolicy_LockWaitBlock,
+	}}}}
+}
+
+// rowIdentity returns what names a row of a table while the row is locked. For a
+// distributed table the first is its key, and so says which node the rest refer to.
+func rowIdentity(item *bind.Item) []*pg.Node {
+	identity := []*pg.Node{bind.ColumnRef(item.Name, "ctid"), expr("$1::pg_catalog.regclass", bind.ColumnRef(item.Name, "tableoid"))}
+	if item.Relation.Group != nil {
+		identity = slices.Insert(identity, 0, bind.ColumnRef(item.Name, item.Columns[item.Relation.Key]))
+	}
+	return identity
+}
+
+// lockRows makes an input of the identity of a write's target rows, followed by
+// values. It returns that and the condition that joins it, as rowsAlias, to the target.
+func (p *planner) lockRows(target *bind.Item, from []*pg.Node, where *pg.Node, values []*pg.Node) (*Input, *pg.Node) {
+	query := newSelect(nil, append([]*pg.Node{{Node: &pg.Node_RangeVar{RangeVar: target.Range}}}, from...)...)
+	query.WhereClause, query.LockingClause = where, lockForUpdate(target)
+	var same []*pg.Node
+	for i, part := range rowIdentity(target) {
+		query.TargetList, same = append(query.TargetList, named(i, part)), append(same, expr("$1 = $2", part, shippedColumn(i)))
+	}
+	for _, value := range values {
+		query.TargetList = append(query.TargetList, named(len(query.TargetList), value))
+	}
+	return p.input(selectNode(sql.Clone(query)), nil, target.Relation.Group, 0), and(same...)
+}
+
+func named(i int, value *pg.Node) *pg.Node { return target("sherd_"+ColumnName(i), value) }
