@@ -1,0 +1,185 @@
+package differential
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+)
+
+// A kind is a family of types in which equal values have equal text, so that it
+// never matters which of them a group or a DISTINCT keeps.
+type kind int
+
+const (
+	integer kind = iota // int, bigint, or numeric of scale 0
+	text
+	decimal // numeric of scale 2
+	uuid
+	boolean
+	date
+)
+
+var (
+	typeNames = []string{"int", "text", "numeric", "uuid", "bool", "date"}
+	// A column's name gives its kind, in tables and in subqueries, so that USING works anywhere.
+	columnNames = [][]string{{"k", "n", "id"}, {"s", "v"}, {"m"}, {"u"}, {"f"}, {"d"}}
+	words       = []string{"a", "b", "c", "ab", "B", "", "it's", `é\`}
+)
+
+func kindOf(name string) kind {
+	name = strings.TrimRight(name, "0123456789")
+	return kind(slices.IndexFunc(columnNames, func(names []string) bool { return slices.Contains(names, name) }))
+}
+
+// randomValue draws from a small, skewed domain, so that joins match and groups form.
+func randomValue(r *rand.Rand, k kind) string {
+	n := min(r.IntN(11), r.IntN(14))
+	switch k {
+	case integer:
+		return fmt.Sprint((n+2)%11 - 1)
+	case text:
+		return words[n%len(words)]
+	case decimal:
+		return fmt.Sprintf("%.2f", float64(n)*1.25-2.5)
+	case uuid:
+		return fmt.Sprintf("00000000-0000-0000-0000-%012d", n)
+	case boolean:
+		return fmt.Sprint(n%2 == 0)
+	default:
+		return fmt.Sprintf("2020-%02d-15", n+1)
+	}
+}
+
+func literal(k kind, value string) string {
+	if k == integer || k == decimal || k == boolean {
+		return value
+	}
+	return "'" + strings.ReplaceAll(value, "'", "''") + "'"
+}
+
+type table struct {
+	name, definition string
+	key              string // distribution column
+	options          string // more arguments of create_distributed_table
+	reference        bool
+	primary          []string
+	rows, keys       int // at most so many rows, and so many keys if that is not zero
+	partitions       []string
+}
+
+var tables = []*table{
+	{name: "a", definition: "k int, id int, n int, s text, m numeric(12,2)", key: "k", primary: []string{"k", "id"}, rows: 36},
+	{name: "b", definition: "k int NOT NULL, n int DEFAULT 7, f bool, d date, v varchar(200)", key: "k", rows: 24},
+	{name: "c", definition: "n smallint, k int, s text DEFAULT 'new'", key: "k", primary: []string{"k"}, rows: 14},
+	{name: "five", definition: "k int, id int, n int, v text", key: "k", options: ", shard_count => 5", primary: []string{"k", "id"}, rows: 20},
+	{name: "byn", definition: "k int, n int NOT NULL, m numeric(12,2)", key: "n", rows: 16},
+	{name: "big", definition: "k bigint NOT NULL, n bigint, s text", key: "k", rows: 18},
+	{name: "txt", definition: "s text NOT NULL, n int, u uuid", key: "s", rows: 16},
+	{name: "uid", definition: "u uuid, k int, f bool", key: "u", primary: []string{"u"}, rows: 12},
+	{name: "skew", definition: "k int NOT NULL, n int, s text", key: "k", rows: 8, keys: 1},
+	{name: "nil", definition: "k int NOT NULL, m numeric(12,2)", key: "k"},
+	{name: "part", definition: "k int, id int, n int, d date", key: "k", primary: []string{"k", "id"}, rows: 24,
+		partitions: []string{"FOR VALUES FROM (MINVALUE) TO (3)", "FOR VALUES FROM (3) TO (MAXVALUE)"}},
+	{name: "ref", definition: "k int, n int, s text", reference: true, primary: []string{"k"}, rows: 10},
+	{name: "ref2", definition: "n int, m numeric(12,2), u uuid", reference: true, rows: 7},
+	{name: "loc", definition: "k int, n int, v text", primary: []string{"k"}, rows: 10},
+}
+
+var views = []struct{ name, columns, query string }{
+	{"v_filter", "k, n, s", "SELECT k, n, s FROM a WHERE id > 1"},
+	{"v_join", "k, n, s, v", "SELECT c.k, b.n, c.s, b.v FROM c LEFT JOIN b ON b.k = c.k"},
+	{"v_group", "n, id, m", "SELECT n, count(*), sum(m) FROM a GROUP BY n"},
+	{"v_union", "k, s", "SELECT k, s FROM v_filter UNION SELECT k, s FROM ref"},
+	{"v_top", "k, n", "SELECT k, n FROM five ORDER BY n, k LIMIT 6"},
+}
+
+func (t *table) columns() (names []string) {
+	for column := range strings.SplitSeq(t.definition, ", ") {
+		names = append(names, strings.Fields(column)[0])
+	}
+	return names
+}
+
+func (t *table) required(column string) bool {
+	return column == t.key || slices.Contains(t.primary, column)
+}
+
+// fill returns the INSERT of the table's rows, or "" if it has none.
+func (t *table) fill(seed uint64) string {
+	r := rand.New(rand.NewPCG(seed, uint64(slices.Index(tables, t))))
+	var rows []string
+	seen := map[string]bool{}
+	for range t.rows {
+		var row []string
+		identity := ""
+		for _, column := range t.columns() {
+			value := literal(kindOf(column), randomValue(r, kindOf(column)))
+			switch {
+			case column == t.key && t.keys > 0:
+				value = fmt.Sprint(1 + r.IntN(t.keys))
+			case slices.Contains(t.primary, column):
+				identity += value + ","
+			case !t.required(column) && r.IntN(6) == 0:
+				value = "NULL"
+			}
+			row = append(row, value)
+		}
+		if identity == "" || !seen[identity] {
+			rows = append(rows, "("+list(row)+")")
+		}
+		seen[identity] = true
+	}
+	if rows == nil {
+		return ""
+	}
+	return "INSERT INTO " + t.name + " VALUES " + list(rows)
+}
+
+func setup(seed uint64, distributed bool) (statements []string) {
+	add := func(format string, args ...any) { statements = append(statements, fmt.Sprintf(format, args...)) }
+	for _, t := range tables {
+		definition, partitioning := t.definition, ""
+		if t.primary != nil {
+			definition += ", PRIMARY KEY (" + list(t.primary) + ")"
+		}
+		if t.partitions != nil {
+			partitioning = " PARTITION BY RANGE (id)"
+		}
+		// A dropped column makes attribute numbers differ from positions.
+		add("CREATE TABLE %s (gone int, %s)%s", t.name, definition, partitioning)
+		add("ALTER TABLE %s DROP gone", t.name)
+		for i, bounds := range t.partitions {
+			add("CREATE TABLE %[1]s_%[2]d PARTITION OF %[1]s %[3]s", t.name, i, bounds)
+		}
+		if distributed && t.key != "" {
+			add("SELECT create_distributed_table('%s', '%s'%s)", t.name, t.key, t.options)
+		} else if distributed && t.reference {
+			add("SELECT create_reference_table('%s')", t.name)
+		}
+		if fill := t.fill(seed); fill != "" {
+			add("%s", fill)
+		}
+	}
+	for _, v := range views {
+		add("CREATE VIEW %s (%s) AS %s", v.name, v.columns, v.query)
+	}
+	return append(statements, vacuum())
+}
+
+func vacuum() string {
+	return "VACUUM ANALYZE " + list(each(tables, func(t *table) string { return t.name }))
+}
+
+func list(items []string) string { return strings.Join(items, ", ") }
+
+func each[T, U any](items []T, f func(T) U) (results []U) {
+	for _, item := range items {
+		results = append(results, f(item))
+	}
+	return results
+}
+
+func where[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}

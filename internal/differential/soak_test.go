@@ -1,0 +1,8 @@
+//go:build soak
+
+package differential
+
+import "testing"
+
+// TestSoakRandomStatements shares 100,000 statements among the three clusters.
+func TestSoakRandomStatements(t *testing.T) { compare(t, 33_334) }
