@@ -45,6 +45,9 @@ func (l *loader) planFills(defaults []usedDefault) error {
 			return plan.Refuse(d.Effects)
 		case !isKey && !d.timed && (l.allAtHome() || !d.Has(catalog.UsesHome)):
 			continue
+		case d.Has(catalog.WritesReference | catalog.Manages):
+			return pgerr.Unsupported("COPY cannot compute the default of column %q, which changes other nodes", d.Name).
+				WithHint("Give the column's values in the data, or use INSERT.")
 		case l.Recoded && !isASCII(d.Default):
 			return errNames()
 		case l.ignoresErrors() && d.Has(catalog.UsesSequences):

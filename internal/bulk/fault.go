@@ -37,7 +37,7 @@ func (l *loader) firstFault(cause error) error {
 	switch {
 	case faulty:
 		if fault.Line > 0 {
-			fault.Err.Where = l.context(fault.Line, fault.Column)
+			fault.Err.Where = l.context(fault.Line, fault.Column) + l.quoted(fault.Text)
 		}
 		consider(fault.Err, 2*fault.Line)
 	case isCopyFail(cause):
@@ -102,6 +102,18 @@ func (l *loader) context(line int64, column string) string {
 		where += ", column " + column
 	}
 	return where
+}
+
+// quoted shows a line as PostgreSQL's context does, if the client can read it as it is.
+func (l *loader) quoted(line []byte) string {
+	const shown = 100
+	if line == nil || !isASCII(line) && (l.file != "UTF8" || l.session != "UTF8") {
+		return ""
+	}
+	if len(line) <= shown {
+		return `: "` + string(line) + `"`
+	}
+	return `: "` + strings.ToValidUTF8(string(line[:shown]), "") + `..."`
 }
 
 // lineNumber matches what follows the table in COPY's context, whatever lc_messages calls a line.

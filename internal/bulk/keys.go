@@ -80,11 +80,7 @@ func (l *loader) owner(row *copyfmt.Row) (*target, copyfmt.Field) {
 }
 
 func (l *loader) ownerOf(hash int32) *target {
-	n := l.table.Group.Owner(hash)
-	if len(l.targets) > 8 {
-		return l.byID[n.ID]
-	}
-	return l.targets[slices.Index(l.table.Group.Nodes, n)]
+	return l.byID[l.table.Group.Owner(hash).ID]
 }
 
 // question is keys for a node to hash, and their rows.

@@ -36,7 +36,7 @@ type loader struct {
 
 	crew    *crew
 	targets []*target
-	byID    map[int32]*target
+	byID    []*target
 
 	// batch holds the rows that wait for defaults or hashes, and, to keep the order, all that follow them.
 	batch []waiting
@@ -69,7 +69,7 @@ func (c *command) fromEverywhere(defaults []usedDefault) (int64, error) {
 }
 
 func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err error) {
-	l = &loader{command: c, encodings: p.encodings, options: c.fileOptions(c.fileColumns()), crew: newCrew(c.Txn), byID: map[int32]*target{}}
+	l = &loader{command: c, encodings: p.encodings, options: c.fileOptions(c.fileColumns()), crew: newCrew(c.Txn)}
 	l.options.Encoding, l.options.Version, l.binary = p.framing(), p.version, l.options.Format == copyfmt.Binary
 	if err := cmp.Or(l.checkSupported(), l.planFills(defaults), c.recodeOptions(&l.options, p.encodings)); err != nil {
 		return nil, err
@@ -89,6 +89,7 @@ func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err err
 	if l.added, l.nodeSQL = len(added), c.nodeStatement(added); c.Recoded && len(added) > 0 && !isASCII(nameList(append(added, c.fileColumns()...))) {
 		return nil, errNames()
 	}
+	l.byID = make([]*target, c.nodes()[len(c.nodes())-1].ID+1)
 	for _, n := range c.nodes() {
 		t := &target{feed: l.crew.add(n)}
 		if n.ID == catalog.HomeID && slices.ContainsFunc(l.fills, (*fill).asksLater) {

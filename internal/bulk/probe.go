@@ -61,7 +61,11 @@ func (c *command) probe(try func(*node.Conn) ([]byte, error)) (p probe, err erro
 			return p, err
 		}
 	}
-	err = c.Txn.Consult(cmp.Or(c.Txn.First(), c.view.Map.Home()), func(conn *node.Conn) (err error) {
+	asked := c.view.Map.Home()
+	if c.distributed() {
+		asked = cmp.Or(c.Txn.First(), asked)
+	}
+	err = c.Txn.Consult(asked, func(conn *node.Conn) (err error) {
 		if p.response, err = try(conn); err != nil {
 			return err
 		}

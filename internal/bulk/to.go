@@ -41,14 +41,19 @@ func (c *command) tableTo() (rows int64, err error) {
 			return 0, err
 		}
 	}
+	for _, conn := range conns {
+		if conn.AwaitReply() {
+			return 0, conn.Drain()
+		}
+	}
+	if err := c.checkPlacement(); err != nil {
+		return 0, err
+	}
 	for i, conn := range conns {
 		count, err := c.relay(conn, i == 0, i == len(conns)-1)
 		if rows += count; err != nil {
 			return 0, err
 		}
-	}
-	if err := c.checkPlacement(); err != nil {
-		return 0, err
 	}
 	return rows, c.client.Send('c', nil)
 }
@@ -63,9 +68,7 @@ func (c *command) relay(conn *node.Conn, first, last bool) (rows int64, err erro
 		switch kind, body, err = conn.Receive(); {
 		case err != nil:
 		case kind == 'H' && first:
-			if err = c.checkPlacement(); err == nil {
-				err = c.answer(kind, body)
-			}
+			err = c.answer(kind, body)
 		case kind == 'C':
 			rows = countOf(string(body))
 		case kind == 'd':

@@ -61,6 +61,7 @@ type Error struct {
 
 	Line   int64  // 0 in the binary header, where PostgreSQL gives no context
 	Column string // set for a fault within a binary field
+	Text   []byte // the start of the line, if it was read whole: PostgreSQL then quotes it
 
 	// Partial, if its Raw is not nil, is a binary row cut off before the faulty
 	// field. PostgreSQL decodes those earlier fields first, and a wrong length

@@ -9,6 +9,9 @@ import (
 
 const endMarker = `\.`
 
+// maxQuoted is more of a line than an error's context shows.
+const maxQuoted = 256
+
 // lineScanner is the state of splitting text or CSV.
 type lineScanner struct {
 	newline string // "\n", "\r\n" or "\r", fixed by the end of the first line
@@ -195,7 +198,7 @@ func (s *Splitter) lastRow(end int) bool {
 	header := s.line == 0 && s.Header != NoHeader
 	switch {
 	case s.lines.inQuote && (!header || s.Header == MatchHeader):
-		return s.fail(badFormat("unterminated CSV quoted field"))
+		return s.failLine(badFormat("unterminated CSV quoted field"), s.buf[s.start:end])
 	case end == s.start && !header:
 		return false
 	}
@@ -213,7 +216,7 @@ func (s *Splitter) emitLine(end, newline int) bool {
 	row.newline, row.plain, row.multiline, row.counted = uint8(newline), !l.special, l.multiline, l.counted()
 	if row.Header && s.Header == MatchHeader {
 		if err := s.matchHeader(*row); err != nil {
-			return s.fail(err)
+			return s.failLine(err, row.content())
 		}
 	}
 	if newline > 0 && string(row.content()) == endMarker {
@@ -221,6 +224,12 @@ func (s *Splitter) emitLine(end, newline int) bool {
 	}
 	s.start, s.pos, s.line, l.lineState = end, end, row.Line, lineState{}
 	return true
+}
+
+func (s *Splitter) failLine(err *pgerr.Error, text []byte) bool {
+	s.fail(err)
+	s.err.Text = append([]byte{}, text[:min(len(text), maxQuoted)]...)
+	return false
 }
 
 // disguiseMarker respells the CSV row \. of PostgreSQL 18, at which a node of

@@ -1,0 +1,122 @@
+package bulk_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/clustertest"
+	"sherd/internal/pgtest"
+)
+
+// endless is rows of t without end. It calls midway once the nodes have had some.
+type endless struct {
+	rows   int
+	midway func()
+}
+
+func (e *endless) Read(b []byte) (int, error) {
+	out := b[:0]
+	for len(out) < len(b)-100 {
+		if e.rows++; e.rows == 50_000 {
+			e.midway()
+		}
+		out = fmt.Appendf(out, "some text to fill the chunks\t%d\t1\n", e.rows)
+	}
+	return len(out), nil
+}
+
+func requireNoCopies(t *testing.T, urls []string) {
+	for _, url := range urls {
+		require.Eventually(t, func() bool {
+			return pgtest.Value(t, url, "SELECT count(*)::text FROM pg_stat_progress_copy") == "0"
+		}, 10*time.Second, 10*time.Millisecond)
+	}
+}
+
+func TestInterruptedCopyStoresNothing(t *testing.T) {
+	cluster := clustertest.Shared(t, 2)
+	for _, setup := range [][]string{items, items[:1]} {
+		p := pairOn(t, cluster, setup...)
+		for _, data := range []string{"", lines(20_000, "a\t%d\t1"), "a\t1\t1\nb\t2\tx\n"} {
+			failing := func() io.Reader {
+				return io.MultiReader(strings.NewReader(data), iotest.ErrReader(errors.New("no disk")))
+			}
+			require.Equal(t, p.plain.load(t, "COPY t FROM STDIN", failing()), p.sherd.load(t, "COPY t FROM STDIN", failing()))
+		}
+
+		got := p.sherd.load(t, "COPY t FROM STDIN", &endless{midway: func() { _ = p.sherd.CancelRequest(t.Context()) }})
+		require.Equal(t, "canceling statement due to user request", got.Message)
+
+		got = p.sherd.load(t, "COPY t FROM STDIN", io.MultiReader(strings.NewReader("a\t0\tx\n"), &endless{midway: func() {}}))
+		require.Equal(t, `COPY t, line 1, column n: "x"`, got.Where)
+
+		leaver := connect(t, p.url)
+		_, err := leaver.CopyFrom(t.Context(), &endless{midway: func() { _ = leaver.Conn().Close() }}, "COPY t FROM STDIN")
+		require.Error(t, err)
+
+		requireNoCopies(t, append([]string{cluster.HomeURL}, cluster.WorkerURLs...))
+		p.loads("COPY t (k) FROM STDIN", lines(9, "%d"))
+		p.same("SELECT count(*) FROM t")
+	}
+}
+
+func TestNodeDies(t *testing.T) {
+	cluster := clustertest.New(t, 2, 0)
+	p := pairOn(t, cluster, items...)
+	got := p.sherd.load(t, "COPY t FROM STDIN", &endless{midway: func() { cluster.KillNode(t, cluster.WorkerURLs[1]) }})
+	require.NotEmpty(t, got.Code)
+	cluster.StartNode(t, cluster.WorkerURLs[1])
+	requireNoCopies(t, cluster.WorkerURLs)
+	p.same("SELECT count(*) FROM t")
+}
+
+func TestTableDistributedWhileCopyWaits(t *testing.T) {
+	cluster := clustertest.Shared(t, 2)
+	p := pairOn(t, cluster, items[0])
+	p.loads("COPY t (k) FROM STDIN", lines(9, "%d"))
+	other := connect(t, p.url)
+	require.Empty(t, other.run(t, "BEGIN").Message)
+	require.Empty(t, other.run(t, items[1]).Message)
+	done := make(chan outcome)
+	go func() { done <- p.sherd.load(t, "COPY t (k) FROM STDIN", strings.NewReader(lines(9, "1%d"))) }()
+	require.Eventually(t, func() bool {
+		return pgtest.Value(t, cluster.HomeURL, "SELECT count(*)::text FROM pg_locks WHERE NOT granted") != "0"
+	}, 10*time.Second, 10*time.Millisecond)
+	require.Empty(t, other.run(t, "COMMIT").Message)
+	require.Equal(t, outcome{Tag: "COPY 9"}, <-done)
+	require.Equal(t, `[["18"]]`, p.sherd.run(t, "SELECT count(*) FROM t").Output)
+}
+
+func TestExtendedProtocol(t *testing.T) {
+	p := newPair(t, items...)
+	converse := func(s *side, data string) (replies []string) {
+		f := s.Frontend()
+		for _, m := range []pgproto3.FrontendMessage{
+			&pgproto3.Parse{Query: "COPY t (k) FROM STDIN"}, &pgproto3.Bind{}, &pgproto3.Describe{ObjectType: 'P'}, &pgproto3.Execute{}, &pgproto3.Sync{},
+			&pgproto3.CopyData{Data: []byte(data)}, &pgproto3.CopyDone{}, &pgproto3.Sync{},
+		} {
+			f.Send(m)
+		}
+		require.NoError(t, f.Flush())
+		for {
+			m, err := f.Receive()
+			require.NoError(t, err)
+			replies = append(replies, fmt.Sprintf("%+v", m))
+			if _, ready := m.(*pgproto3.ReadyForQuery); ready {
+				return replies
+			}
+		}
+	}
+	for _, data := range []string{lines(9, "%d"), "10\n11\nx\n"} {
+		require.Equal(t, converse(p.plain, data), converse(p.sherd, data))
+	}
+	p.same("SELECT count(*) FROM t")
+}
