@@ -3,11 +3,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -27,6 +29,7 @@ func main() {
 func command() *cobra.Command {
 	var cfg bench.Config
 	var copyMemory string
+	var tpch bench.TPCH
 	cmd := &cobra.Command{
 		Use:   "sherd-bench",
 		Short: "Measure Sherd beside plain PostgreSQL",
@@ -36,6 +39,9 @@ The report goes to standard output and progress to standard error. On servers gi
 by URL, tables named bench_* are replaced and then dropped, so each needs a database
 of its own. A wrong answer makes the exit status 1; a missed target does not.
 
+With --tpch, the TPC-H queries take the place of the workloads. Their tables are in
+the schema bench_tpch, and --only matches whole names, as in --only 'q2|q17'.
+
 Workloads: ` + strings.Join(bench.Workloads(), ", "),
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
@@ -44,6 +50,11 @@ Workloads: ` + strings.Join(bench.Workloads(), ", "),
 				if cfg.CopyMemory, err = humanize.ParseBytes(copyMemory); err != nil || cfg.CopyMemory == 0 {
 					return fmt.Errorf("--copy-memory takes a size such as 5GB, not %q", copyMemory)
 				}
+			}
+			if cmd.Flags().Changed("tpch") {
+				cfg.TPCH = &tpch
+			} else if tpch.Keep || tpch.NoLoad || cmd.Flags().Changed("timeout") {
+				return errors.New("--keep, --no-load and --timeout need --tpch")
 			}
 			return bench.Run(cmd.Context(), cfg, cmd.OutOrStdout())
 		},
@@ -61,6 +72,13 @@ Workloads: ` + strings.Join(bench.Workloads(), ", "),
 	flags.StringVar(&cfg.PostgresURL, "postgres-url", "", "use the running plain server at this `URL`")
 	flags.StringVar(&copyMemory, "copy-memory", "",
 		"in place of the workloads, COPY this `size` of CSV into Sherd and print the coordinator's peak memory")
+	flags.Float64Var(&tpch.Scale, "tpch", 0, "in place of the workloads, run the TPC-H queries at this `scale` factor")
+	flags.DurationVar(&tpch.Timeout, "timeout", time.Minute, "give up on a TPC-H query after this long")
+	flags.BoolVar(&tpch.Keep, "keep", false, "leave the TPC-H tables on the servers")
+	flags.BoolVar(&tpch.NoLoad, "no-load", false, "use the TPC-H tables that --keep left, and leave them")
+	for _, other := range []string{"copy-memory", "scale", "seconds"} {
+		cmd.MarkFlagsMutuallyExclusive("tpch", other)
+	}
 	cmd.MarkFlagsMutuallyExclusive("copy-memory", "only")
 	cmd.MarkFlagsMutuallyExclusive("copy-memory", "peer")
 	return cmd

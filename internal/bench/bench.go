@@ -30,6 +30,8 @@ type Config struct {
 
 	// CopyMemory, if not zero, replaces the workloads with one COPY of that many bytes into Sherd.
 	CopyMemory uint64
+	// TPCH, if set, replaces the workloads with the TPC-H queries. Only must then match whole names, such as q7.
+	TPCH *TPCH
 
 	PGBin       string   // folder of PostgreSQL's programs, found if empty
 	Sherd       string   // the program to start, unless SherdURL is given
@@ -48,7 +50,7 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 	if cfg.SherdPID != 0 && cfg.SherdURL == "" {
 		return errors.New("--sherd-pid needs --sherd-url")
 	}
-	selected, err := selectWorkloads(cfg.Only)
+	measure, err := cfg.job()
 	if err != nil {
 		return err
 	}
@@ -111,7 +113,18 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 		pgbenchPath: programs.Path("pgbench"),
 		scale:       scale(cfg.Scale), seconds: cfg.Seconds, rounds: cfg.Rounds,
 	}
-	return r.run(ctx, selected, out)
+	return measure(ctx, &r, out)
+}
+
+// A job measures the runner's systems and writes a report.
+type job func(ctx context.Context, r *runner, out io.Writer) error
+
+func (cfg Config) job() (job, error) {
+	if cfg.TPCH != nil {
+		return cfg.TPCH.plan(cfg)
+	}
+	selected, err := selectWorkloads(cfg.Only)
+	return func(ctx context.Context, r *runner, out io.Writer) error { return r.run(ctx, selected, out) }, err
 }
 
 // run reports the workloads that it has finished, even when it is interrupted.

@@ -7,10 +7,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
 
+	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
 )
 
-func TestMain(m *testing.M) { pgtest.Main(m) }
+func TestMain(m *testing.M) { clustertest.Main(m) }
 
 // standIn returns a plain database whose create_distributed_table runs body.
 func standIn(t *testing.T, body string) string {

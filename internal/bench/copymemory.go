@@ -39,7 +39,7 @@ func copyMemory(ctx context.Context, s *system, size uint64, out io.Writer) erro
 	if err != nil {
 		return err
 	}
-	if err := s.mustHold(ctx, stream, rows); err != nil {
+	if err := s.mustHold(ctx, stream.name, rows); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(out, "COPY of %s (%s rows) took %.1f s. The coordinator's peak RSS is %s.\n",

@@ -26,23 +26,42 @@ func report(names []string, results []result) string {
 	}
 	header = append(header, "Coordinator CPU")
 
-	var table, notes strings.Builder
-	line := func(cells []string) { table.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
-	line(header)
-	line(slices.Repeat([]string{"---"}, len(header)))
+	m := newMarkdown(header)
 	for _, r := range results {
-		line(r.cells())
-		for i, o := range r.outcomes {
-			if o.err != nil {
-				reason := strings.Join(strings.Fields(o.err.Error()), " ")
-				fmt.Fprintf(&notes, "- %s on %s: %s\n", r.id, names[i], reason)
-			}
+		m.line(r.cells())
+		m.note(r.id, names, r.outcomes)
+	}
+	return m.String()
+}
+
+// markdown is a table with notes below it.
+type markdown struct{ table, notes strings.Builder }
+
+func newMarkdown(header []string) *markdown {
+	m := &markdown{}
+	m.line(header)
+	m.line(slices.Repeat([]string{"---"}, len(header)))
+	return m
+}
+
+func (m *markdown) line(cells []string) {
+	m.table.WriteString("| " + strings.Join(cells, " | ") + " |\n")
+}
+
+// note gives the reason for each failure among a row's outcomes.
+func (m *markdown) note(row string, names []string, outcomes []outcome) {
+	for i, o := range outcomes {
+		if o.err != nil {
+			fmt.Fprintf(&m.notes, "- %s on %s: %s\n", row, names[i], strings.Join(strings.Fields(o.err.Error()), " "))
 		}
 	}
-	if notes.Len() == 0 {
-		return table.String()
+}
+
+func (m *markdown) String() string {
+	if m.notes.Len() == 0 {
+		return m.table.String()
 	}
-	return table.String() + "\n" + notes.String()
+	return m.table.String() + "\n" + m.notes.String()
 }
 
 func (r result) cells() []string {
@@ -72,6 +91,8 @@ func (o outcome) failureOr(figure string) string {
 		return figure
 	case errors.Is(o.err, ErrWrongAnswer):
 		return "**wrong answer**"
+	case errors.Is(o.err, errTimeout):
+		return "timed out"
 	case errors.As(o.err, &pgErr) && pgErr.Code == pgerrcode.FeatureNotSupported:
 		return "refused"
 	default:
@@ -126,8 +147,10 @@ func (w *workload) figure(rate float64) string {
 	if w.script != "" {
 		return humanize.Commaf(math.Round(rate)) + " tps"
 	}
-	return humanize.Commaf(math.Round(1000/rate)) + " ms"
+	return milliseconds(rate)
 }
+
+func milliseconds(rate float64) string { return humanize.Commaf(math.Round(1000/rate)) + " ms" }
 
 // cpuFigure sums over the rounds, because the kernel counts CPU time in ticks of 10 ms.
 func (w *workload) cpuFigure(o outcome) string {

@@ -26,6 +26,7 @@ type system struct {
 	distributed bool
 	process     *procfs.Proc     // the coordinator, if it is known
 	tables      map[*table]error // those created so far, with the outcome
+	cleanup     []string         // more statements for close to run
 	conn        *pgconn.PgConn
 }
 
@@ -54,7 +55,11 @@ func (s *system) connect(ctx context.Context) (err error) {
 
 // query runs one statement.
 func (s *system) query(ctx context.Context, statement string) (answer, error) {
-	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
+	return s.queryWithin(ctx, statementTimeout, statement)
+}
+
+func (s *system) queryWithin(ctx context.Context, timeout time.Duration, statement string) (answer, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := s.connect(ctx); err != nil {
 		return nil, err
@@ -123,8 +128,8 @@ func (s *system) copyBytes(ctx context.Context, t *table, csv []byte, rows int) 
 	return s.copyIn(ctx, t, bytes.NewReader(csv), rows)
 }
 
-func (s *system) mustHold(ctx context.Context, t *table, rows int) error {
-	got, err := s.query(ctx, "SELECT count(*) FROM "+t.name)
+func (s *system) mustHold(ctx context.Context, table string, rows int) error {
+	got, err := s.query(ctx, "SELECT count(*) FROM "+table)
 	if err != nil {
 		return err
 	}
@@ -151,13 +156,17 @@ func (s *system) load(ctx context.Context, t *table, size scale) (err error) {
 		return err
 	}
 	s.settle(ctx, t)
-	return s.mustHold(ctx, t, rows)
+	return s.mustHold(ctx, t.name, rows)
 }
 
 // settle does now the background work that would otherwise fall into some system's round.
 // A system that cannot is still worth measuring, so failures are only logged.
-func (s *system) settle(ctx context.Context, t *table) {
-	statements := []string{"VACUUM ANALYZE " + t.name, "CHECKPOINT"}
+func (s *system) settle(ctx context.Context, tables ...*table) {
+	var statements []string
+	for _, t := range tables {
+		statements = append(statements, "VACUUM ANALYZE "+t.name)
+	}
+	statements = append(statements, "CHECKPOINT")
 	if s.distributed {
 		statements = append(statements, "SELECT run_command_on_workers('CHECKPOINT')")
 	}
@@ -181,7 +190,7 @@ func (s *system) cpu() (time.Duration, error) {
 func (s *system) close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	var err error
+	err := s.exec(ctx, s.cleanup...)
 	for t := range s.tables {
 		err = errors.Join(err, s.exec(ctx, "DROP TABLE IF EXISTS "+t.name))
 	}
