@@ -80,9 +80,9 @@ func (g *generator) bareAggregate(s scope) string {
 	defer g.enter()()
 	x, y := g.argument(s, pick(g, integer, decimal)), g.argument(s, integer)
 	return fmt.Sprintf(pick(g, "avg(%[1]s)", "avg(%[1]s)", "stddev(%[1]s)", "var_pop(%[1]s)", "array_agg(%[1]s ORDER BY %[1]s)",
-		"regr_count(%s, %s)", "max(%[1]s::float8)", "min(ARRAY[%s, %s])", "avg(DISTINCT %[1]s)", "sum(%[1]s::money)",
+		"regr_count(%s, %s)", "max(%[1]s::float8)", "min(ARRAY[%s, %s])", "avg(DISTINCT %[1]s)", "sum((%[1]s)::money)",
 		"percentile_cont(0.5) WITHIN GROUP (ORDER BY %[1]s)", "rank(2) WITHIN GROUP (ORDER BY %[1]s)",
-		"jsonb_object_agg(coalesce(%s::text, ''), %[2]s ORDER BY %[2]s)", "range_agg(int8range(%[2]s::bigint, %[2]s::bigint + 2))"), x, y)
+		"jsonb_object_agg(coalesce((%s)::text, ''), %[2]s ORDER BY %[2]s)", "range_agg(int8range(%[2]s::bigint, %[2]s::bigint + 2))"), x, y)
 }
 
 // derived makes an expression that is never a bare constant, which GROUP BY and ORDER BY would take for a position.

@@ -36,6 +36,7 @@ type client struct {
 	settings string
 	conn     *pgconn.PgConn
 	prepared *pgconn.StatementDescription
+	busy     time.Duration
 }
 
 func (c *client) close() {
@@ -49,7 +50,9 @@ func (c *client) exec(sql string) answer { return c.send(request{sql: sql}) }
 func (c *client) send(r request) answer {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
+	began := time.Now()
 	a, err := c.try(ctx, r)
+	c.busy += time.Since(began)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return answer{code: pgErr.Code, message: pgErr.Message}
 	} else if err != nil {

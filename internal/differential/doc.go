@@ -6,6 +6,7 @@
 //	SHERD_DIFF_SEED     chooses the rows and the statements (1)
 //	SHERD_DIFF_WORKERS  sizes of the clusters (1,2,3)
 //	SHERD_DIFF_COUNT    statements for each cluster
+//	SHERD_DIFF_FOR      stops sooner, after a time such as 90s
 //	SHERD_DIFF_FIRST    number of the first statement (0)
 //	SHERD_DIFF_SKIP     "all" runs each statement under every value of sherd.skip_tiers,
 //	                    "none" under the default; otherwise the default and one other

@@ -89,7 +89,7 @@ func (g *generator) expr(s scope, k kind) string {
 			return "(" + sub(k) + " || " + sub(k) + ")"
 		}
 		if g.chance(25) {
-			return sub(integer) + "::text"
+			return "(" + sub(integer) + ")::text"
 		}
 		return fmt.Sprintf(pick(g, "upper(%s)", "left(%s, 1)", "%s::varchar(1)"), sub(k))
 	case decimal:

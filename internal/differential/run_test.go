@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/stretchr/testify/require"
@@ -188,7 +189,8 @@ func (r *run) sampleTier(s statement) {
 
 func (r *run) all() {
 	var found []*difference
-	for number := r.first; number < r.first+r.count; number++ {
+	r.plain.busy, r.sherd.busy = 0, 0
+	for number, began := r.first, time.Now(); number < r.first+r.count && time.Since(began) < r.duration; number++ {
 		t := r.trial(number)
 		s := generate(t.seed, nil)
 		if !r.match.MatchString(s.template) {
@@ -206,6 +208,7 @@ func (r *run) all() {
 			r.must(&r.sherd, vacuum())
 		}
 	}
+	r.t.Logf("time: PostgreSQL %s, Sherd %s", r.plain.busy.Round(time.Millisecond), r.sherd.busy.Round(time.Millisecond))
 	r.report(found)
 }
 
@@ -221,9 +224,10 @@ func (r *run) report(found []*difference) {
 	slices.SortStableFunc(found, func(a, b *difference) int { return turn[a] - turn[b] })
 	shown := each(found[:min(len(found), r.show)], r.shrink)
 	slices.SortStableFunc(shown, shortest)
-	for _, d := range shown {
-		fmt.Printf("#%d %s, skip_tiers=%q, commit=%t\n  %s\n  %s\n", d.number, d.verdict, d.skip, d.commit, d.request, d.detail)
-	}
+	fmt.Print(strings.Join(each(shown, func(d *difference) string {
+		return fmt.Sprintf("#%d %s, workers=%d, skip_tiers=%q, commit=%t\n  %s\n  %s\n",
+			d.number, d.verdict, r.workers, d.skip, d.commit, d.request, d.detail)
+	}), ""))
 	r.t.Logf("verdicts: %s", tally(r.verdicts))
 	r.t.Logf("tiers of a sample: %s", tally(r.tiers))
 	if len(found) > 0 {
