@@ -17,13 +17,15 @@ import (
 // A pooled node connection has long passed these checks, so each client is put through them.
 var accountStatement = node.Prepared(`
 	SELECT CASE WHEN rolvaliduntil IS NULL OR rolvaliduntil > now() THEN rolpassword END, rolcanlogin,
-	       datallowconn, has_database_privilege(r.oid, d.oid, 'CONNECT')
+	       datallowconn, has_database_privilege(r.oid, d.oid, 'CONNECT'),
+	       CASE WHEN NOT rolsuper THEN rolconnlimit END, CASE WHEN NOT rolsuper THEN datconnlimit END
 	FROM pg_authid r LEFT JOIN pg_database d ON datname = $2 WHERE rolname = $1`)
 
 // account is what the home node knows of a role and a database.
 type account struct {
 	verifier                          string
 	canLogIn, exists, open, mayAccess bool
+	roleLimit, databaseLimit          int // negative if there is none
 }
 
 // logIn authenticates the client and opens its session. leave must follow the session's end.
@@ -49,14 +51,23 @@ func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
 	if err != nil {
 		return nil, err
 	}
+	vacate, err := c.server.seats.take(role, database, a)
+	if err != nil {
+		return nil, err
+	}
 	db, err := c.server.cluster.Database(database)
 	if err == nil {
 		c.session, err = session.Open(db, role, settings, c.in, c.out)
 	}
 	if err != nil {
+		vacate()
 		return nil, err
 	}
-	return c.server.cluster.Enter(database), nil
+	exit := c.server.cluster.Enter(database)
+	return func() {
+		exit()
+		vacate()
+	}, nil
 }
 
 func (s *Server) account(role, database string) (a account, err error) {
@@ -67,6 +78,7 @@ func (s *Server) account(role, database string) (a account, err error) {
 			a = account{
 				verifier: string(row[0]), canLogIn: string(row[1]) == "t",
 				exists: row[2] != nil, open: string(row[2]) == "t", mayAccess: string(row[3]) == "t",
+				roleLimit: connectionLimit(row[4]), databaseLimit: connectionLimit(row[5]),
 			}
 		}
 		return err

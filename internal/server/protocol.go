@@ -42,6 +42,8 @@ func (c *client) converse() error {
 		if ends && err == nil {
 			err = s.Ready()
 			c.in.Shrink()
+		} else if err == nil {
+			err = c.out.Spill()
 		}
 	}
 	return err
@@ -68,10 +70,14 @@ func (c *client) handle(kind byte, body []byte) error {
 		return s.Execute(name, limit)
 	case 'D', 'C':
 		return c.describeOrClose(kind, &f)
-	case 'S':
+	case 'S', 'H':
+		if err := f.Finish(); err != nil {
+			return err
+		}
+		if kind == 'H' {
+			return s.Flush()
+		}
 		return s.Sync()
-	case 'H':
-		return s.Flush()
 	case 'F':
 		return pgerr.Unsupported("the function call message is not supported").WithHint("Call the function in a SELECT.")
 	}
@@ -103,7 +109,7 @@ func (c *client) describeOrClose(kind byte, f *wire.Fields) error {
 	case [2]byte{'C', 'S'}:
 		c.session.CloseStatement(name)
 	case [2]byte{'C', 'P'}:
-		c.session.ClosePortal(name)
+		return c.session.ClosePortal(name)
 	default:
 		return pgerr.New(pgerrcode.ProtocolViolation, "invalid %s message subtype %d", map[byte]string{'D': "DESCRIBE", 'C': "CLOSE"}[kind], object)
 	}

@@ -34,6 +34,8 @@ type Server struct {
 	// decoySecret keeps the made-up salts of unknown roles from being predicted.
 	decoySecret []byte
 
+	seats seats
+
 	mu      sync.Mutex
 	clients map[uint32]*client // those that are logged in, by the process id that they were told
 	lastPID uint32

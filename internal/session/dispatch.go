@@ -1,6 +1,9 @@
 package session
 
 import (
+	"cmp"
+	"strings"
+
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -17,11 +20,17 @@ func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, las
 	if err := s.checkNotFailed(stmt); err != nil {
 		return exec.Result{}, err
 	}
-	if s.state == idle {
+	if err := checkParameters(stmt, args); err != nil {
+		return exec.Result{}, err
+	}
+	if s.alone = s.state == idle; s.alone {
 		s.runner.StartTransaction(false)
 		if !last && !standalone(stmt.Utility) {
 			s.beginImplicit()
 		}
+	}
+	if err := s.freezePortals(stmt); err != nil {
+		return exec.Result{}, err
 	}
 	if stmt.Utility == nil {
 		return s.runner.Run(stmt, args, sink)
@@ -29,27 +38,55 @@ func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, las
 	return s.utility(stmt, args, sink)
 }
 
-// standalone reports whether a statement cannot be in a transaction block. First in
-// a pipeline, it commits by itself.
+// standalone reports whether a statement that is first in a pipeline must find no
+// transaction open: it cannot be in a block or, like LOCK, must not take a pipeline for one.
 func standalone(utility *pg.Node) bool {
-	return utility != nil && (ddl.Standalone(utility) || utility.GetDiscardStmt().GetTarget() == pg.DiscardMode_DISCARD_ALL)
+	return utility != nil && (ddl.Standalone(utility) || utility.GetLockStmt() != nil ||
+		utility.GetDiscardStmt().GetTarget() == pg.DiscardMode_DISCARD_ALL)
+}
+
+// checkParameters fails if a statement that was given no parameters refers to one.
+func checkParameters(stmt *exec.Statement, args *exec.Args) error {
+	if len(args.Params) > 0 || strings.IndexByte(stmt.Text, '$') < 0 {
+		return nil
+	}
+	if u := stmt.Utility; u.GetPrepareStmt() != nil || u.GetCreateFunctionStmt() != nil || u != nil && readExplainOptions(u.GetExplainStmt().GetOptions()).generic {
+		return nil
+	}
+	for token := range sql.Tokens(stmt.Text) {
+		if token.Kind == sql.Param {
+			e := pgerr.New(pgerrcode.UndefinedParameter, "there is no parameter %s", stmt.Text[token.Start:token.End])
+			e.Position = 1
+			return cmp.Or(stmt.CheckSyntax(), shifted(e, stmt.Text[:token.Start]))
+		}
+	}
+	return nil
 }
 
 // checkNotFailed lets a failed transaction run only what ends it.
 func (s *Session) checkNotFailed(stmt *exec.Statement) error {
-	if s.state != failed || stmt.Empty {
+	if s.state != failed || exits(stmt) {
 		return nil
-	}
-	switch stmt.Utility.GetTransactionStmt().GetKind() {
-	case pg.TransactionStmtKind_TRANS_STMT_COMMIT, pg.TransactionStmtKind_TRANS_STMT_ROLLBACK,
-		pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO, pg.TransactionStmtKind_TRANS_STMT_PREPARE:
-		return nil
-	default:
 	}
 	if err := stmt.CheckSyntax(); err != nil {
 		return err
 	}
+	return inFailedBlock()
+}
+
+func inFailedBlock() error {
 	return pgerr.New(pgerrcode.InFailedSQLTransaction, "current transaction is aborted, commands ignored until end of transaction block")
+}
+
+// exits reports whether a statement ends a transaction, or a part of it.
+func exits(stmt *exec.Statement) bool {
+	switch stmt.Utility.GetTransactionStmt().GetKind() {
+	case pg.TransactionStmtKind_TRANS_STMT_COMMIT, pg.TransactionStmtKind_TRANS_STMT_ROLLBACK,
+		pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO, pg.TransactionStmtKind_TRANS_STMT_PREPARE:
+		return true
+	default:
+		return false
+	}
 }
 
 func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink) (exec.Result, error) {
@@ -74,8 +111,12 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 		return s.explain(stmt, n.ExplainStmt, args, sink)
 	case *pg.Node_DeclareCursorStmt:
 		return s.declare(stmt, n.DeclareCursorStmt, args)
-	case *pg.Node_VariableShowStmt, *pg.Node_FetchStmt, *pg.Node_ClosePortalStmt:
-		return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
+	case *pg.Node_FetchStmt:
+		return s.fetchSQL(stmt, n.FetchStmt, args, sink)
+	case *pg.Node_ClosePortalStmt:
+		return s.closeSQL(stmt, n.ClosePortalStmt.Portalname)
+	case *pg.Node_VariableShowStmt:
+		return s.show(stmt, strings.ToLower(n.VariableShowStmt.Name), args, sink)
 	case *pg.Node_NotifyStmt:
 		return s.runner.AtHome(stmt, catalog.Effects{Traits: catalog.UsesHome}, args, sink)
 	case *pg.Node_CallStmt:
@@ -183,25 +224,6 @@ func after(text, keyword string, skip int) int {
 	return len(text)
 }
 
-func (s *Session) declare(stmt *exec.Statement, declare *pg.DeclareCursorStmt, args *exec.Args) (exec.Result, error) {
-	const withHold = 0x20
-	if declare.Options&withHold != 0 {
-		if err := s.runner.Txn.Pin(s.home()); err != nil {
-			return exec.Result{}, err
-		}
-	} else if s.state == idle {
-		return exec.Result{}, outsideBlock("DECLARE CURSOR")
-	}
-	start := after(stmt.Text, "for", 2)
-	query, err := s.inner(stmt, start)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	s.runner.Txn.Begin()
-	result, err := s.runner.Run(query, &exec.Args{Params: args.Params, ParamFormats: args.ParamFormats, Prefix: stmt.Text[:start] + " "}, exec.Discard)
-	return result, shifted(err, stmt.Text[:start])
-}
-
 func (s *Session) discard(stmt *exec.Statement, discard *pg.DiscardStmt) (exec.Result, error) {
 	switch discard.Target {
 	case pg.DiscardMode_DISCARD_ALL:
@@ -210,9 +232,9 @@ func (s *Session) discard(stmt *exec.Statement, discard *pg.DiscardStmt) (exec.R
 		}
 		s.runner.Discard()
 		s.runner.DiscardSequences()
+		s.closePortals()
 		s.deallocateAll()
-		s.resetAll(true)
-		return tag("DISCARD ALL"), nil
+		return tag("DISCARD ALL"), s.resetAll(true)
 	case pg.DiscardMode_DISCARD_SEQUENCES:
 		s.runner.DiscardSequences()
 		return tag("DISCARD SEQUENCES"), nil

@@ -7,6 +7,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/catalog"
 	"sherd/internal/exec"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
@@ -73,7 +74,7 @@ func (s *Session) explain(stmt *exec.Statement, explain *pg.ExplainStmt, args *e
 		return exec.Result{}, err
 	}
 	if query.Utility != nil || options.generic {
-		return exec.Result{}, pgerr.Unsupported("EXPLAIN takes a SELECT, INSERT, UPDATE, DELETE, MERGE or EXECUTE, with values for its parameters")
+		return s.explainAtHome(stmt, query, options, args, sink)
 	}
 	e, err := s.runner.Explain(query, inner, stmt.Text[:start], options.estimate, options.analyze)
 	if err != nil {
@@ -92,6 +93,29 @@ func (s *Session) explain(stmt *exec.Statement, explain *pg.ExplainStmt, args *e
 		}
 	}
 	return tag("EXPLAIN"), nil
+}
+
+// explainAtHome explains what the planner does not take, provided that the home node has all its tables.
+func (s *Session) explainAtHome(stmt, query *exec.Statement, options explainOptions, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	source := query.Text
+	if query.Utility.GetDeclareCursorStmt() != nil {
+		source = source[after(source, "for", 2):]
+	} else if query.Utility.GetCreateTableAsStmt() != nil {
+		source = source[after(source, "as", 2):]
+	}
+	view, err := s.runner.View()
+	if err != nil {
+		return exec.Result{}, err
+	}
+	effects, err := view.Code(source)
+	switch {
+	case err != nil:
+		return exec.Result{}, err
+	case options.analyze && !options.generic || effects.Refusal != "" || query.Utility.GetRefreshMatViewStmt() != nil:
+		return exec.Result{}, pgerr.Unsupported("this kind of statement can be explained only on local tables, and without ANALYZE").
+			WithHint("Explain its query alone, with values for the parameters.")
+	}
+	return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
 }
 
 func explanationLines(e *exec.Explanation, format string) ([]string, error) {

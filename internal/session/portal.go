@@ -1,17 +1,11 @@
 package session
 
 import (
-	"cmp"
-	"errors"
-	"io"
-	"strconv"
-
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/exec"
 	"sherd/internal/pgerr"
 	"sherd/internal/spool"
-	"sherd/internal/sql"
 	"sherd/internal/wire"
 )
 
@@ -24,9 +18,15 @@ type portal struct {
 	args      exec.Args
 	message   []byte // the Bind that args point into
 
+	serial uint64
+
 	started bool
+	failed  bool
+	cursor  string    // if set, the rows are in this cursor on the home node
+	layouts []*layout // by column, if any has OIDs to correct
 	result  exec.Result
 	rest    *spool.Spool
+	writer  *wire.Writer // of rest
 	reader  *wire.Reader // of rest
 
 	// Until the limit, rows go to the client.
@@ -40,7 +40,8 @@ func (s *Session) Bind(body []byte) error {
 	if s.spare = nil; p == nil {
 		p = &portal{}
 	}
-	*p = portal{args: p.args, message: append(p.message[:0], body...), out: s.out}
+	s.binds++
+	*p = portal{args: p.args, message: append(p.message[:0], body...), serial: s.binds, out: s.out}
 	f := wire.NewFields(p.message)
 	name, statementName := f.String(), f.String()
 	p.args = exec.Args{
@@ -56,17 +57,27 @@ func (s *Session) Bind(body []byte) error {
 	if err == nil {
 		err = p.check(statementName)
 	}
+	if err == nil {
+		p.layouts, err = s.columnLayouts(p.statement.description, p.args.ResultFormats)
+	}
 	if err != nil {
 		return err
 	}
 	if len(name) == 0 {
-		s.closePortal("")
+		err = s.closePortal("")
 	} else if s.portals[string(name)] != nil {
-		return pgerr.New(pgerrcode.DuplicateCursor, "cursor %q already exists", name)
+		err = duplicateCursor(string(name))
+	}
+	if err != nil {
+		return err
 	}
 	s.portals[string(name)] = p
 	s.out.Message('2', nil)
 	return nil
+}
+
+func duplicateCursor(name string) error {
+	return pgerr.New(pgerrcode.DuplicateCursor, "cursor %q already exists", name)
 }
 
 func (p *portal) check(statementName []byte) error {
@@ -93,140 +104,57 @@ func (p *portal) check(statementName []byte) error {
 	return nil
 }
 
-func noPortal(name []byte) error {
-	return pgerr.New(pgerrcode.InvalidCursorName, "portal %q does not exist", name)
-}
-
-// DescribePortal describes the columns of a portal, or of a cursor that DECLARE has made.
-func (s *Session) DescribePortal(name []byte) error {
+// findPortal returns a portal, which may stand for a cursor that SQL has made.
+func (s *Session) findPortal(name []byte) (*portal, error) {
 	if p := s.portals[string(name)]; p != nil {
-		s.describeRows(p.statement.description, p.args.ResultFormats)
-		return nil
+		return p, nil
 	}
-	if len(name) == 0 || s.state == failed {
-		return noPortal(name)
+	if p, err := s.cursorPortal(string(name)); p != nil || err != nil {
+		return p, err
 	}
-	cursor, err := s.describeAtHome("FETCH FROM "+sql.QuoteIdent(string(name)), nil)
-	if err != nil || cursor.Row == nil {
-		return cmp.Or(err, noPortal(name))
-	}
-	s.describeRows(cursor, nil)
-	return nil
+	return nil, pgerr.New(pgerrcode.InvalidCursorName, "portal %q does not exist", name)
 }
 
-// Execute runs a portal for up to limit rows, or to its end if limit is not positive.
-func (s *Session) Execute(name []byte, limit int) error {
-	p := s.portals[string(name)]
-	if p == nil {
-		return noPortal(name)
-	}
-	if p.statement.Empty {
-		s.out.Message('I', nil)
-		return nil
-	}
-	s.runner.Txn.StartStatement()
-	defer s.runner.Txn.EndStatement()
-	returnsRows := p.statement.description.Row != nil
-	if p.sent, p.limit = 0, max(limit, 0); !returnsRows {
-		p.limit = 0
-	}
-	var err error
-	switch {
-	case !p.started:
-		err = s.start(p)
-	case !returnsRows:
-		err = pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "portal %q cannot be run", name)
-	default:
-		err = s.checkNotFailed(&p.statement.Statement)
-	}
+// DescribePortal describes the columns of a portal.
+func (s *Session) DescribePortal(name []byte) error {
+	p, err := s.findPortal(name)
 	if err != nil {
 		return err
 	}
-	return s.fetch(p)
-}
-
-func (s *Session) start(p *portal) (err error) {
-	if p.started = true; p.limit > 0 {
-		s.cursors++
-		p.args.Portal, p.args.MaxRows = "sherd_portal_"+strconv.FormatUint(s.cursors, 10), p.limit
+	if s.state == failed && p.statement.description.Row != nil {
+		return inFailedBlock()
 	}
-	// If Sync is next, the statement is a transaction of its own, and may go to a node as one.
-	result, err := s.run(&p.statement.Statement, &p.args, p, s.in.Peek() == 'S')
-	if s.state == idle && s.runner.Txn.Open() {
-		s.state = implicit
-	}
-	p.result = result
-	return err
-}
-
-// fetch finishes an Execute from the rows that the portal has left.
-func (s *Session) fetch(p *portal) error {
-	if cursor := p.result.Cursor; cursor != nil {
-		p.result.Verb = "SELECT"
-		if _, _, err := cursor.Fetch(p.limit, p); err != nil {
-			return err
-		}
-	} else if err := p.fetchSpooled(); err != nil {
-		return err
-	}
-	result := p.result
-	if p.limit > 0 && p.sent == p.limit {
-		s.out.Message('s', nil)
-		return nil
-	}
-	if p.statement.description.Row != nil && result.Count >= 0 {
-		result.Count = int64(p.sent) // a tag counts the rows of its own Execute
-	}
-	s.complete(result)
+	s.describeRows(p.statement.description, p.args.ResultFormats)
 	return nil
-}
-
-func (p *portal) fetchSpooled() error {
-	if p.rest == nil {
-		return nil
-	}
-	if p.reader == nil {
-		p.reader = wire.NewReader(io.NewSectionReader(p.rest, 0, p.rest.Size()), 4096, nil)
-	}
-	for p.limit == 0 || p.sent < p.limit {
-		_, row, err := p.reader.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err == nil {
-			err = p.Row(row)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Describe does nothing: in this protocol the client asks for descriptions.
-func (p *portal) Describe([]byte) {}
-
-// Row sends a row to the client, or past the limit keeps it.
-func (p *portal) Row(body []byte) error {
-	if p.limit == 0 || p.sent < p.limit {
-		p.sent++
-		return p.out.Relay('D', body)
-	}
-	if p.rest == nil {
-		p.rest = &spool.Spool{}
-	}
-	w := wire.NewWriter(p.rest)
-	w.Message('D', body)
-	return w.Flush()
 }
 
 // ClosePortal drops a portal, if it exists.
-func (s *Session) ClosePortal(name []byte) {
-	s.closePortal(string(name))
-	s.out.Message('3', nil)
+func (s *Session) ClosePortal(name []byte) (err error) {
+	if s.portals[string(name)] != nil {
+		err = s.closePortal(string(name))
+	} else if p, failure := s.cursorPortal(string(name)); p != nil {
+		err = s.closeCursor(p.cursor)
+	} else {
+		err = failure
+	}
+	if err == nil {
+		s.out.Message('3', nil)
+	}
+	return err
 }
 
-func (s *Session) closePortal(name string) {
+func (s *Session) closePortal(name string) (err error) {
+	if p := s.portals[name]; p != nil && p.cursor != "" && s.state != failed {
+		err = s.closeCursor(p.cursor)
+	}
+	s.dropPortal(name)
+	return err
+}
+
+// maxSpare is the largest Bind whose buffers are kept for the next.
+const maxSpare = 8 << 10
+
+func (s *Session) dropPortal(name string) {
 	p := s.portals[name]
 	if p == nil {
 		return
@@ -235,27 +163,31 @@ func (s *Session) closePortal(name string) {
 	if p.result.Cursor != nil && s.runner.Txn.Open() {
 		p.result.Cursor.Close()
 	}
-	if p.rest != nil {
-		p.rest.Close()
-		p.rest = nil
-	}
-	if p.result.Cursor = nil; cap(p.message) <= maxSpare {
+	if p.release(); cap(p.message) <= maxSpare {
 		s.spare = p
 	}
 }
 
-// maxSpare is the largest Bind whose buffers are kept for the next.
-const maxSpare = 8 << 10
+// release lets go of the rows that are left, without a word to the nodes.
+func (p *portal) release() {
+	if p.rest != nil {
+		p.rest.Close()
+	}
+	p.rest, p.result.Cursor, p.cursor = nil, nil, ""
+}
 
+func (p *portal) fail() {
+	p.release()
+	p.failed = true
+}
+
+// closePortals comes before the end of the transaction, at which the nodes drop theirs.
 func (s *Session) closePortals() {
 	if len(s.portals) == 0 {
 		return
 	}
 	for name, p := range s.portals {
-		p.result.Cursor = nil // the nodes drop theirs with the transaction
-		s.closePortal(name)
+		p.release()
+		s.dropPortal(name)
 	}
 }
-
-// Sync ends the implicit transaction.
-func (s *Session) Sync() error { return s.endImplicit() }

@@ -51,7 +51,10 @@ func (s *Session) prepare(name, text string, declared []uint32) error {
 	if p.Parts != nil {
 		return pgerr.New(pgerrcode.SyntaxError, "cannot insert multiple commands into a prepared statement")
 	}
-	err := s.checkNotFailed(&p.Statement)
+	var err error
+	if !p.Empty {
+		err = s.checkNotFailed(&p.Statement)
+	}
 	if err == nil {
 		p.description, err = s.describe(&p.Statement)
 	}

@@ -10,7 +10,6 @@ import (
 
 // Query runs a query string of the simple protocol.
 func (s *Session) Query(text string) error {
-	s.closePortal("")
 	delete(s.prepared, "")
 	s.runner.Txn.StartStatement()
 	defer s.runner.Txn.EndStatement()
@@ -21,6 +20,9 @@ func (s *Session) Query(text string) error {
 	if s.simple.Empty {
 		s.out.Message('I', nil)
 		return s.endImplicit()
+	}
+	if err := s.closePortal(""); err != nil {
+		return err
 	}
 	parts := s.simple.Parts
 	if parts == nil {

@@ -6,7 +6,9 @@ package session
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"sherd/internal/cluster"
@@ -24,13 +26,19 @@ type Session struct {
 	in     *wire.Reader
 	out    *wire.Writer
 	// noticeMu orders the notices of nodes that are read at the same time.
-	noticeMu sync.Mutex
+	noticeMu    sync.Mutex
+	interrupted atomic.Bool
 
 	state    state
 	settings settings
 	prepared map[string]*prepared
 	portals  map[string]*portal
-	cursors  uint64 // counts the portals opened on nodes
+	binds    uint64 // counts portals
+	// alone says that the running statement is the first of a transaction that is no block.
+	alone bool
+	// These spare the home node questions about kinds of cursor that were never declared.
+	heldCursors, binaryCursors bool
+	layouts                    layouts
 
 	// Reused from message to message, so that the hot path does not allocate.
 	simple  exec.Statement
@@ -69,7 +77,10 @@ func (s *Session) Close() {
 func (s *Session) Cancel() { s.runner.Txn.Cancel() }
 
 // Interrupt stops the session's work on the nodes for good, once any commit has finished.
-func (s *Session) Interrupt() { s.runner.Txn.Interrupt() }
+func (s *Session) Interrupt() {
+	s.interrupted.Store(true)
+	s.runner.Txn.Interrupt()
+}
 
 // Fail reports an error and aborts the transaction. It returns an error if the session cannot go on.
 func (s *Session) Fail(cause error) error {
@@ -84,7 +95,7 @@ func (s *Session) Fail(cause error) error {
 	if s.runner.Txn.LostState() {
 		e = e.WithSeverity("FATAL").WithHint("The session's temporary objects and advisory locks were on that connection.")
 	}
-	if e.Fatal() {
+	if e.Fatal() || s.interrupted.Load() && e.Code != pgerrcode.TransactionResolutionUnknown {
 		return e
 	}
 	s.out.Send((*pgproto3.ErrorResponse)(e))
@@ -125,6 +136,9 @@ func (s *Session) relayNotice(body []byte) {
 }
 
 func (s *Session) warn(code, message string) {
+	if level, _ := s.runner.Txn.Settings.Get("client_min_messages"); level == "error" {
+		return
+	}
 	s.out.Send((*pgproto3.NoticeResponse)(pgerr.New(code, "%s", message).WithSeverity("WARNING")))
 }
 

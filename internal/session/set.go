@@ -2,7 +2,9 @@ package session
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -20,13 +22,12 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	if stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL {
 		result = tag("RESET")
 	}
-	if s.state == idle && (stmt.IsLocal || name == "transaction") {
+	if s.alone && (stmt.IsLocal || name == "transaction") {
 		s.warn(pgerrcode.NoActiveSQLTransaction, outsideBlock(map[bool]string{true: "SET LOCAL", false: "SET TRANSACTION"}[stmt.IsLocal]).Message)
 	}
 	switch {
 	case stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL:
-		s.resetAll(false)
-		return result, nil
+		return result, s.resetAll(false)
 	case name == "transaction":
 		return result, s.runner.Txn.SetMode(mode(stmt.Args))
 	case name == "transaction snapshot":
@@ -41,7 +42,42 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	case stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_SET_DEFAULT:
 		return result, s.reset(text, name, stmt.IsLocal)
 	}
+	if value, ok := s.plainValue(stmt); ok && s.settings.free[name] {
+		return result, s.store(name, value, stmt.IsLocal)
+	}
 	return result, s.setAtHome(text, stmt.IsLocal, name)
+}
+
+// plainValue returns the value of a SET if it takes no server to spell it.
+func (s *Session) plainValue(stmt *pg.VariableSetStmt) (string, bool) {
+	if len(stmt.Args) != 1 {
+		return "", false
+	}
+	value := stmt.Args[0].GetAConst()
+	if number := value.GetIval(); number != nil {
+		return strconv.Itoa(int(number.Ival)), true
+	}
+	text := value.GetSval()
+	return text.GetSval(), text != nil && !strings.ContainsFunc(text.Sval, func(r rune) bool { return r > unicode.MaxASCII })
+}
+
+var freeStatement = node.Prepared("SELECT 'NO_SHOW_ALL' OPERATOR(pg_catalog.=) ANY (pg_catalog.pg_settings_get_flags($1))")
+
+// noteIfFree learns whether a parameter that c has just accepted is a mere placeholder.
+func (s *Session) noteIfFree(c *node.Conn, name string) error {
+	if _, known := s.settings.free[name]; known || !isCustom(name) {
+		return nil
+	}
+	result, err := c.Run(freeStatement.With(name))
+	// An extension's parameter looks like a placeholder until a back end loads the extension.
+	if err == nil && result.Value() == "t" {
+		prefix, _, _ := strings.Cut(name, ".")
+		result, err = c.Query("SELECT count(*) = 0 FROM pg_catalog.pg_extension WHERE extname = $1", prefix)
+	}
+	if err == nil {
+		s.settings.free[name] = result.Value() == "t"
+	}
+	return err
 }
 
 var modeNames = []string{"transaction_isolation", "transaction_read_only", "transaction_deferrable"}
@@ -81,7 +117,7 @@ func (s *Session) setModeByName(name string, stmt *pg.VariableSetStmt) error {
 // setAtHome has the home node check a SET, and keeps the values that it leaves.
 func (s *Session) setAtHome(text string, local bool, names ...string) error {
 	return s.consultHome(func(c *node.Conn) error {
-		values, err := trySetting(c, withoutLocal(text, local), names...)
+		values, err := trySetting(c, withoutLocal(text, local), append(names, isSuperuser)...)
 		for _, name := range names {
 			if err == nil {
 				err = s.store(name, values[name], local)
@@ -89,8 +125,10 @@ func (s *Session) setAtHome(text string, local bool, names ...string) error {
 		}
 		if c.Assume(s.runner.Txn.Settings); err != nil {
 			c.Assume(nil)
+			return err
 		}
-		return err
+		s.settings.superuser[s.currentRole()] = values[isSuperuser]
+		return s.noteIfFree(c, names[0])
 	})
 }
 
@@ -110,15 +148,39 @@ func withoutLocal(text string, local bool) string {
 
 // reset needs no node for a parameter that is set, so it works even if its value no longer does.
 func (s *Session) reset(text, name string, local bool) error {
-	if _, set := s.runner.Txn.Settings.Get(name); !set && !isCustom(name) {
+	if _, set := s.runner.Txn.Settings.Get(name); !set && !s.settings.free[name] {
 		err := s.consultHome(func(c *node.Conn) error {
 			_, err := c.Query(withoutLocal(text, local))
+			if err == nil && isCustom(name) { // it now exists in the back end
+				c.Assume(s.runner.Txn.Settings.With(name, node.Default))
+				err = s.noteIfFree(c, name)
+			}
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	s.change(local, func(values map[string]string) { s.resetIn(values, name) })
-	return nil
+	return s.change(local, func(values map[string]string) { s.resetIn(values, name) })
+}
+
+// show keeps the home node out of the transaction if it can. Passing it the session's
+// settings would take a snapshot there, which SHOW must not.
+func (s *Session) show(stmt *exec.Statement, name string, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	if name == "all" || slices.Contains(modeNames, name) {
+		return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
+	}
+	return tag("SHOW"), s.consultHome(func(c *node.Conn) error {
+		err := c.Start(&node.Statement{SQL: stmt.Text, ResultFormats: args.ResultFormats, Describe: args.Describe})
+		for err == nil && c.Busy() {
+			var kind byte
+			var body []byte
+			if kind, body, err = c.Receive(); kind == 'T' {
+				sink.Describe(body)
+			} else if kind == 'D' {
+				err = sink.Row(body)
+			}
+		}
+		return err
+	})
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -23,6 +24,10 @@ type settings struct {
 	// reported holds the parameters that the client is told of, and their first values.
 	reported []report
 	told     *node.Settings // what the client has last been told of
+	// superuser holds is_superuser for each role that the session has been.
+	superuser map[string]string
+	// free holds the custom parameters that no extension defines, which take any value.
+	free map[string]bool
 }
 
 type report struct{ name, key, initial, told string }
@@ -31,7 +36,7 @@ func (s *Session) startSettings(parameters map[string]string) error {
 	t := s.runner.Txn
 	t.Settings = node.NewSettings(maps.Clone(parameters))
 	err := s.consultHome(func(c *node.Conn) error {
-		names := append(slices.Collect(maps.Keys(parameters)), "default_transaction_isolation")
+		names := append(slices.Collect(maps.Keys(parameters)), "default_transaction_isolation", isSuperuser)
 		values, err := currentSettings(c, names)
 		if err != nil {
 			return err
@@ -42,6 +47,7 @@ func (s *Session) startSettings(parameters map[string]string) error {
 		}
 		t.Settings = node.NewSettings(parameters)
 		c.Assume(t.Settings)
+		s.settings.superuser, s.settings.free = map[string]string{s.currentRole(): values[isSuperuser]}, map[string]bool{}
 		for name, value := range c.Reported() {
 			s.settings.reported = append(s.settings.reported, report{name: name, key: strings.ToLower(name), initial: value})
 		}
@@ -76,7 +82,21 @@ func checkSetting(name, value string) error {
 	return nil
 }
 
+const isSuperuser = "is_superuser"
+
+func (s *Session) currentRole() string {
+	for _, name := range []string{"role", "session_authorization"} {
+		if role, ok := s.runner.Txn.Settings.Get(name); ok && role != "none" {
+			return role
+		}
+	}
+	return s.runner.Txn.Login().Role
+}
+
 func (s *Session) reportedValue(key string) string {
+	if key == isSuperuser {
+		return cmp.Or(s.settings.superuser[s.currentRole()], "off")
+	}
 	if value, ok := s.runner.Txn.Settings.Get(key); ok {
 		return value
 	}
@@ -111,7 +131,7 @@ func (s *Session) reportSettings() {
 }
 
 // change edits the settings as part of the transaction, so that a rollback undoes it.
-func (s *Session) change(local bool, edit func(values map[string]string)) {
+func (s *Session) change(local bool, edit func(values map[string]string)) error {
 	edited := func(settings *node.Settings) *node.Settings {
 		values := settings.Values()
 		edit(values)
@@ -119,13 +139,37 @@ func (s *Session) change(local bool, edit func(values map[string]string)) {
 	}
 	t := s.runner.Txn
 	current, lasting := t.Settings, s.settings.lasting
+	next := edited(current)
+	if err := s.keepMode(next); err != nil {
+		return err
+	}
 	t.AddHook(txn.Hook{
 		Done:   func() { s.restore(s.settings.lasting, s.settings.lasting) },
 		Undone: func() { s.restore(current, lasting) },
 	})
-	if s.apply(edited(current)); !local {
+	if s.apply(next); !local {
 		s.settings.lasting = edited(lasting)
 	}
+	return nil
+}
+
+// keepMode spells out the open transaction's modes if next has other defaults for
+// them. Those are for the next transaction, but a node may yet join this one.
+func (s *Session) keepMode(next *node.Settings) error {
+	t := s.runner.Txn
+	changes := func(name string) bool {
+		before, _ := t.Settings.Get(name)
+		after, _ := next.Get(name)
+		return t.Open() && before != after
+	}
+	var mode txn.Mode
+	if t.Mode().Isolation == "" && changes("default_transaction_isolation") {
+		mode.Isolation = t.Isolation()
+	}
+	if t.Mode().ReadOnly == "" && changes("default_transaction_read_only") {
+		mode.ReadOnly = accessModes[s.reportedValue("default_transaction_read_only") == "on"]
+	}
+	return t.SetMode(mode)
 }
 
 // restore goes back to earlier settings. A custom parameter, once set, goes on existing.
@@ -151,12 +195,11 @@ func (s *Session) store(name, value string, local bool) error {
 	if err := checkSetting(name, value); err != nil {
 		return err
 	}
-	s.change(local, func(values map[string]string) {
+	return s.change(local, func(values map[string]string) {
 		if values[name] = value; name == "session_authorization" || name == "role" && value == "none" {
 			delete(values, "role")
 		}
 	})
-	return nil
 }
 
 func (s *Session) resetIn(values map[string]string, name string) {
@@ -173,8 +216,8 @@ func (s *Session) resetIn(values map[string]string, name string) {
 }
 
 // resetAll is RESET ALL, which leaves the role alone unless identity is set.
-func (s *Session) resetAll(identity bool) {
-	s.change(false, func(values map[string]string) {
+func (s *Session) resetAll(identity bool) error {
+	return s.change(false, func(values map[string]string) {
 		for name := range values {
 			if identity || name != "role" && name != "session_authorization" {
 				s.resetIn(values, name)
@@ -202,7 +245,7 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 	for i, change := range changes {
 		names[i] = change.Name
 	}
-	values, err := currentSettings(c, names)
+	values, err := currentSettings(c, append(names, isSuperuser))
 	for _, change := range changes {
 		value, exists := values[change.Name]
 		if err == nil && exists && strings.HasPrefix(change.Name, "transaction_") && change.Name != "transaction_timeout" {
@@ -210,6 +253,9 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 		} else if err == nil && exists {
 			err = s.store(change.Name, value, change.Local)
 		}
+	}
+	if err == nil {
+		s.settings.superuser[s.currentRole()] = values[isSuperuser]
 	}
 	// The back end drops its local values by itself when the transaction ends.
 	c.Assume(s.runner.Txn.Settings)

@@ -45,8 +45,14 @@ func (s *Session) abort() {
 	inBlock := s.state >= explicit
 	if mode := s.runner.Txn.Mode(); inBlock && s.runner.Txn.HasSavepoints() {
 		s.runner.Txn.Quiesce()
-	} else if s.rollback(); inBlock {
+	} else if inBlock {
+		for _, p := range s.portals {
+			p.fail() // its name lasts until the client ends the block
+		}
+		s.runner.Txn.Rollback()
 		_ = s.runner.Txn.SetMode(mode) // for AND CHAIN; it reaches no node
+	} else {
+		s.rollback()
 	}
 	if inBlock {
 		s.state = failed
@@ -69,11 +75,11 @@ func (s *Session) control(stmt *pg.TransactionStmt) (exec.Result, error) {
 	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK:
 		return s.end("ROLLBACK", stmt.Chain)
 	case pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
-		return tag("SAVEPOINT"), s.savepoint("SAVEPOINT", t.Savepoint, stmt.SavepointName)
+		return tag("SAVEPOINT"), s.markPortals(s.savepoint("SAVEPOINT", t.Savepoint, stmt.SavepointName))
 	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
 		return tag("RELEASE"), s.savepoint("RELEASE SAVEPOINT", t.Release, stmt.SavepointName)
 	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
-		return tag("ROLLBACK"), s.savepoint("ROLLBACK TO SAVEPOINT", t.RollbackTo, stmt.SavepointName)
+		return tag("ROLLBACK"), s.markPortals(s.savepoint("ROLLBACK TO SAVEPOINT", t.RollbackTo, stmt.SavepointName))
 	default:
 		return exec.Result{}, pgerr.Unsupported("clients cannot prepare transactions").WithHint("COMMIT is already atomic across nodes.")
 	}
@@ -122,6 +128,26 @@ func (s *Session) savepoint(command string, do func(name string) error, name str
 	return err
 }
 
+// markPortals follows the setting of a savepoint, unless that failed with err. A
+// return to the savepoint drops the portals that are bound from now on.
+func (s *Session) markPortals(err error) error {
+	if err != nil {
+		return err
+	}
+	mark := s.binds
+	s.runner.Txn.AddHook(txn.Hook{Undone: func() {
+		for name, p := range s.portals {
+			if p.serial > mark {
+				p.cursor = "" // the home node drops it too
+				s.dropPortal(name)
+			}
+		}
+	}})
+	return nil
+}
+
+var accessModes = map[bool]string{true: "READ ONLY", false: "READ WRITE"}
+
 // mode reads the options of BEGIN or SET TRANSACTION.
 func mode(options []*pg.Node) txn.Mode {
 	var m txn.Mode
@@ -132,7 +158,7 @@ func mode(options []*pg.Node) txn.Mode {
 		case "transaction_isolation":
 			m.Isolation = value.GetSval().GetSval()
 		case "transaction_read_only":
-			m.ReadOnly = map[bool]string{true: "READ ONLY", false: "READ WRITE"}[on]
+			m.ReadOnly = accessModes[on]
 		default:
 			m.Deferrable = map[bool]string{true: "DEFERRABLE", false: "NOT DEFERRABLE"}[on]
 		}
@@ -141,7 +167,7 @@ func mode(options []*pg.Node) txn.Mode {
 }
 
 func (s *Session) setConstraints(stmt *exec.Statement, set *pg.ConstraintsSetStmt) error {
-	if s.state == idle {
+	if s.alone {
 		s.warn(pgerrcode.NoActiveSQLTransaction, outsideBlock("SET CONSTRAINTS").Message)
 		s.runner.Txn.Begin()
 	}

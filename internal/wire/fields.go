@@ -86,6 +86,9 @@ func (f *Fields) Formats(dst Formats) Formats {
 	return dst
 }
 
+// More reports whether any of the body is left.
+func (f *Fields) More() bool { return len(f.rest) > 0 }
+
 // Finish fails unless the body was read exactly to its end.
 func (f *Fields) Finish() error {
 	if f.bad || len(f.rest) > 0 {

@@ -1,0 +1,142 @@
+package session
+
+import (
+	"errors"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/spool"
+	"sherd/internal/wire"
+)
+
+// Execute runs a portal for up to limit rows, or to its end if limit is not positive.
+func (s *Session) Execute(name []byte, limit int) error {
+	p, err := s.findPortal(name)
+	if err != nil {
+		return err
+	}
+	if p.statement.Empty {
+		s.out.Message('I', nil)
+		return nil
+	}
+	if err := s.checkNotFailed(&p.statement.Statement); err != nil {
+		return err
+	}
+	returnsRows := p.statement.description.Row != nil
+	if p.failed || p.started && !returnsRows {
+		return pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "portal %q cannot be run", name)
+	}
+	s.runner.Txn.StartStatement()
+	defer s.runner.Txn.EndStatement()
+	if p.sent, p.limit = 0, max(limit, 0); !returnsRows {
+		p.limit = 0
+	}
+	if p.started {
+		err = s.freezePortals(&p.statement.Statement)
+	} else {
+		err = s.start(p)
+	}
+	if err == nil {
+		err = s.fetch(p)
+	}
+	if err != nil {
+		p.fail()
+	}
+	return err
+}
+
+// nodeName is what the nodes call the portal.
+func (p *portal) nodeName() string { return "sherd_portal_" + strconv.FormatUint(p.serial, 10) }
+
+func (s *Session) start(p *portal) (err error) {
+	if p.started = true; p.limit > 0 {
+		p.args.Portal, p.args.MaxRows = p.nodeName(), p.limit
+	}
+	// If Sync is next, the statement is a transaction of its own, and may go to a node as one.
+	result, err := s.run(&p.statement.Statement, &p.args, p, s.in.Peek() == 'S')
+	if s.state == idle && s.runner.Txn.Open() {
+		s.state = implicit
+	}
+	if strings.HasPrefix(result.Verb, "FETCH ") {
+		result.Verb, result.Count = "FETCH", 0
+	}
+	p.result = result
+	return err
+}
+
+// fetch finishes an Execute from the rows that the portal has left.
+func (s *Session) fetch(p *portal) (err error) {
+	switch {
+	case p.result.Cursor != nil:
+		p.result.Verb = "SELECT"
+		_, _, err = p.result.Cursor.Fetch(p.limit, p)
+	case p.cursor != "":
+		p.result.Verb = "SELECT"
+		err = s.fetchCursor(p)
+	default:
+		err = p.fetchSpooled()
+	}
+	if err != nil {
+		return err
+	}
+	if p.limit > 0 && p.sent == p.limit {
+		s.out.Message('s', nil)
+		return nil
+	}
+	result := p.result
+	if p.statement.description.Row != nil && result.Count >= 0 {
+		result.Count = int64(p.sent) // a tag counts the rows of its own Execute
+	}
+	s.complete(result)
+	return nil
+}
+
+func (p *portal) fetchSpooled() error {
+	if p.rest == nil {
+		return nil
+	}
+	if p.reader == nil {
+		if err := p.writer.Flush(); err != nil {
+			return err
+		}
+		p.reader = wire.NewReader(io.NewSectionReader(p.rest, 0, p.rest.Size()), 4096, nil)
+	}
+	for p.limit == 0 || p.sent < p.limit {
+		_, row, err := p.reader.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = p.Row(row)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Describe does nothing: in this protocol the client asks for descriptions.
+func (p *portal) Describe([]byte) {}
+
+// Row sends a row to the client, or past the limit keeps it.
+func (p *portal) Row(body []byte) error {
+	if p.limit == 0 || p.sent < p.limit {
+		if p.sent++; p.layouts != nil {
+			correctRow(p.layouts, body)
+		}
+		return p.out.Relay('D', body)
+	}
+	if p.rest == nil {
+		p.rest = &spool.Spool{}
+		p.writer = wire.NewWriter(p.rest)
+	}
+	return p.writer.Relay('D', body)
+}
+
+// Sync ends the implicit transaction.
+func (s *Session) Sync() error { return s.endImplicit() }
