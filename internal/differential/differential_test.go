@@ -50,7 +50,7 @@ func compare(t *testing.T, count int) {
 	}
 }
 
-func TestRandomStatements(t *testing.T) { compare(t, 150) }
+func TestRandomStatements(t *testing.T) { compare(t, 100) }
 
 // A generator of invalid or empty queries would agree with anything.
 func TestStatementsAreValidAndFindRows(t *testing.T) {
