@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -34,6 +35,11 @@ same command resumes it. Without --tls-cert it offers a self-signed certificate.
 			}
 			if cfg.TLS, err = coordinator.apply(); err != nil {
 				return err
+			}
+			if cfg.PGBin != "" { // the coordinator looks there for pg_dump
+				if err := os.Setenv("SHERD_PG_BIN", cfg.PGBin); err != nil {
+					return err
+				}
 			}
 			return up(cmd, cfg)
 		},

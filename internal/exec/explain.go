@@ -88,7 +88,7 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 			stage.Output = "split among the nodes by key"
 		}
 	}
-	if t.Tier == plan.Local && x.plan.Stages > 1 {
+	if t.Tier == plan.Local && !t.Reads && len(t.Query.Inputs()) > 0 {
 		stage.Tier = "merge"
 	}
 	stage.Query = x.showQuery(t.Query)

@@ -172,6 +172,9 @@ func (g *grouper) distinct(call *pg.FuncCall) *pg.Node {
 		by.GetSortBy().Node = column(order.GetSortBy().Node)
 		merged.AggOrder = append(merged.AggOrder, by)
 	}
+	if len(g.partial.GroupClause) == 0 {
+		g.groupBy(expr("true")) // a node with no rows must give none
+	}
 	return &pg.Node{Node: &pg.Node_FuncCall{FuncCall: merged}}
 }
 

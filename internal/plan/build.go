@@ -80,6 +80,7 @@ func Build(stmt Statement, nodes *catalog.Map, env Env, options Options) (*Plan,
 		return nil, p.err
 	}
 	p.plan.Fixed = p.literals.fixed()
+	p.readFirst()
 	p.summarize()
 	return p.plan, nil
 }
@@ -185,6 +186,9 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 		t.Query, err = p.template(q.Node)
 		p.fail(err)
 	}
+	if t.Writes && tier == Scatter && p.err == nil {
+		t.Acked = p.acked(q.Node)
+	}
 	return t
 }
 
@@ -232,25 +236,12 @@ func (p *planner) columns(query *Template, writes bool) []catalog.Column {
 // summarize counts the plan's tasks, and names it after the most costly thing that it does.
 func (p *planner) summarize() {
 	plan := p.plan
-	seen := map[*Task]bool{}
-	var visit func(t *Task)
-	visit = func(t *Task) {
-		if seen[t] {
-			return
-		}
-		seen[t] = true
+	for _, t := range plan.Tasks() {
 		plan.Tier, plan.Stages, plan.Writes = max(plan.Tier, t.Tier), plan.Stages+1, plan.Writes || t.Writes || t.Locks
 		plan.Ordered = plan.Ordered || t.Ordered
 		if t.Reads {
 			plan.Reads++
 		}
-		for _, in := range t.Query.Inputs() {
-			visit(in.Task)
-		}
-	}
-	visit(plan.Main)
-	for _, in := range slices.Concat(plan.Before, plan.After) {
-		visit(in.Task)
 	}
 	if merges := plan.Stages == 2 && plan.Reads == 1 && !plan.Main.Reads; plan.Stages > 1 && !merges {
 		plan.Tier = max(plan.Tier, Staged)

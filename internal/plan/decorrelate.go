@@ -138,7 +138,7 @@ func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, correlation
 		outer := tree.Var(c.outer)
 		on, outers = append(on, expr("$1 = $2", column(c.inner), c.outer)), append(outers, outer.Item)
 		groups.GroupClause = append(groups.GroupClause, integer(i+1))
-		if wanted := wantedValues(tree, outer, link.Link); wanted != nil {
+		if wanted := wantedValues(tree, outer, nil); wanted != nil {
 			filters = append(filters, isIn(c.inner, wanted))
 		}
 	}
@@ -191,36 +191,4 @@ func spellOutStars(q *bind.Query) {
 	for _, o := range q.Outputs {
 		q.Select.TargetList = append(q.Select.TargetList, target(o.Name, o.Expr))
 	}
-}
-
-func isIn(value *pg.Node, query *pg.SelectStmt) *pg.Node {
-	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{
-		SubLinkType: pg.SubLinkType_ANY_SUBLINK, Testexpr: sql.Clone(value), Subselect: selectNode(query),
-	}}}
-}
-
-// wantedValues returns a query for the values of v that pass its table's own
-// conditions, or nil if it has none. The conditions that hold except are left out.
-func wantedValues(tree *bind.Tree, v bind.Var, except *pg.SubLink) *pg.SelectStmt {
-	item := v.Item
-	if item.Kind != bind.Table || item.Volatile {
-		return nil
-	}
-	var filters []*pg.Node
-	for _, condition := range conditionsOn(item) {
-		facts := tree.Inspect(condition)
-		if filter, _ := restriction(tree, item, condition); filter != nil {
-			filters = append(filters, filter)
-		} else if link := condition.GetSubLink(); link != nil && link != except && !tree.Subquery(link).Correlated &&
-			!facts.Has(catalog.Volatile|catalog.UsesHome) && tree.Var(link.Testexpr).Item == item && isScan(tree.Subquery(link)) &&
-			!tree.Subquery(link).Limited() {
-			filters = append(filters, sql.Clone(condition))
-		}
-	}
-	if filters == nil {
-		return nil
-	}
-	query := newSelect([]*pg.Node{target("", bind.ColumnRef(item.Name, item.Columns[v.Column]))}, sql.Clone(item.Node))
-	query.WhereClause = and(filters...)
-	return query
 }

@@ -16,14 +16,28 @@ import (
 // move plans an UPDATE that may give rows to other nodes, as a DELETE whose result is inserted.
 func (p *planner) move(tree *bind.Tree, table *catalog.Relation) *Task {
 	q, update := tree.Root, tree.Root.Node.GetUpdateStmt()
-	foreign := func(o bind.Output) bool {
-		facts := tree.Inspect(o.Expr)
-		return len(facts.Subqueries) > 0 || slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return v.Item != q.Target })
+	if q.Unclear && len(q.Sublinks) > 0 {
+		p.fail(pgerr.Unsupported("an UPDATE that moves rows cannot have this RETURNING list").WithHint("Return only columns of %q.", q.Target.Name))
 	}
-	if q.Target.Sub != nil || table.Triggers || table.RowSecurity || slices.ContainsFunc(q.Outputs, foreign) ||
+	// Between the DELETE and the INSERT, the table is in neither its old state nor its new.
+	readsItself := slices.ContainsFunc(q.Outputs, func(o bind.Output) bool {
+		return slices.ContainsFunc(tree.Inspect(o.Expr).Subqueries, func(sub *bind.Query) bool {
+			return slices.ContainsFunc(sub.Tables, func(t *bind.Item) bool { return overlap(t, q.Target) })
+		})
+	})
+	if readsItself && p.err == nil {
+		var reads []obstacle
+		for _, item := range items(tree) {
+			if item.Relation != nil && overlap(item, q.Target) && slices.ContainsFunc(q.Sublinks, func(l *bind.Sublink) bool { return !l.Filter && under(item.Query, l.Query) }) {
+				reads = append(reads, obstacle{item: item})
+			}
+		}
+		return p.move(p.stage(tree, reads), table)
+	}
+	if q.Target.Sub != nil || table.Triggers || table.RowSecurity ||
 		slices.ContainsFunc(update.TargetList, func(n *pg.Node) bool { return len(n.GetResTarget().Indirection) > 0 }) {
 		p.fail(pgerr.Unsupported("cannot move rows of %q to another node by changing %q", table.Name, table.Columns[table.Key].Name).
-			WithDetail("That takes a table with no triggers and no row security, whole-column assignments, and RETURNING of its own columns.").
+			WithDetail("That takes a table with no triggers and no row security, and assignments to whole columns.").
 			WithHint("Insert the rows with their new key, and delete the old ones."))
 		return &Task{}
 	}
@@ -50,11 +64,51 @@ func (p *planner) move(tree *bind.Tree, table *catalog.Relation) *Task {
 	if q.Node == p.stmt.Tree {
 		p.plan.Verb = "UPDATE"
 	}
-	source := &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: remove}}
+	source, insert := &pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: remove}}, &pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: add}}
+	if slices.ContainsFunc(q.Outputs, func(o bind.Output) bool {
+		return slices.ContainsFunc(tree.Inspect(o.Expr).Vars, func(v bind.Var) bool { return v.Item.Query == q && v.Item != q.Target })
+	}) {
+		return p.moveReturningJoined(tree, source, insert)
+	}
 	columns := p.describe(source)
-	removal := p.statement(source)
-	inserting := p.bind(&pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: add}})
+	removal, inserting := p.statement(source), p.bind(insert)
+	if len(inserting.Root.Sublinks) > 0 {
+		add.SelectStmt = selectNode(p.keep(removal, columns, nil, 0, catalog.Type{}).reader(len(columns)))
+		return p.statement(insert)
+	}
 	return p.insertInput(inserting, newInsertion(inserting.Root), removal, columns)
+}
+
+// moveReturningJoined finishes a move whose RETURNING shows columns of other tables,
+// which the INSERT cannot see. With no triggers, the new rows are known without it.
+func (p *planner) moveReturningJoined(tree *bind.Tree, source, insert *pg.Node) *Task {
+	q, remove, add := tree.Root, source.GetDeleteStmt(), insert.GetInsertStmt()
+	var outputs []*pg.Node
+	for _, o := range q.Outputs {
+		outputs = append(outputs, target(o.Name, bind.Rewrite(o.Expr, func(n *pg.Node) *pg.Node {
+			v := tree.Var(n)
+			if v.Item == nil || v.Item.Query != q {
+				return nil
+			}
+			if v.Item != q.Target {
+				remove.ReturningList = append(remove.ReturningList, named(len(remove.ReturningList), n))
+				return shippedColumn(len(remove.ReturningList) - 1)
+			}
+			i := slices.IndexFunc(add.Cols, func(c *pg.Node) bool { return v.Plain() && c.GetResTarget().Name == v.Definition().Name })
+			if i < 0 {
+				p.fail(pgerr.Unsupported("an UPDATE that moves rows cannot return both a generated column or a whole row, and columns of other tables"))
+				return nil
+			}
+			return p.cast(shippedColumn(i), v.Definition().Type.SQL)
+		})))
+	}
+	if q.Unclear || q.Node != p.stmt.Tree {
+		p.fail(pgerr.Unsupported("an UPDATE that moves rows cannot return columns of other tables here").WithHint("Return only columns of %q.", q.Target.Name))
+	}
+	rows := p.input(source, nil, nil, 0)
+	add.SelectStmt, add.ReturningList = selectNode(rows.reader(len(add.Cols))), nil
+	p.plan.Before = append(p.plan.Before, p.keep(p.statement(insert), nil, nil, 0, catalog.Type{}))
+	return p.statement(selectNode(newSelect(outputs, rows.from(rowsAlias))))
 }
 
 // newValue returns what an assignment gives column c, as an expression of its type.

@@ -16,7 +16,7 @@ import (
 // can be planned on its own: CTEs become subqueries or inputs, and so do the views
 // that the nodes cannot each compute their share of.
 func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
-	for p.err == nil && (p.expandViews(tree) || p.isolateWrites(tree) || p.expandCTE(tree) || p.decorrelate(tree)) {
+	for p.err == nil && (p.expandViews(tree) || p.isolateWrites(tree) || p.expandCTE(tree) || dropUnused(tree) || p.decorrelate(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}
@@ -74,6 +74,41 @@ func (p *planner) checkExpandable(tree *bind.Tree, item *bind.Item) {
 			}
 		}
 	}
+}
+
+// dropUnused blanks the outputs of subqueries that nothing reads, as
+// PostgreSQL's planner does. They are then neither computed nor moved.
+func dropUnused(tree *bind.Tree) (changed bool) {
+	for _, q := range tree.Queries {
+		for _, link := range q.Sublinks {
+			if sub := link.Query; q.View == nil && link.Link.SubLinkType == pg.SubLinkType_EXISTS_SUBLINK && onlyFilters(sub) &&
+				len(sub.Select.TargetList) > 0 && !tree.Inspect(pg.MakeListNode(sub.Select.TargetList)).ReturnsSet {
+				sub.Select.TargetList, changed = nil, true
+			}
+		}
+	}
+	for _, item := range items(tree) {
+		q := item.Sub
+		if q == nil || item.Range != nil || q.Left != nil || q.Unclear || q.Distinct() || len(q.Select.GetTargetList()) == 0 {
+			continue
+		}
+		keys := slices.Concat(q.GroupBy, q.OrderBy)
+		for i, o := range q.Outputs {
+			facts := tree.Inspect(o.Expr)
+			// Without GROUP BY, an aggregate is what makes the level one row.
+			blank := expr("NULL")
+			if len(q.GroupBy) == 0 && contains(o.Expr, func(n *pg.Node) bool { return tree.Aggregates(n, q) }) {
+				blank = expr("pg_catalog.count(*)")
+			}
+			if item.Used[i] || facts.ReturnsSet || facts.Has(catalog.Volatile) || sql.Equal(o.Expr, blank) ||
+				slices.ContainsFunc(keys, func(k bind.Key) bool { return k.Output == i }) {
+				continue
+			}
+			q.Outputs[i].Expr, changed = blank, true
+			spellOutStars(q)
+		}
+	}
+	return changed
 }
 
 // expandCTE replaces one CTE that depends on nothing around it.
@@ -191,7 +226,6 @@ func (p *planner) isolateWrites(tree *bind.Tree) (changed bool) {
 			reads = append(reads, obstacle{item: item})
 		}
 	}
-	first := len(p.inputs)
 	var edits []func()
 	for _, w := range rewrites {
 		edits = append(edits, p.keepToOldRows(tree, w))
@@ -200,7 +234,6 @@ func (p *planner) isolateWrites(tree *bind.Tree) (changed bool) {
 	for _, edit := range edits {
 		edit()
 	}
-	p.plan.Before = append(p.plan.Before, p.inputs[first:]...)
 	return len(reads)+len(rewrites) > 0
 }
 

@@ -97,11 +97,15 @@ type pinner struct {
 	levels map[*bind.Query]*facts
 }
 
-func findPins(tree *bind.Tree, q *bind.Query, anchor *bind.Item, seed pinSet) *pinner {
-	n := &pinner{
+func newPinner(tree *bind.Tree, anchor *bind.Item, seed pinSet) *pinner {
+	return &pinner{
 		tree: tree, seed: seed, anchor: anchor,
 		outputs: map[*bind.Query]map[int]pin{}, items: map[*bind.Item][]map[int]pin{}, levels: map[*bind.Query]*facts{},
 	}
+}
+
+func findPins(tree *bind.Tree, q *bind.Query, anchor *bind.Item, seed pinSet) *pinner {
+	n := newPinner(tree, anchor, seed)
 	n.descend(q, nil, &facts{pins: seed})
 	if n.steps > maxPinSteps {
 		clear(n.items)

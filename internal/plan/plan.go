@@ -17,6 +17,8 @@
 package plan
 
 import (
+	"slices"
+
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
 )
@@ -99,6 +101,23 @@ type Plan struct {
 	Estimated bool
 }
 
+// Tasks returns each task once.
+func (p *Plan) Tasks() []*Task {
+	tasks := []*Task{p.Main}
+	add := func(inputs []*Input) {
+		for _, in := range inputs {
+			if !slices.Contains(tasks, in.Task) {
+				tasks = append(tasks, in.Task)
+			}
+		}
+	}
+	add(slices.Concat(p.Before, p.After))
+	for i := 0; i < len(tasks); i++ {
+		add(tasks[i].Query.Inputs())
+	}
+	return tasks
+}
+
 // SetConfig is a call of set_config.
 type SetConfig struct {
 	// Name is nil if it is read from pg_settings.
@@ -117,6 +136,8 @@ type Task struct {
 	// Locks says that it locks rows, so that its transaction must last.
 	Locks bool
 
+	// Acked is Query with a call of sherd.ack, for a write that reads on several nodes.
+	Acked *Template
 	// Lifted is Query with its literals as parameters, where that cannot change the
 	// node's plan. It applies while the literals in LiftedFixed keep their values.
 	Lifted      *Template

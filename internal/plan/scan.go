@@ -51,6 +51,12 @@ func (p *planner) scan(tree *bind.Tree, pins *pinner, item *bind.Item) scan {
 		}
 		s.query.TargetList = append(s.query.TargetList, target(name, value))
 	}
+	if p.options.Skip&(Scatter|Staged) == 0 && item.Kind == bind.Table {
+		filters = append(filters, reducers(tree, item, nil)...)
+		if onlyExistenceMatters(item) && len(s.columns) == 1 && len(item.System) == 0 && isIntegerVar(bind.Var{Item: item, Column: s.columns[0]}) {
+			s.query.DistinctClause = []*pg.Node{{}}
+		}
+	}
 	s.query.WhereClause = and(filters...)
 	return s
 }

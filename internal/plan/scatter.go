@@ -64,7 +64,12 @@ func (p *planner) appendAll(tree *bind.Tree) *Task {
 
 // isScan reports whether q only filters one table or view, as the gather tier's inputs do.
 func isScan(q *bind.Query) bool {
-	return len(q.From) == 1 && q.From[0].Relation != nil && len(q.Sublinks) == 0 && !q.Aggregated && !q.Distinct() && len(q.Partitions) == 0
+	return len(q.From) == 1 && q.From[0].Relation != nil && len(q.Sublinks) == 0 && onlyFilters(q)
+}
+
+// onlyFilters reports whether q gives one row for each that passes its WHERE, in any order.
+func onlyFilters(q *bind.Query) bool {
+	return len(q.From) > 0 && q.Select != nil && !q.Aggregated && !q.Distinct() && !q.Limited() && len(q.Partitions)+len(q.OrderBy) == 0
 }
 
 // arrange picks the statement's layout and clears its obstacles. The layout is nil if there is none.

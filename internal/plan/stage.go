@@ -107,6 +107,21 @@ func (p *planner) stage(tree *bind.Tree, obstacles []obstacle) *bind.Tree {
 	return p.bind(tree.Root.Node)
 }
 
+// readFirst makes the inputs that depend on no write come before every write. A
+// statement does not see its own changes, but a later stage would.
+func (p *planner) readFirst() {
+	var follows func(t *Task) bool
+	follows = func(t *Task) bool {
+		return t.Writes || slices.ContainsFunc(t.Query.Inputs(), func(in *Input) bool { return follows(in.Task) })
+	}
+	tasks := p.plan.Tasks()
+	if !slices.ContainsFunc(tasks[1:], func(t *Task) bool { return t.Writes }) {
+		return
+	}
+	reads := slices.DeleteFunc(slices.Clone(p.inputs), func(in *Input) bool { return !slices.Contains(tasks, in.Task) || follows(in.Task) })
+	p.plan.Before = append(reads, p.plan.Before...)
+}
+
 func (p *planner) stageSubquery(o obstacle) (edit func()) {
 	q, source := o.query, sql.Clone(o.query.Select)
 	source.LockingClause = append(source.LockingClause, p.locksOn(o.item)...)
@@ -114,9 +129,6 @@ func (p *planner) stageSubquery(o obstacle) (edit func()) {
 	switch kind := o.link.GetSubLinkType(); {
 	case !plain:
 	case kind == pg.SubLinkType_EXISTS_SUBLINK:
-		if !q.Aggregated && !q.Distinct() && len(q.OrderBy) == 0 {
-			source.TargetList = nil
-		}
 		source.LimitCount, source.LimitOption = integer(1), pg.LimitOption_LIMIT_OPTION_COUNT
 	case kind == pg.SubLinkType_EXPR_SUBLINK && !q.Aggregated: // a second row is enough for the error
 		source.LimitCount, source.LimitOption = integer(2), pg.LimitOption_LIMIT_OPTION_COUNT

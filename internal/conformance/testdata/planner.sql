@@ -262,3 +262,17 @@ SELECT 1 ### 2;
 SELECT r.size FROM r WHERE id = 2;
 SELECT * FROM totals;
 SELECT query_to_xml('SELECT count(*) FROM a', false, false, '');
+
+-- case: a distinct constant over no rows
+SELECT sum(DISTINCT 1), count(DISTINCT 1), count(*) FROM a WHERE v > 99;
+SELECT sum(DISTINCT 1), count(DISTINCT 1), count(*) FROM a;
+
+-- case: an output that nothing reads is not computed
+SELECT n FROM (SELECT (SELECT id FROM c) AS many, count(*) AS n FROM a) s JOIN c ON c.id < n AND c.id > 18;
+SELECT count(*) FROM (SELECT 1 / (v - v), max(id) FROM a GROUP BY v) s;
+
+-- case: changing the key and returning what other tables hold [unordered]
+BEGIN;
+UPDATE a SET k = r.id + 40 FROM r WHERE r.id = a.id AND a.id < 9 RETURNING a.k, r.label || a.t, (SELECT count(*) FROM a x WHERE x.k = a.k - 40);
+UPDATE a SET k = k + 1 WHERE id > 36 RETURNING k, (SELECT count(*) FROM a x WHERE x.k = a.k);
+ROLLBACK;
