@@ -96,7 +96,7 @@ func (o TPCH) load(ctx context.Context, s *system) error {
 		s.settle(ctx)
 	}
 	if err := s.mustHold(ctx, tpch.Schema+".supplier", tpch.Suppliers(o.Scale)); err != nil {
-		return fmt.Errorf("the tables of scale factor %g are not loaded: %v", o.Scale, err)
+		return fmt.Errorf("the tables of scale factor %g are not loaded: %w", o.Scale, err)
 	}
 	return nil
 }
