@@ -15,8 +15,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/secure/precis"
-	"golang.org/x/text/unicode/norm"
+	"github.com/xdg-go/stringprep"
 )
 
 // Mechanism is the SASL name.
@@ -84,9 +83,10 @@ func (v Verifier) String() string {
 }
 
 func derive(password string, salt []byte, iterations int) (Keys, error) {
-	// As in PostgreSQL, a password that cannot be prepared is used as it is.
-	if prepared, err := precis.OpaqueString.String(password); err == nil {
-		password = norm.NFKC.String(prepared)
+	// As in PostgreSQL, a password that cannot be prepared is used as it is. The
+	// standard both drops U+200B and makes it a space; PostgreSQL does the latter.
+	if prepared, err := stringprep.SASLprep.Prepare(strings.ReplaceAll(password, "\u200b", " ")); err == nil && prepared != "" {
+		password = prepared
 	}
 	salted, err := pbkdf2.Key(sha256.New, password, salt, iterations, sha256.Size)
 	if err != nil {

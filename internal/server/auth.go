@@ -57,7 +57,7 @@ func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
 	}
 	db, err := c.server.cluster.Database(database)
 	if err == nil {
-		c.session, err = session.Open(db, role, settings, c.in, c.out)
+		c.session, err = session.Open(db, &c.server.hubs, role, settings, c.in, c.out)
 	}
 	if err != nil {
 		vacate()

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/pgerr"
@@ -28,7 +30,8 @@ func (c *client) converse() error {
 	for skipping := false; err == nil; {
 		var kind byte
 		var body []byte
-		if kind, body, err = c.in.Next(); err != nil || kind == 'X' {
+		kind, body, err = c.in.Next()
+		if err = cmp.Or(s.Wake(), err); err != nil || kind == 'X' {
 			return err
 		}
 		if skipping && kind != 'S' {

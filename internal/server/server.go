@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"sherd/internal/cluster"
+	"sherd/internal/session"
 )
 
 // Config configures a coordinator.
@@ -35,6 +36,7 @@ type Server struct {
 	decoySecret []byte
 
 	seats seats
+	hubs  session.Hubs
 
 	mu      sync.Mutex
 	clients map[uint32]*client // those that are logged in, by the process id that they were told

@@ -97,3 +97,17 @@ func (s *side) with(t testing.TB, edit func(*url.URL)) *side {
 	edit(u)
 	return &side{url: u.String(), oids: s.oids}
 }
+
+func TestSettingsDoNotFixTheSnapshot(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *side) {
+		a, b := s.connect(t), s.connect(t)
+		a.send(resetScript)
+		a.answer()
+		a.ask("SET work_mem = '1235kB'")
+		a.ask("BEGIN ISOLATION LEVEL REPEATABLE READ")
+		a.ask("LOCK items")
+		b.ask("UPDATE pad SET v = 1")
+		require.Equal(t, "8", a.ask("SELECT sum(v) FROM pad"))
+		a.ask("COMMIT")
+	})
+}

@@ -23,6 +23,9 @@ func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, las
 	if err := checkParameters(stmt, args); err != nil {
 		return exec.Result{}, err
 	}
+	if s.listener != nil && mentions(stmt.Text, "pg_listening_channels") {
+		return exec.Result{}, pgerr.Unsupported("pg_listening_channels would show a node's channels, not the session's")
+	}
 	if s.alone = s.state == idle; s.alone {
 		s.runner.StartTransaction(false)
 		if !last && !standalone(stmt.Utility) {
@@ -118,14 +121,18 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 	case *pg.Node_VariableShowStmt:
 		return s.show(stmt, strings.ToLower(n.VariableShowStmt.Name), args, sink)
 	case *pg.Node_NotifyStmt:
+		if s.listener != nil {
+			s.listener.notified = true
+		}
 		return s.runner.AtHome(stmt, catalog.Effects{Traits: catalog.UsesHome}, args, sink)
 	case *pg.Node_CallStmt:
 		return s.code(stmt, stmt.Text, args, sink)
 	case *pg.Node_DoStmt:
 		return s.do(stmt, n.DoStmt, args, sink)
 	case *pg.Node_ListenStmt:
-		return exec.Result{}, pgerr.Unsupported("LISTEN is not supported").WithHint("Listen on a direct connection to the home node.")
+		return tag("LISTEN"), s.listen(n.ListenStmt.Conditionname)
 	case *pg.Node_UnlistenStmt:
+		s.unlisten(n.UnlistenStmt.Conditionname)
 		return tag("UNLISTEN"), nil
 	}
 	if len(args.Params) > 0 || !ddl.Handles(stmt.Utility) {
@@ -210,6 +217,15 @@ func (s *Session) inner(stmt *exec.Statement, start int) (*exec.Statement, error
 	return inner, s.runner.Read(inner, stmt.Text[start:], stmt.Declared)
 }
 
+func mentions(text, name string) bool {
+	for token := range sql.Tokens(text) {
+		if (token.Kind == sql.Word || token.Kind == sql.QuotedIdent) && token.Name(text) == name {
+			return true
+		}
+	}
+	return false
+}
+
 // after returns where text goes on after the first of this keyword outside
 // parentheses, leaving out the first skip tokens.
 func after(text, keyword string, skip int) int {
@@ -234,6 +250,7 @@ func (s *Session) discard(stmt *exec.Statement, discard *pg.DiscardStmt) (exec.R
 		s.runner.DiscardSequences()
 		s.closePortals()
 		s.deallocateAll()
+		s.unlisten("")
 		return tag("DISCARD ALL"), s.resetAll(true)
 	case pg.DiscardMode_DISCARD_SEQUENCES:
 		s.runner.DiscardSequences()

@@ -29,6 +29,9 @@ type Session struct {
 	noticeMu    sync.Mutex
 	interrupted atomic.Bool
 
+	hubs     *Hubs
+	listener *listener // nil until LISTEN
+
 	state    state
 	settings settings
 	prepared map[string]*prepared
@@ -59,8 +62,8 @@ const (
 )
 
 // Open starts a session as role, with the run-time parameters of its start-up message.
-func Open(db *cluster.Database, role string, parameters map[string]string, in *wire.Reader, out *wire.Writer) (*Session, error) {
-	s := &Session{in: in, out: out, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
+func Open(db *cluster.Database, hubs *Hubs, role string, parameters map[string]string, in *wire.Reader, out *wire.Writer) (*Session, error) {
+	s := &Session{hubs: hubs, in: in, out: out, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
 	s.runner = exec.NewRunner(cluster.NewClient(db, role, s.relayNotice))
 	s.runner.OnSettings = s.readSettings
 	return s, s.startSettings(parameters)
@@ -71,6 +74,7 @@ func (s *Session) Close() {
 	s.closePortals()
 	s.runner.Txn.Rollback()
 	s.runner.Discard()
+	s.closeListener()
 }
 
 // Cancel cancels the running statement, if there is one.
@@ -107,6 +111,12 @@ type lostClient struct{ error }
 
 // Ready ends an exchange with ReadyForQuery.
 func (s *Session) Ready() error {
+	rests := s.listener != nil && s.state == idle
+	if rests {
+		if err := s.catchUp(); err != nil {
+			return err
+		}
+	}
 	s.reportSettings()
 	status := byte(node.Idle)
 	switch s.state {
@@ -118,7 +128,12 @@ func (s *Session) Ready() error {
 	}
 	s.out.Header('Z', 1)
 	s.out.Byte(status)
-	return s.Flush()
+	err := s.Flush()
+	if rests && err == nil {
+		s.listener.resting = true
+		s.listener.turn.Unlock()
+	}
+	return err
 }
 
 // Flush writes out the replies so far.
