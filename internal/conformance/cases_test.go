@@ -50,7 +50,7 @@ func runFile(t *testing.T, path string, cluster, plain target) {
 		t.Run(c.name, func(t *testing.T) {
 			want := plain.psql(t, c.script(false))
 			c.judge(t, want, cluster.psql(t, c.script(true)))
-			if !c.onlyReads() {
+			if !c.onlyReads() || c.has("all-tiers") {
 				return
 			}
 			// One psql serves all the passes, because starting it costs more than most cases do.

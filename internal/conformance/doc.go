@@ -18,6 +18,7 @@
 //	[unordered]   compare sorted lines
 //	[error]       PostgreSQL itself raises an error in this case
 //	[may-refuse]  SQLSTATE 0A000 is accepted in place of the answer
+//	[all-tiers]   run only with every tier on
 //
 // Cases that only read run again with planner tiers switched off.
 package conformance

@@ -32,7 +32,7 @@ func readCases(t *testing.T, path string) (testCase, []testCase) {
 	for line := range strings.SplitSeq(string(text), "\n") {
 		if header := headerLine.FindStringSubmatch(line); header != nil {
 			flags := flagName.FindAllString(header[2], -1)
-			require.Subset(t, []string{"unordered", "error", "may-refuse"}, flags, line)
+			require.Subset(t, []string{"unordered", "error", "may-refuse", "all-tiers"}, flags, line)
 			cases = append(cases, testCase{name: header[1], flags: flags})
 		} else {
 			last := &cases[len(cases)-1]

@@ -309,7 +309,7 @@ DROP VIEW role_sizes, roster;
 SELECT a, to_jsonb(m), m IS NULL AS no_admin, (a).name
 FROM accounts a LEFT JOIN members m ON m.account_id = a.account_id AND m.role = 'admin' WHERE a.account_id BETWEEN 5 AND 9 ORDER BY a.account_id, m.member_id;
 
--- case: a row's type and table are the ones the user named
+-- case: a row's type and table are the ones the user named [all-tiers]
 SELECT pg_typeof(a)::text, a.tableoid::regclass::text, count(*) FROM accounts a GROUP BY 1, 2;
 
 -- case: whole rows travel through a join off the key
