@@ -4,7 +4,9 @@ import (
 	"sync"
 	"time"
 
+	"sherd/internal/catalog"
 	"sherd/internal/plan"
+	"sherd/internal/reference"
 )
 
 // inputs computes those of ins that are not there yet.
@@ -39,6 +41,10 @@ func (x *run) fill(t *table) error {
 		t.written = result.Count
 	} else if err = x.drainAll(task, b, t); err == nil {
 		err = x.checkPlacement()
+	}
+	// A later stage's foreign keys may need the new reference rows.
+	if err == nil && task.Writes && task.Target.Place == plan.Home && x.plan.Has(catalog.WritesReference) {
+		err = reference.Propagate(x.Client)
 	}
 	if x.explain != nil {
 		x.explain.measured(t, time.Since(start))

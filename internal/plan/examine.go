@@ -24,6 +24,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 			timed = p.examineWrite(q) || timed
 		}
 	}
+	timed = timed || slices.ContainsFunc(items(tree), isTimedView)
 	for _, r := range tree.Relations {
 		if r.Schema == "pg_catalog" && (strings.HasPrefix(r.Name, "citus_") || strings.HasPrefix(r.Name, "pg_dist_")) {
 			plan.Traits |= catalog.Manages
@@ -43,9 +44,20 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		for _, q := range tree.Queries {
 			p.spellOutTimeDefaults(q)
 		}
-		return p.bind(tree.Root.Node)
+		tree = p.bind(tree.Root.Node)
+		for p.err == nil && p.expandViews(tree, func(item *bind.Item) bool { return isTimedView(item) && p.expandError(tree, item) == nil }) {
+			tree = p.bind(tree.Root.Node)
+		}
 	}
 	return tree
+}
+
+// isTimedView reports whether item is a view that uses the time, or reads one that does.
+func isTimedView(item *bind.Item) bool {
+	if item.Relation == nil || item.Sub == nil {
+		return false
+	}
+	return usesTime(item.Sub.Node) || slices.ContainsFunc(item.Sub.Leaves(), isTimedView)
 }
 
 // Refuse returns the error for code whose effects have a Refusal.

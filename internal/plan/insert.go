@@ -175,12 +175,17 @@ type drawing struct {
 
 // draw returns the next value of the task's draw for an expression.
 func (p *planner) draw(t *Task, cell *pg.Node, c catalog.Column) Value {
-	// Equal constants may be different literals, which the next statement gives different values.
-	literal := contains(cell, func(n *pg.Node) bool { _, ok := p.literals.at(n); return ok })
-	i := slices.IndexFunc(p.drawings, func(d drawing) bool { return !literal && d.column.Type == c.Type && sql.Equal(d.value, cell) })
+	// Only the last few are searched, so that rows which all differ take linear time.
+	recent := max(len(p.drawings)-16, 0)
+	i := slices.IndexFunc(p.drawings[recent:], func(d drawing) bool { return d.column.Type == c.Type && sql.Equal(d.value, cell) })
+	if i >= 0 {
+		i += recent
+		p.literals.fix(cell, p.drawings[i].value)
+	}
 	if i < 0 {
 		i, p.drawings, t.Draws = len(t.Draws), append(p.drawings, drawing{sql.Clone(cell), c}), append(t.Draws, Draw{})
-		if c.Sequence != "" && !literal && sql.Equal(cell, p.stored(c.Default)) {
+		if c.Sequence != "" && sql.Equal(cell, p.stored(c.Default)) {
+			p.literals.fix(cell)
 			t.Draws[i].Sequence = c.Sequence
 		}
 	}

@@ -83,6 +83,16 @@ func (l *literals) at(n *pg.Node) (literalUse, bool) {
 	return use, ok
 }
 
+// fix records that the plan depends on the values of the literals in trees.
+func (l *literals) fix(trees ...*pg.Node) {
+	sql.Walk(pg.MakeListNode(trees), func(n *pg.Node) bool {
+		if use, ok := l.at(n); ok {
+			l.free[use.index] = false
+		}
+		return true
+	})
+}
+
 func (l *literals) fixAll() { clear(l.movable) }
 
 func (l *literals) fixed() []int {

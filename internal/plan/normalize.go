@@ -16,7 +16,10 @@ import (
 // can be planned on its own: CTEs become subqueries or inputs, and so do the views
 // that the nodes cannot each compute their share of.
 func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
-	for p.err == nil && (p.expandViews(tree) || p.isolateWrites(tree) || p.expandCTE(tree) || dropUnused(tree) || p.decorrelate(tree)) {
+	needsOpening := func(view *bind.Item) bool {
+		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome))
+	}
+	for p.err == nil && (p.expandViews(tree, needsOpening) || p.isolateWrites(tree) || p.expandCTE(tree) || dropUnused(tree) || p.decorrelate(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}
@@ -34,16 +37,14 @@ func items(tree *bind.Tree) []*bind.Item {
 	return all
 }
 
-func (p *planner) expandViews(tree *bind.Tree) (changed bool) {
+// expandViews replaces the views that want picks by their queries.
+func (p *planner) expandViews(tree *bind.Tree, want func(view *bind.Item) bool) (changed bool) {
 	for _, item := range items(tree) {
 		view := item.Relation
-		if view == nil || item.Sub == nil || !item.Sub.Uses(catalog.Distributed) {
+		if view == nil || item.Sub == nil || !want(item) {
 			continue
 		}
-		if len(p.spreadItem(tree, item)) > 0 && !item.Sub.Effects.Has(catalog.UsesHome) {
-			continue
-		}
-		p.checkExpandable(tree, item)
+		p.fail(p.expandError(tree, item))
 		definition := item.Sub.Node
 		if view.Barrier {
 			fence := newSelect(star(), subselect(definition, item.Name, nil))
@@ -57,23 +58,24 @@ func (p *planner) expandViews(tree *bind.Tree) (changed bool) {
 	return changed
 }
 
-// checkExpandable makes sure that a view's query, run with the caller's rights, gives what the view would.
-func (p *planner) checkExpandable(tree *bind.Tree, item *bind.Item) {
+// expandError says why a view's query, run with the caller's rights, would not give what the view does.
+func (p *planner) expandError(tree *bind.Tree, item *bind.Item) error {
 	view := item.Relation
 	if !view.Readable {
-		p.fail(pgerr.New(pgerrcode.InsufficientPrivilege, "permission denied for view %s", view.Name))
+		return pgerr.New(pgerrcode.InsufficientPrivilege, "permission denied for view %s", view.Name)
 	}
 	if view.Invoker || view.Owner == p.env.Role() {
-		return
+		return nil
 	}
 	for _, q := range tree.Queries {
 		for _, used := range q.Leaves() {
 			if r := used.Relation; r != nil && q.View == view && under(q, item.Sub) && (!r.Readable || r.RowSecurity) {
-				p.fail(pgerr.Unsupported("view %q needs rows of several nodes and its owner's rights on %q", view.Name, r.Name).
-					WithHint("Group or join the view on the distribution column, or restrict it to one value of it."))
+				return pgerr.Unsupported("view %q needs rows of several nodes and its owner's rights on %q", view.Name, r.Name).
+					WithHint("Group or join the view on the distribution column, or restrict it to one value of it.")
 			}
 		}
 	}
+	return nil
 }
 
 // dropUnused blanks the outputs of subqueries that nothing reads, as

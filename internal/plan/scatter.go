@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -129,6 +130,9 @@ func (s *splitter) canonical(value *pg.Node) *pg.Node {
 		if v := s.tree.Var(n); v.Plain() {
 			return bind.ColumnRef("", fmt.Sprintf("%p %d", v.Item, v.Column))
 		}
+		if use, ok := s.literals.at(n); ok && use.movable { // it equals no other in the next statement
+			return bind.ColumnRef("", strconv.Itoa(use.index))
+		}
 		return nil
 	})
 }
@@ -146,6 +150,9 @@ func (s *splitter) ship(value *pg.Node) int {
 func (s *splitter) output(name string, value *pg.Node) int {
 	s.needsHome = s.needsHome || s.tree.Inspect(value).Has(catalog.UsesHome)
 	s.shipped = append(s.shipped, s.canonical(value))
+	if s.tree.Var(value).Column == bind.WholeRow {
+		value = expr("coalesce($1)", value) // in a select list, t.* would expand
+	}
 	s.partial.TargetList = append(s.partial.TargetList, target(cmp.Or(name, "sherd_"+ColumnName(len(s.shipped)-1)), value))
 	return len(s.shipped) - 1
 }

@@ -223,7 +223,10 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 		}
 	}
 	if !slices.Equal(names, sent) {
-		t.Query = t.Query.Wrap("WITH s ("+strings.Join(names, ", ")+") AS (", ") SELECT "+strings.Join(sent, ", ")+" FROM s")
+		before, after := "WITH s ("+strings.Join(names, ", ")+") AS (", ") SELECT "+strings.Join(sent, ", ")+" FROM s"
+		if t.Query = t.Query.Wrap(before, after); t.Acked != nil {
+			t.Acked = t.Acked.Wrap(before, after)
+		}
 	}
 	return in
 }

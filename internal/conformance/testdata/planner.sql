@@ -276,3 +276,42 @@ BEGIN;
 UPDATE a SET k = r.id + 40 FROM r WHERE r.id = a.id AND a.id < 9 RETURNING a.k, r.label || a.t, (SELECT count(*) FROM a x WHERE x.k = a.k - 40);
 UPDATE a SET k = k + 1 WHERE id > 36 RETURNING k, (SELECT count(*) FROM a x WHERE x.k = a.k);
 ROLLBACK;
+
+-- case: a whole row beside an aggregate that cannot be split
+SELECT a.k, count(b.*), percentile_disc(0.5) WITHIN GROUP (ORDER BY a.v) FROM a LEFT JOIN b ON b.k = a.k AND b.id < 4 GROUP BY ROLLUP (a.k) ORDER BY 1;
+
+-- case: equal subqueries that differ in the next statement [unordered]
+SELECT format_type(23, NULL), (SELECT count(*) FROM b WHERE b.k = a.k AND id > 5), (SELECT count(*) FROM b WHERE b.k = a.k AND id > 5) FROM a WHERE id < 4;
+SELECT format_type(23, NULL), (SELECT count(*) FROM b WHERE b.k = a.k AND id > 5), (SELECT count(*) FROM b WHERE b.k = a.k AND id > 20) FROM a WHERE id < 4;
+
+-- case: rows that name the same sequence and then different ones
+CREATE SEQUENCE odd INCREMENT 2;
+CREATE SEQUENCE even START 100 INCREMENT 2;
+BEGIN;
+INSERT INTO a VALUES (1, 200, nextval('odd')), (6, 201, nextval('odd')) RETURNING v;
+INSERT INTO a VALUES (1, 202, nextval('odd')), (6, 203, nextval('even')) RETURNING v;
+SELECT currval('odd'), lastval();
+ROLLBACK;
+
+-- case: a view's now() is the transaction's
+CREATE VIEW stamped AS SELECT k, now() AS at FROM a;
+SELECT count(DISTINCT at), bool_and(at = now()) FROM stamped;
+BEGIN;
+SELECT DISTINCT at AS first FROM stamped WHERE k = 1 \gset
+SELECT DISTINCT at = :'first' FROM stamped WHERE k = 6;
+COMMIT;
+
+-- case: a CTE adds the reference row that the statement refers to
+CREATE TABLE labelled (k int, label int REFERENCES r);
+SELECT create_distributed_table('labelled', 'k'); -- cluster
+BEGIN;
+WITH made AS (INSERT INTO r VALUES (77, 'new') RETURNING id) INSERT INTO labelled SELECT k, id FROM made, generate_series(1, 6) k;
+ROLLBACK;
+DROP TABLE labelled;
+
+-- case: changing a text key
+CREATE TABLE pages (slug text, tags text[]);
+SELECT create_distributed_table('pages', 'slug'); -- cluster
+INSERT INTO pages SELECT 'p' || i, ARRAY['t' || i] FROM generate_series(1, 8) i;
+UPDATE pages SET slug = slug || '!';
+SELECT tags FROM pages WHERE slug IN ('p1!', 'p2!', 'p3!') ORDER BY 1;
