@@ -33,8 +33,7 @@ type View struct {
 // NewClient returns the Client of a session that logs in as role. onNotice gets
 // the body of each notice from a node.
 func NewClient(db *Database, role string, onNotice func(body []byte)) *Client {
-	login := node.Login{Database: db.Name, Role: role}
-	return &Client{DB: db, Txn: txn.New(login, onNotice, db.Cluster.Log)}
+	return &Client{DB: db, Txn: db.Transactions.New(role, onNotice)}
 }
 
 // View returns the catalog for the next statement, with the transaction's own changes.
@@ -64,7 +63,7 @@ func (c *Client) View() (View, error) {
 		version = newVersion(base.Map)
 		c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
 	}
-	c.base, c.settings = base, c.Txn.Settings
+	c.base, c.settings, c.Txn.Map = base, c.Txn.Settings, version.Map
 	c.view = View{version, catalog.Schema{Scope: version.scope(c.scopeKey()), Home: homeQuerier{c, version.Map.Home()}}}
 	return c.view, nil
 }
@@ -112,7 +111,7 @@ func (c *Client) CatalogChanged() {
 		if err := c.Txn.Broadcast("SET CONSTRAINTS ALL IMMEDIATE"); err != nil {
 			return err
 		}
-		revoked, err := c.DB.revokeLeases()
+		revoked, err := c.DB.revokeLeases(c.Txn, c.Txn.Map.Home())
 		if err == nil {
 			release = revoked
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sherd/internal/catalog"
@@ -24,6 +25,9 @@ type Cluster struct {
 	stop context.CancelFunc
 	done chan struct{}
 
+	onCancel atomic.Pointer[CancelHandler]
+	relays   chan struct{} // one for each cancel request that is being relayed
+
 	mu        sync.Mutex
 	databases map[string]*Database
 	sessions  map[string]int // by database
@@ -37,8 +41,11 @@ func Open(homeURL string, log *slog.Logger) (*Cluster, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Cluster{Pools: pools, Log: log, stop: stop, done: make(chan struct{}), databases: map[string]*Database{}, sessions: map[string]int{}}
-	go c.trimPools(ctx)
+	c := &Cluster{
+		Pools: pools, Log: log, stop: stop, done: make(chan struct{}), relays: make(chan struct{}, maxRelays),
+		databases: map[string]*Database{}, sessions: map[string]int{},
+	}
+	go c.tendPools(ctx)
 	if err := c.openDatabases(); err != nil {
 		c.Close()
 		return nil, err
@@ -125,9 +132,12 @@ func (c *Cluster) Close() {
 	c.Pools.Close()
 }
 
-func (c *Cluster) trimPools(ctx context.Context) {
+func (c *Cluster) tendPools(ctx context.Context) {
 	defer close(c.done)
-	every(ctx, idleLifetime/10, func() { c.Pools.Trim(idleLifetime) })
+	every(ctx, node.WatchInterval, func() {
+		c.Pools.Watch()
+		c.Pools.Trim(idleLifetime)
+	})
 }
 
 func every(ctx context.Context, interval time.Duration, work func()) {

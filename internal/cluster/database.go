@@ -4,16 +4,11 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/txn"
 )
-
-// recoveryInterval is how often in-doubt transactions are looked for, and how old
-// one must be before its own coordinator is taken to have lost it.
-const recoveryInterval = time.Second
 
 // Database is the coordinator's state for one database.
 type Database struct {
@@ -22,6 +17,8 @@ type Database struct {
 	// Secret is the cluster's id, which only the service role can read. It proves to
 	// Sherd's functions that the coordinator is calling, on a client's connection.
 	Secret string
+	// Transactions is what the sessions' transactions share.
+	Transactions *txn.Manager
 
 	opening sync.Once
 	openErr error
@@ -30,7 +27,8 @@ type Database struct {
 
 	// current is nil while a change commits, and while the home node is out of reach.
 	current  atomic.Pointer[Version]
-	leaseEnd atomic.Int64 // on the clock of sinceStart
+	latest   atomic.Pointer[Version] // the last that was current
+	leaseEnd atomic.Int64            // on the clock of sinceStart
 
 	mu      sync.Mutex
 	renewed chan struct{} // closed and replaced when the lease is renewed or lost
@@ -38,7 +36,7 @@ type Database struct {
 }
 
 func newDatabase(c *Cluster, name string) *Database {
-	return &Database{Name: name, Cluster: c, stop: func() {}, renewed: make(chan struct{})}
+	return &Database{Name: name, Cluster: c, Transactions: txn.NewManager(name, c.Log), stop: func() {}, renewed: make(chan struct{})}
 }
 
 func (d *Database) open() error {
@@ -49,8 +47,8 @@ func (d *Database) open() error {
 		var ctx context.Context
 		ctx, d.stop = context.WithCancel(context.Background())
 		d.workers.Go(func() { d.holdLease(ctx) })
-		d.recover(0)
-		d.workers.Go(func() { every(ctx, recoveryInterval, func() { d.recover(recoveryInterval) }) })
+		d.recover(ctx)
+		d.workers.Go(func() { every(ctx, node.WatchInterval, d.breakDeadlocks) })
 	})
 	return d.openErr
 }
@@ -66,6 +64,12 @@ func (d *Database) install(c *node.Conn) error {
 	return err
 }
 
+func (d *Database) breakDeadlocks() {
+	if v := d.latest.Load(); v != nil {
+		d.Transactions.BreakDeadlocks(v.Map)
+	}
+}
+
 func (d *Database) close() {
 	d.opening.Do(func() { d.openErr = errClosed })
 	d.stop()
@@ -75,18 +79,4 @@ func (d *Database) close() {
 // Service runs use on a connection of the service role to the home node.
 func (d *Database) Service(use func(*node.Conn) error) error {
 	return d.Cluster.Pools.Home().Service(d.Name, use)
-}
-
-func (d *Database) recover(age time.Duration) {
-	v, err := d.Current()
-	settled := 0
-	if err == nil {
-		settled, err = txn.Recover(d.Name, v.Map, age)
-	}
-	if settled > 0 {
-		d.Cluster.Log.Info("settled in-doubt transactions", "database", d.Name, "count", settled)
-	}
-	if err != nil {
-		d.Cluster.Log.Warn("recovery is incomplete and will be retried", "database", d.Name, "error", err)
-	}
 }

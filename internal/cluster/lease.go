@@ -22,9 +22,13 @@ const (
 	leaseRenewal = leaseTime / 6
 	// leasePatience is how long a statement waits for a version.
 	leasePatience = 30 * time.Second
+	// changePatience is how long a change's commit may stand still.
+	changePatience = 5 * time.Second
 
 	leaseClass, leaseObject = "1936221554", "1" // the lock's key; the class spells "sher"
 	leaseKey                = leaseClass + ", " + leaseObject
+	changeObject            = "3" // held by the changing transaction itself
+	changeKey               = leaseClass + ", " + changeObject
 	leaseChannel            = "sherd_catalog"
 )
 
@@ -67,6 +71,9 @@ func (d *Database) leased() *Version {
 func (d *Database) IsCurrent(v *Version) bool { return d.leased() == v }
 
 func (d *Database) publish(v *Version, checked int64, err error) {
+	if v != nil {
+		d.latest.Store(v)
+	}
 	d.current.Store(v)
 	d.leaseEnd.Store(checked + int64(leaseTime))
 	d.mu.Lock()
@@ -82,7 +89,7 @@ func (d *Database) holdLease(ctx context.Context) {
 		err := d.Service(func(c *node.Conn) error {
 			c.Pin()
 			defer context.AfterFunc(ctx, c.Interrupt)()
-			_, err := c.Query("LISTEN " + leaseChannel)
+			err := c.Script("LISTEN " + leaseChannel + "; LISTEN " + cancelChannel)
 			for err == nil {
 				err = d.holdVersion(c)
 			}
@@ -99,7 +106,7 @@ func (d *Database) holdLease(ctx context.Context) {
 
 // holdVersion loads a version and keeps it current until a change asks for the lock.
 func (d *Database) holdVersion(c *node.Conn) error {
-	if _, err := c.Query("SELECT pg_advisory_lock_shared(" + leaseKey + ")"); err != nil {
+	if err := awaitChange(c); err != nil {
 		return err
 	}
 	checked := sinceStart()
@@ -109,7 +116,7 @@ func (d *Database) holdVersion(c *node.Conn) error {
 	}
 	for v := newVersion(m); ; {
 		d.publish(v, checked, nil)
-		if c.AwaitNotification(leaseRenewal) {
+		if d.listen(c) {
 			break
 		}
 		checked = sinceStart()
@@ -122,48 +129,14 @@ func (d *Database) holdVersion(c *node.Conn) error {
 	return err
 }
 
-// revokeLeases returns once no coordinator uses the catalog. They resume, on a new
-// version, when release is called.
-func (d *Database) revokeLeases() (release func(), err error) {
-	c, err := d.Cluster.Pools.Home().AcquireService(d.Name)
-	if err != nil {
-		return nil, err
-	}
-	release = func() {
-		if _, err := c.Query("SELECT pg_advisory_unlock_all()"); err != nil {
-			c.Spend()
-		}
-		c.Release()
-	}
-	// A holder that has been told and has not let go for a whole lease has stopped serving.
-	told := map[string]time.Time{}
-	for {
-		err := c.Script("BEGIN; SET LOCAL synchronous_commit = off; NOTIFY " + leaseChannel + "; COMMIT; " +
-			"SET LOCAL lock_timeout = 100; SELECT pg_advisory_lock(" + leaseKey + ")")
-		if pgerr.Is(err, pgerrcode.LockNotAvailable) {
-			if err = cutOffSilent(c, told); err == nil {
-				continue
-			}
-		}
-		if err != nil {
-			release()
-			return nil, err
-		}
-		return release, nil
-	}
-}
-
-func cutOffSilent(c *node.Conn, told map[string]time.Time) error {
-	holders, err := c.Query("SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND granted AND mode = 'ShareLock' "+
-		"AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) "+
-		"AND (classid, objid, objsubid) = ($1, $2, 2)", leaseClass, leaseObject)
-	for _, row := range holders.Rows {
-		pid := string(row[0])
-		if since, ok := told[pid]; !ok {
-			told[pid] = time.Now()
-		} else if err == nil && time.Since(since) > leaseTime+leaseRenewal {
-			_, err = c.Query("SELECT pg_terminate_backend($1)", pid)
+// listen waits for notifications until the lease is to be checked. It reports whether a change asks for the lock.
+func (d *Database) listen(c *node.Conn) (revoked bool) {
+	for _, n := range c.AwaitNotifications(leaseRenewal) {
+		if n.Channel == cancelChannel {
+			go d.cancel(n.Payload)
+		} else {
+			revoked = true
 		}
 	}
-	return err
+	return revoked
 }

@@ -28,6 +28,7 @@ func (s *statement) lock(lock *pg.LockStmt) error {
 		}
 		relations = append(relations, r)
 	}
+	defer s.client.Txn.Postpone()()
 	results, err := s.client.Txn.Everywhere(s.view.Map.Nodes[:1], txn.Read, &node.Statement{SQL: s.Text})
 	if err != nil {
 		return err

@@ -67,6 +67,9 @@ func (r *Runner) UseClock(n *catalog.Node) bool { return r.clock.useNode(n, r.Tx
 
 // AtHome runs a statement that is not planned, such as DO or FETCH, on the home node.
 func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink Sink) (Result, error) {
+	if s.Utility.GetVariableShowStmt() != nil {
+		defer r.Txn.Postpone()()
+	}
 	home, conn, err := r.enterHome(effects)
 	if err != nil {
 		return Result{}, err

@@ -43,6 +43,9 @@ func (s *stream) next() error {
 		case kind == 'T':
 			s.description = append([]byte{}, body...)
 		case kind == 'C' && !complete:
+			if s.share.fetched {
+				body = bytes.Replace(body, []byte("FETCH"), []byte("SELECT"), 1)
+			}
 			s.result, complete = parseTag(body), true
 		}
 	}
@@ -103,6 +106,9 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 		}
 		if err != nil {
 			return total, err
+		}
+		if t.Writes && s.result.Count > 0 && x.Txn.Open() {
+			x.Txn.Wrote(s.share.node)
 		}
 		total.Verb, total.Count = s.result.Verb, total.Count+s.result.Count
 	}

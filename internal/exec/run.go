@@ -34,6 +34,14 @@ type run struct {
 	started time.Time
 	// answered says that the sink has had something, so there is no second try.
 	answered bool
+	// alone says that the statement is a transaction of its own.
+	alone bool
+	// unlucky says that a write's snapshots may not agree, by no fault of its own.
+	unlucky bool
+	// stages, if it is set, has the snapshots of the tasks that only read. If they share
+	// any, reader runs those that could run anywhere.
+	stages *txn.Stages
+	reader *catalog.Node
 
 	shares []share // scratch
 }
@@ -58,7 +66,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			return Result{}, err
 		}
 		x := &r.current
-		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.analyze, shares: x.shares}
+		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.analyze, alone: alone, shares: x.shares}
 		r.serial++
 		result, err := x.attempt(options, sink)
 		x.release()
@@ -70,9 +78,11 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			options.Unroute = true
 		case err == errFixNow && !options.FixNow:
 			options.FixNow = true
-		case alone && !x.answered && r.Outdated() && mayBeStale(err) && retries < maxRetries:
+		case alone && !x.answered && (x.unlucky || r.Outdated() && mayBeStale(err)) && retries < maxRetries:
 			retries++
-			r.Txn.Rollback()
+			r.Txn.Restart()
+		case alone && !x.answered && x.needlessDeadlock(err):
+			r.Txn.Restart()
 		default:
 			return result, err
 		}
@@ -92,6 +102,9 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	}
 	p := x.variant.plan
 	x.plan = p
+	if err := x.checkFrozen(); err != nil {
+		return result, err
+	}
 	if options.FixNow {
 		if err := x.clock.fix(x.Txn); err != nil {
 			return result, err
@@ -125,23 +138,17 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	if !x.portal && x.args.Prefix == "" {
 		x.unpark()
 	}
+	if x.stages != nil {
+		x.stages.Close(x.portal)
+	}
 	return result, x.followUp()
 }
 
 // prepare opens the transaction if the plan takes more than one batch, and does what must precede it.
 func (x *run) prepare() error {
 	p := x.plan
-	switch {
-	case p.Atomic || p.Writes && p.Stages > 1 || p.Has(catalog.WritesReference|catalog.Manages) || len(p.Settings)+len(p.SetConfigs) > 0:
+	if p.Atomic || p.Writes && p.Stages > 1 || p.Has(catalog.WritesReference|catalog.Manages) || len(p.Settings)+len(p.SetConfigs) > 0 {
 		x.Txn.Begin()
-	case p.Reads > 1 && !x.Txn.Open():
-		// The stages must see one snapshot of each node, as the parts of one query would.
-		x.Txn.Begin()
-		if x.Txn.Isolation() != txn.Serializable {
-			if err := x.Txn.SetMode(txn.Mode{Isolation: txn.RepeatableRead}); err != nil {
-				return err
-			}
-		}
 	}
 	if p.Has(catalog.PinsHome) {
 		if err := x.Txn.Pin(x.home()); err != nil {
@@ -149,9 +156,11 @@ func (x *run) prepare() error {
 		}
 	}
 	if p.Has(catalog.Manages) && !x.dry {
-		return admin.Before(x.Client, p.Relations, p.Functions...)
+		if err := admin.Before(x.Client, p.Relations, p.Functions...); err != nil {
+			return err
+		}
 	}
-	return nil
+	return x.shareSnapshots()
 }
 
 func (x *run) followUp() error {

@@ -15,6 +15,8 @@ func (x *run) target(t *plan.Task) (batch, error) {
 	switch where := t.Target; {
 	case where.Place == plan.Home:
 		b.add(x.home())
+	case where.Place == plan.AnyNode && x.reader != nil && t.Reads:
+		b.add(x.reader)
 	case where.Place == plan.AnyNode:
 		b.add(x.anyNode())
 	case len(t.Rows) > 0:

@@ -18,6 +18,12 @@ type share struct {
 	query *plan.Template
 	// harvest says that the state of sequences follows the result.
 	harvest bool
+	// What Execute is to ask for. A held portal is only bound: its rows are fetched when their turn comes.
+	portal  string
+	maxRows int
+	held    bool
+	// fetched says that the rows come from a FETCH.
+	fetched bool
 }
 
 // batch is a task that has been sent to its nodes.
@@ -59,17 +65,31 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 
 func (x *run) sendAll(t *plan.Task, b batch, main bool) error {
 	for i := range b.shares {
-		if err := x.send(t, &b.shares[i], len(b.shares), main); err != nil {
+		if err := x.upload(t, b.shares[i].node); err != nil {
+			return err
+		}
+	}
+	if len(b.shares) > 1 && (t.Acked != nil || t.Reads && !t.Writes && !x.staged(t, main)) {
+		return x.sendTogether(t, b, main)
+	}
+	return x.sendEach(t, b, main)
+}
+
+func (x *run) sendEach(t *plan.Task, b batch, main bool) error {
+	for i := range b.shares {
+		err := x.bind(t, &b.shares[i], len(b.shares), main)
+		if err == nil {
+			err = x.executeShare(&b.shares[i])
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (x *run) send(t *plan.Task, s *share, shares int, main bool) error {
-	if err := x.upload(t, s.node); err != nil {
-		return err
-	}
+// bind adds a task's Bind to the batch of one node.
+func (x *run) bind(t *plan.Task, s *share, shares int, main bool) error {
 	stmt, err := x.shareStatement(t, s, shares, main)
 	if err != nil {
 		return err
@@ -82,12 +102,23 @@ func (x *run) send(t *plan.Task, s *share, shares int, main bool) error {
 	if onHome && (x.plan.SequenceState || x.plan.Has(catalog.UsesSequences)) {
 		x.sequences.claim(s.conn)
 	}
-	if main && x.portal {
-		stmt.Portal, stmt.MaxRows = x.args.Portal, x.args.MaxRows
+	if s.fetched = x.staged(t, main); s.fetched {
+		if stmt, err = x.stages.Open(s.conn, stmt); err != nil {
+			return withoutPosition(err)
+		}
 	}
-	// Binding takes a node's snapshot. Its rows are fetched when their turn comes.
-	if s.conn.Bind(stmt); stmt.Portal == "" || s == &x.shares[0] {
-		s.conn.Execute(stmt.Portal, stmt.MaxRows)
+	if main && x.portal {
+		s.portal, s.maxRows, s.held = x.args.Portal, x.args.MaxRows, s != &x.shares[0]
+	}
+	stmt.Portal = s.portal
+	s.conn.Bind(stmt)
+	return nil
+}
+
+// executeShare ends the batch that bind has begun.
+func (x *run) executeShare(s *share) error {
+	if !s.held {
+		s.conn.Execute(s.portal, s.maxRows)
 	}
 	if s.harvest {
 		s.conn.Send(harvestStatement(x.sequenceNames()))
@@ -102,6 +133,8 @@ func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*no
 		(x.stmt.Named || !t.Starred || !x.Txn.Open())
 	if lifted {
 		s.query = t.Lifted
+	} else if t.Acked != nil && shares > 1 && x.explain == nil {
+		s.query = t.Acked
 	}
 	if shares == 1 {
 		s.rows = nil

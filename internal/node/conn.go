@@ -7,6 +7,7 @@ package node
 import (
 	"bytes"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -48,8 +49,10 @@ type Conn struct {
 	status   byte
 	quiet    int  // statements whose replies are dropped
 	muted    bool // notices are dropped until the batch ends
-	notified bool // a notification has arrived since AwaitNotification
+	paused   bool // the batch has been written without its Sync
 	undone   bool // this batch held an error or a rollback
+
+	notifications []Notification
 
 	prepared preparedSet
 	settings settingsState
@@ -58,9 +61,16 @@ type Conn struct {
 	idleSince  time.Time
 	pinned     bool
 
-	busy   atomic.Bool // a batch awaits its ReadyForQuery
-	broken atomic.Bool // the socket is unusable
-	spent  atomic.Bool // usable, but not fit for another session
+	// The pool's mutex guards these.
+	owner       any
+	seenBatches uint32
+	seenBusy    bool
+
+	batches atomic.Uint32               // counts those that have ended
+	cause   atomic.Pointer[pgerr.Error] // why another goroutine has stopped the batch
+	busy    atomic.Bool                 // a batch awaits its ReadyForQuery
+	broken  atomic.Bool                 // the socket is unusable
+	spent   atomic.Bool                 // usable, but not fit for another session
 }
 
 // Address names the node.
@@ -89,6 +99,7 @@ func (c *Conn) Spend() { c.spent.Store(true) }
 // Sync ends the batch and writes it.
 func (c *Conn) Sync() error {
 	c.out.Message('S', nil)
+	c.paused = false
 	c.busy.Store(true)
 	return c.flush()
 }
@@ -122,7 +133,11 @@ func (c *Conn) Receive() (kind byte, body []byte, err error) {
 			if e.Fatal() {
 				c.Interrupt()
 				c.busy.Store(false)
-				return 0, nil, e
+				return 0, nil, c.farewell(e)
+			}
+			if cause := c.cause.Load(); cause != nil && e.Code == pgerrcode.QueryCanceled {
+				copied := *cause
+				e = &copied
 			}
 			failure, c.undone = e, true
 			continue
@@ -131,6 +146,19 @@ func (c *Conn) Receive() (kind byte, body []byte, err error) {
 		}
 		return kind, body, failure
 	}
+}
+
+// farewell returns what to make of a FATAL error. The end of a worker's back end is
+// not that of the session, unless the session's own time-out caused it.
+func (c *Conn) farewell(e *pgerr.Error) error {
+	if strings.HasPrefix(e.Code, "25") {
+		return e
+	}
+	lost := pgerr.New(pgerrcode.ConnectionFailure, "lost the connection to node %s", c.Address()).WithDetail("%s", e.Message)
+	if c.Address() == c.pool.pools.home && e.Code == pgerrcode.AdminShutdown {
+		return e.WithDetail("%s", lost.Message) // perhaps pg_terminate_backend, which runs there
+	}
+	return lost
 }
 
 // absorb does the bookkeeping for a message, and reports whether that is all it needs.
@@ -147,13 +175,13 @@ func (c *Conn) absorb(kind byte, body []byte) bool {
 	case '1':
 		c.prepared.confirm()
 	case 'N':
-		if c.OnNotice != nil && !c.muted && c.quiet == 0 {
+		if c.OnNotice != nil && !c.muted && c.quiet == 0 && !isAck(body) {
 			c.OnNotice(body)
 		}
 	case 'S':
 		c.report(body)
 	case 'A':
-		c.notified = true
+		c.notify(body)
 	case '2', '3', 'n':
 	default:
 		return false
@@ -167,6 +195,10 @@ func (c *Conn) endBatch(body []byte) {
 	c.prepared.dropUnconfirmed()
 	c.settings.endBatch(c.status, c.undone)
 	c.quiet, c.muted, c.undone = 0, false, false
+	c.batches.Add(1)
+	if c.spent.Load() {
+		c.cause.Store(nil)
+	}
 	c.busy.Store(false)
 }
 
@@ -181,25 +213,46 @@ func decodeError(body []byte) *pgerr.Error {
 	if err := response.Decode(body); err != nil {
 		return pgerr.From(err)
 	}
+	// The call stack inside Sherd's own functions tells a client nothing.
+	if strings.HasPrefix(response.Where, "PL/pgSQL function sherd.") {
+		response.Where = ""
+	}
 	return (*pgerr.Error)(&response)
 }
 
-// AwaitNotification reports whether a NOTIFY has reached this idle connection, or
-// reaches it within timeout. Any other event ends the wait too.
-func (c *Conn) AwaitNotification(timeout time.Duration) bool {
-	if !c.notified && c.socket.SetReadDeadline(time.Now().Add(timeout)) == nil {
+// Notification is what NOTIFY sends.
+type Notification struct{ Channel, Payload string }
+
+func (c *Conn) notify(body []byte) {
+	if !c.pinned || c.OnNotice != nil { // a session's back end, where nothing would take it
+		return
+	}
+	f := wire.NewFields(body)
+	f.Int32()
+	c.notifications = append(c.notifications, Notification{string(f.String()), string(f.String())})
+}
+
+// AwaitNotifications returns those that have reached this idle, pinned connection,
+// or that reach it within timeout. Any other event ends the wait too.
+func (c *Conn) AwaitNotifications(timeout time.Duration) []Notification {
+	if len(c.notifications) == 0 && c.socket.SetReadDeadline(time.Now().Add(timeout)) == nil {
 		if kind, body, err := c.in.Next(); err == nil && !c.absorb(kind, body) {
 			c.in.Unread(body)
 		}
 		_ = c.socket.SetReadDeadline(time.Time{})
 	}
-	notified := c.notified
-	c.notified = false
-	return notified
+	arrived := c.notifications
+	c.notifications = nil
+	return arrived
 }
 
 // Drain receives and drops the rest of the batch, and returns its error.
 func (c *Conn) Drain() error {
+	if c.paused {
+		if err := c.Sync(); err != nil {
+			return err
+		}
+	}
 	for c.Busy() {
 		if _, _, err := c.Receive(); err != nil {
 			return err
@@ -235,5 +288,12 @@ func (c *Conn) Interrupt() {
 func (c *Conn) lost(cause error) error {
 	c.Interrupt()
 	c.busy.Store(false)
+	if unreachable(cause) {
+		c.cause.CompareAndSwap(nil, c.pool.silenceError())
+	}
+	if known := c.cause.Load(); known != nil && known.Code == pgerrcode.ConnectionFailure {
+		copied := *known
+		return &copied
+	}
 	return pgerr.New(pgerrcode.ConnectionFailure, "lost the connection to node %s", c.Address()).WithDetail("%s", cause)
 }

@@ -35,6 +35,23 @@ type Login struct {
 	Database, Role string
 }
 
+// keepAlive finds a single connection that the network has lost, from both ends.
+// The node then frees the locks of a coordinator that is cut off.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interval: 2 * time.Second, Count: 5}
+
+// connect opens a connection that the pool watches.
+func (p *Pool) connect(login Login) (*Conn, error) {
+	generation := p.pools.generation.Load()
+	c, err := p.dial(login)
+	if err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c.generation, p.conns[c], p.heard = generation, struct{}{}, time.Now()
+	return c, nil
+}
+
 func (p *Pool) dial(login Login) (*Conn, error) {
 	c, err := p.dialWith(login, p.pools.exchange(login.Role))
 	// Remembered keys fit one salt, and a server that is not yet a node has its own.
@@ -47,7 +64,7 @@ func (p *Pool) dial(login Login) (*Conn, error) {
 func (p *Pool) dialWith(login Login, exchange *scram.Client) (*Conn, error) {
 	socket, tcp, err := p.openSocket()
 	if err != nil {
-		return nil, p.dialError(err)
+		return nil, err
 	}
 	c := &Conn{
 		pool: p, login: login, socket: socket, tcp: tcp,
@@ -57,7 +74,7 @@ func (p *Pool) dialWith(login Login, exchange *scram.Client) (*Conn, error) {
 	}
 	if err := errors.Join(c.logIn(exchange), tcp.SetDeadline(time.Time{})); err != nil {
 		c.Interrupt()
-		return nil, p.dialError(err)
+		return nil, err
 	}
 	return c, nil
 }
@@ -73,7 +90,7 @@ func (p *Pool) dialError(cause error) error {
 
 // openSocket connects with the service URL's sslmode. The socket has a deadline.
 func (p *Pool) openSocket() (net.Conn, *net.TCPConn, error) {
-	conn, err := net.DialTimeout("tcp", p.address.String(), connectTimeout)
+	conn, err := (&net.Dialer{Timeout: connectTimeout, KeepAliveConfig: keepAlive}).Dial("tcp", p.address.String())
 	if err != nil {
 		return nil, nil, err
 	}
@@ -113,7 +130,11 @@ func (p *Pool) secure(tcp *net.TCPConn) (net.Conn, error) {
 func (c *Conn) logIn(exchange *scram.Client) error {
 	c.out.Send(&pgproto3.StartupMessage{
 		ProtocolVersion: pgproto3.ProtocolVersion30,
-		Parameters:      map[string]string{"user": c.login.Role, "database": c.login.Database},
+		Parameters: map[string]string{
+			"user": c.login.Role, "database": c.login.Database,
+			"tcp_keepalives_idle": keepAlive.Idle.String(), "tcp_keepalives_interval": keepAlive.Interval.String(),
+			"tcp_keepalives_count": strconv.Itoa(keepAlive.Count),
+		},
 	})
 	for {
 		if err := c.out.Flush(); err != nil {
@@ -165,7 +186,9 @@ func (c *Conn) authenticate(exchange *scram.Client, body []byte) error {
 // been told. A late cancel must not reach another session's statement, so the
 // connection is never pooled again.
 func (c *Conn) Cancel() {
-	c.Spend()
+	if c.Spend(); c.Broken() {
+		return
+	}
 	socket, tcp, err := c.pool.openSocket()
 	if err != nil {
 		c.Interrupt()
@@ -179,6 +202,12 @@ func (c *Conn) Cancel() {
 		return
 	}
 	_, _ = io.Copy(io.Discard, socket)
+}
+
+// Abort is Cancel with another error for the statement than 57014.
+func (c *Conn) Abort(cause *pgerr.Error) {
+	c.cause.Store(cause)
+	c.Cancel()
 }
 
 func (c *Conn) close() {

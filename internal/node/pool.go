@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -28,9 +27,10 @@ const (
 // Pool lends connections to one node.
 //
 // A session's first connection waits its turn while the pool's share, a third of
-// the node's limit, is lent. Further connections, and the coordinator's own, go
-// past the queue. So sessions that each hold one node and want another do not
-// starve each other.
+// the node's limit, is lent, and never takes the last quarter. Further connections
+// go past the queue. So sessions that each hold one node and want another do not
+// starve each other. The coordinator's own go past the limit too, since they end
+// the waits of the others.
 type Pool struct {
 	pools   *Pools
 	address Address
@@ -43,10 +43,21 @@ type Pool struct {
 	limit   int
 	sized   bool
 	waiters []*waiter
+	health
 }
 
+// rank is how much of a pool a request may fill.
+type rank uint8
+
+const (
+	first rank = iota
+	overdue
+	further
+	own
+)
+
 type waiter struct {
-	urgent   bool
+	rank     rank
 	admitted chan struct{}
 }
 
@@ -59,10 +70,12 @@ type Request struct {
 	Urgent bool
 	// Interrupt ends the wait with 57014. It may be nil.
 	Interrupt <-chan struct{}
+	// Owner is what a Stall of the connection reports.
+	Owner any
 }
 
 func newPool(pools *Pools, address Address) *Pool {
-	return &Pool{pools: pools, address: address, idle: map[Login][]*Conn{}, limit: firstLimit}
+	return &Pool{pools: pools, address: address, idle: map[Login][]*Conn{}, limit: firstLimit, health: health{conns: map[*Conn]struct{}{}}}
 }
 
 // Address names the node.
@@ -82,7 +95,7 @@ func (p *Pool) Service(database string, use func(*Conn) error) error {
 // AcquireService lends the connection that Service would use, until its Release.
 func (p *Pool) AcquireService(database string) (*Conn, error) {
 	login := Login{Database: database, Role: p.pools.service.Role}
-	c, err := p.Acquire(Request{Login: login, Settings: serviceSettings, Urgent: true})
+	c, err := p.acquire(Request{Login: login, Settings: serviceSettings}, own)
 	if err != nil {
 		return nil, err
 	}
@@ -100,15 +113,27 @@ var serviceSettings = NewSettings(map[string]string{
 	"default_transaction_isolation": "read committed",
 	"default_transaction_read_only": "off",
 	"statement_timeout":             "0",
+	"lock_timeout":                  "0",
 	"application_name":              "sherd",
 })
 
 // Acquire lends an idle connection until its Release.
 func (p *Pool) Acquire(r Request) (*Conn, error) {
+	if r.Urgent {
+		return p.acquire(r, further)
+	}
+	return p.acquire(r, first)
+}
+
+func (p *Pool) acquire(r Request, rank rank) (*Conn, error) {
 	p.mu.Lock()
-	if p.hasRoom(r.Urgent) && (r.Urgent || len(p.waiters) == 0) {
+	if p.down {
+		p.mu.Unlock()
+		return nil, p.silenceError()
+	}
+	if p.hasRoom(rank) && (rank > first || len(p.waiters) == 0) {
 		p.lent++
-	} else if err := p.wait(r); err != nil {
+	} else if err := p.wait(r, rank); err != nil {
 		p.mu.Unlock()
 		return nil, err
 	}
@@ -117,32 +142,49 @@ func (p *Pool) Acquire(r Request) (*Conn, error) {
 		if c == nil {
 			break
 		}
+		c.owner = r.Owner
 		p.mu.Unlock()
-		if time.Since(c.idleSince) < trustedIdle || c.silent() {
+		if time.Since(c.idleSince) < trustedIdle && !c.Broken() || c.Quiet() {
 			return c, nil
 		}
 		c.Interrupt()
 		p.mu.Lock()
 	}
 	evicted, sized := p.evict(), p.sized
+	p.dialing++
+	p.login = Login{Database: r.Login.Database, Role: p.pools.service.Role}
 	p.mu.Unlock()
 	if evicted != nil {
 		evicted.close()
 	}
 	c, err := p.open(r.Login, sized)
-	if err != nil {
-		p.giveBack(nil)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.dialing--; err != nil {
+		p.lent--
+		p.admit()
+		return nil, err
 	}
-	return c, err
+	c.owner = r.Owner
+	return c, nil
 }
 
-func (p *Pool) hasRoom(urgent bool) bool {
-	return p.lent < p.limit && (urgent || p.lent-p.pinned <= p.limit/3)
+func (p *Pool) hasRoom(rank rank) bool {
+	switch rank {
+	case first:
+		return p.hasRoom(overdue) && p.lent-p.pinned <= p.limit/3
+	case overdue:
+		return p.lent < p.limit-p.limit/4
+	case further:
+		return p.lent < p.limit
+	default:
+		return true
+	}
 }
 
 // wait returns with the lock held, and with a place counted in lent unless it fails.
-func (p *Pool) wait(r Request) error {
-	w := &waiter{urgent: r.Urgent, admitted: make(chan struct{})}
+func (p *Pool) wait(r Request, rank rank) error {
+	w := &waiter{rank: rank, admitted: make(chan struct{})}
 	p.waiters = append(p.waiters, w)
 	var err error = pgerr.New(pgerrcode.TooManyConnections, "no connection to node %s came free", p.address).
 		WithHint("End idle transactions, or raise max_connections on the node.")
@@ -159,7 +201,7 @@ waiting:
 			break waiting
 		case <-time.After(patience):
 			p.mu.Lock()
-			w.urgent = true
+			w.rank = max(w.rank, overdue)
 			p.admit()
 		}
 	}
@@ -178,7 +220,7 @@ func Canceled() *pgerr.Error {
 
 func (p *Pool) admit() {
 	for len(p.waiters) > 0 && p.lent < p.limit {
-		i := slices.IndexFunc(p.waiters, func(w *waiter) bool { return p.hasRoom(w.urgent) })
+		i := slices.IndexFunc(p.waiters, func(w *waiter) bool { return p.hasRoom(w.rank) })
 		if i < 0 {
 			return
 		}
@@ -237,12 +279,10 @@ func (p *Pool) evict() *Conn {
 }
 
 func (p *Pool) open(login Login, sized bool) (*Conn, error) {
-	generation := p.pools.generation.Load()
-	c, err := p.dial(login)
+	c, err := p.connect(login)
 	if err != nil {
-		return nil, err
+		return nil, p.dialError(err)
 	}
-	c.generation = generation
 	if sized {
 		return c, nil
 	}
@@ -262,7 +302,9 @@ func (p *Pool) open(login Login, sized bool) (*Conn, error) {
 // Pin says that the borrower keeps the connection between transactions, for the
 // state that it holds. It no longer counts against the share, and is never lent again.
 func (c *Conn) Pin() {
-	c.Spend()
+	if c.Spend(); c.pinned {
+		return
+	}
 	c.pinned = true
 	c.pool.countPinned(1)
 }
@@ -297,6 +339,7 @@ func (c *Conn) Release() {
 func (p *Pool) giveBack(c *Conn) {
 	p.mu.Lock()
 	if c != nil {
+		c.owner = nil
 		p.idle[c.login] = append(p.idle[c.login], c)
 		p.idlers++
 	}
@@ -320,19 +363,4 @@ func (p *Pool) trim(age time.Duration) {
 	for _, c := range old {
 		c.close()
 	}
-}
-
-// silent reports whether nothing has arrived on an idle connection. A server
-// speaks out of turn only to say that it is closing.
-func (c *Conn) silent() bool {
-	raw, err := c.tcp.SyscallConn()
-	if err != nil {
-		return false
-	}
-	var peekErr error
-	err = raw.Read(func(fd uintptr) bool {
-		_, _, peekErr = syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
-		return true
-	})
-	return err == nil && errors.Is(peekErr, syscall.EAGAIN)
 }

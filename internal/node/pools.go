@@ -118,12 +118,15 @@ func (p *Pools) Retire() {
 
 // Trim closes the connections that have been idle for at least age.
 func (p *Pools) Trim(age time.Duration) {
-	p.mu.Lock()
-	pools := slices.Collect(maps.Values(p.pools))
-	p.mu.Unlock()
-	for _, pool := range pools {
+	for _, pool := range p.all() {
 		pool.trim(age)
 	}
+}
+
+func (p *Pools) all() []*Pool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Values(p.pools))
 }
 
 // Close retires every connection for good.

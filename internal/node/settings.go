@@ -125,6 +125,9 @@ var (
 	setStatement    = Prepared("SELECT pg_catalog.set_config($1, $2, false)", pgtype.TextOID, pgtype.TextOID)
 )
 
+// Has reports whether the back end's parameters are want.
+func (c *Conn) Has(want *Settings) bool { return c.settings.current.equal(want) }
+
 // Apply queues what brings the back end's parameters to want.
 func (c *Conn) Apply(want *Settings) {
 	have := c.settings.current

@@ -17,6 +17,7 @@ func (t *Txn) StartStatement() {
 		}
 	}
 	t.running = true
+	t.serial++
 	t.mu.Unlock()
 }
 
@@ -58,6 +59,11 @@ func (t *Txn) stop(stop func(*node.Conn)) {
 	case t.interrupt <- struct{}{}:
 	default:
 	}
+	t.eachBusy(stop)
+}
+
+// eachBusy calls stop on every connection that awaits replies. The caller holds the lock.
+func (t *Txn) eachBusy(stop func(*node.Conn)) {
 	var wg sync.WaitGroup
 	visit := func(c *node.Conn) {
 		if c != nil && c.Busy() {

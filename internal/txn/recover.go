@@ -1,11 +1,10 @@
 package txn
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -15,138 +14,114 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
-	"sherd/internal/sql"
 )
 
-// gid is the name of a prepared transaction. It says where to find the decision.
-type gid struct {
-	decider, participant int32
-	id                   string
+// abandonedAge is how long a transaction can be prepared before a decider that is
+// still waiting for its coordinator is aborted.
+const abandonedAge = 3 * time.Second
+
+// Settle resolves the prepared transactions on n that are at least age old, and
+// returns how many. It is safe beside live commits and beside itself, on any
+// coordinator. It needs no node but n and their deciders.
+func (m *Manager) Settle(nodes *catalog.Map, n *catalog.Node, age time.Duration) (settled int, err error) {
+	err = n.Pool.Service(m.database, func(c *node.Conn) error {
+		prepared, err := listPrepared(c)
+		failures := []error{err}
+		for g, since := range prepared {
+			if since < age {
+				continue
+			}
+			done, err := m.settle(c, nodes, g, since >= abandonedAge)
+			if failures = append(failures, err); done {
+				settled++
+			}
+		}
+		return errors.Join(failures...)
+	})
+	return settled, err
 }
 
-func decisionID(secret []byte) string {
-	sum := sha256.Sum256(secret)
-	return hex.EncodeToString(sum[:16])
+var listStatement = node.Prepared("SELECT gid, extract(epoch FROM now() - prepared) FROM pg_prepared_xacts WHERE database = current_database()")
+
+// listPrepared returns Sherd's prepared transactions with their ages.
+func listPrepared(c *node.Conn) (map[gid]time.Duration, error) {
+	result, err := c.Run(&listStatement)
+	prepared := map[gid]time.Duration{}
+	for _, row := range result.Rows {
+		if g, ours := parseGID(string(row[0])); ours {
+			seconds, _ := strconv.ParseFloat(string(row[1]), 64)
+			prepared[g] = time.Duration(seconds * float64(time.Second)).Abs() // the clock may have been set back
+		}
+	}
+	return prepared, err
 }
 
-func (g gid) String() string { return fmt.Sprintf("sherd_%d_%d_%s", g.decider, g.participant, g.id) }
-
-func parseGID(name string) (g gid, ok bool) {
-	_, err := fmt.Sscanf(name, "sherd_%d_%d_%s", &g.decider, &g.participant, &g.id)
-	return g, err == nil && g.String() == name
+func (m *Manager) settle(c *node.Conn, nodes *catalog.Map, g gid, abandoned bool) (bool, error) {
+	decider := nodes.Node(g.decider)
+	if decider == nil {
+		return false, fmt.Errorf("prepared transaction %s names an unknown node", g)
+	}
+	switch committed, err := m.probe(decider, g, abandoned); {
+	case pgerr.Is(err, pgerrcode.LockNotAvailable): // the decider is still at work
+		return false, nil
+	case err != nil:
+		return false, err
+	case committed:
+		return resolvePrepared(c, g, commitPrepared)
+	default:
+		return resolvePrepared(c, g, rollbackPrepared)
+	}
 }
 
-// Recover settles the prepared transactions of one database that are at least age
-// old, and deletes the decisions that nothing waits for. It is safe beside live
-// commits and beside itself, on any coordinator. It returns how many it settled.
-func Recover(database string, m *catalog.Map, age time.Duration) (int, error) {
-	r := recovery{database: database, nodes: m, waiting: map[string]bool{}}
+// Collect deletes the decisions that no prepared transaction waits for. It needs every
+// node, and current must report whether nodes is still the whole cluster.
+func (m *Manager) Collect(nodes *catalog.Map, current func() bool) error {
 	// Decisions are read first. One that is visible now had all its PREPAREs done
 	// earlier, so if the listing that follows misses it, it is complete.
-	decided := make([][]string, len(m.Nodes))
-	readErr := r.everywhere(func(i int, c *node.Conn) error {
-		result, err := c.Query("SELECT replace(id::text, '-', '') FROM sherd.decisions LIMIT 100000")
-		for _, row := range result.Rows {
-			decided[i] = append(decided[i], string(row[0]))
+	decided := make([][]string, len(nodes.Nodes))
+	err := m.everywhere(nodes, func(i int, c *node.Conn) error {
+		result, err := c.Query("SELECT string_agg(replace(id::text, '-', ''), ',') FROM (SELECT id FROM sherd.decisions LIMIT 200000) d")
+		decided[i] = strings.FieldsFunc(result.Value(), func(r rune) bool { return r == ',' })
+		return err
+	})
+	if err != nil || !current() || !slices.ContainsFunc(decided, func(ids []string) bool { return len(ids) > 0 }) {
+		return err
+	}
+	var waiting sync.Map
+	err = m.everywhere(nodes, func(_ int, c *node.Conn) error {
+		prepared, err := listPrepared(c)
+		for g := range prepared {
+			waiting.Store(g.id, true)
 		}
 		return err
 	})
-	err := r.everywhere(func(_ int, c *node.Conn) error { return r.settleNode(c, age) })
-	if err = errors.Join(readErr, err); err != nil {
-		return r.settled, err
+	if err != nil {
+		return err
 	}
-	return r.settled, r.everywhere(func(i int, c *node.Conn) error {
-		done := slices.DeleteFunc(decided[i], func(id string) bool { return r.waiting[id] })
+	return m.everywhere(nodes, func(i int, c *node.Conn) error {
+		done := slices.DeleteFunc(decided[i], func(id string) bool {
+			_, waits := waiting.Load(id)
+			return waits
+		})
 		if len(done) == 0 {
 			return nil
 		}
-		_, err := c.Query("DELETE FROM sherd.decisions WHERE id IN (SELECT id FROM sherd.decisions "+
-			"WHERE id = ANY ($1::uuid[]) FOR UPDATE SKIP LOCKED)", "{"+strings.Join(done, ",")+"}")
+		// One collector at a time, since two could deadlock. The lock's key spells "sher".
+		_, err := c.Query("DELETE FROM sherd.decisions WHERE (SELECT pg_try_advisory_xact_lock(1936221554, 4)) AND id = ANY ($1::uuid[])",
+			"{"+strings.Join(done, ",")+"}")
 		return err
 	})
 }
 
-type recovery struct {
-	database string
-	nodes    *catalog.Map
-
-	mu      sync.Mutex
-	waiting map[string]bool // ids that some node was seen to hold prepared
-	settled int
-}
-
-func (r *recovery) everywhere(use func(i int, c *node.Conn) error) error {
-	failures := make([]error, len(r.nodes.Nodes))
+// everywhere runs use on every node at once, as the service role.
+func (m *Manager) everywhere(nodes *catalog.Map, use func(i int, c *node.Conn) error) error {
+	failures := make([]error, len(nodes.Nodes))
 	var wg sync.WaitGroup
-	for i, n := range r.nodes.Nodes {
+	for i, n := range nodes.Nodes {
 		wg.Go(func() {
-			failures[i] = n.Pool.Service(r.database, func(c *node.Conn) error { return use(i, c) })
+			failures[i] = n.Pool.Service(m.database, func(c *node.Conn) error { return use(i, c) })
 		})
 	}
 	wg.Wait()
 	return errors.Join(failures...)
-}
-
-func (r *recovery) settleNode(c *node.Conn, age time.Duration) error {
-	prepared, err := c.Query("SELECT gid, prepared <= now() - make_interval(secs => $1) FROM pg_prepared_xacts "+
-		"WHERE database = current_database()", fmt.Sprint(age.Seconds()))
-	failures := []error{err}
-	for _, row := range prepared.Rows {
-		g, ours := parseGID(string(row[0]))
-		if !ours {
-			continue
-		}
-		r.mu.Lock()
-		r.waiting[g.id] = true
-		r.mu.Unlock()
-		if string(row[1]) == "t" {
-			failures = append(failures, r.settle(c, g))
-		}
-	}
-	return errors.Join(failures...)
-}
-
-func (r *recovery) settle(c *node.Conn, g gid) error {
-	decider := r.nodes.Node(g.decider)
-	if decider == nil {
-		return fmt.Errorf("prepared transaction %s names an unknown node", g)
-	}
-	verb := "ROLLBACK PREPARED "
-	err := decider.Pool.Service(r.database, func(d *node.Conn) error {
-		committed, err := probe(d, g.id)
-		if committed {
-			verb = "COMMIT PREPARED "
-		}
-		return err
-	})
-	if err == nil {
-		_, err = c.Query(verb + sql.QuoteLiteral(g.String()))
-	}
-	switch {
-	case err == nil:
-		r.mu.Lock()
-		r.settled++
-		r.mu.Unlock()
-	case pgerr.Is(err, pgerrcode.LockNotAvailable), // the decider is still at work
-		pgerr.Is(err, pgerrcode.UndefinedObject),              // someone else has finished it
-		pgerr.Is(err, pgerrcode.ObjectNotInPrerequisiteState): // or is finishing it
-		return nil
-	}
-	return err
-}
-
-// probe asks whether a transaction has committed, by trying to insert its decision.
-// The insert waits for a decider that is still running, so either answer is final.
-// The last transaction writes and commits synchronously, which makes sure that the
-// decision that was seen is as durable as anything that follows from it.
-func probe(d *node.Conn, id string) (committed bool, err error) {
-	if err := d.Script("BEGIN; SET LOCAL lock_timeout = '1s'"); err != nil {
-		return false, err
-	}
-	result, err := d.Query("INSERT INTO sherd.decisions VALUES ($1) ON CONFLICT DO NOTHING", id)
-	if err != nil {
-		return false, err
-	}
-	return result.Tag == "INSERT 0 0",
-		d.Script("ROLLBACK; BEGIN; SET LOCAL synchronous_commit = on; UPDATE sherd.identity SET format = format; COMMIT")
 }

@@ -1,18 +1,17 @@
 // Package txn runs one session's transaction across nodes: it borrows
-// connections, keeps savepoints, commits in two phases, and recovers.
+// connections (txn.go), keeps savepoints (block.go), takes snapshots that agree
+// (snapshot.go, gate.go), and commits in two phases (commit.go). A Manager resolves
+// what a failure has left in doubt (recover.go) and ends deadlocks (deadlock.go).
 package txn
 
 import (
 	"errors"
-	"log/slog"
 	"slices"
 	"sync"
-
-	"github.com/jackc/pgerrcode"
+	"time"
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
-	"sherd/internal/pgerr"
 )
 
 // Access says what a statement may do on a node.
@@ -37,26 +36,34 @@ type Txn struct {
 	Settings *node.Settings
 	// DefaultIsolation is the level that applies where Settings choose none.
 	DefaultIsolation string
+	// Map is the one that the session last saw.
+	Map *catalog.Map
 
+	manager  *Manager
 	login    node.Login
 	onNotice func(body []byte)
-	log      *slog.Logger
 
 	open       bool
 	mode       Mode
 	savepoints []savepoint
 	hooks      []Hook
 	pinned     *node.Conn
+	snapshot   *snapshot
+	postponed  bool
+	portals    uint64 // counts those of Stages
 
 	// mu guards what Cancel reads. The session's goroutine takes it only to write.
-	mu         sync.Mutex
-	parts      []part
-	aside      *node.Conn
-	running    bool // a statement is under way, and is not committing
-	canceled   bool
-	committing bool
-	closed     bool
-	interrupt  chan struct{}
+	mu          sync.Mutex
+	parts       []part
+	aside       *node.Conn
+	began       time.Time // when the first node joined the block
+	serial      uint64    // counts statements
+	firstSerial uint64
+	running     bool // a statement is under way, and is not committing
+	canceled    bool
+	committing  bool
+	closed      bool
+	interrupt   chan struct{}
 }
 
 // part is one node's share of the transaction.
@@ -64,7 +71,10 @@ type part struct {
 	node   *catalog.Node
 	conn   *node.Conn
 	begun  bool
-	writes bool
+	writes bool // it may have written
+	wrote  bool // it is known to have
+	voted  bool
+	frozen bool // it has a share in the snapshot
 }
 
 // Hook is work that is tied to the end of a transaction. Any field may be nil.
@@ -78,10 +88,11 @@ type Hook struct {
 	Undone func()
 }
 
-// New returns the Txn of a session that logs in as login. onNotice gets the body
+// New returns the Txn of a session that logs in as role. onNotice gets the body
 // of each notice from a node.
-func New(login node.Login, onNotice func(body []byte), log *slog.Logger) *Txn {
-	return &Txn{Settings: node.NoSettings, login: login, onNotice: onNotice, log: log, interrupt: make(chan struct{}, 1)}
+func (m *Manager) New(role string, onNotice func(body []byte)) *Txn {
+	login := node.Login{Database: m.database, Role: role}
+	return &Txn{Settings: node.NoSettings, manager: m, login: login, onNotice: onNotice, interrupt: make(chan struct{}, 1)}
 }
 
 // Login returns the session's database and role.
@@ -101,29 +112,45 @@ func (t *Txn) AddHook(h Hook) { t.hooks = append(t.hooks, h) }
 // whatever else the node has missed queued on it. The caller adds its statement
 // and receives the batch.
 func (t *Txn) Conn(n *catalog.Node, access Access) (*node.Conn, error) {
-	p := t.part(n.ID)
-	if p == nil {
-		var err error
-		if p, err = t.join(n); err != nil {
+	if t.open {
+		if err := t.checkSnapshot(n); err != nil {
 			return nil, err
 		}
-	} else if err := t.checkCanceled(); err != nil {
+	}
+	p, err := t.enlist(n)
+	if err == nil {
+		err = t.ready(p)
+	}
+	if err != nil {
 		return nil, err
 	}
+	p.writes = p.writes || access == Write
+	return p.conn, nil
+}
+
+// enlist returns n's part, which is valid until the next node joins.
+func (t *Txn) enlist(n *catalog.Node) (*part, error) {
+	p := t.part(n.ID)
+	if p == nil {
+		return t.join(n)
+	}
+	return p, t.checkCanceled()
+}
+
+func (t *Txn) ready(p *part) error {
 	if p.conn.Broken() {
-		return nil, pgerr.New(pgerrcode.ConnectionFailure, "lost the connection to node %s", p.conn.Address())
+		return lostConnection(p.conn)
 	}
 	if !p.begun {
 		if err := p.conn.Settle(t.Settings); err != nil {
-			return nil, err
+			return err
 		}
 		if p.begun = t.open; p.begun {
 			t.catchUp(p.conn)
 		}
 	}
 	p.conn.Apply(t.Settings)
-	p.writes = p.writes || access == Write
-	return p.conn, nil
+	return nil
 }
 
 func (t *Txn) part(id int32) *part {
@@ -184,7 +211,9 @@ func (t *Txn) join(n *catalog.Node) (*part, error) {
 		}
 	}
 	t.mu.Lock()
-	t.parts = append(t.parts, part{node: n, conn: conn})
+	if t.parts = append(t.parts, part{node: n, conn: conn}); t.open {
+		t.noteStart()
+	}
 	canceled := t.canceled
 	t.mu.Unlock()
 	if canceled {
@@ -195,7 +224,7 @@ func (t *Txn) join(n *catalog.Node) (*part, error) {
 
 func (t *Txn) acquire(n *catalog.Node) (*node.Conn, error) {
 	conn, err := n.Pool.Acquire(node.Request{
-		Login: t.login, Settings: t.Settings, Urgent: len(t.parts) > 0 || t.pinned != nil, Interrupt: t.interrupt,
+		Login: t.login, Settings: t.Settings, Urgent: len(t.parts) > 0 || t.pinned != nil, Interrupt: t.interrupt, Owner: t,
 	})
 	if err == nil {
 		conn.OnNotice = t.onNotice
@@ -207,7 +236,7 @@ func (t *Txn) acquire(n *catalog.Node) (*node.Conn, error) {
 // transaction's own if it has one there, or else one borrowed for the moment, which
 // does not bring n into the transaction.
 func (t *Txn) Consult(n *catalog.Node, use func(*node.Conn) error) error {
-	if t.Holds(n.ID) {
+	if p := t.part(n.ID); p != nil && (p.begun || t.snapshot == nil || t.snapshot.refuse == nil) {
 		conn, err := t.Conn(n, Read)
 		if err != nil {
 			return err
@@ -304,7 +333,7 @@ func (t *Txn) begun() []*part {
 func (t *Txn) finish(committed bool) {
 	t.mu.Lock()
 	parts := t.parts
-	t.parts, t.committing = t.parts[:0], false
+	t.parts, t.committing, t.began = t.parts[:0], false, time.Time{}
 	t.mu.Unlock()
 	for _, p := range parts {
 		if p.conn != t.pinned {
@@ -312,7 +341,7 @@ func (t *Txn) finish(committed bool) {
 		}
 	}
 	clear(parts)
-	t.open, t.mode, t.savepoints = false, Mode{}, t.savepoints[:0]
+	t.open, t.mode, t.savepoints, t.snapshot = false, Mode{}, t.savepoints[:0], nil
 	t.runHooks(0, committed)
 }
 

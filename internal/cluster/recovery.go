@@ -1,0 +1,74 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// recoveryInterval is how often in-doubt transactions are looked for, and how old
+// one must be before its own coordinator is taken to have lost it.
+const recoveryInterval = time.Second
+
+// recovery settles each node's transactions on a goroutine of its own, so that a
+// silent node does not hold up the rest.
+type recovery struct {
+	db   *Database
+	jobs sync.WaitGroup
+
+	mu      sync.Mutex
+	running map[string]bool // by job
+	failing map[string]bool
+}
+
+// recover returns once a first round is done, and goes on until ctx ends.
+func (d *Database) recover(ctx context.Context) {
+	r := &recovery{db: d, running: map[string]bool{}, failing: map[string]bool{}}
+	_, _ = d.Current() // without a catalog there is nothing to do yet
+	r.round(0)
+	r.jobs.Wait()
+	d.workers.Go(func() {
+		defer r.jobs.Wait()
+		every(ctx, recoveryInterval, func() { r.round(recoveryInterval) })
+	})
+}
+
+// round uses the last known map, which is right for settling even while the home node is down.
+func (r *recovery) round(age time.Duration) {
+	d := r.db
+	v := d.latest.Load()
+	if v == nil {
+		return
+	}
+	for _, n := range v.Map.Workers() { // the home node never prepares
+		r.start("recover node "+n.Pool.Address().String(), func() error {
+			settled, err := d.Transactions.Settle(v.Map, n, age)
+			if settled > 0 {
+				d.Cluster.Log.Info("settled in-doubt transactions", "database", d.Name, "node", n.Pool.Address(), "count", settled)
+			}
+			return err
+		})
+	}
+	r.start("collect decisions", func() error { return d.Transactions.Collect(v.Map, func() bool { return d.IsCurrent(v) }) })
+}
+
+// start runs a job unless it is still running. It logs when a job begins and ceases to fail.
+func (r *recovery) start(job string, work func() error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.running[job] {
+		return
+	}
+	r.running[job] = true
+	r.jobs.Go(func() {
+		err := work()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if log := r.db.Cluster.Log; err != nil && !r.failing[job] {
+			log.Warn("cannot "+job+", and will keep trying", "database", r.db.Name, "error", err)
+		} else if err == nil && r.failing[job] {
+			log.Info("can "+job+" again", "database", r.db.Name)
+		}
+		r.running[job], r.failing[job] = false, err != nil
+	})
+}

@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/txn"
+)
+
+// advisoryLocks selects the granted locks of this database's leases.
+const advisoryLocks = "FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 2 AND classid = " + leaseClass +
+	" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+
+// revokeLeases returns once no coordinator uses the catalog. They resume, on a new
+// version, when t has ended and release has been called.
+func (d *Database) revokeLeases(t *txn.Txn, home *catalog.Node) (release func(), err error) {
+	c, err := home.Pool.AcquireService(d.Name)
+	if err != nil {
+		return nil, err
+	}
+	release = func() {
+		if _, err := c.Query("SELECT pg_advisory_unlock_all()"); err != nil {
+			c.Spend()
+		}
+		c.Release()
+	}
+	if err = lockOut(c); err == nil {
+		// The lock above lasts until the workers have committed too, but could be lost with its
+		// connection. This one cannot: it is the transaction's own, and is taken while that is held.
+		_, err = t.Everywhere([]*catalog.Node{home}, txn.Read, &node.Statement{SQL: "SELECT pg_catalog.pg_advisory_xact_lock(" + changeKey + ")"})
+	}
+	if err == nil {
+		_, err = c.Query("SELECT")
+	}
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return release, nil
+}
+
+// lockOut takes the exclusive lock from the holders of leases. One that has not checked
+// its lease for longer than a lease lasts has stopped serving, and is cut off.
+func lockOut(c *node.Conn) error {
+	for {
+		err := c.Script("BEGIN; SET LOCAL synchronous_commit = off; NOTIFY " + leaseChannel + "; COMMIT; " +
+			"SET LOCAL lock_timeout = 100; SELECT pg_advisory_lock(" + leaseKey + ")")
+		if !pgerr.Is(err, pgerrcode.LockNotAvailable) {
+			return err
+		}
+		if err := cutOff(c, "mode = 'ShareLock' AND objid = "+leaseObject, leaseTime+leaseRenewal); err != nil {
+			return err
+		}
+	}
+}
+
+// cutOff ends the back ends that hold such a lock and have been sent nothing for that long.
+func cutOff(c *node.Conn, lock string, silence time.Duration) error {
+	_, err := c.Query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE state LIKE 'idle%' "+
+		"AND state_change < now() - $1::interval AND pid IN (SELECT pid "+advisoryLocks+" AND "+lock+")", silence.String())
+	return err
+}
+
+// awaitChange takes a lease's lock once no change is committing. A coordinator that has
+// stalled in the middle of one is cut off, which aborts the change unless it is decided.
+func awaitChange(c *node.Conn) error {
+	for _, lock := range []string{"pg_advisory_lock_shared(" + leaseKey + ")", "pg_advisory_xact_lock_shared(" + changeKey + ")"} {
+		for {
+			err := c.Script("SET LOCAL lock_timeout = '1s'; SELECT " + lock)
+			if err == nil {
+				break
+			}
+			if pgerr.Is(err, pgerrcode.LockNotAvailable) {
+				err = cutOff(c, "mode = 'ExclusiveLock' AND objid IN ("+leaseObject+", "+changeObject+")", changePatience)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

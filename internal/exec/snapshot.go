@@ -1,0 +1,204 @@
+package exec
+
+import (
+	"slices"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+)
+
+// A statement must see all or none of each transaction. So a task that reads on several
+// nodes takes its snapshots together, and the tasks of a plan that only read share theirs.
+
+// writePatience is how long a write may keep commits waiting for its snapshots. It
+// is generous, since a write cannot start again inside a transaction block.
+const writePatience = 2 * time.Second
+
+func onlyReads(t *plan.Task) bool { return t.Reads && !t.Writes && !t.Locks }
+
+// shareSnapshots gives one snapshot to all the tasks that only read, if there are several.
+func (x *run) shareSnapshots() (err error) {
+	if x.plan.Reads < 2 || x.dry {
+		return nil
+	}
+	tasks := slices.DeleteFunc(x.plan.Tasks(), func(t *plan.Task) bool { return !onlyReads(t) })
+	switch {
+	case !x.Txn.Open():
+		return x.Txn.Freeze(x.readNodes(tasks), x.plan.Relations)
+	case len(tasks) > 1 && x.Txn.Isolation() != txn.RepeatableRead && x.Txn.Isolation() != txn.Serializable:
+		x.stages, err = x.Txn.Stages(x.readNodes(tasks), x.plan.Relations)
+	}
+	return err
+}
+
+// readNodes returns every node that tasks could run on, in order of id.
+func (x *run) readNodes(tasks []*plan.Task) []*catalog.Node {
+	var nodes []*catalog.Node
+	anywhere := false
+	for _, t := range tasks {
+		switch where := t.Target; {
+		case where.Place == plan.Home:
+			nodes = append(nodes, x.home())
+		case where.Place == plan.AnyNode:
+			anywhere = true
+		case len(where.Keys) == 0 || where.Place == plan.Filled:
+			nodes = append(nodes, where.Group.Nodes...)
+		}
+		for _, key := range t.Target.Keys {
+			if hash, ok := x.quickHash(key.Value); ok {
+				nodes = append(nodes, key.Group.Owner(hash))
+			} else {
+				nodes = append(nodes, key.Group.Nodes...)
+			}
+		}
+	}
+	if anywhere {
+		workers := slices.DeleteFunc(slices.Clone(nodes), func(n *catalog.Node) bool { return n.ID == catalog.HomeID })
+		if x.reader = x.anyNode(); len(workers) > 0 && !x.Changed() {
+			x.reader = x.heldOr(workers)
+		}
+		nodes = append(nodes, x.reader)
+	}
+	slices.SortFunc(nodes, func(a, b *catalog.Node) int { return int(a.ID - b.ID) })
+	return slices.CompactFunc(nodes, func(a, b *catalog.Node) bool { return a.ID == b.ID })
+}
+
+// staged reports whether t runs under the snapshots of x.stages. DECLARE cannot.
+func (x *run) staged(t *plan.Task, main bool) bool {
+	return x.stages != nil && onlyReads(t) && (!main || x.args.Prefix == "")
+}
+
+// checkFrozen fails if a table has moved since the transaction took its snapshot, which would not show its rows.
+func (x *run) checkFrozen() error {
+	then, now := x.Txn.Frozen(), x.stmt.view.Map
+	if then == nil || then == now || x.Changed() {
+		return nil
+	}
+	for _, r := range x.plan.Relations {
+		if then.Moved(r) || now.Moved(r) {
+			return pgerr.New(pgerrcode.SerializationFailure, "table %q was distributed or moved after the transaction took its snapshot", r.Name).
+				WithHint("Retry the transaction.")
+		}
+	}
+	return nil
+}
+
+// sendTogether sends a task that reads on several nodes. Whatever can wait for long
+// comes first, so that the gate is held only for the snapshots.
+func (x *run) sendTogether(t *plan.Task, b batch, main bool) error {
+	var few [8]*catalog.Node
+	nodes := few[:0]
+	for _, s := range b.shares {
+		if _, err := x.Txn.Conn(s.node, txn.Access(t.Writes)); err != nil {
+			return err
+		}
+		nodes = append(nodes, s.node)
+	}
+	switch {
+	case x.Txn.Frozen() != nil:
+		return x.sendEach(t, b, main)
+	case t.Writes:
+		return x.writeTogether(t, b, main, nodes)
+	}
+	// A SELECT takes its snapshot at Bind. Execute goes with it where a run in vain does no harm.
+	eager := !t.Locks && !x.plan.Has(catalog.Volatile) && (!main || !x.portal)
+	err := x.Txn.Together(nodes, txn.Patience, func() error {
+		return x.bindAll(t, b, main, eager)
+	}, func() error {
+		eager = false
+		return x.unbindAll(b)
+	})
+	if err != nil || eager {
+		return err
+	}
+	return x.executeAll(b)
+}
+
+// bindAll returns once every node has bound the task.
+func (x *run) bindAll(t *plan.Task, b batch, main, execute bool) error {
+	for i := range b.shares {
+		s := &b.shares[i]
+		err := x.bind(t, s, len(b.shares), main)
+		if err == nil && execute {
+			s.conn.Hurry()
+			err = x.executeShare(s)
+		} else if err == nil {
+			err = s.conn.Pause()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i := range b.shares {
+		if err := b.shares[i].conn.AwaitBind(); err != nil {
+			return x.clientError(err, &b.shares[i])
+		}
+	}
+	return nil
+}
+
+// unbindAll ends batches whose snapshots are of no use. A cancel would abort a transaction block.
+func (x *run) unbindAll(b batch) error {
+	if !x.Txn.Open() {
+		x.Txn.Quiesce()
+		return nil
+	}
+	for i := range b.shares {
+		s := &b.shares[i]
+		if err := s.conn.Drain(); err != nil {
+			return x.clientError(err, s)
+		}
+		s.conn.ClosePortal(s.portal)
+	}
+	return nil
+}
+
+func (x *run) executeAll(b batch) error {
+	for i := range b.shares {
+		if err := x.executeShare(&b.shares[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// needlessDeadlock reports whether err ended a deadlock that one server would not have
+// had, since there a statement takes its locks in one order.
+func (x *run) needlessDeadlock(err error) bool {
+	across, shuffled := txn.Deadlock(err)
+	if !across || x.plan == nil {
+		return false
+	}
+	if shuffled && x.plan.Writes && len(x.plan.Relations) > 0 {
+		x.Txn.Contended(x.plan.Relations[0].Root)
+	}
+	return shuffled || !x.plan.Writes
+}
+
+// writeTogether binds a write, which locks its tables and plans it, and then runs it
+// inside the gate until each node has told of its snapshot.
+func (x *run) writeTogether(t *plan.Task, b batch, main bool, nodes []*catalog.Node) error {
+	if x.alone {
+		if err := x.Txn.TakeTurn(nodes[0], x.plan.Relations[0].Root); err != nil {
+			return err
+		}
+	}
+	if err := x.bindAll(t, b, main, false); err != nil {
+		return err
+	}
+	return x.Txn.Together(nodes, writePatience, func() error {
+		err := x.executeAll(b)
+		for i := 0; err == nil && i < len(b.shares); i++ {
+			b.shares[i].conn.AwaitAck()
+		}
+		return err
+	}, func() error {
+		x.unlucky = true
+		return txn.Unsettled()
+	})
+}

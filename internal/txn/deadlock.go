@@ -1,0 +1,242 @@
+package txn
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+)
+
+// Every transaction in a deadlock is stalled, so nothing is recorded until one is. Then
+// its coordinator reads the nodes' waits, and trades lists of waiting transactions with
+// the others through the home node. Nodes are read at different moments, so only what
+// two looks in a row have found counts. Each coordinator ends its own victims.
+
+// lookPatience is how long a look waits for a node.
+const lookPatience = 500 * time.Millisecond
+
+// detector holds the last look. One goroutine uses it.
+type detector struct {
+	looks     uint64
+	published bool
+	waits     []wait
+	waiters   []*waiter
+}
+
+// BreakDeadlocks takes one look for deadlocks that span nodes. It is to be called
+// about every node.WatchInterval, and costs nothing while no statement is stalled.
+func (m *Manager) BreakDeadlocks(nodes *catalog.Map) {
+	if m.look(nodes) {
+		m.look(nodes)
+	}
+}
+
+// look reports whether it has seen a deadlock that another look could confirm.
+func (m *Manager) look(nodes *catalog.Map) bool {
+	d := &m.detector
+	d.looks++
+	var waits []wait
+	waiters := m.stalled(nodes)
+	if len(waiters) > 0 {
+		waits = m.readWaits(nodes)
+		waiters = slices.DeleteFunc(waiters, func(w *waiter) bool {
+			return !slices.ContainsFunc(waits, func(x wait) bool { return slices.Contains(w.Backends, x.from) })
+		})
+	}
+	if len(waiters) > 0 || d.published {
+		d.published = len(waiters) > 0
+		waiters = append(waiters, m.trade(nodes.Home(), waiters)...)
+	}
+	before := map[wait]bool{}
+	for _, w := range d.waits {
+		before[w] = true
+	}
+	lastingWaits := slices.DeleteFunc(slices.Clone(waits), func(w wait) bool { return !before[w] })
+	lastingWaiters := slices.DeleteFunc(slices.Clone(waiters), func(w *waiter) bool {
+		return !slices.ContainsFunc(d.waiters, func(old *waiter) bool { return old.ID == w.ID && old.Look < w.Look })
+	})
+	d.waits, d.waiters = waits, waiters
+	own := func(found deadlock) bool { return found.victim.txn != nil }
+	ended := false
+	for _, found := range findDeadlocks(lastingWaits, lastingWaiters) {
+		if own(found) {
+			found.end()
+			ended = true
+		}
+	}
+	return !ended && slices.ContainsFunc(findDeadlocks(waits, waiters), own)
+}
+
+// stalled describes this coordinator's stalled transactions that have several back ends.
+func (m *Manager) stalled(nodes *catalog.Map) (waiters []*waiter) {
+	seen := map[*Txn]bool{}
+	for _, n := range nodes.Nodes {
+		for _, stall := range n.Pool.Stalled() {
+			t, ok := stall.Owner.(*Txn)
+			if !ok || t.manager != m || seen[t] {
+				continue
+			}
+			seen[t] = true
+			if w := t.describe(nodes); w != nil && len(w.Backends) > 1 {
+				w.Look = m.detector.looks
+				waiters = append(waiters, w)
+			}
+		}
+	}
+	return waiters
+}
+
+// describe returns nil for a transaction that is being cancelled.
+func (t *Txn) describe(nodes *catalog.Map) *waiter {
+	if !t.mu.TryLock() {
+		return nil
+	}
+	defer t.mu.Unlock()
+	t.noteStart()
+	w := &waiter{
+		ID: fmt.Sprintf("%s/%p/%d", t.manager.name, t, t.serial), Began: t.began.Round(0), Fresh: t.serial == t.firstSerial,
+		txn: t, serial: t.serial,
+	}
+	for i := range t.parts {
+		w.Backends = append(w.Backends, backend{t.parts[i].node.ID, t.parts[i].conn.PID()})
+	}
+	for _, n := range nodes.Nodes {
+		if t.aside != nil && t.aside.Address() == n.Pool.Address() {
+			w.Backends = append(w.Backends, backend{n.ID, t.aside.PID()})
+		}
+	}
+	return w
+}
+
+// noteStart gives the transaction its age, once. The caller holds the lock.
+func (t *Txn) noteStart() {
+	if t.began.IsZero() {
+		t.began, t.firstSerial = time.Now(), t.serial
+	}
+}
+
+// Waits for the gate are left out: they end by themselves.
+var waitsStatement = node.Prepared(`SELECT pid, unnest(pg_blocking_pids(pid)), waitstart, locktype = 'tuple' FROM pg_locks
+	WHERE NOT granted AND relation IS DISTINCT FROM 'sherd.gate'::regclass`)
+
+// readWaits leaves out a node that fails or is slow. No deadlock through it is ended meanwhile.
+func (m *Manager) readWaits(nodes *catalog.Map) (all []wait) {
+	answers := make(chan []wait, len(nodes.Nodes))
+	for _, n := range nodes.Nodes {
+		go func() {
+			var waits []wait
+			_ = n.Pool.Service(m.database, func(c *node.Conn) error {
+				result, err := c.Run(&waitsStatement)
+				for _, row := range result.Rows {
+					from, _ := strconv.ParseUint(string(row[0]), 10, 32)
+					to, _ := strconv.ParseUint(string(row[1]), 10, 32)
+					waits = append(waits, wait{backend{n.ID, uint32(from)}, backend{n.ID, uint32(to)}, string(row[2]), string(row[3]) == "t"})
+				}
+				return err
+			})
+			answers <- waits
+		}()
+	}
+	timeout := time.After(lookPatience)
+	for range nodes.Nodes {
+		select {
+		case waits := <-answers:
+			all = append(all, waits...)
+		case <-timeout:
+			return all
+		}
+	}
+	return all
+}
+
+var tradeStatement = node.Prepared(`WITH
+	own AS (INSERT INTO sherd.waiters VALUES ($1, now(), $2) ON CONFLICT (coordinator) DO UPDATE SET seen = now(), waiters = $2),
+	old AS (DELETE FROM sherd.waiters WHERE coordinator IN (
+		SELECT coordinator FROM sherd.waiters WHERE coordinator <> $1 AND seen < now() - interval '1 hour' FOR UPDATE SKIP LOCKED))
+	SELECT waiters FROM sherd.waiters WHERE coordinator <> $1 AND seen > now() - interval '2 seconds'`)
+
+// trade publishes own, and returns what the other coordinators have published.
+func (m *Manager) trade(home *catalog.Node, own []*waiter) (others []*waiter) {
+	err := home.Pool.Service(m.database, func(c *node.Conn) error {
+		text, err := json.Marshal(own)
+		if err != nil {
+			return err
+		}
+		result, err := c.Run(tradeStatement.With(m.name, string(text)))
+		for i := 0; err == nil && i < len(result.Rows); i++ {
+			var list []*waiter
+			err = json.Unmarshal(result.Rows[i][0], &list)
+			others = append(others, list...)
+		}
+		return err
+	})
+	if err != nil {
+		m.log.Debug("cannot look for deadlocks across coordinators", "database", m.database, "error", err)
+	}
+	return others
+}
+
+const (
+	crossedDetail  = "The transaction waited for a lock on one node while it held, on another, what the holder was waiting for."
+	shuffledDetail = "Statements that write on several nodes took their locks there in different orders."
+)
+
+// end fails the victim's statement, if it is still the same one.
+func (d deadlock) end() {
+	detail := shuffledDetail
+	if slices.ContainsFunc(d.members, func(w *waiter) bool { return !w.Fresh }) {
+		detail = crossedDetail
+	}
+	cause := pgerr.New(pgerrcode.DeadlockDetected, "deadlock detected").WithDetail("%s", detail).WithHint("Retry the transaction.")
+	t := d.victim.txn
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.serial == d.victim.serial {
+		t.eachBusy(func(c *node.Conn) { c.Abort(cause) })
+	}
+}
+
+// Deadlock reports whether err ended a deadlock across nodes, and if so whether that was
+// between first statements alone, which on one server would mostly have taken turns.
+func Deadlock(err error) (across, shuffled bool) {
+	if !pgerr.Is(err, pgerrcode.DeadlockDetected) {
+		return false, false
+	}
+	detail := pgerr.From(err).Detail
+	return detail == crossedDetail || detail == shuffledDetail, detail == shuffledDetail
+}
+
+// Restart is Rollback for a statement that is tried again. It keeps its age, so it is not the victim for ever.
+func (t *Txn) Restart() {
+	t.mu.Lock()
+	began := t.began
+	t.mu.Unlock()
+	t.Rollback()
+	t.mu.Lock()
+	t.began = began
+	t.mu.Unlock()
+}
+
+// turnsTime is how long after such a deadlock a table's multi-node writes take turns.
+const turnsTime = 10 * time.Second
+
+// Contended notes that multi-node writes to the table with this OID have deadlocked.
+func (t *Txn) Contended(table uint32) { t.manager.contended.Store(table, time.Now()) }
+
+var turnStatement = node.Prepared("SELECT pg_catalog.pg_advisory_xact_lock(1936221555, $1::pg_catalog.oid::pg_catalog.int4)")
+
+// TakeTurn waits on n for the other multi-node writes to a table that is Contended.
+func (t *Txn) TakeTurn(n *catalog.Node, table uint32) error {
+	if since, ok := t.manager.contended.Load(table); !ok || time.Since(since.(time.Time)) > turnsTime {
+		return nil
+	}
+	_, err := t.Everywhere([]*catalog.Node{n}, Write, turnStatement.With(strconv.FormatUint(uint64(table), 10)))
+	return err
+}

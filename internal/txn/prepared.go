@@ -1,0 +1,111 @@
+package txn
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+const (
+	prepare          = "PREPARE TRANSACTION "
+	commitPrepared   = "COMMIT PREPARED "
+	rollbackPrepared = "ROLLBACK PREPARED "
+
+	gidFormat = "sherd_%d_%d_%d_%s"
+)
+
+// gid is the name of a prepared transaction. It says where to find the decision.
+type gid struct {
+	decider     int32
+	backend     uint32 // the decider's process
+	participant int32
+	id          string
+}
+
+func decisionID(secret []byte) string {
+	sum := sha256.Sum256(secret)
+	return hex.EncodeToString(sum[:16])
+}
+
+func (g gid) String() string {
+	return fmt.Sprintf(gidFormat, g.decider, g.backend, g.participant, g.id)
+}
+
+func parseGID(name string) (g gid, ok bool) {
+	_, err := fmt.Sscanf(name, gidFormat, &g.decider, &g.backend, &g.participant, &g.id)
+	id, _ := hex.DecodeString(g.id)
+	return g, err == nil && g.String() == name && len(g.id) == 32 && len(id) == 16
+}
+
+func (g gid) statement(verb string) *node.Statement {
+	return &node.Statement{SQL: verb + sql.QuoteLiteral(g.String())}
+}
+
+// probe asks whether a transaction has committed, by trying to insert its decision.
+// The insert waits for a decider that is still running, so either answer is final; if
+// it waits too long the error is 55P03. With force, a decider that is only waiting for
+// its coordinator is ended first, which aborts the transaction.
+//
+// The last transaction writes and commits synchronously, which makes sure that the
+// decision that was seen is as durable as anything that follows from it.
+func (m *Manager) probe(decider *catalog.Node, g gid, force bool) (committed bool, err error) {
+	err = decider.Pool.Service(m.database, func(d *node.Conn) error {
+		result, err := insertDecision(d, g, "50ms")
+		if force && pgerr.Is(err, pgerrcode.LockNotAvailable) {
+			// The decider was alive just now, so the process is still the same.
+			_, err = d.Query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "+
+				"WHERE pid = $1 AND state = 'idle in transaction' AND relation = 'sherd.decisions'::regclass", strconv.Itoa(int(g.backend)))
+			if err == nil {
+				result, err = insertDecision(d, g, "500ms")
+			}
+		}
+		if err != nil {
+			return err
+		}
+		committed = result.Tag == "INSERT 0 0"
+		return d.Script("BEGIN; SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') <> 'remote_apply'; " +
+			"UPDATE sherd.identity SET format = format; COMMIT")
+	})
+	return committed, err
+}
+
+func insertDecision(d *node.Conn, g gid, patience string) (node.Result, error) {
+	d.Queue(&beginStatement)
+	d.Queue(&node.Statement{SQL: "SET LOCAL lock_timeout = " + sql.QuoteLiteral(patience)})
+	result, err := d.Query("INSERT INTO sherd.decisions VALUES ($1) ON CONFLICT DO NOTHING", g.id)
+	if _, undoErr := d.Run(&rollbackStatement); err == nil {
+		err = undoErr
+	}
+	return result, err
+}
+
+// resolvePrepared ends a prepared transaction on a connection of the service role. It
+// reports whether this call did, or another had been first.
+func resolvePrepared(c *node.Conn, g gid, verb string) (bool, error) {
+	const busyTries, busyPause = 100, 10 * time.Millisecond
+	_, err := c.Run(g.statement(verb))
+	if pgerr.Is(err, pgerrcode.InsufficientPrivilege) {
+		c.Spend()
+		if _, err = c.Query("SELECT set_config('role', owner, false) FROM pg_prepared_xacts WHERE gid = $1", g.String()); err == nil {
+			defer func() { _, _ = c.Query("RESET ROLE") }()
+			_, err = c.Run(g.statement(verb))
+		}
+	}
+	for try := 0; try < busyTries && pgerr.Is(err, pgerrcode.ObjectNotInPrerequisiteState); try++ {
+		time.Sleep(busyPause) // another back end is at it
+		_, err = c.Run(g.statement(verb))
+	}
+	if pgerr.Is(err, pgerrcode.UndefinedObject) {
+		return false, nil
+	}
+	return err == nil, err
+}

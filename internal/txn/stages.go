@@ -1,0 +1,110 @@
+package txn
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/sql"
+	"sherd/internal/wire"
+)
+
+// Stages gives the queries of one statement the same snapshots inside a READ COMMITTED
+// transaction, where each would take its own. See sherd.open_stage for how.
+type Stages struct {
+	name    string // of the portal that keeps each node's snapshot
+	conns   []*node.Conn
+	cursors []cursor
+}
+
+type cursor struct {
+	conn *node.Conn
+	name string
+}
+
+var keepStatement = node.Prepared("SELECT sherd.open_stage() FROM pg_catalog.generate_series(1, 10000)")
+
+// Stages locks tables on nodes, and takes one snapshot across them. The transaction must be open.
+func (t *Txn) Stages(nodes []*catalog.Node, tables []*catalog.Relation) (*Stages, error) {
+	t.portals++
+	s := &Stages{name: "sherd_snapshot_" + strconv.FormatUint(t.portals, 10)}
+	if _, err := t.Everywhere(nodes, Read, holdTables(tables)); err != nil {
+		return nil, err
+	}
+	parts := make([]*part, len(nodes))
+	for i, n := range nodes {
+		parts[i] = t.part(n.ID)
+		s.conns = append(s.conns, parts[i].conn)
+	}
+	keep := keepStatement
+	keep.Portal = s.name
+	return s, t.Together(nodes, Patience, func() error {
+		return t.each(parts, func(p *part) error {
+			p.conn.Bind(&keep)
+			return p.conn.Sync()
+		}, drain)
+	}, func() error {
+		s.Close(false)
+		return nil
+	})
+}
+
+// Open queues the opening of a SELECT under the node's snapshot, and returns the FETCH that stands for it.
+func (s *Stages) Open(c *node.Conn, query *node.Statement) (*node.Statement, error) {
+	if !slices.Contains(s.conns, c) {
+		return nil, fmt.Errorf("node %s has no snapshot of the statement", c.Address())
+	}
+	types := query.ParamTypes
+	if len(types) < len(query.Params) || slices.Contains(types, 0) {
+		described, err := c.Describe(query.SQL, types)
+		if err != nil {
+			return nil, err
+		}
+		types = described.ParamTypes
+	}
+	name := s.name + "_" + strconv.Itoa(len(s.cursors))
+	s.cursors = append(s.cursors, cursor{c, name})
+
+	n := len(query.Params)
+	constants, formats := make([]string, n), make(wire.Formats, n+1)
+	for i := range constants {
+		constants[i], formats[i] = fmt.Sprintf("sherd.constant($%d)", i+1), query.ParamFormats.At(i)
+	}
+	c.Bind(&node.Statement{
+		SQL:        fmt.Sprintf("SELECT '%s', $%d, ARRAY[%s]::pg_catalog.text[]", name, n+1, strings.Join(constants, ", ")),
+		ParamTypes: append(slices.Clone(types), pgtype.TextOID), ParamFormats: formats, Streams: query.Streams,
+		Params: append(slices.Clone(query.Params), asFormat(query.SQL)), Portal: "sherd_stage",
+	})
+	c.Queue(&node.Statement{SQL: "MOVE " + s.name})
+	return &node.Statement{SQL: "FETCH ALL FROM " + name, ResultFormats: query.ResultFormats, Describe: query.Describe}, nil
+}
+
+// asFormat turns a query into a string for format(), whose arguments replace the parameters.
+func asFormat(query string) []byte {
+	var format []byte
+	done := 0
+	for token := range sql.Tokens(query) {
+		if token.Kind == sql.Param {
+			format = fmt.Appendf(format, "%s%%%s$s", strings.ReplaceAll(query[done:token.Start], "%", "%%"), query[token.Start+1:token.End])
+			done = token.End
+		}
+	}
+	return append(format, strings.ReplaceAll(query[done:], "%", "%%")...)
+}
+
+// Close frees the snapshots with each node's next batch, and the cursors too unless rows are left in them.
+func (s *Stages) Close(rowsLeft bool) {
+	for _, c := range s.conns {
+		c.ClosePortal(s.name)
+	}
+	for _, c := range s.cursors {
+		if !rowsLeft {
+			c.conn.ClosePortal(c.name)
+		}
+	}
+}
