@@ -32,11 +32,12 @@ type Session struct {
 	hubs     *Hubs
 	listener *listener // nil until LISTEN
 
-	state    state
-	settings settings
-	prepared map[string]*prepared
-	portals  map[string]*portal
-	binds    uint64 // counts portals
+	state      state
+	savepoints []savepoint
+	settings   settings
+	prepared   map[string]*prepared
+	portals    map[string]*portal
+	binds      uint64 // counts portals
 	// alone says that the running statement is the first of a transaction that is no block.
 	alone bool
 	// These spare the home node questions about kinds of cursor that were never declared.

@@ -28,13 +28,13 @@ func (s *Session) endImplicit() error {
 }
 
 func (s *Session) commit() error {
-	s.state = idle
+	s.state, s.savepoints = idle, nil
 	s.closePortals()
 	return s.runner.Txn.Commit()
 }
 
 func (s *Session) rollback() {
-	s.state = idle
+	s.state, s.savepoints = idle, nil
 	s.closePortals()
 	s.runner.Txn.Rollback()
 }
@@ -43,8 +43,10 @@ func (s *Session) rollback() {
 func (s *Session) abort() {
 	s.runner.Aborted()
 	inBlock := s.state >= explicit
-	if mode := s.runner.Txn.Mode(); inBlock && s.runner.Txn.HasSavepoints() {
+	if mode := s.runner.Txn.Mode(); len(s.savepoints) > 0 {
 		s.runner.Txn.Quiesce()
+		last := s.savepoints[len(s.savepoints)-1]
+		s.restore(last.current, last.lasting)
 	} else if inBlock {
 		for _, p := range s.portals {
 			p.fail() // its name lasts until the client ends the block
@@ -64,7 +66,6 @@ func outsideBlock(command string) *pgerr.Error {
 }
 
 func (s *Session) control(stmt *pg.TransactionStmt) (exec.Result, error) {
-	t := s.runner.Txn
 	switch stmt.Kind {
 	case pg.TransactionStmtKind_TRANS_STMT_BEGIN:
 		return tag("BEGIN"), s.begin(mode(stmt.Options))
@@ -75,11 +76,11 @@ func (s *Session) control(stmt *pg.TransactionStmt) (exec.Result, error) {
 	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK:
 		return s.end("ROLLBACK", stmt.Chain)
 	case pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
-		return tag("SAVEPOINT"), s.markPortals(s.savepoint("SAVEPOINT", t.Savepoint, stmt.SavepointName))
+		return tag("SAVEPOINT"), s.setSavepoint(stmt.SavepointName)
 	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
-		return tag("RELEASE"), s.savepoint("RELEASE SAVEPOINT", t.Release, stmt.SavepointName)
+		return tag("RELEASE"), s.release(stmt.SavepointName)
 	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
-		return tag("ROLLBACK"), s.markPortals(s.savepoint("ROLLBACK TO SAVEPOINT", t.RollbackTo, stmt.SavepointName))
+		return tag("ROLLBACK"), s.rollbackTo(stmt.SavepointName)
 	default:
 		return exec.Result{}, pgerr.Unsupported("clients cannot prepare transactions").WithHint("COMMIT is already atomic across nodes.")
 	}
@@ -115,35 +116,6 @@ func (s *Session) end(command string, chain bool) (exec.Result, error) {
 		return tag(command), s.begin(mode)
 	}
 	return tag(command), nil
-}
-
-func (s *Session) savepoint(command string, do func(name string) error, name string) error {
-	if s.state < explicit {
-		return outsideBlock(command)
-	}
-	err := do(name)
-	if err == nil {
-		s.state = explicit
-	}
-	return err
-}
-
-// markPortals follows the setting of a savepoint, unless that failed with err. A
-// return to the savepoint drops the portals that are bound from now on.
-func (s *Session) markPortals(err error) error {
-	if err != nil {
-		return err
-	}
-	mark := s.binds
-	s.runner.Txn.AddHook(txn.Hook{Undone: func() {
-		for name, p := range s.portals {
-			if p.serial > mark {
-				p.cursor = "" // the home node drops it too
-				s.dropPortal(name)
-			}
-		}
-	}})
-	return nil
 }
 
 var accessModes = map[bool]string{true: "READ ONLY", false: "READ WRITE"}
