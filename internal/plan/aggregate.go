@@ -178,13 +178,13 @@ func (g *grouper) distinct(call *pg.FuncCall) *pg.Node {
 	return &pg.Node{Node: &pg.Node_FuncCall{FuncCall: merged}}
 }
 
-// resultType returns the type of an aggregate call.
+// resultType returns the type of an average or a variance.
 func (g *grouper) resultType(n *pg.Node) uint32 {
-	query, err := g.template(selectNode(newSelect([]*pg.Node{target("", n)}, g.q.Select.FromClause...)))
-	if g.fail(err); err == nil {
-		if columns := g.columns(query, false); len(columns) == 1 {
-			return columns[0].Type.Base
-		}
+	if c := g.tree.Var(n.GetFuncCall().Args[0]).Definition(); c != nil && (c.Type.Base == pgtype.NumericOID || sameHash(c.Type, int8Type)) {
+		return pgtype.NumericOID
+	}
+	if columns := g.describe(selectNode(newSelect([]*pg.Node{target("", n)}, g.q.Select.FromClause...))); len(columns) == 1 {
+		return columns[0].Type.Base
 	}
 	return 0
 }

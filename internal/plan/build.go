@@ -50,6 +50,7 @@ type planner struct {
 	markers   []Hole
 	markerOf  map[Hole]int
 	spreads   map[*bind.Query][]spread
+	described map[*bind.Query][]catalog.Column
 	keyValues map[keyExpr]Value
 	types     map[string]catalog.Type
 	typeNames map[string]*pg.TypeName
@@ -62,7 +63,7 @@ func Build(stmt Statement, nodes *catalog.Map, env Env, options Options) (*Plan,
 		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{SequenceState: sequenceState},
 		edited:   !stmt.Portable || sequenceState,
 		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
-		types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
+		described: map[*bind.Query][]catalog.Column{}, types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
 	}
 	tree := p.bind(stmt.Tree)
 	if p.err != nil {

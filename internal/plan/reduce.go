@@ -65,7 +65,7 @@ func equatedWith(tree *bind.Tree, v bind.Var, item *bind.Item) (bind.Var, bool) 
 // conditions, or nil if it has none.
 func wantedValues(tree *bind.Tree, v bind.Var, path []*bind.Item) *pg.SelectStmt {
 	item := v.Item
-	if item.Kind != bind.Table || item.Volatile {
+	if item.Kind != bind.Table || item.Volatile || item == item.Query.Target {
 		return nil
 	}
 	filters := reducers(tree, item, path)

@@ -135,7 +135,7 @@ func (p *planner) stageSubquery(o obstacle) (edit func()) {
 	case kind == pg.SubLinkType_ANY_SUBLINK && !q.Distinct() && len(q.OrderBy) == 0 && len(q.Outputs) == 1 && isIntegerVar(q.Outputs[0].Var):
 		source.DistinctClause = []*pg.Node{{}}
 	}
-	in := p.input(selectNode(source), nil, o.group, o.key)
+	in := p.input(selectNode(source), p.outputs(q), o.group, o.key)
 	reader := in.reader(len(in.Columns))
 	for i, column := range reader.TargetList {
 		// In an arm or under INSERT, a bare constant takes its type from outside.
@@ -156,8 +156,7 @@ func isIntegerVar(v bind.Var) bool {
 func (p *planner) openUp(tree *bind.Tree, obstacles []obstacle) []obstacle {
 	var opened []obstacle
 	for _, o := range obstacles {
-		if o.query == nil || o.link.GetSubLinkType() == pg.SubLinkType_EXISTS_SUBLINK || !mayReturnRecords(o.query) ||
-			!slices.ContainsFunc(p.describe(selectNode(o.query.Select)), isPseudo) {
+		if o.query == nil || !slices.ContainsFunc(p.outputs(o.query), isPseudo) {
 			opened = append(opened, o)
 			continue
 		}
@@ -168,8 +167,24 @@ func (p *planner) openUp(tree *bind.Tree, obstacles []obstacle) []obstacle {
 	return opened
 }
 
-func mayReturnRecords(q *bind.Query) bool {
-	return q.Open || slices.ContainsFunc(q.Outputs, func(o bind.Output) bool { return o.Var.Definition() == nil })
+// outputs describes an uncorrelated level's result. The catalog is enough if it only passes columns on.
+func (p *planner) outputs(q *bind.Query) []catalog.Column {
+	if columns, ok := p.described[q]; ok {
+		return columns
+	}
+	columns := make([]catalog.Column, len(q.Outputs))
+	known := !q.Open && q.Left == nil
+	for i, o := range q.Outputs {
+		if known = known && o.Var.Plain() && o.Var.Item.Relation != nil; known {
+			columns[i] = *o.Var.Definition()
+			columns[i].Name = o.Name
+		}
+	}
+	if !known {
+		columns = p.describe(selectNode(q.Select))
+	}
+	p.described[q] = columns
+	return columns
 }
 
 func isPseudo(c catalog.Column) bool { return c.Type.Pseudo }
@@ -180,10 +195,7 @@ const rowsAlias = "sherd_rows"
 // input plans source as an input. Its columns are described if they are not given.
 func (p *planner) input(source *pg.Node, columns []catalog.Column, group *catalog.Group, key int) *Input {
 	if columns == nil && p.err == nil {
-		query, err := p.template(source)
-		if p.fail(err); err == nil {
-			columns = p.columns(query, source.GetSelectStmt() == nil)
-		}
+		columns = p.describe(source)
 	}
 	var keyType catalog.Type
 	if group != nil && p.err == nil {

@@ -315,3 +315,8 @@ SELECT create_distributed_table('pages', 'slug'); -- cluster
 INSERT INTO pages SELECT 'p' || i, ARRAY['t' || i] FROM generate_series(1, 8) i;
 UPDATE pages SET slug = slug || '!';
 SELECT tags FROM pages WHERE slug IN ('p1!', 'p2!', 'p3!') ORDER BY 1;
+
+-- case: a filtered reference table is written from a distributed one
+BEGIN;
+DELETE FROM r USING a WHERE r.id = a.v AND r.label = 'r4';
+ROLLBACK;
