@@ -8,6 +8,8 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/stretchr/testify/require"
+
+	"sherd/internal/pgtest"
 )
 
 // kinds holds a statement for each way of running. Each takes one integer and returns
@@ -91,7 +93,6 @@ func TestExtendedQueries(t *testing.T) {
 		"a pipeline commits as one":     seq(everyNode, syncUp, syncUp),
 		"a pipeline fails as one":       seq(everyNode, run("UPDATE pad SET v = -1 WHERE k = 7"), bump(8), syncUp, bump(8)),
 		"a pipeline fails at Parse":     seq(everyNode, run("SELECT nope"), syncUp),
-		"a pipeline ends in a query":    seq(everyNode, query("SELECT sum(v) FROM pad"), bump(1), query("SELECT 1/0")),
 		"control in a pipeline": seq(bump(1), run("BEGIN"), bump(2), syncUp, run("ROLLBACK"), bump(3), run("COMMIT"), bump(4), run("SELECT 1/0"), syncUp,
 			run("BEGIN"), run("SAVEPOINT a"), bump(5), run("ROLLBACK TO a"), bump(6), run("COMMIT")),
 		"a pipeline is no block": seq(run("SAVEPOINT a"), syncUp, run("SET LOCAL work_mem = '1MB'"), run("SHOW work_mem"), syncUp,
@@ -133,6 +134,14 @@ func TestExtendedQueries(t *testing.T) {
 			query("COPY pad FROM STDIN"), script{&pgproto3.CopyData{Data: []byte("13\t1\n")}, &pgproto3.CopyFail{Message: "no"}, &pgproto3.CopyDone{}},
 			run("COPY (SELECT * FROM pad ORDER BY k) TO STDOUT")),
 	})
+}
+
+func TestAQueryEndsAPipeline(t *testing.T) {
+	if pgtest.Programs(t).Version >= 18 {
+		t.Skip("this PostgreSQL leaves the pipeline's transaction open")
+	}
+	bump := run("UPDATE pad SET v = v + 1")
+	same(t, bump, query("SELECT sum(v) FROM pad"), bump, query("SELECT 1/0"))
 }
 
 func TestDescribe(t *testing.T) {

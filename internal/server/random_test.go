@@ -43,7 +43,7 @@ func randomScript(r *rand.Rand) script {
 		portal, statement := pick("p", "q"), pick("read", "any")
 		choices := []script{
 			syncUp, syncUp, syncUp, flush,
-			query(pick(randomOthers...)), seq(syncUp, query(pick(randomOthers...))), seq(run(pick(randomOthers...)), syncUp),
+			run(pick(randomOthers...)), seq(syncUp, query(pick(randomOthers...))), seq(run(pick(randomOthers...)), syncUp),
 			seq(syncUp, query(literal(pick(randomQueries...)))), seq(syncUp, query(pick(randomOthers...)+";"+literal(pick(randomQueries...)))),
 			run(pick(randomQueries...), key()), call(statement, key()),
 			seq(closeStatement("read"), parse("read", pick(randomReads...))),

@@ -241,11 +241,11 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 			changes = append(changes, catalog.SettingChange{Name: string(row[0]), Local: changes[i].Local})
 		}
 	}
-	names := make([]string, len(changes))
-	for i, change := range changes {
-		names[i] = change.Name
+	names := []string{isSuperuser}
+	for _, change := range changes {
+		names = append(names, change.Name)
 	}
-	values, err := currentSettings(c, append(names, isSuperuser))
+	values, err := currentSettings(c, names)
 	for _, change := range changes {
 		value, exists := values[change.Name]
 		if err == nil && exists && strings.HasPrefix(change.Name, "transaction_") && change.Name != "transaction_timeout" {

@@ -2,6 +2,7 @@ package spool
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -31,7 +32,7 @@ func TestReadsWhatWasWritten(t *testing.T) {
 		offset, b := r.IntN(size+1), make([]byte, 1+r.IntN(4<<20))
 		n, err = s.ReadAt(b, int64(offset))
 		require.True(t, bytes.Equal(data[offset:min(size, offset+len(b))], b[:n]))
-		require.Equal(t, n < len(b), err == io.EOF, err)
+		require.Equal(t, n < len(b), errors.Is(err, io.EOF), err)
 	}
 	files, err := os.ReadDir(dir)
 	require.NoError(t, err)
