@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"sync"
@@ -26,7 +27,9 @@ type Cluster struct {
 	done chan struct{}
 
 	onCancel atomic.Pointer[CancelHandler]
-	relays   chan struct{} // one for each cancel request that is being relayed
+	name     string // among the coordinators
+	salt     string // that they all know
+	tellers  chan struct{}
 
 	mu        sync.Mutex
 	databases map[string]*Database
@@ -42,7 +45,7 @@ func Open(homeURL string, log *slog.Logger) (*Cluster, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Cluster{
-		Pools: pools, Log: log, stop: stop, done: make(chan struct{}), relays: make(chan struct{}, maxRelays),
+		Pools: pools, Log: log, stop: stop, done: make(chan struct{}), name: rand.Text(), tellers: make(chan struct{}, maxTellers),
 		databases: map[string]*Database{}, sessions: map[string]int{},
 	}
 	go c.tendPools(ctx)
@@ -55,11 +58,13 @@ func Open(homeURL string, log *slog.Logger) (*Cluster, error) {
 
 func (c *Cluster) openDatabases() error {
 	first := c.Pools.Service().Database
-	if _, err := c.Database(first); err != nil {
+	d, err := c.Database(first)
+	if err != nil {
 		return err
 	}
+	c.salt = d.Secret
 	var others node.Result
-	err := c.Pools.Home().Service(first, func(conn *node.Conn) (err error) {
+	err = c.Pools.Home().Service(first, func(conn *node.Conn) (err error) {
 		others, err = conn.Query("SELECT datname FROM pg_database WHERE datallowconn AND NOT datistemplate AND datname <> current_database()")
 		return err
 	})
@@ -105,9 +110,14 @@ func (c *Cluster) forget(d *Database) {
 	}
 }
 
-// CloseDatabase ends the coordinator's own use of a database, so that it can be
+// CloseDatabase ends the coordinators' own use of a database, so that it can be
 // dropped, renamed or copied. Database opens it again.
 func (c *Cluster) CloseDatabase(name string) {
+	c.tell(closeNews, name)
+	c.closeDatabase(name)
+}
+
+func (c *Cluster) closeDatabase(name string) {
 	c.mu.Lock()
 	d := c.databases[name]
 	delete(c.databases, name)
@@ -120,8 +130,6 @@ func (c *Cluster) CloseDatabase(name string) {
 
 // Close stops the background work and closes the node connections.
 func (c *Cluster) Close() {
-	c.stop()
-	<-c.done
 	c.mu.Lock()
 	databases := c.databases
 	c.databases = map[string]*Database{}
@@ -129,6 +137,8 @@ func (c *Cluster) Close() {
 	for _, d := range databases {
 		d.close()
 	}
+	c.stop() // only now, since that work may have been waiting for a silent node
+	<-c.done
 	c.Pools.Close()
 }
 

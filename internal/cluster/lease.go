@@ -89,12 +89,20 @@ func (d *Database) holdLease(ctx context.Context) {
 		err := d.Service(func(c *node.Conn) error {
 			c.Pin()
 			defer context.AfterFunc(ctx, c.Interrupt)()
-			err := c.Script("LISTEN " + leaseChannel + "; LISTEN " + cancelChannel)
+			err := c.Script("LISTEN " + leaseChannel + "; LISTEN " + peerChannel)
+			if err == nil {
+				err = d.checkIdentity(c)
+			}
 			for err == nil {
 				err = d.holdVersion(c)
 			}
 			return err
 		})
+		if err == errClosed || pgerr.Is(err, pgerrcode.InvalidCatalogName) {
+			d.Cluster.forget(d)
+			d.stop()
+			return
+		}
 		d.publish(nil, 0, pgerr.New(pgerrcode.ConnectionFailure, "cannot read the catalog: %s", pgerr.From(err).Message))
 		select {
 		case <-ctx.Done():
@@ -102,6 +110,15 @@ func (d *Database) holdLease(ctx context.Context) {
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
+}
+
+// checkIdentity finds out whether another coordinator has dropped the database and made a new one of its name.
+func (d *Database) checkIdentity(c *node.Conn) error {
+	identity, err := catalog.ReadIdentity(c)
+	if err == nil && (identity == nil || identity.Cluster != d.Secret) {
+		return errClosed
+	}
+	return err
 }
 
 // holdVersion loads a version and keeps it current until a change asks for the lock.
@@ -132,8 +149,8 @@ func (d *Database) holdVersion(c *node.Conn) error {
 // listen waits for notifications until the lease is to be checked. It reports whether a change asks for the lock.
 func (d *Database) listen(c *node.Conn) (revoked bool) {
 	for _, n := range c.AwaitNotifications(leaseRenewal) {
-		if n.Channel == cancelChannel {
-			go d.cancel(n.Payload)
+		if n.Channel == peerChannel {
+			go d.Cluster.hear(n.Payload)
 		} else {
 			revoked = true
 		}

@@ -102,7 +102,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	}
 	p := x.variant.plan
 	x.plan = p
-	if err := x.checkFrozen(); err != nil {
+	if err := x.CheckFrozen(p.Relations...); err != nil {
 		return result, err
 	}
 	if options.FixNow {

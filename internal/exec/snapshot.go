@@ -73,15 +73,15 @@ func (x *run) staged(t *plan.Task, main bool) bool {
 	return x.stages != nil && onlyReads(t) && (!main || x.args.Prefix == "")
 }
 
-// checkFrozen fails if a table has moved since the transaction took its snapshot, which would not show its rows.
-func (x *run) checkFrozen() error {
-	then, now := x.Txn.Frozen(), x.stmt.view.Map
-	if then == nil || then == now || x.Changed() {
+// CheckFrozen fails if a table has moved since the transaction took its snapshot, which would not show its rows.
+func (r *Runner) CheckFrozen(tables ...*catalog.Relation) error {
+	then, now := r.Txn.Frozen(), r.Txn.Map
+	if then == nil || then == now || r.Changed() {
 		return nil
 	}
-	for _, r := range x.plan.Relations {
-		if then.Moved(r) || now.Moved(r) {
-			return pgerr.New(pgerrcode.SerializationFailure, "table %q was distributed or moved after the transaction took its snapshot", r.Name).
+	for _, table := range tables {
+		if then.Moved(table) || now.Moved(table) {
+			return pgerr.New(pgerrcode.SerializationFailure, "table %q was distributed or moved after the transaction took its snapshot", table.Name).
 				WithHint("Retry the transaction.")
 		}
 	}
@@ -142,18 +142,15 @@ func (x *run) bindAll(t *plan.Task, b batch, main, execute bool) error {
 	return nil
 }
 
-// unbindAll ends batches whose snapshots are of no use. A cancel would abort a transaction block.
+// unbindAll ends batches whose snapshots are of no use.
 func (x *run) unbindAll(b batch) error {
-	if !x.Txn.Open() {
-		x.Txn.Quiesce()
-		return nil
+	if err := x.Txn.Discard(); err != nil {
+		return withoutPosition(pgerr.From(err))
 	}
-	for i := range b.shares {
-		s := &b.shares[i]
-		if err := s.conn.Drain(); err != nil {
-			return x.clientError(err, s)
+	for _, s := range b.shares {
+		if s.portal != "" {
+			s.conn.ClosePortal(s.portal)
 		}
-		s.conn.ClosePortal(s.portal)
 	}
 	return nil
 }

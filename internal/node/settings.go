@@ -34,8 +34,10 @@ func NewSettings(values map[string]string) *Settings {
 
 // Get returns a parameter's value, if it is set.
 func (s *Settings) Get(name string) (string, bool) {
-	value, ok := s.values[name]
-	return value, ok && value != Default
+	if value, ok := s.values[name]; ok && value != Default {
+		return value, true
+	}
+	return "", false
 }
 
 // Values returns a copy of the parameters.

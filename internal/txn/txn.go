@@ -313,6 +313,16 @@ func (t *Txn) Quiesce() {
 	wg.Wait()
 }
 
+// Discard ends every running batch and drops its rows. Inside a block it lets them
+// finish, since a cancel would abort the block.
+func (t *Txn) Discard() error {
+	if !t.open {
+		t.Quiesce()
+		return nil
+	}
+	return t.each(t.begun(), func(*part) error { return nil }, drain)
+}
+
 // Rollback undoes the transaction on every node.
 func (t *Txn) Rollback() {
 	t.Quiesce()
