@@ -11,6 +11,7 @@
 package bulk
 
 import (
+	"errors"
 	"strconv"
 	"strings"
 
@@ -41,20 +42,28 @@ type command struct {
 	stmt   *pg.CopyStmt
 	client Client
 
+	base  *cluster.Version // no newer than view
 	view  cluster.View
 	table *catalog.Relation // nil for a query, and for a name that the home node will reject
 	// answered says that the client has had something, so there is no second try.
 	answered bool
+	lastTry  bool
 }
+
+// errOutdated says that nothing has been done yet, and that the table may no longer be as described.
+var errOutdated = errors.New("the catalog has changed")
 
 // Run runs a COPY and returns the number of rows. The caller commits or rolls back.
 func Run(r *exec.Runner, text string, stmt *pg.CopyStmt, client Client) (int64, error) {
 	const maxRetries = 5
 	alone := !r.Txn.Open()
 	for retries := 0; ; retries++ {
-		c := &command{Runner: r, text: text, stmt: stmt, client: client}
+		c := &command{Runner: r, text: text, stmt: stmt, client: client, lastTry: retries == maxRetries}
 		rows, err := c.run()
-		if err == nil || !alone || c.answered || retries == maxRetries || !r.Outdated() || r.Txn.Canceled() != nil {
+		if errors.Is(err, errOutdated) {
+			continue
+		}
+		if err == nil || !alone || c.answered || c.lastTry || !c.outdated() || r.Txn.Canceled() != nil {
 			return rows, err
 		}
 		r.Txn.Rollback()
@@ -62,6 +71,9 @@ func Run(r *exec.Runner, text string, stmt *pg.CopyStmt, client Client) (int64, 
 }
 
 func (c *command) run() (rows int64, err error) {
+	if c.base, err = c.DB.Current(); err != nil {
+		return 0, err
+	}
 	if c.view, err = c.View(); err != nil {
 		return 0, err
 	}
@@ -104,9 +116,13 @@ func (c *command) nodes() []*catalog.Node {
 
 func (c *command) allAtHome() bool { return len(c.nodes()) == 1 && c.nodes()[0].ID == catalog.HomeID }
 
+// outdated reports whether the catalog may have changed since the table was described.
+// The Runner's own answer would not do: it starts afresh with each statement run on the way.
+func (c *command) outdated() bool { return !c.DB.IsCurrent(c.base) }
+
 // checkPlacement fails if the table was distributed while the statement waited for its lock.
 func (c *command) checkPlacement() error {
-	if c.table == nil || !c.Outdated() || c.Changed() {
+	if c.table == nil || !c.outdated() || c.Changed() {
 		return nil
 	}
 	current, err := c.DB.Current()

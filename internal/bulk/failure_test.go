@@ -78,20 +78,21 @@ func TestNodeDies(t *testing.T) {
 	p.same("SELECT count(*) FROM t")
 }
 
-func TestTableDistributedWhileCopyWaits(t *testing.T) {
+func TestTableChangesWhileCopyWaits(t *testing.T) {
 	cluster := clustertest.Shared(t, 2)
 	p := pairOn(t, cluster, items[0])
-	p.loads("COPY t (k) FROM STDIN", lines(9, "%d"))
 	other := connect(t, p.url)
-	require.Empty(t, other.run(t, "BEGIN").Message)
-	require.Empty(t, other.run(t, items[1]).Message)
-	done := make(chan outcome)
-	go func() { done <- p.sherd.load(t, "COPY t (k) FROM STDIN", strings.NewReader(lines(9, "1%d"))) }()
-	require.Eventually(t, func() bool {
-		return pgtest.Value(t, cluster.HomeURL, "SELECT count(*)::text FROM pg_locks WHERE NOT granted") != "0"
-	}, 10*time.Second, 10*time.Millisecond)
-	require.Empty(t, other.run(t, "COMMIT").Message)
-	require.Equal(t, outcome{Tag: "COPY 9"}, <-done)
+	for _, c := range [][2]string{{items[1], "a\t%d\t1"}, {"ALTER TABLE t DROP COLUMN note", "1%d\t1"}} {
+		require.Empty(t, other.run(t, "BEGIN").Message)
+		require.Empty(t, other.run(t, c[0]).Message)
+		done := make(chan outcome)
+		go func() { done <- p.sherd.load(t, "COPY t FROM STDIN", strings.NewReader(lines(9, c[1]))) }()
+		require.Eventually(t, func() bool {
+			return pgtest.Value(t, cluster.HomeURL, "SELECT count(*)::text FROM pg_locks WHERE NOT granted") != "0"
+		}, 10*time.Second, 10*time.Millisecond)
+		require.Empty(t, other.run(t, "COMMIT").Message)
+		require.Equal(t, outcome{Tag: "COPY 9"}, <-done, c[0])
+	}
 	require.Equal(t, `[["18"]]`, p.sherd.run(t, "SELECT count(*) FROM t").Output)
 }
 

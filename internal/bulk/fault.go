@@ -88,7 +88,7 @@ func (l *loader) anyFailed() bool {
 func (l *loader) explain(e *pgerr.Error) *pgerr.Error {
 	switch {
 	case !strings.Contains(e.Where, "sherd.reject_"):
-	case e.Code != pgerrcode.NotNullViolation && l.Outdated():
+	case e.Code != pgerrcode.NotNullViolation && l.outdated():
 		return catalog.Stale(l.table.Name)
 	case e.Code == pgerrcode.NotNullViolation && l.nullKey > 0 && l.stmt.WhereClause == nil && !l.table.Triggers && !l.ignoresErrors():
 		e.Where = l.context(l.nullKey, "")

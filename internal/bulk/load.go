@@ -58,6 +58,9 @@ func (c *command) fromEverywhere(defaults []usedDefault) (int64, error) {
 	if err = cmp.Or(err, c.checkPlacement()); err != nil {
 		return 0, err
 	}
+	if c.outdated() && !c.lastTry {
+		return 0, errOutdated // the probe may have waited for ALTER TABLE
+	}
 	l, err := c.newLoader(p, defaults)
 	if err != nil {
 		return 0, err

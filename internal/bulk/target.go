@@ -1,6 +1,7 @@
 package bulk
 
 import (
+	"errors"
 	"io"
 
 	"sherd/internal/copyfmt"
@@ -58,7 +59,7 @@ func (l *loader) push(t *target) error {
 		conn.OnNotice = func(body []byte) { l.notice(t, body) }
 		t.run(conn, &node.Statement{SQL: l.nodeSQL})
 	}
-	t.feed.push()
+	t.push()
 	return nil
 }
 
@@ -72,7 +73,7 @@ func (l *loader) shipAll() error {
 	for _, t := range l.targets {
 		for at := int64(0); t.held != nil && at < t.held.Size(); at += chunkSize {
 			t.data = append(t.data, make([]byte, min(chunkSize, t.held.Size()-at))...)
-			if _, err := t.held.ReadAt(t.data, at); err != nil && err != io.EOF {
+			if _, err := t.held.ReadAt(t.data, at); err != nil && !errors.Is(err, io.EOF) {
 				return err
 			}
 			if err := l.push(t); err != nil {

@@ -71,11 +71,14 @@ func TestQueryTo(t *testing.T) {
 
 func TestPrivilegesAndRowSecurity(t *testing.T) {
 	p := newPair(t, filled...)
-	p.must("CREATE ROLE loader", "GRANT SELECT, INSERT (k) ON t TO loader")
+	p.must("CREATE ROLE loader", "GRANT SELECT, INSERT (k) ON t TO loader",
+		"CREATE TABLE u (id int GENERATED ALWAYS AS IDENTITY, n int)", distribute("u", "id"), "GRANT SELECT, INSERT ON u TO loader")
 	schema := strings.Trim(p.sherd.run(t, "SELECT current_schema()").Output, `[]"`)
 	require.Empty(t, p.sherd.run(t, "GRANT USAGE ON SCHEMA "+schema+" TO loader").Message)
 	p.must("SET ROLE loader")
 	p.loads("COPY t (k) FROM STDIN", lines(9, "10%d"))
+	p.loads("COPY u (n) FROM STDIN", lines(9, "%d"))
+	p.same("SELECT * FROM u ORDER BY id")
 	require.Equal(t, "42501", p.load("COPY t FROM STDIN", "").Code)
 	p.must("RESET ROLE", "ALTER TABLE t ENABLE ROW LEVEL SECURITY", "CREATE POLICY few ON t USING (k < 9)", "SET ROLE loader")
 	require.NotEmpty(t, p.load("COPY t (k) FROM STDIN", "0\n").Code)
