@@ -47,6 +47,7 @@ type variant struct {
 	text    string
 	id      node.ID
 	expires time.Time
+	pace    pace
 }
 
 const (

@@ -36,6 +36,8 @@ type run struct {
 	answered bool
 	// alone says that the statement is a transaction of its own.
 	alone bool
+	// sent is when the first task that reads on several nodes was.
+	sent time.Time
 	// unlucky says that a write's snapshots may not agree, by no fault of its own.
 	unlucky bool
 	// stages, if it is set, has the snapshots of the tasks that only read. If they share
@@ -69,6 +71,9 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.analyze, alone: alone, shares: x.shares}
 		r.serial++
 		result, err := x.attempt(options, sink)
+		if !x.sent.IsZero() {
+			x.variant.pace.note(time.Since(x.sent))
+		}
 		x.release()
 		const maxRetries = 5
 		switch {

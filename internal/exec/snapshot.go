@@ -107,10 +107,14 @@ func (x *run) sendTogether(t *plan.Task, b batch, main bool) error {
 	}
 	// A SELECT takes its snapshot at Bind. Execute goes with it where a run in vain does no harm.
 	eager := !t.Locks && !x.plan.Has(catalog.Volatile) && (!main || !x.portal)
+	if x.sent.IsZero() {
+		x.sent = time.Now()
+	}
 	err := x.Txn.Together(nodes, txn.Patience, func() error {
 		return x.bindAll(t, b, main, eager)
 	}, func() error {
 		eager = false
+		x.variant.pace.distrust()
 		return x.unbindAll(b)
 	})
 	if err != nil || eager {
@@ -125,7 +129,9 @@ func (x *run) bindAll(t *plan.Task, b batch, main, execute bool) error {
 		s := &b.shares[i]
 		err := x.bind(t, s, len(b.shares), main)
 		if err == nil && execute {
-			s.conn.Hurry()
+			if !x.variant.pace.quick() {
+				s.conn.Hurry()
+			}
 			err = x.executeShare(s)
 		} else if err == nil {
 			err = s.conn.Pause()
