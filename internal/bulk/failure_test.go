@@ -10,13 +10,14 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
 )
 
-// endless is rows of t without end. It calls midway once the nodes have had some.
+// endless is more rows of t than a COPY should take. It calls midway once the nodes have had some.
 type endless struct {
 	rows   int
 	midway func()
@@ -24,6 +25,9 @@ type endless struct {
 
 func (e *endless) Read(b []byte) (int, error) {
 	out := b[:0]
+	if e.rows > 5_000_000 {
+		return 0, errors.New("nothing has stopped the COPY")
+	}
 	for len(out) < len(b)-100 {
 		if e.rows++; e.rows == 50_000 {
 			e.midway()
@@ -33,16 +37,23 @@ func (e *endless) Read(b []byte) (int, error) {
 	return len(out), nil
 }
 
-func requireNoCopies(t *testing.T, urls []string) {
+// copies counts the nodes that are in a COPY.
+func copies(t *testing.T, urls []string) (count int) {
 	for _, url := range urls {
-		require.Eventually(t, func() bool {
-			return pgtest.Value(t, url, "SELECT count(*)::text FROM pg_stat_progress_copy") == "0"
-		}, 10*time.Second, 10*time.Millisecond)
+		if pgtest.Value(t, url, "SELECT count(*)::text FROM pg_stat_progress_copy") != "0" {
+			count++
+		}
 	}
+	return count
+}
+
+func requireNoCopies(t *testing.T, urls []string) {
+	require.Eventually(t, func() bool { return copies(t, urls) == 0 }, 10*time.Second, 10*time.Millisecond)
 }
 
 func TestInterruptedCopyStoresNothing(t *testing.T) {
 	cluster := clustertest.Shared(t, 2)
+	nodes := append([]string{cluster.HomeURL}, cluster.WorkerURLs...)
 	for _, setup := range [][]string{items, items[:1]} {
 		p := pairOn(t, cluster, setup...)
 		for _, data := range []string{"", lines(20_000, "a\t%d\t1"), "a\t1\t1\nb\t2\tx\n"} {
@@ -52,7 +63,11 @@ func TestInterruptedCopyStoresNothing(t *testing.T) {
 			require.Equal(t, p.plain.load(t, "COPY t FROM STDIN", failing()), p.sherd.load(t, "COPY t FROM STDIN", failing()))
 		}
 
-		got := p.sherd.load(t, "COPY t FROM STDIN", &endless{midway: func() { _ = p.sherd.CancelRequest(t.Context()) }})
+		got := p.sherd.load(t, "COPY t FROM STDIN", &endless{midway: func() {
+			// The driver sends data unasked, and a cancel request that precedes its statement is ignored.
+			assert.Eventually(t, func() bool { return copies(t, nodes) > 0 }, 10*time.Second, 10*time.Millisecond)
+			assert.NoError(t, p.sherd.CancelRequest(t.Context()))
+		}})
 		require.Equal(t, "canceling statement due to user request", got.Message)
 
 		got = p.sherd.load(t, "COPY t FROM STDIN", io.MultiReader(strings.NewReader("a\t0\tx\n"), &endless{midway: func() {}}))
@@ -62,7 +77,7 @@ func TestInterruptedCopyStoresNothing(t *testing.T) {
 		_, err := leaver.CopyFrom(t.Context(), &endless{midway: func() { _ = leaver.Conn().Close() }}, "COPY t FROM STDIN")
 		require.Error(t, err)
 
-		requireNoCopies(t, append([]string{cluster.HomeURL}, cluster.WorkerURLs...))
+		requireNoCopies(t, nodes)
 		p.loads("COPY t (k) FROM STDIN", lines(9, "%d"))
 		p.same("SELECT count(*) FROM t")
 	}
