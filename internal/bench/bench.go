@@ -80,7 +80,7 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 		defer child.stop()
 		cfg.SherdURL, cfg.SherdPID = child.url, child.pid
 	}
-	sherd, err := newSystem("Sherd", cfg.SherdURL, true)
+	sherd, err := newSystem(sherdName, cfg.SherdURL, true)
 	if err != nil {
 		return err
 	}

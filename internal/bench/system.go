@@ -30,6 +30,8 @@ type system struct {
 	conn        *pgconn.PgConn
 }
 
+const sherdName = "Sherd"
+
 func newSystem(name, address string, distributed bool) (*system, error) {
 	u, err := url.Parse(address)
 	if err != nil || (u.Scheme != "postgres" && u.Scheme != "postgresql") {
@@ -167,7 +169,7 @@ func (s *system) settle(ctx context.Context, tables ...*table) {
 		statements = append(statements, "VACUUM ANALYZE "+t.name)
 	}
 	statements = append(statements, "CHECKPOINT")
-	if s.distributed {
+	if s.distributed && s.name != sherdName { // Sherd's CHECKPOINT reaches every node
 		statements = append(statements, "SELECT run_command_on_workers('CHECKPOINT')")
 	}
 	for _, statement := range statements {

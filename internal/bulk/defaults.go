@@ -56,9 +56,6 @@ func (l *loader) planFills(defaults []usedDefault) error {
 		case !l.binary && (d.Type.Base == pgtype.Float4OID || d.Type.Base == pgtype.Float8OID) && (digits == "0" || strings.HasPrefix(digits, "-")):
 			return pgerr.Unsupported("COPY would round the default of column %q", d.Name).WithHint("Set extra_float_digits to 1.")
 		}
-		if err := l.preferNextval(&d); err != nil {
-			return err
-		}
 		l.fills, timed = append(l.fills, &fill{usedDefault: d}), timed || d.timed
 	}
 	if !timed {
@@ -66,18 +63,6 @@ func (l *loader) planFills(defaults []usedDefault) error {
 	}
 	// The transaction's time may have to be fetched from a worker, which is free only now.
 	_, err := l.Query("SELECT pg_catalog.now()", exec.Args{Prefix: atHome}, exec.Discard)
-	return err
-}
-
-// preferNextval spares an identity column a check of privileges for each row, if the role may use its sequence itself.
-func (l *loader) preferNextval(d *usedDefault) error {
-	if d.Sequence == "" || strings.HasPrefix(d.Default, "nextval(") {
-		return nil
-	}
-	allowed, err := l.view.Home.Query("SELECT pg_catalog.has_sequence_privilege($1, 'USAGE, UPDATE')", d.Sequence)
-	if allowed.Value() == "t" {
-		d.Default = "pg_catalog.nextval(" + sql.QuoteLiteral(d.Sequence) + ")"
-	}
 	return err
 }
 

@@ -87,10 +87,9 @@ func (l *loader) anyFailed() bool {
 // explain completes the error of a guard, which fires after the last row.
 func (l *loader) explain(e *pgerr.Error) *pgerr.Error {
 	switch {
-	case !strings.Contains(e.Where, "sherd.reject_"):
-	case e.Code != pgerrcode.NotNullViolation && l.outdated():
+	case e.ConstraintName == "sherd_key_owned" && l.outdated():
 		return catalog.Stale(l.table.Name)
-	case e.Code == pgerrcode.NotNullViolation && l.nullKey > 0 && l.stmt.WhereClause == nil && !l.table.Triggers && !l.ignoresErrors():
+	case e.ConstraintName == "sherd_key_not_null" && l.nullKey > 0 && l.stmt.WhereClause == nil && !l.table.Triggers && !l.ignoresErrors():
 		e.Where = l.context(l.nullKey, "")
 	}
 	return e

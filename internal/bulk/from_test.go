@@ -207,7 +207,7 @@ func TestTriggersAndForeignKeys(t *testing.T) {
 		p.load("COPY child FROM STDIN CSV", fmt.Sprintf("0,0\n%d,x\n", k))
 	}
 	got := p.sherd.load(t, "COPY child FROM STDIN CSV", strings.NewReader("1,1\n2,2\n,3\n"))
-	require.Equal(t, []string{"23502", "COPY child, line 3"}, []string{got.Code, got.Where})
+	require.Equal(t, []string{"0A000", "COPY child, line 3"}, []string{got.Code, got.Where})
 }
 
 func TestOtherTables(t *testing.T) {

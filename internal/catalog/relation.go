@@ -67,6 +67,7 @@ type Column struct {
 	Nondeterministic bool   // values that differ may be equal under the collation
 	NotNull          bool
 	Generated        bool
+	Identity         bool
 	Always           bool   // GENERATED ALWAYS AS IDENTITY
 	Default          string // as SQL; for an identity column, it works on the home node only
 	Sequence         string // as SQL, if the default is just this sequence's next value

@@ -138,7 +138,7 @@ func TestGuardsKeepEachKeyOnOneNode(t *testing.T) {
 	}
 	for _, table := range []string{"b", "p"} {
 		for _, conn := range nodes {
-			require.Equal(t, pgerrcode.NotNullViolation, failure(t, conn, "INSERT INTO "+table+" VALUES (NULL, 1)").Code)
+			require.Equal(t, "sherd_key_not_null", failure(t, conn, "INSERT INTO "+table+" VALUES (NULL, 1)").ConstraintName)
 			for k := range 20 {
 				_, _ = conn.Exec(t.Context(), fmt.Sprintf("SET session_replication_role = replica; INSERT INTO %s VALUES (%d, 1)", table, k))
 			}

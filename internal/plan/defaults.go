@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -161,7 +160,7 @@ func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column
 	}
 	var added []*pg.Node
 	for column, c := range in.table.Columns {
-		ignored := stmt.Override == pg.OverridingKind_OVERRIDING_USER_VALUE && strings.HasPrefix(c.Default, "sherd.next_identity")
+		ignored := stmt.Override == pg.OverridingKind_OVERRIDING_USER_VALUE && c.Identity
 		if c.Generated || !in.usesDefault(column) && !ignored || !want(column, c) {
 			continue
 		}
@@ -179,7 +178,7 @@ func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column
 				}
 			}
 		}
-		if strings.HasPrefix(c.Default, "sherd.next_identity") {
+		if c.Identity {
 			defer func() { stmt.Override = pg.OverridingKind_OVERRIDING_SYSTEM_VALUE }()
 		}
 	}

@@ -21,6 +21,9 @@ func (p *planner) lift(t *Task, tree *bind.Tree) {
 	if p.err != nil || q.Node != p.stmt.Tree || len(tree.Relations) != 1 || len(q.Sublinks)+len(q.CTEs) > 0 || len(p.inputs) > 0 {
 		return
 	}
+	if contains(q.Node, func(n *pg.Node) bool { return catalogCall(n) == "current_query" }) {
+		return
+	}
 	table := tree.Relations[0]
 	values, ok := liftable(tree, table)
 	if !ok || table.View != "" || table.Rules || table.Partitioned && q.Node.GetInsertStmt() == nil {

@@ -399,3 +399,9 @@ COPY currencies TO STDOUT;
 -- case: COPY a query TO STDOUT keeps its order and quoting
 COPY (SELECT shop_id, sum(total) AS total, E'a,"b"\n' || count(*) AS text, NULL AS nothing, '' AS empty FROM orders GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 5) TO STDOUT WITH (FORMAT csv, HEADER);
 COPY (SELECT id, E'x\ty', note FROM orders WHERE shop_id = 2 ORDER BY id DESC LIMIT 3) TO STDOUT;
+
+-- case: a row with a NULL key [may-refuse]
+BEGIN;
+INSERT INTO imports (line, shop_id) VALUES (1, 1), (2, NULL), (3, 2);
+SELECT line FROM imports WHERE shop_id IS NULL;
+ROLLBACK;

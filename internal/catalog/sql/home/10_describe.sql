@@ -90,9 +90,11 @@ BEGIN
                             'Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod),
                             'Collation', nullif(nullif(attcollation, 0), 100)::regcollation::text,
                             'Nondeterministic', (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation),
-                            'NotNull', attnotnull, 'Generated', attgenerated <> '', 'Always', attidentity = 'a',
+                            'NotNull', attnotnull, 'Generated', attgenerated <> '', 'Identity', attidentity <> '', 'Always', attidentity = 'a',
                             'Sequence', s.name,
-                            'Default', CASE WHEN attidentity <> '' THEN format('sherd.next_identity(%L::regclass)', s.name)
+                            'Default', CASE WHEN attidentity <> '' THEN format('%s(%L::regclass)',
+                                                CASE WHEN has_sequence_privilege(pg_get_serial_sequence(coalesce(pg_partition_root(c.oid), c.oid::regclass)::text, attname), 'USAGE')
+                                                     THEN 'nextval' ELSE 'sherd.next_identity' END, s.name)
                                             WHEN attgenerated = '' THEN d.expr END) ORDER BY attnum)
                         FROM pg_attribute a JOIN pg_type y ON y.oid = atttypid
                         LEFT JOIN pg_attrdef ad ON adrelid = attrelid AND adnum = attnum,

@@ -8,20 +8,16 @@ DECLARE
 BEGIN
     EXECUTE format('SELECT ($1).%I IS NULL', TG_ARGV[0]) INTO missing USING NEW;
     IF missing THEN
-        PERFORM sherd.reject_null_key(TG_TABLE_SCHEMA, TG_TABLE_NAME, TG_ARGV[0]);
+        RAISE feature_not_supported USING SCHEMA = TG_TABLE_SCHEMA, TABLE = TG_TABLE_NAME, COLUMN = TG_ARGV[0],
+            CONSTRAINT = 'sherd_key_not_null',
+            MESSAGE = format('the distribution column "%s" of table "%s" cannot be NULL', TG_ARGV[0], TG_TABLE_NAME),
+            HINT = 'Give the row a value there: it decides which node holds the row.';
     END IF;
     RAISE feature_not_supported USING SCHEMA = TG_TABLE_SCHEMA, TABLE = TG_TABLE_NAME, COLUMN = TG_ARGV[0],
+        CONSTRAINT = 'sherd_key_owned',
         MESSAGE = format('the new value of "%s" puts a row of distributed table "%s" on another node', TG_ARGV[0], TG_TABLE_NAME),
         HINT = CASE TG_OP WHEN 'UPDATE' THEN 'Delete the row and insert it with the new value.'
                ELSE 'Write through a coordinator, and do not let a trigger change the distribution column.' END;
-END $$;
-
-CREATE FUNCTION sherd.reject_null_key(schema text, relation text, key text) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE not_null_violation USING SCHEMA = schema, TABLE = relation, COLUMN = key,
-        MESSAGE = format('null value in column "%s" of relation "%s" violates not-null constraint', key, relation),
-        DETAIL = 'The distribution column cannot be NULL.';
 END $$;
 
 CREATE FUNCTION sherd.reject_local() RETURNS trigger
