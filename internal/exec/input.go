@@ -78,7 +78,7 @@ func (x *run) drainAll(task *plan.Task, b batch, t *table) error {
 			}
 			mu.Unlock()
 			if failedFirst {
-				x.Txn.Cancel()
+				x.Txn.CancelBatches()
 			}
 		})
 	}

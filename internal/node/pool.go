@@ -18,6 +18,8 @@ const (
 	sharePatience = time.Second
 	// limitPatience is how long a request waits when the node is full.
 	limitPatience = 30 * time.Second
+	// fullPatience is how long a login is retried when others, such as another coordinator, have filled the node.
+	fullPatience = 5 * time.Second
 	// trustedIdle is how long a connection is lent without checking its socket.
 	trustedIdle = 20 * time.Millisecond
 	// firstLimit applies until the node has said how many connections it takes.
@@ -29,8 +31,8 @@ const (
 // A session's first connection waits its turn while the pool's share, a third of
 // the node's limit, is lent, and never takes the last quarter. Further connections
 // go past the queue. So sessions that each hold one node and want another do not
-// starve each other. The coordinator's own go past the limit too, since they end
-// the waits of the others.
+// starve each other. The coordinator's own have a reserve beyond the limit, since they
+// end the waits of the others.
 type Pool struct {
 	pools   *Pools
 	address Address
@@ -157,7 +159,7 @@ func (p *Pool) acquire(r Request, rank rank) (*Conn, error) {
 	if evicted != nil {
 		evicted.close()
 	}
-	c, err := p.open(r.Login, sized)
+	c, err := p.open(r, sized)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.dialing--; err != nil {
@@ -178,7 +180,7 @@ func (p *Pool) hasRoom(rank rank) bool {
 	case further:
 		return p.lent < p.limit
 	default:
-		return true
+		return p.lent <= p.limit+p.limit/10
 	}
 }
 
@@ -219,7 +221,7 @@ func Canceled() *pgerr.Error {
 }
 
 func (p *Pool) admit() {
-	for len(p.waiters) > 0 && p.lent < p.limit {
+	for len(p.waiters) > 0 {
 		i := slices.IndexFunc(p.waiters, func(w *waiter) bool { return p.hasRoom(w.rank) })
 		if i < 0 {
 			return
@@ -278,15 +280,24 @@ func (p *Pool) evict() *Conn {
 	return p.remove(oldest.login, 0)
 }
 
-func (p *Pool) open(login Login, sized bool) (*Conn, error) {
-	c, err := p.connect(login)
+func (p *Pool) open(r Request, sized bool) (*Conn, error) {
+	c, err := p.connect(r.Login)
+	for deadline := time.Now().Add(fullPatience); isFull(err) && time.Now().Before(deadline); c, err = p.connect(r.Login) {
+		p.trim(0)
+		select {
+		case <-r.Interrupt:
+			return nil, Canceled()
+		case <-time.After(fullPatience / 50):
+		}
+	}
 	if err != nil {
 		return nil, p.dialError(err)
 	}
 	if sized {
 		return c, nil
 	}
-	result, err := c.Query("SELECT pg_catalog.current_setting('max_connections')")
+	result, err := c.Query("SELECT pg_catalog.current_setting('max_connections')::pg_catalog.int4 - " +
+		"pg_catalog.current_setting('superuser_reserved_connections')::pg_catalog.int4")
 	allowed, parseErr := strconv.Atoi(result.Value())
 	if err != nil || parseErr != nil {
 		c.close()
@@ -297,6 +308,11 @@ func (p *Pool) open(login Login, sized bool) (*Conn, error) {
 	p.limit, p.sized = max(allowed*9/10, 1), true
 	p.admit()
 	return c, nil
+}
+
+// isFull reports whether a login failed by the server's limit, and not by a role's or a database's.
+func isFull(err error) bool {
+	return pgerr.Is(err, pgerrcode.TooManyConnections) && !slices.Contains([]string{"InitializeSessionUserId", "CheckMyDatabase"}, pgerr.From(err).Routine)
 }
 
 // Pin says that the borrower keeps the connection between transactions, for the

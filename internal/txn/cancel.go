@@ -39,6 +39,13 @@ func (t *Txn) Cancel() {
 	}
 }
 
+// CancelBatches cancels what the nodes are running, for a statement that has already failed.
+func (t *Txn) CancelBatches() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.eachBusy((*node.Conn).Cancel)
+}
+
 // Interrupt makes the running statement and all later ones fail, even if a node
 // is silent. It is safe from any goroutine, and lets a commit finish.
 func (t *Txn) Interrupt() {

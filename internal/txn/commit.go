@@ -226,6 +226,9 @@ func (t *Txn) resolve(parts []*part, name func(*part) gid, verb string) (found i
 		}
 		if err != nil {
 			t.manager.log.Warn("a transaction is left for recovery", "statement", name(p).statement(verb).SQL, "error", err)
+			if verb == commitPrepared {
+				t.manager.debts.add(name(p))
+			}
 		} else if resolved {
 			found++
 		}

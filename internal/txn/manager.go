@@ -13,6 +13,7 @@ type Manager struct {
 	log      *slog.Logger
 
 	gate      gate
+	debts     debts
 	detector  detector
 	contended sync.Map // table OID to time.Time
 }

@@ -59,11 +59,11 @@ func (g gid) statement(verb string) *node.Statement {
 // decision that was seen is as durable as anything that follows from it.
 func (m *Manager) probe(decider *catalog.Node, g gid, force bool) (committed bool, err error) {
 	err = decider.Pool.Service(m.database, func(d *node.Conn) error {
-		result, err := insertDecision(d, g, "50ms")
+		result, err := insertDecision(d, g, "10ms")
 		if force && pgerr.Is(err, pgerrcode.LockNotAvailable) {
 			// The decider was alive just now, so the process is still the same.
 			_, err = d.Query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "+
-				"WHERE pid = $1 AND state = 'idle in transaction' AND relation = 'sherd.decisions'::regclass", strconv.Itoa(int(g.backend)))
+				"WHERE pid = $1 AND wait_event = 'ClientRead' AND relation = 'sherd.decisions'::regclass", strconv.Itoa(int(g.backend)))
 			if err == nil {
 				result, err = insertDecision(d, g, "500ms")
 			}

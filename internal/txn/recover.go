@@ -24,6 +24,9 @@ const abandonedAge = 3 * time.Second
 // returns how many. It is safe beside live commits and beside itself, on any
 // coordinator. It needs no node but n and their deciders.
 func (m *Manager) Settle(nodes *catalog.Map, n *catalog.Node, age time.Duration) (settled int, err error) {
+	if err := m.payDebts(n); err != nil {
+		return 0, err
+	}
 	err = n.Pool.Service(m.database, func(c *node.Conn) error {
 		prepared, err := listPrepared(c)
 		failures := []error{err}

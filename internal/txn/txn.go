@@ -223,6 +223,9 @@ func (t *Txn) join(n *catalog.Node) (*part, error) {
 }
 
 func (t *Txn) acquire(n *catalog.Node) (*node.Conn, error) {
+	if err := t.manager.payDebts(n); err != nil {
+		return nil, err
+	}
 	conn, err := n.Pool.Acquire(node.Request{
 		Login: t.login, Settings: t.Settings, Urgent: len(t.parts) > 0 || t.pinned != nil, Interrupt: t.interrupt, Owner: t,
 	})
