@@ -31,20 +31,9 @@ func (c *command) tableTo() (rows int64, err error) {
 		})
 		return rows, err
 	}
-	// All nodes start at once, and so take their snapshots together.
-	conns := make([]*node.Conn, len(c.nodes()))
-	for i, n := range c.nodes() {
-		if conns[i], err = c.Txn.Conn(n, txn.Read); err == nil {
-			err = conns[i].Start(c.asWritten())
-		}
-		if err != nil {
-			return 0, err
-		}
-	}
-	for _, conn := range conns {
-		if conn.AwaitReply() {
-			return 0, conn.Drain()
-		}
+	conns, err := c.startTo()
+	if err != nil {
+		return 0, err
 	}
 	if err := c.checkPlacement(); err != nil {
 		return 0, err
@@ -56,6 +45,39 @@ func (c *command) tableTo() (rows int64, err error) {
 		}
 	}
 	return rows, c.client.Send('c', nil)
+}
+
+// startTo returns once every node has replied, and so has its snapshot.
+func (c *command) startTo() (conns []*node.Conn, err error) {
+	for _, n := range c.nodes() {
+		conn, err := c.Txn.Conn(n, txn.Read)
+		if err != nil {
+			return nil, err
+		}
+		conns = append(conns, conn)
+	}
+	if c.table != nil {
+		if err := c.CheckFrozen(c.table); err != nil {
+			return nil, err
+		}
+	}
+	return conns, c.Txn.Together(c.nodes(), txn.Patience, func() error {
+		for _, n := range c.nodes() {
+			conn, err := c.Txn.Conn(n, txn.Read)
+			if err == nil {
+				err = conn.Start(c.asWritten())
+			}
+			if err != nil {
+				return err
+			}
+		}
+		for _, conn := range conns {
+			if conn.AwaitReply() {
+				return conn.Drain()
+			}
+		}
+		return nil
+	}, c.Txn.Discard)
 }
 
 // relay passes on one node's output. The header comes from the first node, and the trailer from the last.

@@ -114,7 +114,7 @@ func (s *statement) setTemporarily(name, value string) (restore func()) {
 // publish makes every session see the change, once it has committed.
 func (s *statement) publish() error {
 	if affectsLogins(s.Tree) {
-		s.client.Txn.AddHook(txn.Hook{Done: s.client.DB.Cluster.Pools.Retire})
+		s.client.Txn.AddHook(txn.Hook{Done: s.client.DB.Cluster.Retire})
 	}
 	if !affectsPlans(s.Tree) {
 		return nil

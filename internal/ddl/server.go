@@ -30,7 +30,7 @@ func (s *statement) alterSystem(set *pg.VariableSetStmt) error {
 	if err := s.onNodes(s.view.Map.Workers(), s.Text); err != nil {
 		return pgerr.From(err).WithHint("Some nodes have the new value. Run the statement again.")
 	}
-	defer s.client.DB.Cluster.Pools.Retire()
+	defer s.client.DB.Cluster.Retire()
 	for _, n := range s.view.Map.Nodes {
 		if err := s.asService(n, "SELECT pg_reload_conf()"); err != nil {
 			return err

@@ -103,11 +103,20 @@ func (s *Server) register(c *client) (unregister func()) {
 	}
 }
 
+// cancel passes on a request for a session that is not here.
 func (s *Server) cancel(pid uint32, secret []byte) {
+	if !s.cancelOwn(pid, func(own []byte) bool { return subtle.ConstantTimeCompare(secret, own) == 1 }) {
+		s.cluster.RelayCancel(pid, secret)
+	}
+}
+
+func (s *Server) cancelOwn(pid uint32, matches func(secret []byte) bool) bool {
 	s.mu.Lock()
 	c := s.clients[pid]
 	s.mu.Unlock()
-	if c != nil && subtle.ConstantTimeCompare(secret, c.key.SecretKey) == 1 {
-		c.session.Cancel()
+	if c == nil || !matches(c.key.SecretKey) {
+		return false
 	}
+	c.session.Cancel()
+	return true
 }

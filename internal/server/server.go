@@ -61,6 +61,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 // everything else, and closes the node connections.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer s.cluster.Close()
+	s.cluster.OnCancel(s.cancelOwn)
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	ctx, stop := context.WithCancel(ctx)
