@@ -1,0 +1,103 @@
+package txn_test
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/pgtest"
+)
+
+// ring has each session lock an account and then wait for the next one's. It returns the victims.
+func ring(t *testing.T, conns []*pgx.Conn, ids []int) (victims []int) {
+	t.Helper()
+	for i, conn := range conns {
+		run(t, conn, "BEGIN", add(ids[i], 1))
+	}
+	var done []<-chan error
+	for i, conn := range conns {
+		done = append(done, later(conn, add(ids[(i+1)%len(ids)], -1)+"; COMMIT"))
+	}
+	for i, conn := range conns {
+		if err := <-done[i]; err != nil {
+			requireCode(t, pgerrcode.DeadlockDetected, err)
+			run(t, conn, "ROLLBACK")
+			victims = append(victims, i)
+		}
+	}
+	require.Equal(t, total, value(t, conns[0], scatter))
+	return victims
+}
+
+func TestDeadlocks(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	second, _ := r.another(t)
+	a, b, c := r.ids[0][0], r.ids[1][0], r.ids[2][0]
+	one, two, far := r.connect(t), r.connect(t), pgtest.Connect(t, asTeller(t, second))
+
+	t.Run("across nodes the youngest loses", func(t *testing.T) {
+		require.Equal(t, []int{1}, ring(t, []*pgx.Conn{one, two}, []int{a, b}))
+	})
+	t.Run("across coordinators", func(t *testing.T) {
+		require.Equal(t, []int{1}, ring(t, []*pgx.Conn{one, far}, []int{a, b}))
+		require.Equal(t, []int{2}, ring(t, []*pgx.Conn{one, far, two}, []int{a, b, c}))
+	})
+	t.Run("within a node only the node acts", func(t *testing.T) {
+		run(t, one, "BEGIN", add(b, 0))
+		run(t, far, "BEGIN", add(c, 0))
+		require.Len(t, ring(t, []*pgx.Conn{one, far}, r.ids[0][:2]), 1)
+	})
+	t.Run("one that only queues is spared", func(t *testing.T) {
+		run(t, one, "BEGIN", add(a, 0))
+		run(t, two, "BEGIN", add(b, 0))
+		run(t, far, "BEGIN", add(c, 0))
+		queued := later(far, add(a, 0)+"; COMMIT")
+		r.awaitWaiters(t, 1)
+		older, younger := later(one, add(b, 0)+"; COMMIT"), later(two, add(a, 0)+"; COMMIT")
+		requireCode(t, pgerrcode.DeadlockDetected, <-younger)
+		require.NoError(t, <-older)
+		require.NoError(t, <-queued)
+		run(t, two, "ROLLBACK")
+	})
+	t.Run("through a question to the home node", func(t *testing.T) {
+		owner := pgtest.Connect(t, r.URL)
+		run(t, owner, "BEGIN")
+		run(t, owner, "LOCK branches")
+		run(t, one, "BEGIN", add(a, 0))
+		// A statement that is new is described on the home node, on a connection of its own.
+		asking := later(one, "SELECT visits AS never_asked_before FROM branches")
+		run(t, owner, add(a, 0), "COMMIT")
+		requireCode(t, pgerrcode.DeadlockDetected, <-asking)
+		run(t, one, "ROLLBACK")
+	})
+	t.Run("in deferred checks", func(t *testing.T) {
+		run(t, one, "BEGIN", entry(a, 1))
+		run(t, two, "BEGIN", entry(a, 1), add(b, 0))
+		committing := later(two, "COMMIT")
+		run(t, one, add(b, 0), "COMMIT")
+		requireCode(t, pgerrcode.DeadlockDetected, <-committing)
+	})
+	t.Run("whole-table updates all succeed, as on one server", func(t *testing.T) {
+		const rounds = 10
+		before := value(t, one, "SELECT branch FROM accounts WHERE id = %d", a)
+		failures := make(chan error, 3*rounds)
+		var wg sync.WaitGroup
+		for _, conn := range []*pgx.Conn{one, two, far} {
+			wg.Go(func() {
+				for range rounds {
+					failures <- try(conn, fmt.Sprintf("UPDATE accounts SET branch = branch + 1 WHERE id IN (%d, %d, %d)", a, b, c))
+				}
+			})
+		}
+		wg.Wait()
+		for range cap(failures) {
+			require.NoError(t, <-failures)
+		}
+		require.Equal(t, before+3*rounds, value(t, one, "SELECT branch FROM accounts WHERE id = %d", a))
+	})
+}

@@ -1,0 +1,113 @@
+package txn_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/faultproxy"
+	"sherd/internal/pgtest"
+)
+
+// halfCommit does what a coordinator does up to round 2, with worker 0 as the decider, which is left open.
+func (r *rig) halfCommit(t *testing.T, transfer int) (finish func(verb string) error) {
+	t.Helper()
+	decider, secret := pgtest.Connect(t, r.SpareURLs[0]), fmt.Sprint("secret ", transfer)
+	run(t, decider, "BEGIN", entry(r.ids[0][0], transfer), fmt.Sprintf("SELECT sherd.decide('%s')", secret))
+	id := sha256.Sum256([]byte(secret))
+	run(t, r.workers[1], "BEGIN", entry(r.ids[1][0], transfer), "LOCK sherd.gate IN ROW EXCLUSIVE MODE",
+		fmt.Sprintf("PREPARE TRANSACTION 'sherd_1_%d_2_%x'", decider.PgConn().PID(), id[:16]))
+	return func(verb string) error { return try(decider, verb) }
+}
+
+func TestRecovery(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+
+	t.Run("at start-up, of both outcomes", func(t *testing.T) {
+		r.StopCoordinator(t)
+		require.NoError(t, r.halfCommit(t, 1)("COMMIT"))
+		require.NoError(t, r.halfCommit(t, 2)("ROLLBACK"))
+		run(t, r.workers[1], "BEGIN", "PREPARE TRANSACTION 'not ours'")
+		r.KillNode(t, r.SpareURLs[1])
+		r.StartNode(t, r.SpareURLs[1])
+		r.workers[1] = pgtest.Connect(r.t, r.SpareURLs[1])
+		r.StartCoordinator(t)
+		require.Equal(t, 2, r.entries(t, 1))
+		require.Zero(t, r.entries(t, 2))
+		run(t, r.workers[1], "ROLLBACK PREPARED 'not ours'")
+		require.Zero(t, r.everywhere(t, "SELECT count(*) FROM pg_prepared_xacts"))
+	})
+	t.Run("of a coordinator that stalls before it decides", func(t *testing.T) {
+		finish := r.halfCommit(t, 3)
+		r.awaitSettled(t)
+		require.Error(t, finish("COMMIT"))
+		require.Zero(t, r.entries(t, 3))
+	})
+	t.Run("while another node is down", func(t *testing.T) {
+		r.proxies[2].Refuse(true)
+		defer r.proxies[2].Refuse(false)
+		require.NoError(t, r.halfCommit(t, 4)("COMMIT"))
+		r.awaitSettled(t)
+		require.Equal(t, 2, r.entries(t, 4))
+	})
+	t.Run("keeps a decision until its last node is back", func(t *testing.T) {
+		r.proxies[1].Refuse(true)
+		require.NoError(t, r.halfCommit(t, 5)("COMMIT"))
+		// Two rounds of collection have read the decisions.
+		for range 2 {
+			held, release := hold(t, r.proxies[0], saying("FROM sherd.decisions LIMIT"))
+			<-held
+			release()
+		}
+		r.proxies[1].Refuse(false)
+		r.awaitSettled(t)
+		require.Equal(t, 2, r.entries(t, 5))
+	})
+	t.Run("a lost reply to the deciding COMMIT is no failure", func(t *testing.T) {
+		conn := r.connect(t)
+		run(t, conn, "BEGIN", entry(r.ids[0][0], 6), entry(r.ids[1][0], 6))
+		r.proxies[0].SetRule(cutReply("COMMIT"))
+		defer r.proxies[0].SetRule(nil)
+		run(t, conn, "COMMIT")
+		require.Equal(t, 2, r.entries(t, 6))
+	})
+	t.Run("a client sees its commit on a node that missed it", func(t *testing.T) {
+		conn := r.connect(t)
+		run(t, conn, "BEGIN", entry(r.ids[0][0], 9), entry(r.ids[1][0], 9))
+		r.proxies[1].SetRule(func(m faultproxy.Message) faultproxy.Action {
+			if saying("COMMIT PREPARED")(m) {
+				return faultproxy.CutBefore
+			}
+			return faultproxy.Pass
+		})
+		run(t, conn, "COMMIT")
+		require.Equal(t, 1, r.entries(t, 9))
+		r.proxies[1].SetRule(nil)
+		await(t, "the node answers", func() bool {
+			n, err := sum(conn, fmt.Sprint("SELECT count(*) FROM entries WHERE transfer = 9 AND account = ", r.ids[1][0]))
+			require.True(t, err != nil || n == 1)
+			return err == nil
+		})
+	})
+	t.Run("a lost reply on one node is reported as unknown", func(t *testing.T) {
+		conn := r.connect(t)
+		defer r.proxies[0].SetRule(nil)
+		r.proxies[0].SetRule(cutReply("INSERT"))
+		requireCode(t, pgerrcode.TransactionResolutionUnknown, try(conn, entry(r.ids[0][0], 7)))
+		r.proxies[0].SetRule(cutReply("COMMIT"))
+		requireCode(t, pgerrcode.TransactionResolutionUnknown, try(conn, "BEGIN;"+entry(r.ids[0][0], 8)+"; COMMIT"))
+	})
+}
+
+func cutReply(tag string) faultproxy.Rule {
+	return func(m faultproxy.Message) faultproxy.Action {
+		if m.Role == teller && m.FromServer && m.Kind == 'C' && saying(tag)(m) {
+			return faultproxy.CutBefore
+		}
+		return faultproxy.Pass
+	}
+}

@@ -1,0 +1,34 @@
+package txn
+
+import (
+	"math/rand/v2"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestComponentsAreMutualReach(t *testing.T) {
+	const size = 7
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		var waits []wait
+		var reaches [size][size]bool
+		for range random.IntN(2 * size) {
+			from, to := random.Uint32N(size), random.Uint32N(size)
+			waits, reaches[from][to] = append(waits, wait{from: backend{PID: from}, to: backend{PID: to}}), true
+		}
+		for via := range size {
+			for from := range size {
+				for to := range size {
+					reaches[from][to] = reaches[from][to] || reaches[from][via] && reaches[via][to]
+				}
+			}
+		}
+		component := components(waits, func(b backend) backend { return b })
+		for a, inA := range component {
+			for b, inB := range component {
+				require.Equal(t, a == b || reaches[a.PID][b.PID] && reaches[b.PID][a.PID], inA == inB, "seed %d", seed)
+			}
+		}
+	}
+}
