@@ -105,7 +105,7 @@ func (p *Pool) openSocket() (net.Conn, *net.TCPConn, error) {
 
 func (p *Pool) secure(tcp *net.TCPConn) (net.Conn, error) {
 	if err := tcp.SetDeadline(time.Now().Add(connectTimeout)); err != nil || p.pools.tls == nil {
-		return tcp, err
+		return wire.Direct(tcp), err
 	}
 	out := wire.NewWriter(tcp)
 	out.Send(&pgproto3.SSLRequest{})
@@ -120,9 +120,9 @@ func (p *Pool) secure(tcp *net.TCPConn) (net.Conn, error) {
 	case answer[0] == 'S':
 		config := p.pools.tls.Clone()
 		config.ServerName = p.address.Host
-		return tls.Client(tcp, config), nil
+		return tls.Client(wire.Direct(tcp), config), nil
 	case p.pools.tlsOptional:
-		return tcp, nil
+		return wire.Direct(tcp), nil
 	}
 	return nil, errors.New("the server does not offer TLS")
 }

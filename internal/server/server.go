@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"sherd/internal/cluster"
+	"sherd/internal/wire"
 	"sherd/internal/session"
 )
 
@@ -71,7 +72,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		socket, err := listener.Accept()
 		switch {
 		case err == nil:
-			clients.Go(func() { s.serve(ctx, socket) })
+			clients.Go(func() { s.serve(ctx, wire.Direct(socket)) })
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
