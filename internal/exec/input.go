@@ -62,15 +62,7 @@ func (x *run) drainAll(task *plan.Task, b batch, t *table) error {
 	for i := range b.shares {
 		wg.Go(func() {
 			s := stream{x: x, task: task, share: &b.shares[i]}
-			err := s.next()
-			for err == nil && s.row != nil {
-				mu.Lock()
-				err = t.add(s.row)
-				mu.Unlock()
-				if err == nil {
-					err = s.next()
-				}
-			}
+			err := s.drainInto(t, &mu)
 			mu.Lock()
 			failedFirst := err != nil && first == nil
 			if failedFirst {
@@ -84,4 +76,26 @@ func (x *run) drainAll(task *plan.Task, b batch, t *table) error {
 	}
 	wg.Wait()
 	return first
+}
+
+// drainInto adds the stream's rows to t, taking mu once for many of them.
+func (s *stream) drainInto(t *table, mu *sync.Mutex) error {
+	const batchSize = 32 << 10
+	var rows []byte
+	for {
+		if err := s.next(); err != nil {
+			return err
+		}
+		if s.row != nil {
+			if rows = append(rows, s.row...); len(rows) < batchSize {
+				continue
+			}
+		}
+		mu.Lock()
+		err := t.add(rows)
+		mu.Unlock()
+		if rows = rows[:0]; err != nil || s.row == nil {
+			return err
+		}
+	}
 }

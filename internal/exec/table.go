@@ -30,7 +30,7 @@ type table struct {
 
 	rows, bytes int64
 	written     int64    // rows that the task wrote
-	values      [][]byte // scratch
+	values      [][]byte // of the row at hand, each behind its length
 }
 
 const everyNode = -1
@@ -66,34 +66,43 @@ func newTable(in *plan.Input) *table {
 			t.formats = append(t.formats, wire.Binary)
 		}
 	}
+	t.values = make([][]byte, len(t.formats))
 	for _, id := range ids {
 		t.parts[id] = &part{open: make([][]byte, len(in.Columns))}
 	}
 	return t
 }
 
-// add takes the body of a DataRow.
-func (t *table) add(row []byte) error {
-	t.values = wire.Row(t.values[:0], row)
-	t.rows, t.bytes = t.rows+1, t.bytes+int64(len(row))
-	p := t.parts[t.destination()]
-	for i := range p.open {
-		p.open[i] = wire.AppendValue(p.open[i], t.values[i])
+// add takes the bodies of one or more DataRows. A value with its length is also an array's element.
+func (t *table) add(rows []byte) error {
+	t.bytes += int64(len(rows))
+	p := t.parts[everyNode]
+	for len(rows) > 0 {
+		size := 2
+		for i := range t.values {
+			end := size + 4 + max(int(int32(binary.BigEndian.Uint32(rows[size:]))), 0)
+			t.values[i], size = rows[size:end], end
+		}
+		if t.input.Group != nil {
+			p = t.parts[t.destination()]
+		}
+		for i := range p.open {
+			p.open[i] = append(p.open[i], t.values[i]...)
+		}
+		t.rows, p.rows, p.queued, p.bytes, p.size = t.rows+1, p.rows+1, p.queued+1, p.bytes+size, p.size+size
+		if rows = rows[size:]; p.size >= chunkSize {
+			if err := t.seal(p); err != nil {
+				return err
+			}
+		}
 	}
-	p.rows, p.queued, p.bytes, p.size = p.rows+1, p.queued+1, p.bytes+len(row), p.size+len(row)
-	if p.size < chunkSize {
-		return nil
-	}
-	return t.seal(p)
+	return nil
 }
 
 func (t *table) destination() int32 {
 	in := t.input
-	if in.Group == nil {
-		return everyNode
-	}
 	id := in.Group.Nodes[0].ID
-	if key := t.values[in.Key]; key != nil {
+	if key := t.values[in.Key][4:]; len(key) > 0 {
 		value := int64(int8(key[0]))
 		for _, b := range key[1:] {
 			value = value<<8 | int64(b)

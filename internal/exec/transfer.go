@@ -45,6 +45,11 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 		values[i] += " AS " + plan.ColumnName(i)
 	}
 	text := "SELECT " + strings.Join(values, ", ")
+	// An array has no statistics, so the node would take any column for one of few
+	// values, and never hash it. DISTINCT ON removes nothing here, and tells it otherwise.
+	if in.Unique > 0 {
+		text = fmt.Sprintf("SELECT DISTINCT ON (%d) %s", in.Unique, strings.Join(values, ", "))
+	}
 	switch {
 	case len(in.Columns) == 0 && p != nil:
 		from = " FROM pg_catalog.generate_series(1, " + strconv.Itoa(p.rows) + ")"

@@ -24,18 +24,19 @@ type grouper struct {
 	// disjoint says that every DISTINCT aggregate counts or sums keys, and that each
 	// group is one group on each node. Those then have no key in common.
 	disjoint bool
-	failed   bool
+	// bitmaps says that every DISTINCT aggregate counts the same integer column.
+	bitmaps bool
+	// combiners holds, for each partial aggregate, the one that combines two of its results.
+	combiners map[int]string
+	failed    bool
 }
 
 func (s *splitter) partialGroups() bool {
 	if !s.q.Aggregated {
 		return false
 	}
-	g := &grouper{splitter: s, whole: s.layout.wholeGroups(s.tree, s.q)}
-	g.disjoint = !s.q.GroupingSets && !contains(s.q.Node, func(n *pg.Node) bool {
-		call, name := n.GetFuncCall(), s.tree.Builtin(n)
-		return call.GetAggDistinct() && s.tree.Aggregates(n, s.q) && (name != "count" && name != "sum" || !s.layout.isKey(s.tree.Var(call.Args[0])))
-	})
+	g := &grouper{splitter: s, whole: s.layout.wholeGroups(s.tree, s.q), combiners: map[int]string{}}
+	g.chooseDistinct()
 	for _, key := range s.q.GroupBy {
 		g.groups = append(g.groups, g.groupBy(key.Expr))
 	}
@@ -49,6 +50,9 @@ func (s *splitter) partialGroups() bool {
 		s.merge.WhereClause, s.merge.HavingClause = s.merge.HavingClause, nil
 	} else if len(s.shipped) == 0 {
 		s.ship(expr("pg_catalog.count(*)")) // one row from each node, not all of them
+	}
+	if g.bitmaps && !g.whole {
+		s.regroup = g.regroup
 	}
 	return !g.failed
 }
@@ -109,20 +113,22 @@ func (g *grouper) aggregate(n *pg.Node) *pg.Node {
 	call, name := n.GetFuncCall(), g.tree.Builtin(n)
 	switch {
 	case slices.Contains(selfMerging, name) && (name != "bit_xor" || !call.AggDistinct):
-		return expr("pg_catalog."+name+"($1)", shippedColumn(g.ship(n)))
+		return expr("pg_catalog."+name+"($1)", shippedColumn(g.combined(n, "pg_catalog."+name)))
+	case call.AggDistinct && g.bitmaps:
+		return g.countBits(call)
 	case call.AggDistinct && !g.disjoint:
 		return g.distinct(call)
 	case len(call.AggOrder) > 0 || g.tree.Inspect(n).Has(catalog.Volatile) && name != "sum" && name != "count":
 	case name == "count" || name == "regr_count":
-		return count(shippedColumn(g.ship(n)))
+		return count(shippedColumn(g.combined(n, sum)))
 	case name == "sum":
-		return g.sum(g.ship(n))
+		return g.sum(g.combined(n, sum))
 	case name == "avg":
 		return g.average(n)
 	case deviations[name] != "":
 		return g.deviation(n, deviations[name])
 	case name == "corr" || strings.HasPrefix(name, "covar_") || strings.HasPrefix(name, "regr_"):
-		state := g.part(call, "sherd.regr_state($1::float8, $2::float8)", call.Args...)
+		state := g.part(call, "sherd.regr_merge", "sherd.regr_state($1::float8, $2::float8)", call.Args...)
 		return expr("pg_catalog.float8_"+name+"(sherd.regr_merge($1))", shippedColumn(state))
 	}
 	g.failed = true
@@ -130,10 +136,27 @@ func (g *grouper) aggregate(n *pg.Node) *pg.Node {
 }
 
 // part ships another aggregate over the rows that call aggregates.
-func (g *grouper) part(call *pg.FuncCall, snippet string, args ...*pg.Node) int {
+func (g *grouper) part(call *pg.FuncCall, combiner, snippet string, args ...*pg.Node) int {
 	partial := expr(snippet, args...)
 	partial.GetFuncCall().AggFilter = call.AggFilter
-	return g.ship(partial)
+	return g.combined(partial, combiner)
+}
+
+const sum = "pg_catalog.sum"
+
+// combined ships an aggregate whose results combiner combines.
+func (g *grouper) combined(partial *pg.Node, combiner string) int {
+	i := g.ship(partial)
+	g.combiners[i] = combiner
+	return i
+}
+
+// countOf ships the number of values that call aggregates. Counting rows is cheaper, and often there already.
+func (g *grouper) countOf(call *pg.FuncCall) int {
+	if neverNull(g.tree.Var(call.Args[0])) {
+		return g.part(call, sum, "pg_catalog.count(*)")
+	}
+	return g.part(call, sum, "pg_catalog.count($1)", call.Args...)
 }
 
 func count(counts *pg.Node) *pg.Node { return expr("coalesce(pg_catalog.sum($1), 0)::int8", counts) }
@@ -146,36 +169,6 @@ func (g *grouper) sum(i int) *pg.Node {
 		cast.TypeName = g.cast(nil, columns[i].Type.Bare).GetTypeCast().TypeName
 	})
 	return total
-}
-
-// distinct has the nodes group by the call's arguments, and the merge aggregate them.
-func (g *grouper) distinct(call *pg.FuncCall) *pg.Node {
-	column := func(value *pg.Node) *pg.Node {
-		if value == nil || g.tree.Inspect(value).Constant() {
-			return value
-		}
-		if call.AggFilter != nil && value != call.AggFilter { // the filter may be what keeps it from failing
-			value = expr("CASE WHEN $1 THEN $2 END", call.AggFilter, value)
-		}
-		g.failed = g.failed || g.tree.Inspect(value).Has(catalog.Volatile)
-		return shippedColumn(g.groupBy(value))
-	}
-	merged := &pg.FuncCall{
-		Funcname: call.Funcname, AggDistinct: true, FuncVariadic: call.FuncVariadic, Funcformat: call.Funcformat,
-		AggFilter: column(call.AggFilter),
-	}
-	for _, arg := range call.Args {
-		merged.Args = append(merged.Args, column(arg))
-	}
-	for _, order := range call.AggOrder {
-		by := sql.Clone(order)
-		by.GetSortBy().Node = column(order.GetSortBy().Node)
-		merged.AggOrder = append(merged.AggOrder, by)
-	}
-	if len(g.partial.GroupClause) == 0 {
-		g.groupBy(expr("true")) // a node with no rows must give none
-	}
-	return &pg.Node{Node: &pg.Node_FuncCall{FuncCall: merged}}
 }
 
 // resultType returns the type of an average or a variance.
@@ -200,7 +193,7 @@ func (g *grouper) average(n *pg.Node) *pg.Node {
 		total = "pg_catalog.sum($1::float8)"
 	}
 	return expr("pg_catalog.sum($1) / nullif(pg_catalog.sum($2), 0)"+divisor,
-		shippedColumn(g.part(call, total, call.Args...)), shippedColumn(g.part(call, "pg_catalog.count($1)", call.Args...)))
+		shippedColumn(g.part(call, sum, total, call.Args...)), shippedColumn(g.countOf(call)))
 }
 
 var deviations = map[string]string{
@@ -211,11 +204,11 @@ var deviations = map[string]string{
 func (g *grouper) deviation(n *pg.Node, name string) *pg.Node {
 	call := n.GetFuncCall()
 	if g.resultType(n) == pgtype.Float8OID {
-		state := g.part(call, "sherd.float8_state($1::float8)", call.Args...)
+		state := g.part(call, "sherd.float8_merge", "sherd.float8_state($1::float8)", call.Args...)
 		return expr("pg_catalog.float8_"+name+"(sherd.float8_merge($1))", shippedColumn(state))
 	}
 	return expr("sherd.deviation('"+name+"', pg_catalog.sum($1), pg_catalog.sum($2), pg_catalog.sum($3))",
-		shippedColumn(g.part(call, "pg_catalog.count($1)", call.Args...)),
-		shippedColumn(g.part(call, "pg_catalog.sum($1)", call.Args...)),
-		shippedColumn(g.part(call, "pg_catalog.sum($1::numeric * $1::numeric)", call.Args...)))
+		shippedColumn(g.countOf(call)),
+		shippedColumn(g.part(call, sum, "pg_catalog.sum($1)", call.Args...)),
+		shippedColumn(g.part(call, sum, "pg_catalog.sum($1::numeric * $1::numeric)", call.Args...)))
 }

@@ -228,6 +228,8 @@ type Input struct {
 	// Columns describes the result. A column travels in binary format if its type
 	// allows that, and otherwise as text.
 	Columns []catalog.Column
+	// Unique is the position, from 1, of a column that is joined on and differs in every row, or 0.
+	Unique int
 	// Counts says that the rows which its task writes count in the command tag.
 	Counts bool
 	// Group is set if each row goes only to the owner of its key. Key is then the

@@ -181,6 +181,11 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 		o.group = nil
 	}
 	in := p.input(selectNode(sql.Clone(s.query)), columns, o.group, key)
+	for i, column := range s.columns {
+		if v := (bind.Var{Item: item, Column: column}); isUnique(v) && isJoinedOn(tree, v) {
+			in.Unique = i + 1
+		}
+	}
 	reader := newSelect(nil, in.from(rowsAlias))
 	for column, c := range item.Relation.Columns {
 		value := p.null(c)
@@ -203,6 +208,13 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 		item.Node.Node = subselect(selectNode(reader), item.Name, nil).Node
 		p.detach(tree, item)
 	}
+}
+
+// isUnique reports whether v is a table's column that is cheap to sort, and differs in every row.
+func isUnique(v bind.Var) bool {
+	c := v.Definition()
+	return v.Item.Placement() == catalog.Distributed && c.NotNull && (isIntegerVar(v) || c.Type.Base == pgtype.UUIDOID) &&
+		slices.ContainsFunc(v.Item.Relation.UniqueKeys, func(key []string) bool { return slices.Equal(key, []string{c.Name}) })
 }
 
 func columnNames(columns []catalog.Column) []string {

@@ -112,6 +112,8 @@ type splitter struct {
 	needsHome      bool
 	// finish completes the merge once the types of the partial's outputs are known.
 	finish []func(columns []catalog.Column)
+	// regroup, if it is set, wraps the FROM item that reads the partial results.
+	regroup func(rows *pg.Node) *pg.Node
 }
 
 func newSplitter(p *planner, tree *bind.Tree, l layout) *splitter {
@@ -129,6 +131,9 @@ func (s *splitter) canonical(value *pg.Node) *pg.Node {
 	return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
 		if v := s.tree.Var(n); v.Plain() {
 			return bind.ColumnRef("", fmt.Sprintf("%p %d", v.Item, v.Column))
+		}
+		if name := s.tree.Builtin(n); name == "count" && n.GetFuncCall().AggStar && n.GetFuncCall().AggFilter == nil && n.GetFuncCall().Over == nil {
+			return expr("pg_catalog.count(*)")
 		}
 		if use, ok := s.literals.at(n); ok && use.movable { // it equals no other in the next statement
 			return bind.ColumnRef("", strconv.Itoa(use.index))
@@ -304,5 +309,8 @@ func (s *splitter) task() *Task {
 	s.edited = true
 	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true}
 	s.merge.FromClause = []*pg.Node{s.keep(partial, columns, nil, 0, catalog.Type{}).from(rowsAlias)}
+	if s.regroup != nil {
+		s.merge.FromClause[0] = s.regroup(s.merge.FromClause[0])
+	}
 	return s.statement(selectNode(sql.Clone(s.merge)))
 }

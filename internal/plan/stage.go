@@ -93,7 +93,7 @@ func (p *planner) stage(tree *bind.Tree, obstacles []obstacle) *bind.Tree {
 	obstacles = p.openUp(tree, obstacles)
 	for _, o := range obstacles {
 		if o.query != nil {
-			edits = append(edits, p.stageSubquery(o))
+			edits = append(edits, p.stageSubquery(tree, o))
 		} else {
 			edits = append(edits, p.stageItem(tree, pins, o))
 		}
@@ -122,7 +122,7 @@ func (p *planner) readFirst() {
 	p.plan.Before = append(reads, p.plan.Before...)
 }
 
-func (p *planner) stageSubquery(o obstacle) (edit func()) {
+func (p *planner) stageSubquery(tree *bind.Tree, o obstacle) (edit func()) {
 	q, source := o.query, sql.Clone(o.query.Select)
 	source.LockingClause = append(source.LockingClause, p.locksOn(o.item)...)
 	plain := q.Left == nil && len(source.ValuesLists) == 0 && !q.Limited() && !q.Locks
@@ -136,6 +136,13 @@ func (p *planner) stageSubquery(o obstacle) (edit func()) {
 		source.DistinctClause = []*pg.Node{{}}
 	}
 	in := p.input(selectNode(source), p.outputs(q), o.group, o.key)
+	if o.item != nil && len(q.GroupBy) == 1 && !q.GroupingSets && !q.Unclear && !tree.Inspect(pg.MakeListNode(q.Select.TargetList)).ReturnsSet {
+		key := tree.Var(q.GroupBy[0].Expr)
+		if i := slices.IndexFunc(q.Outputs, func(o bind.Output) bool { return o.Var == key }); i >= 0 && isIntegerVar(key) &&
+			len(q.OrderBy) == 0 && isJoinedOn(tree, bind.Var{Item: o.item, Column: i}) {
+			in.Unique = i + 1
+		}
+	}
 	reader := in.reader(len(in.Columns))
 	for i, column := range reader.TargetList {
 		// In an arm or under INSERT, a bare constant takes its type from outside.

@@ -85,7 +85,7 @@ BEGIN
                            AND sherd.placement(confrelid) = 'distributed' AND sherd.placement(conrelid) <> 'distributed' LIMIT 1),
             'UniqueKeys', (SELECT json_agg(ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (indkey[0:indnkeyatts - 1]))
                                            ORDER BY indisprimary DESC)
-                           FROM pg_index WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
+                           FROM pg_index WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
             'Columns', (SELECT json_agg(json_build_object(
                             'Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod),
                             'Collation', nullif(nullif(attcollation, 0), 100)::regcollation::text,
