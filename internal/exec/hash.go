@@ -11,7 +11,6 @@ import (
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/plan"
-	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
 
@@ -77,6 +76,7 @@ func (x *run) hashes(values []plan.Value, found func(i int, hash int32)) error {
 		values  [][]byte
 	}
 	questions := map[kind]*question{}
+	var batches [][]int
 	for i, v := range values {
 		value, format := x.value(v)
 		elements, simple := [][]byte{value}, true
@@ -84,13 +84,12 @@ func (x *run) hashes(values []plan.Value, found func(i int, hash int32)) error {
 			elements, simple = splitArray(value, format)
 		}
 		if v.Source == plan.Computed || !simple {
-			hashes, err := x.askValue(v, value, format)
-			if err != nil {
-				return err
+			// The node's replies must not fill the socket while their batch is being written.
+			const batchSize = 100
+			if last := len(batches) - 1; last < 0 || len(batches[last]) == batchSize || values[batches[last][len(batches[last])-1]].Array {
+				batches = append(batches, nil)
 			}
-			for _, hash := range hashes {
-				found(i, hash)
-			}
+			batches[len(batches)-1] = append(batches[len(batches)-1], i)
 			continue
 		}
 		for _, element := range elements {
@@ -118,33 +117,47 @@ func (x *run) hashes(values []plan.Value, found func(i int, hash int32)) error {
 			found(q.indexes[j], hash)
 		}
 	}
+	for _, batch := range batches {
+		if err := x.consult(x.stmt.view, func(c *node.Conn) error { return x.askWhole(c, values, batch, found) }); err != nil {
+			return withoutPosition(err)
+		}
+	}
 	return nil
 }
 
-// askValue has a node hash an expression, or an array that Go did not take apart.
-func (x *run) askValue(v plan.Value, value []byte, format int16) ([]int32, error) {
-	if v.Source != plan.Computed {
-		return x.ask(x.stmt.view, &node.Statement{SQL: hashQuery(v.Type, v.Type.Bare), Params: [][]byte{value}, ParamFormats: wire.Formats{format}})
+// askWhole has a node hash expressions, and arrays that Go did not take apart, in one round trip.
+func (x *run) askWhole(c *node.Conn, values []plan.Value, indexes []int, found func(i int, hash int32)) error {
+	if x.plan.SequenceState {
+		x.sequences.claim(c)
 	}
-	stmt, err := x.statement(v.Hashes, nil, nil)
-	if err != nil {
-		return nil, err
+	for _, i := range indexes {
+		v := values[i]
+		if v.Source != plan.Computed {
+			value, format := x.value(v)
+			c.Send(&node.Statement{SQL: hashQuery(v.Type, v.Type.Bare), Params: [][]byte{value}, ParamFormats: wire.Formats{format}})
+			continue
+		}
+		stmt, err := x.statement(v.Hashes, nil, nil)
+		if err != nil {
+			c.Spend()
+			return err
+		}
+		stmt.ID = v.Hashes.ID
+		c.Send(stmt)
 	}
-	stmt.ID = v.Hashes.ID
-	if x.plan.SequenceState && (x.Txn.First() == nil || x.Txn.First().ID == catalog.HomeID) {
-		return x.askAtHome(stmt)
+	err := c.Sync()
+	for err == nil && c.Busy() {
+		var kind byte
+		var body []byte
+		if kind, body, err = c.Receive(); kind == 'C' {
+			indexes = indexes[1:]
+		} else if kind == 'D' {
+			if hash, err := strconv.ParseInt(string(wire.Row(nil, body)[0]), 10, 32); err == nil {
+				found(indexes[0], int32(hash))
+			}
+		}
 	}
-	return x.ask(x.stmt.view, stmt)
-}
-
-// askAtHome keeps another session's currval out of the answer.
-func (x *run) askAtHome(stmt *node.Statement) (hashes []int32, err error) {
-	c, err := x.Txn.Conn(x.home(), txn.Read)
-	if err != nil {
-		return nil, err
-	}
-	x.sequences.claim(c)
-	return x.ask(x.stmt.view, stmt)
+	return err
 }
 
 // splitArray returns the elements of a one-dimensional array that needs no unescaping.

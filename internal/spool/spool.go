@@ -12,7 +12,7 @@ import (
 )
 
 // inMemory is how much a Spool holds before it moves to a file.
-const inMemory = 8 << 20
+const inMemory = 16 << 20
 
 // Spool is an append-only store. Once it is large it lives in a file of the
 // temporary folder, which has no name and so cannot be left behind. The zero
