@@ -320,3 +320,13 @@ SELECT tags FROM pages WHERE slug IN ('p1!', 'p2!', 'p3!') ORDER BY 1;
 BEGIN;
 DELETE FROM r USING a WHERE r.id = a.v AND r.label = 'r4';
 ROLLBACK;
+
+-- case: distinct integers are counted exactly at the edges of their range
+CREATE TABLE edges (k int, small smallint, big bigint, f float8);
+SELECT create_distributed_table('edges', 'k'); -- cluster
+INSERT INTO edges SELECT k, s, b, k FROM generate_series(1, 6) k,
+  (VALUES (-32768, -9223372036854775808), (-65, -64), (-1, -1), (0, 0), (63, 63), (64, 64), (32767, 9223372036854775807), (NULL, NULL)) v (s, b) WHERE (k + coalesce(s, 0)) % 3 <> 0;
+SELECT count(DISTINCT small) FROM edges;
+SELECT count(DISTINCT big), count(DISTINCT big) FILTER (WHERE k = 2), count(*), avg(k), max(small), round(var_pop(f)::numeric, 6) FROM edges;
+SELECT small < 0, count(DISTINCT big), sum(k) FROM edges GROUP BY 1 ORDER BY 1;
+SELECT count(DISTINCT big), count(*) FROM edges WHERE k > 99;
