@@ -3,6 +3,8 @@ package exec
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,7 +36,7 @@ type Stage struct {
 	task  *plan.Task
 }
 
-// Measure is what ANALYZE finds of a stage that makes an input.
+// Measure is what ANALYZE finds of a stage. The last one moves no bytes: as in PostgreSQL, its rows are dropped.
 type Measure struct {
 	Rows  int64   `json:"Actual Rows"`
 	Bytes int64   `json:"Bytes Moved"`
@@ -92,6 +94,7 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 		stage.Tier = "merge"
 	}
 	stage.Query = x.showQuery(t.Query)
+	start := time.Now()
 	for i := range b.shares {
 		s := &b.shares[i]
 		if !x.dry {
@@ -125,8 +128,24 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 		}
 		stage.Nodes = append(stage.Nodes, nodePlan)
 	}
+	if main && e.analyze {
+		stage.Measure = &Measure{Rows: actualRows(stage.Nodes), Time: milliseconds(time.Since(start))}
+	}
 	e.Stages = append(e.Stages, stage)
 	return nil
+}
+
+var topRows = regexp.MustCompile(`\(actual (?:time=\S+ )?rows=(\d+)|"Actual Rows": (\d+)`)
+
+// actualRows adds up the rows of the nodes' top plan nodes.
+func actualRows(plans []NodePlan) (total int64) {
+	for _, p := range plans {
+		if match := topRows.FindStringSubmatch(p.Lines[0]); match != nil {
+			rows, _ := strconv.ParseInt(match[1]+match[2], 10, 64)
+			total += rows
+		}
+	}
+	return total
 }
 
 // abbreviate cuts a line of a text plan that spells out a whole input.
