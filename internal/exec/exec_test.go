@@ -96,7 +96,9 @@ func TestExplainAnalyze(t *testing.T) {
 				Rows  int     `json:"Actual Rows"`
 				Bytes int     `json:"Bytes Moved"`
 				Time  float64 `json:"Actual Time"`
-				Nodes []struct{ Plan []struct{ Plan map[string]any } }
+				Nodes []struct {
+					Plan []struct{ Plan map[string]any }
+				}
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"unicode/utf8"
@@ -136,7 +137,7 @@ func (x *run) addParam(h plan.Hole) int {
 
 // clientError makes a node's error read as if the node had run the client's text.
 func (x *run) clientError(err error, s *share) error {
-	e, ok := err.(*pgerr.Error)
+	e, ok := errors.AsType[*pgerr.Error](err)
 	if !ok || s.query.AsWritten && s.rows == nil {
 		return err
 	}
@@ -154,7 +155,7 @@ func (x *run) clientError(err error, s *share) error {
 
 // withoutPosition drops an error's place in SQL that the client never saw.
 func withoutPosition(err error) error {
-	if e, ok := err.(*pgerr.Error); ok {
+	if e, ok := errors.AsType[*pgerr.Error](err); ok {
 		e.Position = 0
 	}
 	return err

@@ -79,9 +79,9 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		switch {
 		case err == nil:
 			return result, nil
-		case err == errUnroute && !options.Unroute:
+		case errors.Is(err, errUnroute) && !options.Unroute:
 			options.Unroute = true
-		case err == errFixNow && !options.FixNow:
+		case errors.Is(err, errFixNow) && !options.FixNow:
 			options.FixNow = true
 		case alone && !x.answered && (x.unlucky || r.Outdated() && mayBeStale(err)) && retries < maxRetries:
 			retries++

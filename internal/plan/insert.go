@@ -3,14 +3,12 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
-	"sherd/internal/sql"
 )
 
 // isPlainInsert reports whether the statement only puts VALUES in a distributed
@@ -81,131 +79,6 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 		}
 	}
 	return p.insertRows(tree, in)
-}
-
-// insertValues deals the rows of VALUES to their nodes, or returns nil if a query
-// has to compute them first.
-func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
-	q := tree.Root
-	if in.rows == nil || q.Source.Uses(catalog.Distributed) || q.Source.Uses(catalog.Local) || p.options.Skip&Routed != 0 {
-		return nil
-	}
-	place := Filled
-	if len(in.rows) > 1 && skipsRows(q) {
-		// Only one node can put the rows in order, and a second try must not draw twice.
-		if place = OneNode; p.options.Unroute || q.Node != p.stmt.Tree || len(p.inputs) > 0 || q.Source.Effects.Has(catalog.Volatile) {
-			return nil
-		}
-	}
-	key := slices.Index(in.columns, in.table.Key)
-	// A cell is drawn from the home node if no other can compute it, or if it is a
-	// key that might not come out the same twice.
-	var drawn [][2]int
-	for r, row := range in.rows {
-		for i, cell := range row {
-			if !isCompound(cell) {
-				continue
-			}
-			facts := tree.Inspect(cell)
-			draw := facts.Has(catalog.UsesHome) || i == key && (!isKeyConstant(tree, cell) || facts.Has(catalog.Stable))
-			if facts.ReturnsSet || draw && !facts.Closed() || len(facts.Subqueries) > 0 && len(in.rows) > 1 ||
-				facts.Has(catalog.UsesSequences) && usesSequenceState(q.Source.Node) {
-				return nil
-			}
-			if draw {
-				drawn = append(drawn, [2]int{r, i})
-			}
-		}
-	}
-	t := &Task{Tier: Routed, Target: Target{Place: place, Group: in.table.Group}, Writes: true, Reads: true, Rows: make([]Row, len(in.rows))}
-	for _, at := range drawn {
-		cell := in.rows[at[0]][at[1]]
-		t.DrawsWrite = t.DrawsWrite || contains(cell, func(n *pg.Node) bool {
-			name := bind.OutputName(n)
-			return n.GetFuncCall() != nil && name != "nextval" && name != "next_identity" && tree.Inspect(n).Has(catalog.UsesHome)
-		})
-		value := p.draw(t, cell, in.table.Columns[in.columns[at[1]]])
-		hole := Hole{Kind: DrawnTextHole, Index: value.Index, Row: value.Row}
-		if len(in.rows) == 1 {
-			hole.Kind = DrawnHole
-		}
-		if cell.Node = p.marker(hole).Node; at[1] == key {
-			t.Rows[at[0]].Key = value
-		}
-	}
-	p.finishDraws(t)
-	for r, row := range in.rows {
-		if t.Rows[r].Key.Source != Drawn {
-			t.Rows[r].Key, _ = p.keyValue(keyExpr{expr: row[key], assigned: true}, in.table.KeyType())
-		}
-	}
-	t.Ordered = len(q.Outputs) > 0
-	p.cutRows(t, tree)
-	return t
-}
-
-// cutRows gives t its query, with the place of each row in it.
-func (p *planner) cutRows(t *Task, tree *bind.Tree) {
-	q := tree.Root
-	asWritten := !p.edited && len(t.Draws) == 0 && q.Node == p.stmt.Tree
-	if len(t.Rows) == 1 {
-		p.edited = !asWritten
-		t.Query = p.task(Routed, tree, t.Target).Query
-		p.lift(t, tree)
-		return
-	}
-	for _, row := range q.Source.Select.ValuesLists {
-		row.GetList().Items = slices.Insert(row.GetList().Items, 0, p.marker(Hole{Kind: rowStart}))
-	}
-	query, spans, err := p.emit(q.Node)
-	if p.fail(err); err != nil {
-		return
-	}
-	for r, span := range spans {
-		t.Rows[r].From, t.Rows[r].To = span.From, span.To
-	}
-	t.Query, query.AsWritten, query.RowsFrom, query.RowsTo = query, asWritten, spans[0].From, spans[len(spans)-1].To
-}
-
-// drawing is a Draw whose count is still growing.
-type drawing struct {
-	value  *pg.Node
-	column catalog.Column
-}
-
-// draw returns the next value of the task's draw for an expression.
-func (p *planner) draw(t *Task, cell *pg.Node, c catalog.Column) Value {
-	// Only the last few are searched, so that rows which all differ take linear time.
-	recent := max(len(p.drawings)-16, 0)
-	i := slices.IndexFunc(p.drawings[recent:], func(d drawing) bool { return d.column.Type == c.Type && sql.Equal(d.value, cell) })
-	if i >= 0 {
-		i += recent
-		p.literals.fix(cell, p.drawings[i].value)
-	}
-	if i < 0 {
-		i, p.drawings, t.Draws = len(t.Draws), append(p.drawings, drawing{sql.Clone(cell), c}), append(t.Draws, Draw{})
-		if c.Sequence != "" && sql.Equal(cell, p.stored(c.Default)) {
-			p.literals.fix(cell)
-			t.Draws[i].Sequence = c.Sequence
-		}
-	}
-	t.Draws[i].Count++
-	return Value{Source: Drawn, Index: i, Row: t.Draws[i].Count - 1, Type: c.Type}
-}
-
-func (p *planner) finishDraws(t *Task) {
-	for i, d := range p.drawings {
-		value := p.cast(d.value, d.column.Type.Bare)
-		if !d.column.Type.PrintsExactly() {
-			value = expr("sherd.portable($1)", value)
-		}
-		query, err := p.template(selectNode(newSelect([]*pg.Node{target("", value)})))
-		if p.fail(err); err == nil && t.Draws[i].Count > 1 {
-			query = query.Wrap("", " FROM pg_catalog.generate_series(1, "+strconv.Itoa(t.Draws[i].Count)+")")
-		}
-		t.Draws[i].Query = query
-	}
-	p.drawings = nil
 }
 
 // skipsRows reports whether an INSERT returns rows, but perhaps not one for each that it is given.

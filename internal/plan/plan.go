@@ -6,13 +6,13 @@
 // tier that it can prove right:
 //
 //	local    no distributed table                        build.go
-//	routed   every distributed table is pinned to keys   pins.go
+//	routed   every distributed table is pinned to keys   pins.go, route.go
 //	scatter  each node's share can be computed alone     layout.go, scatter.go, aggregate.go
 //	staged   the same, once other tables are inputs      stage.go
 //	gather   every distributed table is an input         stage.go
 //
 // Writes use the same analysis, with their target as the table that stays put
-// (insert.go, modify.go, merge.go). The planner does no I/O of its own: what it
+// (insert.go, values.go, modify.go, move.go, merge.go). The planner does no I/O of its own: what it
 // needs from PostgreSQL it asks of an Env.
 package plan
 
@@ -112,8 +112,9 @@ func (p *Plan) Tasks() []*Task {
 		}
 	}
 	add(slices.Concat(p.Before, p.After))
-	for i := 0; i < len(tasks); i++ {
-		add(tasks[i].Query.Inputs())
+	for done := 0; done < len(tasks); {
+		add(tasks[done].Query.Inputs())
+		done++
 	}
 	return tasks
 }

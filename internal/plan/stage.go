@@ -224,13 +224,13 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 	if p.err != nil {
 		return in
 	}
-	names, sent := make([]string, len(columns)), make([]string, len(columns))
+	var names, sent []string
 	for i, c := range columns {
 		c.Name = ColumnName(i)
 		in.relation.Columns = append(in.relation.Columns, catalog.Column{
 			Name: c.Name, Type: c.Type, Collation: c.Collation, Nondeterministic: c.Nondeterministic,
 		})
-		if names[i], sent[i] = c.Name, c.Name; !c.Type.Binary {
+		if names, sent = append(names, c.Name), append(sent, c.Name); !c.Type.Binary {
 			sent[i] = "CASE WHEN " + exactText + " THEN " + c.Name + "::pg_catalog.text ELSE sherd.portable(" + c.Name + ") END"
 		}
 	}

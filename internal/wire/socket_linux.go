@@ -77,9 +77,11 @@ func (s *socket) Read(b []byte) (int, error) {
 }
 
 func (s *socket) Write(b []byte) (written int, err error) {
-	for n := 0; written < len(b) && err == nil; written += n {
+	for written < len(b) && err == nil {
+		var n int
 		s.out.data = b[written:]
 		n, err = s.out.finish("write", s.raw.Write(s.out.try))
+		written += n
 	}
 	return written, err
 }

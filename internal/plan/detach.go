@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// detach mends what relied on item being a table, now that a subquery stands in for it.
+func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
+	groupDependents(tree, item)
+	expanded := map[*pg.Node]bool{}
+	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
+		for _, arg := range n.GetRowExpr().GetArgs() {
+			expanded[arg] = true
+		}
+		if t := n.GetResTarget(); t != nil && t.Name == "" && tree.Var(t.Val) == (bind.Var{Item: item, Column: bind.WholeRow}) {
+			t.Name = bind.OutputName(t.Val)
+		}
+		ref := n.GetColumnRef()
+		if len(ref.GetFields()) > 2 && ref.Fields[len(ref.Fields)-2].GetString_().GetSval() == item.Name {
+			ref.Fields = ref.Fields[len(ref.Fields)-2:] // a subquery has no schema
+		}
+		if tree.Var(n) == (bind.Var{Item: item, Column: bind.WholeRow}) && (!expanded[n] || ref.Fields[len(ref.Fields)-1].GetAStar() == nil) {
+			// A cast alone would turn an outer join's NULL into a row of NULLs.
+			row := &pg.Node{Node: n.Node}
+			n.Node = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, item.Relation.SQL())).Node
+			return false
+		}
+		return true
+	})
+}
+
+func grouped(tree *bind.Tree, v bind.Var) bool {
+	return keyedBy(tree, v.Item.Query.GroupBy, func(other bind.Var) bool { return other == v })
+}
+
+func groupsByPrimaryKey(tree *bind.Tree, item *bind.Item) bool {
+	keys := item.Relation.UniqueKeys
+	return !item.Query.GroupingSets && len(keys) > 0 && !slices.ContainsFunc(keys[0], func(name string) bool {
+		v := bind.Var{Item: item, Column: item.Relation.Column(name)}
+		return !grouped(tree, v) || !v.Definition().NotNull
+	})
+}
+
+// dependent makes column, which is v and has one value in each group of s, usable above the grouping.
+func dependent(s *pg.SelectStmt, column *pg.Node, v bind.Var) *pg.Node {
+	if c := v.Definition(); c == nil || !groupable(c.Type) {
+		return expr("sherd.any_value($1)", column)
+	}
+	s.GroupClause = append(s.GroupClause, sql.Clone(column))
+	return column
+}
+
+// groupable reports whether a type is one of those that are known to have an equality.
+func groupable(t catalog.Type) bool {
+	return t.PrintsExactly() || slices.Contains([]uint32{
+		pgtype.BPCharOID, pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.Float8OID, pgtype.ByteaOID, pgtype.JSONBOID,
+	}, t.Base)
+}
+
+// groupDependents adds to GROUP BY the columns that were allowed because the
+// item's primary key is there.
+func groupDependents(tree *bind.Tree, item *bind.Item) {
+	if !groupsByPrimaryKey(tree, item) {
+		return
+	}
+	q := item.Query
+	if !q.Unclear {
+		spellOutStars(q)
+	}
+	add := func(n *pg.Node) bool {
+		if v := tree.Var(n); v.Item == item && !grouped(tree, v) {
+			n.Node = dependent(q.Select, &pg.Node{Node: n.Node}, v).Node
+			return false
+		}
+		return !tree.Aggregates(n, q)
+	}
+	for _, o := range q.Outputs {
+		sql.Walk(o.Expr, add)
+	}
+	for _, n := range slices.Concat(q.Select.SortClause, q.Select.WindowClause, q.Select.DistinctClause, []*pg.Node{q.Select.HavingClause}) {
+		sql.Walk(n, add)
+	}
+}
