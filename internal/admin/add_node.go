@@ -28,10 +28,6 @@ func addNode(c *cluster.Client, id int32) error {
 	if err := prepareServer(c.DB, home, worker.Pool); err != nil {
 		return err
 	}
-	// Recovery does not know of a node that a failed call has left prepared.
-	if _, err := c.DB.Transactions.Settle(view.Map, worker, 0); err != nil {
-		return err
-	}
 	var schema string
 	if home.HasObjects {
 		if schema, err = dumpSchema(c.DB, home.major()); err != nil {

@@ -1,6 +1,8 @@
 package exec
 
 import (
+	"slices"
+
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/plan"
@@ -192,7 +194,11 @@ func (x *run) draw(t *plan.Task) error {
 			return err
 		}
 	}
-	return x.Txn.Consult(x.home(), func(c *node.Conn) error {
+	consult := x.Txn.ConsultApart
+	if slices.ContainsFunc(t.Draws, func(d plan.Draw) bool { return d.Sequence == "" }) {
+		consult = x.Txn.Consult // it may read tables
+	}
+	return consult(x.home(), func(c *node.Conn) error {
 		x.sequences.claim(c)
 		harvest := false
 		for _, d := range t.Draws {

@@ -54,7 +54,7 @@ func (g *gate) enter(nodes []*catalog.Node, patience, limit time.Duration, inter
 	}
 	o.readers++
 	if o.state == admitting {
-		if !o.renewed && time.Since(o.since) > gateLease/2 {
+		if !o.renewed && len(nodes) == len(o.nodes) && time.Since(o.since) > gateLease/2 {
 			o.renewed = true
 			g.start(nodes, patience, o)
 		}

@@ -139,18 +139,8 @@ func (o *opening) linger() {
 		g.retire(o)
 		if done = done || o.readers == 0; done {
 			o.state = released
-		} else {
-			o.settle()
 		}
 		g.mu.Unlock()
-	}
-}
-
-// settle drops a nudge that has been seen to. The caller holds the gate's lock.
-func (o *opening) settle() {
-	select {
-	case <-o.nudge:
-	default:
 	}
 }
 

@@ -3,11 +3,13 @@ package txn_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/stretchr/testify/require"
 
+	"sherd/internal/clustertest"
 	"sherd/internal/faultproxy"
 	"sherd/internal/pgtest"
 )
@@ -101,6 +103,62 @@ func TestRecovery(t *testing.T) {
 		r.proxies[0].SetRule(cutReply("COMMIT"))
 		requireCode(t, pgerrcode.TransactionResolutionUnknown, try(conn, "BEGIN;"+entry(r.ids[0][0], 8)+"; COMMIT"))
 	})
+}
+
+func TestInDoubt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	b, c := r.ids[1][0], r.ids[2][0]
+	conn, other := r.connect(t), r.connect(t)
+	r.proxies[0].Refuse(true)
+	require.NoError(t, r.halfCommit(t, 1)("COMMIT"))
+	pair := fmt.Sprintf("SELECT count(*) FROM entries WHERE account IN (%d, %d)", b, c)
+	waiting := later(conn, pair)
+
+	run(t, other, r.transfer(1, 2), "BEGIN ISOLATION LEVEL REPEATABLE READ", add(c, 0))
+	requireCode(t, pgerrcode.SerializationFailure, try(other, add(b, 0)))
+	require.Contains(t, requireCode(t, pgerrcode.LockNotAvailable, <-waiting).Message, r.proxies[1].Address().String())
+
+	r.proxies[0].Refuse(false)
+	require.Equal(t, 1, value(t, conn, "%s", pair))
+}
+
+func TestAddingANodeAgain(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t, 0, 1)
+	p := faultproxy.Start(t, parse(t, c.SpareURLs[0]).Host)
+	var cut atomic.Bool
+	p.SetRule(func(m faultproxy.Message) faultproxy.Action {
+		if cut.Load() || m.FromServer && saying("PREPARE TRANSACTION")(m) {
+			cut.Store(true)
+			return faultproxy.CutBefore
+		}
+		return faultproxy.Pass
+	})
+	conn, addNode := pgtest.Connect(t, c.URL), fmt.Sprintf("SELECT citus_add_node('%s', %d)", p.Address().IP, p.Address().Port)
+	requireCode(t, pgerrcode.ConnectionFailure, try(conn, addNode))
+	p.SetRule(nil)
+
+	// The server is no node, so recovery does not know of it.
+	name := pgtest.Value(t, c.SpareURLs[0], "SELECT gid FROM pg_prepared_xacts")
+	require.Contains(t, requireCode(t, pgerrcode.ObjectNotInPrerequisiteState, try(conn, addNode)).Message, name)
+	pgtest.Exec(t, c.SpareURLs[0], "ROLLBACK PREPARED '"+name+"'")
+	run(t, conn, addNode)
+}
+
+func TestSequencesSurviveTheHomeNode(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t, 1, 0)
+	open := pgtest.Connect(t, c.URL)
+	const insert = "INSERT INTO t (n) VALUES (0)"
+	run(t, open, "CREATE TABLE t (id serial PRIMARY KEY, n int)", "SELECT create_distributed_table('t', 'id')")
+	// The first draw logs the next values too, so the second transaction relies on its being flushed.
+	run(t, open, "BEGIN ISOLATION LEVEL REPEATABLE READ", insert)
+	pgtest.Exec(t, c.URL, insert)
+	c.KillNode(t, c.HomeURL)
+	c.StartNode(t, c.HomeURL)
+	await(t, "the coordinator is back", func() bool { return answers(t, c.URL) })
+	require.Greater(t, value(t, pgtest.Connect(t, c.HomeURL), "SELECT nextval('t_id_seq')"), 2)
 }
 
 func cutReply(tag string) faultproxy.Rule {

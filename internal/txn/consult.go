@@ -1,0 +1,56 @@
+package txn
+
+import (
+	"errors"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+)
+
+// Consult runs use on a connection to n with the session's role and settings: the
+// transaction's own if it has one there, or else one borrowed for the moment, which
+// does not bring n into the transaction.
+func (t *Txn) Consult(n *catalog.Node, use func(*node.Conn) error) error {
+	if p := t.part(n.ID); p != nil && (p.begun || t.snapshot == nil || t.snapshot.refuse == nil) {
+		conn, err := t.Conn(n, Read)
+		if err != nil {
+			return err
+		}
+		return use(conn)
+	}
+	return t.borrow(n, use)
+}
+
+// ConsultApart is Consult for work that must be durable before the transaction is, such as
+// advancing a sequence. It stays out of the transaction unless it may need what that has made.
+func (t *Txn) ConsultApart(n *catalog.Node, use func(*node.Conn) error) error {
+	if p := t.part(n.ID); p != nil && (p.writes || p.conn == t.pinned) {
+		return t.Consult(n, use)
+	}
+	return t.borrow(n, use)
+}
+
+func (t *Txn) borrow(n *catalog.Node, use func(*node.Conn) error) error {
+	conn := t.pinned
+	if conn == nil || n.ID != catalog.HomeID {
+		var err error
+		if conn, err = t.acquire(n); err != nil {
+			return err
+		}
+		defer conn.Release()
+	}
+	t.setAside(conn)
+	defer t.setAside(nil)
+	defer conn.Abandon()
+	if err := errors.Join(t.checkCanceled(), conn.Settle(t.Settings)); err != nil {
+		return err
+	}
+	conn.Apply(t.Settings)
+	return use(conn)
+}
+
+func (t *Txn) setAside(conn *node.Conn) {
+	t.mu.Lock()
+	t.aside = conn
+	t.mu.Unlock()
+}
