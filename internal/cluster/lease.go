@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -49,7 +50,7 @@ func (d *Database) Current() (*Version, error) {
 		if v := d.leased(); v != nil {
 			return v, nil
 		}
-		if err == errClosed || waited && err != nil {
+		if errors.Is(err, errClosed) || waited && err != nil {
 			return nil, err
 		}
 		select {
@@ -98,7 +99,7 @@ func (d *Database) holdLease(ctx context.Context) {
 			}
 			return err
 		})
-		if err == errClosed || pgerr.Is(err, pgerrcode.InvalidCatalogName) {
+		if errors.Is(err, errClosed) || pgerr.Is(err, pgerrcode.InvalidCatalogName) {
 			d.Cluster.forget(d)
 			d.stop()
 			return

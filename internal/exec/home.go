@@ -89,8 +89,8 @@ func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink 
 		x: &run{Runner: r}, task: &plan.Task{Writes: effects.Has(catalog.UsesHome)},
 		share: &share{conn: conn, query: &plan.Template{AsWritten: true}},
 	}
-	if err = replies.next(); replies.description != nil {
-		sink.Describe(replies.description)
+	if err = replies.next(); replies.share.description != nil {
+		sink.Describe(replies.share.description)
 	}
 	for err == nil && replies.row != nil {
 		if err = sink.Row(replies.row); err == nil {

@@ -17,9 +17,8 @@ type stream struct {
 	task  *plan.Task
 	share *share
 	// row is the DataRow that has been read and not yet used. It is nil at the end.
-	row         []byte
-	description []byte
-	result      Result
+	row    []byte
+	result Result
 }
 
 // next reads on to the next row, or to the end of the batch.
@@ -41,7 +40,7 @@ func (s *stream) next() error {
 			s.row = body
 			return nil
 		case kind == 'T':
-			s.description = append([]byte{}, body...)
+			s.share.description = append([]byte{}, body...)
 		case kind == 'C' && !complete:
 			if s.share.fetched {
 				body = bytes.Replace(body, []byte("FETCH"), []byte("SELECT"), 1)
@@ -129,8 +128,8 @@ func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
 	}
 	x.answered = true
 	if description := x.variant.description.RowBody; x.args.Describe && description != nil {
-		if outdated && first.description != nil && x.plan.Stages == 1 {
-			description = first.description // the statement may have waited for ALTER TABLE
+		if outdated && first.share.description != nil && x.plan.Stages == 1 {
+			description = first.share.description // the statement may have waited for ALTER TABLE
 		}
 		sink.Describe(description)
 	}

@@ -194,6 +194,16 @@ func (x *run) writeTogether(t *plan.Task, b batch, main bool, nodes []*catalog.N
 	if err := x.bindAll(t, b, main, false); err != nil {
 		return err
 	}
+	// A description left unread would pass for the write's first reply.
+	for i := range b.shares {
+		if s := &b.shares[i]; s.described {
+			_, body, err := s.conn.Receive()
+			if err != nil {
+				return err
+			}
+			s.description = slices.Clone(body)
+		}
+	}
 	return x.Txn.Together(nodes, writePatience, func() error {
 		err := x.executeAll(b)
 		for i := 0; err == nil && i < len(b.shares); i++ {

@@ -6,6 +6,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/plan"
+	"sherd/internal/sql"
 	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
@@ -26,6 +27,9 @@ type share struct {
 	held    bool
 	// fetched says that the rows come from a FETCH.
 	fetched bool
+	// described says that a RowDescription was asked for. It is kept here once it is read.
+	described   bool
+	description []byte
 }
 
 // batch is a task that has been sent to its nodes.
@@ -112,7 +116,7 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) error {
 	if main && x.portal {
 		s.portal, s.maxRows, s.held = x.args.Portal, x.args.MaxRows, s != &x.shares[0]
 	}
-	stmt.Portal = s.portal
+	stmt.Portal, s.described = s.portal, stmt.Describe
 	s.conn.Bind(stmt)
 	return nil
 }
@@ -166,7 +170,7 @@ func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*no
 
 // statementID returns the ID under which nodes prepare the client's own text.
 func (x *run) statementID() node.ID {
-	if x.stmt.id == 0 {
+	if x.stmt.id == 0 && !sql.ReadsClock(x.stmt.Text) {
 		if x.stmt.id = x.variant.id; x.stmt.Text != x.variant.text {
 			x.stmt.id = node.NewID()
 		}

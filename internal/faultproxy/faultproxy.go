@@ -152,11 +152,12 @@ func (p *Proxy) serve(client net.Conn) {
 
 func readStartup(client net.Conn) ([]byte, error) {
 	for {
-		packet := make([]byte, 4)
-		if _, err := io.ReadFull(client, packet); err != nil {
+		var length [4]byte
+		if _, err := io.ReadFull(client, length[:]); err != nil {
 			return nil, err
 		}
-		packet = append(packet, make([]byte, max(binary.BigEndian.Uint16(packet[2:]), 4)-4)...)
+		packet := make([]byte, max(binary.BigEndian.Uint16(length[2:]), 4))
+		copy(packet, length[:])
 		if _, err := io.ReadFull(client, packet[4:]); err != nil {
 			return nil, err
 		}

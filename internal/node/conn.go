@@ -139,7 +139,9 @@ func (c *Conn) Receive() (kind byte, body []byte, err error) {
 				copied := *cause
 				e = &copied
 			}
-			failure, c.undone = e, true
+			if failure, c.undone = e, true; c.paused {
+				_ = c.Sync() // the node skips to it; a failure shows in the next read
+			}
 			continue
 		case 'Z':
 			c.endBatch(body)

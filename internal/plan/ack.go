@@ -36,7 +36,7 @@ func (p *planner) acked(stmt *pg.Node) *Template {
 	default:
 		return nil
 	}
-	*where = and(append(conjuncts(*where), ack)...)
+	*where = and(append([]*pg.Node{ack}, conjuncts(*where)...)...)
 	t, err := p.template(stmt)
 	p.fail(err)
 	return t

@@ -22,7 +22,7 @@ func TestNodeFailures(t *testing.T) {
 
 	requireNamed := func(t *testing.T, err error) {
 		t.Helper()
-		require.Contains(t, requireCode(t, pgerrcode.ConnectionFailure, err).Message, r.proxies[2].Address().String())
+		require.Contains(t, requireCode(t, pgerrcode.ConnectionFailure, err), r.proxies[2].Address().String())
 	}
 	othersGoOn := func(t *testing.T) {
 		t.Helper()
@@ -65,10 +65,25 @@ func TestNodeFailures(t *testing.T) {
 	})
 }
 
-func TestSlowIsNotSilent(t *testing.T) {
+// A slow statement is not a silent node, and a slow write does not need the gate throughout.
+func TestSlowStatements(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	run(t, r.connect(t), fmt.Sprint("SELECT pg_sleep(6) FROM accounts WHERE id = ", r.ids[0][0]))
+	const slow = "(SELECT pg_sleep(3) IS NOT NULL)"
+	var done []<-chan error
+	for _, sql := range []string{
+		fmt.Sprint("SELECT pg_sleep(6) FROM accounts WHERE id = ", r.ids[0][0]),
+		"UPDATE accounts SET branch = branch WHERE pg_sleep(0.2) IS NOT NULL",
+		"DELETE FROM entries WHERE NOT " + slow,
+		"INSERT INTO entries SELECT id, 1, count(*) FROM accounts WHERE pg_sleep(0.2) IS NOT NULL GROUP BY id",
+		"MERGE INTO entries USING accounts ON account = id AND transfer = 2 WHEN NOT MATCHED AND pg_sleep(0.2) IS NOT NULL THEN INSERT VALUES (id, 2, 0)",
+	} {
+		done = append(done, later(r.connect(t), inBlock(sql)))
+	}
+	for i, result := range done {
+		require.NoError(t, <-result, i)
+	}
+	require.Equal(t, 2*accounts, r.everywhere(t, "SELECT count(*) FROM entries"))
 }
 
 func TestPoolsDoNotStarve(t *testing.T) {

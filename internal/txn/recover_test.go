@@ -117,7 +117,7 @@ func TestInDoubt(t *testing.T) {
 
 	run(t, other, r.transfer(1, 2), "BEGIN ISOLATION LEVEL REPEATABLE READ", add(c, 0))
 	requireCode(t, pgerrcode.SerializationFailure, try(other, add(b, 0)))
-	require.Contains(t, requireCode(t, pgerrcode.LockNotAvailable, <-waiting).Message, r.proxies[1].Address().String())
+	require.Contains(t, requireCode(t, pgerrcode.LockNotAvailable, <-waiting), r.proxies[1].Address().String())
 
 	r.proxies[0].Refuse(false)
 	require.Equal(t, 1, value(t, conn, "%s", pair))
@@ -141,7 +141,7 @@ func TestAddingANodeAgain(t *testing.T) {
 
 	// The server is no node, so recovery does not know of it.
 	name := pgtest.Value(t, c.SpareURLs[0], "SELECT gid FROM pg_prepared_xacts")
-	require.Contains(t, requireCode(t, pgerrcode.ObjectNotInPrerequisiteState, try(conn, addNode)).Message, name)
+	require.Contains(t, requireCode(t, pgerrcode.ObjectNotInPrerequisiteState, try(conn, addNode)), name)
 	pgtest.Exec(t, c.SpareURLs[0], "ROLLBACK PREPARED '"+name+"'")
 	run(t, conn, addNode)
 }

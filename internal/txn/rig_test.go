@@ -186,12 +186,12 @@ func value(t testing.TB, conn *pgx.Conn, format string, args ...any) int {
 	return n
 }
 
-func requireCode(t testing.TB, code string, err error) *pgconn.PgError {
+func requireCode(t testing.TB, code string, err error) (message string) {
 	t.Helper()
 	var e *pgconn.PgError
 	require.ErrorAs(t, err, &e)
 	require.Equal(t, code, e.Code, e.Message)
-	return e
+	return e.Message
 }
 
 func await(t testing.TB, what string, condition func() bool) {

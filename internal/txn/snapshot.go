@@ -49,7 +49,7 @@ func (t *Txn) together(nodes []*catalog.Node, patience, limit time.Duration, tak
 	const tries, maxPatience = 10, 30 * time.Second
 	for try := range tries {
 		err := t.gated(nodes, patience, limit, take)
-		if err != errAgain {
+		if !errors.Is(err, errAgain) {
 			return err
 		}
 		if err := undo(); err != nil {

@@ -271,6 +271,24 @@ func TestSnapshots(t *testing.T) {
 		run(t, other, "COMMIT")
 		require.NoError(t, <-done)
 	})
+	t.Run("a write that outlasts the gate starts again, or in a block fails", func(t *testing.T) {
+		const write = "UPDATE accounts SET branch = branch RETURNING 1"
+		overtake := func(sql string) answer {
+			bound := false
+			held, release := hold(t, r.proxies[1], func(m faultproxy.Message) bool {
+				bound = bound || m.Role == teller && m.Kind == 'H'
+				return bound && m.Role == teller && m.Kind == 'E'
+			})
+			done := bySQL("", sql).later(conn)
+			<-held
+			run(t, other, inBlock(entry(a, len(sql))+";"+entry(b, len(sql))))
+			release()
+			return <-done
+		}
+		require.Equal(t, answer{total: accounts}, overtake(write))
+		requireCode(t, pgerrcode.SerializationFailure, overtake(inBlock(write)).err)
+		run(t, conn, "ROLLBACK")
+	})
 	t.Run("a reader whose gate was cut starts again", func(t *testing.T) {
 		run(t, conn, scatter)
 		held, release := hold(t, r.proxies[1], func(m faultproxy.Message) bool { return m.Role == teller })
