@@ -135,7 +135,7 @@ func TestBadCallsAreRefused(t *testing.T) {
 		SELECT create_distributed_table('done', 'k')`)
 	for args, code := range map[string]string{
 		"'t', 'nope'": pgerrcode.UndefinedColumn, "'t', 'ctid'": pgerrcode.UndefinedColumn, "'nope', 'k'": pgerrcode.UndefinedTable,
-		"'t', 'n'": pgerrcode.NotNullViolation, "'t', 'j'": pgerrcode.UndefinedFunction, "'v', 'k'": pgerrcode.WrongObjectType,
+		"'t', 'n'": pgerrcode.FeatureNotSupported, "'t', 'j'": pgerrcode.UndefinedFunction, "'v', 'k'": pgerrcode.WrongObjectType,
 		"'done', 'k'":                pgerrcode.InvalidTableDefinition,
 		"'t', 'k', shard_count => 0": pgerrcode.InvalidParameterValue, "'t', 'k', 'hash', 'done'": pgerrcode.InvalidParameterValue,
 		"'t', 'k', 'hash', 'keyed'": pgerrcode.InvalidParameterValue, "'t', 'k', 'hash', 'done', 4": pgerrcode.InvalidParameterValue,

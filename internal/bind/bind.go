@@ -200,13 +200,17 @@ func (b *binder) target(s *scope, name *pg.RangeVar) *Item {
 		written = append(written, item.Sub.Tables...)
 	}
 	for _, w := range written {
-		for _, source := range w.Relation.WriteCode {
-			effects, err := b.catalog.Code(source)
-			b.fail(err)
-			s.query.addEffects(effects)
-		}
+		b.addCode(s, w.Relation.WriteCode)
 	}
 	return item
+}
+
+func (b *binder) addCode(s *scope, sources []string) {
+	for _, source := range sources {
+		effects, err := b.catalog.Code(source)
+		b.fail(err)
+		s.query.addEffects(effects)
+	}
 }
 
 func (b *binder) insert(stmt *pg.InsertStmt, s *scope) {

@@ -3,6 +3,7 @@ package bind
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -34,7 +35,9 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 		case *pg.Node_ColumnRef:
 			b.reference(s, node)
 		case *pg.Node_SubLink:
-			b.sublink(s, n.SubLink)
+			if b.sublink(s, n.SubLink); n.SubLink.Testexpr != nil {
+				b.implied(s, node, "SELECT = "+strings.Join(Names(n.SubLink.OperName), " "))
+			}
 			return false
 		case *pg.Node_FuncCall:
 			b.routine(s, node, Names(n.FuncCall.Funcname))
@@ -42,6 +45,22 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 		case *pg.Node_AExpr:
 			if n.AExpr.Kind < pg.A_Expr_Kind_AEXPR_BETWEEN {
 				b.routine(s, node, Names(n.AExpr.Name))
+			} else {
+				b.implied(s, node, "SELECT BETWEEN")
+			}
+		case *pg.Node_CaseExpr:
+			if n.CaseExpr.Arg != nil {
+				b.implied(s, node, "SELECT =")
+			}
+		case *pg.Node_TypeCast:
+			if names := Names(n.TypeCast.TypeName.Names); names[0] != "pg_catalog" {
+				b.implied(s, node, "SELECT ::"+sql.QuoteIdent(names[len(names)-1]))
+			}
+		case *pg.Node_AIndirection:
+			for _, name := range Names(n.AIndirection.Indirection) {
+				if name != "" && name != "*" {
+					b.implied(s, node, "SELECT t."+sql.QuoteIdent(name))
+				}
 			}
 		case *pg.Node_RowExpr:
 			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, expands)
@@ -86,6 +105,19 @@ func (b *binder) routine(s *scope, node *pg.Node, names []string) {
 		effects.Traits = catalog.Stable // the planner passes the session's values to any node
 	}
 	b.tree.calls[node] = call{routine: r, effects: effects}
+	s.query.addEffects(effects)
+}
+
+// implied records the calls that node makes without naming a function, as source would make them.
+func (b *binder) implied(s *scope, node *pg.Node, source string) {
+	effects, err := b.catalog.Code(source)
+	if b.fail(err); effects.Refusal == "" && !effects.Has(catalog.UsesHome) {
+		return
+	}
+	c := b.tree.calls[node]
+	c.routine = &catalog.Routine{}
+	c.effects.Add(effects)
+	b.tree.calls[node] = c
 	s.query.addEffects(effects)
 }
 

@@ -92,6 +92,7 @@ func (b *binder) relation(s *scope, item *Item) {
 		item.Columns = append(item.Columns, c.Name)
 	}
 	item.alias(name.Alias)
+	b.addCode(s, r.ReadCode)
 	if r.View == "" {
 		s.query.addTables(item)
 		return

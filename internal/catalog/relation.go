@@ -43,6 +43,8 @@ type Relation struct {
 	Policies    []string // the expressions of the policies in force
 
 	WriteCode         []string // the SQL that a write can set off
+	WorkerCode        []string // the part of it that a reference table's cascades run on the workers
+	ReadCode          []string // the casts that its columns' types have
 	Triggers          bool
 	StatementTriggers bool
 	Rules             bool

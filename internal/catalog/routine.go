@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Routine is what holds for every function, procedure or operator that a name can mean.
@@ -19,82 +20,104 @@ type Routine struct {
 // returns nil if there is none.
 func (s Schema) Routine(schema, name string) (*Routine, error) {
 	return s.routines.get(qualified{schema, name}, func() (*Routine, error) {
-		schemas := "pg_catalog.current_schemas(true)"
-		if schema != "" && schema != "pg_temp" {
-			schemas = "ARRAY[" + utf8Literal(schema) + "]::pg_catalog.name[]"
-		}
-		found, err := s.describeNames(nil, []string{name}, schemas)
-		if err != nil || len(found.Routines) == 0 {
+		wanted := mention{schema: schema, name: name, use: called}
+		found, err := s.describeNames([]mention{wanted})
+		overloads := slices.DeleteFunc(found.Routines, func(r describedRoutine) bool { return !wanted.means(r.Schema, r.Called, found.Path) })
+		if err != nil || len(overloads) == 0 {
 			return nil, err
 		}
 		r := &Routine{Builtin: true, OnlyAggregate: true}
-		a := newAnalysis(s)
-		for _, overload := range found.Routines {
+		for _, overload := range overloads {
 			r.Builtin = r.Builtin && overload.Builtin
 			r.Aggregate = r.Aggregate || overload.Kind == "a"
 			r.OnlyAggregate = r.OnlyAggregate && overload.Kind == "a"
 			r.ReturnsSet = r.ReturnsSet || overload.Set
-			r.Traits |= map[string]Trait{"s": Stable, "v": Volatile}[overload.Volatility]
-			a.routine(overload)
+			r.Traits |= volatility[overload.Volatility]
 		}
-		effects, err := a.finish()
+		effects, err := s.analyse(func(a *analysis) {
+			for _, overload := range overloads {
+				a.routine(overload)
+			}
+		})
 		effects.Traits &^= Stable | Volatile // the declaration is trusted
 		r.Add(effects)
 		return r, err
 	})
 }
 
+var volatility = map[string]Trait{"s": Stable, "v": Volatile}
+
 // Code analyses SQL or PL/pgSQL source, such as a DO block or a default.
 //
 // The analysis reads tokens, not syntax, and takes each name to mean everything
-// that it could mean in any schema. So it errs only towards refusing.
+// that it could mean. So it errs only towards refusing.
 func (s Schema) Code(source string) (Effects, error) {
 	return s.code.get(source, func() (Effects, error) {
-		a := newAnalysis(s)
-		a.source(source, "the code")
-		return a.finish()
+		return s.analyse(func(a *analysis) { a.source(source, "the code") })
 	})
 }
 
 type describedNames struct {
+	Path      []string // the session's search path
+	TypeCode  []string
 	Relations []describedRelation
 	Routines  []describedRoutine
 }
 
 type describedRelation struct {
-	Name, View          string
-	Placement           Placement
-	Own                 bool
-	Policies, WriteCode []string
+	Schema, Name, View              string
+	Placement                       Placement
+	Policies, WriteCode, WorkerCode []string
 }
 
 type describedRoutine struct {
-	Name, Kind, Volatility, Language, Body string
-	Builtin, Own, Extension, Set           bool
+	Called                                         string // its own name, or its operator's
+	OwnPath                                        bool   // it sets search_path
+	TypeCode                                       []string
+	Schema, Name, Kind, Volatility, Language, Body string
+	Builtin, Own, Extension, Set                   bool
 }
 
 func utf8Literal(text string) string {
 	return "pg_catalog.convert_from(pg_catalog.decode('" + hexText(text) + "', 'hex'), 'UTF8')"
 }
 
-func (s Schema) describeNames(relations, routines []string, schemasSQL string) (found describedNames, err error) {
-	query := fmt.Sprintf("SELECT sherd.describe_names(%s::pg_catalog.name[], %s::pg_catalog.name[], %s)",
-		utf8Literal(ArrayLiteral(relations)), utf8Literal(ArrayLiteral(routines)), schemasSQL)
-	err = queryJSON(s.Home, &found, query)
+func (s Schema) describeNames(mentions []mention) (found describedNames, err error) {
+	names := func(uses ...use) string {
+		var names []string
+		for _, m := range mentions {
+			if slices.Contains(uses, m.use) {
+				names = append(names, m.name)
+			}
+		}
+		return utf8Literal(ArrayLiteral(names)) + "::pg_catalog.name[]"
+	}
+	err = queryJSON(s.Home, &found, fmt.Sprintf("SELECT sherd.describe_names(%s, %s, %s, pg_catalog.current_schemas(true))",
+		names(read, written), names(called, selected), names(typed)))
 	return found, err
 }
 
 // analysis follows names from body to body until it meets no new one.
 type analysis struct {
-	schema  Schema
-	effects Effects
-	seen    map[mention]bool
+	schema            Schema
+	effects           Effects
+	seen              map[mention]bool
+	anyPath, setsPath bool
 	// pending maps each mention still to be looked up to the code that holds it.
 	pending map[mention]string
 }
 
-func newAnalysis(s Schema) *analysis {
-	return &analysis{schema: s, seen: map[mention]bool{}, pending: map[mention]string{}}
+// analyse resolves names by the session's search path, unless it meets code that sets its own.
+func (s Schema) analyse(start func(*analysis)) (Effects, error) {
+	for anyPath := false; ; anyPath = true {
+		a := &analysis{schema: s, anyPath: anyPath, seen: map[mention]bool{}, pending: map[mention]string{}}
+		start(a)
+		effects, err := a.finish()
+		setsPath := a.setsPath || slices.ContainsFunc(effects.Settings, func(c SettingChange) bool { return c.Name == "search_path" })
+		if err != nil || anyPath || !setsPath {
+			return effects, err
+		}
+	}
 }
 
 func (a *analysis) source(text, owner string) {
@@ -114,28 +137,28 @@ func (a *analysis) finish() (Effects, error) {
 	for len(a.pending) > 0 && a.effects.Refusal == "" {
 		batch := a.pending
 		a.pending = map[mention]string{}
-		var relations, routines []string
-		for m := range maps.Keys(batch) {
-			if m.use == called {
-				routines = append(routines, m.name)
-			} else {
-				relations = append(relations, m.name)
-			}
-		}
-		found, err := a.schema.describeNames(relations, routines, "NULL")
+		found, err := a.schema.describeNames(slices.Collect(maps.Keys(batch)))
 		if err != nil {
 			return Effects{}, err
 		}
-		for _, r := range found.Relations {
-			for _, use := range []use{read, written} {
-				if owner, ok := batch[mention{r.Name, use}]; ok {
-					a.relation(r, use, owner)
+		if a.anyPath {
+			found.Path = nil
+		}
+		for _, code := range found.TypeCode {
+			a.source(code, "a type")
+		}
+		for m, owner := range batch {
+			for _, r := range found.Relations {
+				if (m.use == read || m.use == written) && m.means(r.Schema, r.Name, found.Path) {
+					a.relation(r, m.use, owner)
 				}
 			}
-		}
-		for _, r := range found.Routines {
-			a.effects.Traits |= map[string]Trait{"s": Stable, "v": Volatile}[r.Volatility]
-			a.routine(r)
+			for _, r := range found.Routines {
+				if (m.use == called || m.use == selected && !r.Builtin) && m.means(r.Schema, r.Called, found.Path) {
+					a.effects.Traits |= volatility[r.Volatility]
+					a.routine(r)
+				}
+			}
 		}
 	}
 	return a.effects, nil
@@ -149,6 +172,8 @@ func (a *analysis) relation(r describedRelation, use use, owner string) {
 	switch {
 	case r.Placement == Distributed:
 		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s uses the distributed table %q", owner, r.Name)})
+	case use == written && len(r.WorkerCode) > 0:
+		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s writes %q, whose foreign keys set off code in distributed tables", owner, r.Name)})
 	case r.View != "" && use == written:
 		code = append(code, "UPDATE "+r.View)
 	case r.View != "":
@@ -168,6 +193,12 @@ func (a *analysis) relation(r describedRelation, use use, owner string) {
 
 func (a *analysis) routine(r describedRoutine) {
 	owner := fmt.Sprintf("function %q", r.Name)
+	if a.setsPath = a.setsPath || r.OwnPath && !r.Own; strings.HasPrefix(r.Schema, "pg_temp") {
+		a.effects.Traits |= UsesHome
+	}
+	for _, code := range r.TypeCode {
+		a.source(code, owner)
+	}
 	switch {
 	case r.Own && r.Name != "next_identity":
 		a.effects.Traits |= UsesHome | Manages

@@ -11,14 +11,29 @@ import (
 type use uint8
 
 const (
-	called use = iota
+	called   use = iota
+	selected     // as in t.f, which can mean f(t)
+	typed
 	read
 	written
 )
 
 type mention struct {
-	name string
-	use  use
+	schema, name string
+	use          use
+}
+
+// means reports whether the mention can mean an object. A nil path holds every schema.
+func (m mention) means(schema, name string, path []string) bool {
+	switch {
+	case m.name != name:
+		return false
+	case m.schema == "pg_temp":
+		return strings.HasPrefix(schema, m.schema)
+	case m.schema != "":
+		return m.schema == schema
+	}
+	return path == nil || slices.Contains(path, schema)
 }
 
 var (
@@ -32,6 +47,12 @@ var (
 		"truncate", "copy", "reindex", "cluster", "analyze", "listen", "unlisten", "prepare", "deallocate", "discard", "do", "lock",
 	}
 )
+
+// impliedOperators holds the operators that words stand for.
+var impliedOperators = map[string][]string{
+	"between": {"<", "<=", ">", ">="}, "in": {"=", "<>"}, "case": {"="}, "nullif": {"="}, "distinct": {"="}, "using": {"="},
+	"like": {"~~", "!~~"}, "ilike": {"~~*", "!~~*"},
+}
 
 // scanSource finds the names that SQL or PL/pgSQL source may use, and the effects
 // that its own commands have.
@@ -68,7 +89,7 @@ func (s *sourceScan) token(i int) {
 	t, word := s.tokens[i], s.at(i)
 	switch t.Kind {
 	case sql.Operator:
-		s.mentions = append(s.mentions, mention{word, called})
+		s.mentions = append(s.mentions, mention{name: word, use: called})
 	case sql.Punct:
 		if word == ";" {
 			s.reading, s.writing = false, false
@@ -88,17 +109,26 @@ func (s *sourceScan) token(i int) {
 }
 
 func (s *sourceScan) name(i int, name string) {
+	schema := ""
+	if s.at(i-1) == "." && i >= 2 {
+		schema = s.tokens[i-2].Name(s.text)
+		s.mentions = append(s.mentions, mention{name: name, use: selected})
+	}
+	s.mentions = append(s.mentions, mention{name: name, use: typed})
+	for _, operator := range impliedOperators[s.at(i)] {
+		s.mentions = append(s.mentions, mention{name: operator, use: called})
+	}
 	if s.at(i+1) == "(" {
-		s.mentions = append(s.mentions, mention{name, called})
+		s.mentions = append(s.mentions, mention{schema, name, called})
 		if name == "set_config" {
 			s.setConfig(i + 2)
 		}
 	}
 	switch {
 	case s.writing:
-		s.mentions = append(s.mentions, mention{name, written})
+		s.mentions = append(s.mentions, mention{schema, name, written})
 	case s.reading:
-		s.mentions = append(s.mentions, mention{name, read})
+		s.mentions = append(s.mentions, mention{schema, name, read})
 	}
 }
 

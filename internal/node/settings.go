@@ -14,6 +14,15 @@ import (
 type Settings struct {
 	values   map[string]string
 	identity unique.Handle[string]
+	// reading stands for the values of readingSettings alone.
+	reading unique.Handle[string]
+}
+
+// readingSettings decide what a statement's constants mean. A back end reads those
+// once, when it prepares the statement.
+var readingSettings = []string{
+	"timezone", "timezone_abbreviations", "datestyle", "intervalstyle", "lc_monetary",
+	"array_nulls", "xmloption", "transform_null_equals",
 }
 
 // Default, as a value, leaves a parameter at its default. A custom parameter that
@@ -29,7 +38,11 @@ func NewSettings(values map[string]string) *Settings {
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		identity.WriteString(name + "\x00" + values[name] + "\x00")
 	}
-	return &Settings{values: values, identity: unique.Make(identity.String())}
+	var reading strings.Builder
+	for _, name := range readingSettings {
+		reading.WriteString(values[name] + "\x00")
+	}
+	return &Settings{values: values, identity: unique.Make(identity.String()), reading: unique.Make(reading.String())}
 }
 
 // Get returns a parameter's value, if it is set.

@@ -4,6 +4,7 @@ import (
 	"io"
 	"strconv"
 	"sync/atomic"
+	"unique"
 
 	"sherd/internal/wire"
 )
@@ -133,16 +134,20 @@ func (c *Conn) named(kind, object byte, name string) {
 // parse sends Parse unless the statement is prepared, and returns its name.
 func (c *Conn) parse(s *Statement) string {
 	var name string
+	key := preparedKey{id: s.ID}
+	if current := c.settings.current; current != nil {
+		key.reading = current.reading
+	}
 	if s.ID != 0 {
-		if known, ok := c.prepared.use(s.ID); ok {
+		if known, ok := c.prepared.use(key); ok {
 			return known
 		}
 		if evicted := c.prepared.makeRoom(); evicted != "" {
 			c.named('C', 'S', evicted)
 		}
-		name = c.prepared.add(s.ID)
+		name = c.prepared.add(key)
 	}
-	c.prepared.pending = append(c.prepared.pending, s.ID)
+	c.prepared.pending = append(c.prepared.pending, key)
 	c.out.Begin('P')
 	c.out.String(name)
 	c.out.String(s.SQL)
@@ -159,10 +164,15 @@ const maxPrepared = 512
 
 // preparedSet tracks the statements that a back end holds. Names are never reused.
 type preparedSet struct {
-	byID      map[ID]*preparedEntry
-	pending   []ID // the batch's Parse messages, in order
-	confirmed int  // how many of them have succeeded
+	byID      map[preparedKey]*preparedEntry
+	pending   []preparedKey // the batch's Parse messages, in order
+	confirmed int           // how many of them have succeeded
 	clock     uint64
+}
+
+type preparedKey struct {
+	id      ID
+	reading unique.Handle[string]
 }
 
 type preparedEntry struct {
@@ -170,7 +180,7 @@ type preparedEntry struct {
 	lastUsed uint64
 }
 
-func (p *preparedSet) use(id ID) (string, bool) {
+func (p *preparedSet) use(id preparedKey) (string, bool) {
 	p.clock++
 	entry := p.byID[id]
 	if entry == nil {
@@ -180,9 +190,9 @@ func (p *preparedSet) use(id ID) (string, bool) {
 	return entry.name, true
 }
 
-func (p *preparedSet) add(id ID) string {
+func (p *preparedSet) add(id preparedKey) string {
 	if p.byID == nil {
-		p.byID = map[ID]*preparedEntry{}
+		p.byID = map[preparedKey]*preparedEntry{}
 	}
 	name := "sherd_" + strconv.FormatUint(p.clock, 36)
 	p.byID[id] = &preparedEntry{name: name, lastUsed: p.clock}
@@ -194,9 +204,9 @@ func (p *preparedSet) makeRoom() string {
 	if len(p.byID) < maxPrepared {
 		return ""
 	}
-	var oldest ID
+	var oldest preparedKey
 	for id, entry := range p.byID {
-		if oldest == 0 || entry.lastUsed < p.byID[oldest].lastUsed {
+		if oldest.id == 0 || entry.lastUsed < p.byID[oldest].lastUsed {
 			oldest = id
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgerrcode"
-
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
@@ -72,7 +70,7 @@ func (t *table) spread(c *cluster.Client, m *catalog.Map) error {
 		field, row, _ := bytes.Cut(line, []byte{'\t'})
 		hash, err := strconv.ParseInt(string(field), 10, 32)
 		if err != nil {
-			return pgerr.New(pgerrcode.NotNullViolation, "distribution column %q of table %s contains null values", t.Key, t.Name).
+			return pgerr.Unsupported("distribution column %q of table %s contains null values", t.Key, t.Name).
 				WithHint("Give those rows a value, or delete them.")
 		}
 		return to[slices.Index(targets, group.Owner(int32(hash)))].write(row)

@@ -22,7 +22,8 @@ func equate(f *facts, a, b bind.Var) (changed bool) {
 // assume adds what follows from a condition being true.
 func (n *pinner) assume(f *facts, condition *pg.Node) (changed bool) {
 	if a, b, ok := equality(condition); ok {
-		return n.assumeEqual(f, a, b)
+		// Under transform_null_equals, = NULL means IS NULL.
+		return !a.GetAConst().GetIsnull() && !b.GetAConst().GetIsnull() && n.assumeEqual(f, a, b)
 	}
 	if branches := disjuncts(condition); branches != nil {
 		return assumeAny(f, branches, func(local *facts, branch *pg.Node) { n.grow(local, nil, conjuncts(branch)) })

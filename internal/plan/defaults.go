@@ -235,10 +235,47 @@ func (p *planner) spellOutTimeDefaults(q *bind.Query) {
 		p.spellOut(q, timed)
 		assignments = stmt.OnConflictClause.GetTargetList()
 	}
-	for _, n := range assignments {
-		assignment := n.GetResTarget()
-		if c := table.Columns[table.Column(assignment.Name)]; assignment.Val.GetSetToDefault() != nil && timed(0, c) {
-			assignment.Val = p.stored(c.Default)
+	for _, n := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
+		if clause := n.GetMergeWhenClause(); clause.CommandType == pg.CmdType_CMD_INSERT {
+			p.spellOutInMerge(q, clause, timed)
+		} else {
+			assignments = append(slices.Clip(assignments), clause.TargetList...)
 		}
+	}
+	for i, n := range assignments {
+		assignment := n.GetResTarget()
+		c := table.Columns[table.Column(assignment.Name)]
+		if assignedValue(assignment).GetSetToDefault() == nil || !timed(0, c) {
+			continue
+		}
+		// Each column of SET (a, b) = (...) has its own copy of the row.
+		copies := assignments[i : i+1]
+		if multiple := assignment.Val.GetMultiAssignRef(); multiple != nil {
+			copies = assignments[i+1-int(multiple.Colno):][:multiple.Ncolumns]
+		}
+		for _, other := range copies {
+			value := other.GetResTarget().Val
+			if multiple := value.GetMultiAssignRef(); multiple != nil {
+				value = multiple.Source.GetRowExpr().Args[assignment.Val.GetMultiAssignRef().Colno-1]
+			}
+			value.Node = p.stored(c.Default).Node
+		}
+	}
+}
+
+func (p *planner) spellOutInMerge(q *bind.Query, clause *pg.MergeWhenClause, want func(int, catalog.Column) bool) {
+	in := mergeInsertion(q, clause)
+	for column, c := range in.table.Columns {
+		if !in.usesDefault(column) || !want(column, c) {
+			continue
+		}
+		if i := slices.Index(in.columns, column); i >= 0 {
+			clause.Values[i] = p.stored(c.Default)
+		} else {
+			in.columns, clause.Values = append(in.columns, column), append(clause.Values, p.stored(c.Default))
+		}
+	}
+	for _, column := range in.columns[len(clause.TargetList):] {
+		clause.TargetList = append(clause.TargetList, pg.MakeResTargetNodeWithName(in.table.Columns[column].Name, -1))
 	}
 }

@@ -39,6 +39,10 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 	}
 	p.examineCalls(tree)
 	plan.NodeTime = timed && !p.options.FixNow
+	// Only the home node has the session's temporary views.
+	for p.err == nil && p.expandViews(tree, func(view *bind.Item) bool { return isTemporary(view) && view.Sub.Uses(catalog.Distributed) }) {
+		p.edited, tree = true, p.bind(tree.Root.Node)
+	}
 	if timed && p.options.FixNow && p.err == nil {
 		p.edited = true
 		for _, q := range tree.Queries {
@@ -78,7 +82,8 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 		if key := r.Stranded; key != nil && (q.Node.GetInsertStmt() == nil || key.IsChild) && (q.Node.GetDeleteStmt() == nil || !key.IsChild) {
 			p.fail(StrandedError(r))
 		}
-		if r.Placement == catalog.Distributed && len(p.nodes.Nodes) > 1 {
+		cascades := q.Node.GetInsertStmt() == nil || q.Node.GetInsertStmt().OnConflictClause != nil
+		if (r.Placement == catalog.Distributed || cascades) && len(p.nodes.Nodes) > 1 {
 			p.fail(CheckWriteCode(r, p.env))
 		}
 	}
@@ -102,13 +107,16 @@ func StrandedError(r *catalog.Relation) error {
 		WithHint("Distribute %s with the table that it refers to, or drop the foreign key.", r.Stranded.Child)
 }
 
-// CheckWriteCode refuses a write to a distributed table that would set off code
+// CheckWriteCode refuses a write that would set off code in a distributed table
 // which needs more than the node that the row is on.
 func CheckWriteCode(r *catalog.Relation, c bind.Catalog) error {
-	if r.StatementTriggers || r.Rules {
+	sources := r.WriteCode
+	if r.Placement != catalog.Distributed {
+		sources = r.WorkerCode
+	} else if r.StatementTriggers || r.Rules {
 		return pgerr.Unsupported("cannot write the distributed table %q, which has a statement trigger or a rule", r.Name)
 	}
-	for _, source := range r.WriteCode {
+	for _, source := range sources {
 		effects, err := c.Code(source)
 		switch {
 		case err != nil:
@@ -116,7 +124,7 @@ func CheckWriteCode(r *catalog.Relation, c bind.Catalog) error {
 		case effects.Refusal != "":
 			return Refuse(effects)
 		case effects.Has(catalog.UsesHome):
-			return pgerr.Unsupported("cannot write the distributed table %q: %s needs the home node", r.Name, source).
+			return pgerr.Unsupported("cannot write %q: %s would run on a worker and needs the home node", r.Name, source).
 				WithHint("Triggers and checks on a distributed table can read reference tables, but not use local tables or sequences.")
 		}
 	}
@@ -204,6 +212,10 @@ func (p *planner) checkRowIdentity(tree *bind.Tree) {
 		return slices.ContainsFunc(tree.Root.Outputs, func(o bind.Output) bool { return o.Expr == n })
 	}
 	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
+		if v := tree.Var(n); v.Column == bind.SystemColumn && v.Item.Placement() != catalog.Local && bind.OutputName(n) == "tableoid" && tree.Root.Uses(catalog.Local) {
+			p.fail(pgerr.Unsupported("the tableoid of %q cannot be used with the home node's tables", v.Item.Name).
+				WithHint("Select tableoid::regclass in a statement of its own."))
+		}
 		if isCtid(n) && !shown(n) {
 			p.fail(pgerr.Unsupported("ctid does not identify a row across nodes").WithHint("Use the primary key. %s", routeHint))
 		}

@@ -73,6 +73,9 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 		return &Task{}
 	}
 	in := newInsertion(tree.Root)
+	if returning := pg.MakeListNode(tree.Root.Node.GetInsertStmt().ReturningList); len(in.rows) != 1 && usesSequenceState(returning) {
+		p.fail(pgerr.Unsupported("currval and lastval cannot follow each row that is inserted into a distributed table").WithHint("Return the column itself."))
+	}
 	for _, try := range []func(*bind.Tree, insertion) *Task{p.insertValues, p.insertColocated} {
 		if t := try(tree, in); t != nil {
 			return t
@@ -171,8 +174,14 @@ func (p *planner) typeCells(tree *bind.Tree, in insertion) {
 	}
 	stmt.Cols = nil
 	rows := make([][]*pg.Node, len(in.rows))
-	for i, column := range in.columns {
-		c := in.table.Columns[column]
+	// PostgreSQL evaluates a row in the table's order, which currval can tell.
+	order := make([]int, len(in.columns))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return in.columns[a] - in.columns[b] })
+	for _, i := range order {
+		c := in.table.Columns[in.columns[i]]
 		if c.Generated {
 			continue
 		}

@@ -40,6 +40,9 @@ func newKey(assignments []*pg.Node, table *catalog.Relation) (value *pg.Node, as
 
 // write plans a write that involves distributed tables and is not routed.
 func (p *planner) write(tree *bind.Tree) *Task {
+	if t := p.writeTogether(tree); t != nil {
+		return t
+	}
 	if tree = p.normalize(tree); p.err != nil {
 		return &Task{}
 	}

@@ -91,7 +91,8 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 	}
 	for _, item := range items(tree) {
 		q := item.Sub
-		if q == nil || item.Range != nil || q.Left != nil || q.Unclear || q.Distinct() || len(q.Select.GetTargetList()) == 0 {
+		if q == nil || item.Range != nil || q.Left != nil || q.Unclear || q.Distinct() || len(q.Select.GetTargetList()) == 0 ||
+			slices.ContainsFunc(q.Tables, func(t *bind.Item) bool { return !t.Relation.Readable }) { // unused columns need their privileges too
 			continue
 		}
 		keys := slices.Concat(q.GroupBy, q.OrderBy)

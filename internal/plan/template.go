@@ -22,7 +22,8 @@ type Template struct {
 	Pieces    []Piece
 	// Pieces[RowsFrom:RowsTo] holds the rows of such an INSERT.
 	RowsFrom, RowsTo int
-	// If every hole is a parameter, the text never changes. It is then SQL, with Params, and has an ID.
+	// If every hole is a parameter, the text never changes. It is then SQL, with Params.
+	// It has an ID if nodes may prepare it.
 	SQL    string
 	Params []Hole
 	ID     node.ID
@@ -97,7 +98,9 @@ func newTemplate(pieces []Piece) *Template {
 		}
 		text.WriteString("$" + strconv.Itoa(numbers[piece.Hole]))
 	}
-	t.SQL, t.ID = text.String(), node.NewID()
+	if t.SQL = text.String(); !sql.ReadsClock(t.SQL) {
+		t.ID = node.NewID()
+	}
 	return t
 }
 

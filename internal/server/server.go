@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"sherd/internal/cluster"
-	"sherd/internal/wire"
 	"sherd/internal/session"
+	"sherd/internal/wire"
 )
 
 // Config configures a coordinator.

@@ -25,9 +25,41 @@ BEGIN
         FROM sherd.base_type(type, typmod) JOIN pg_type t ON t.oid = base);
 END $$;
 
--- The expressions, rules and trigger calls that a write to a table can set off,
--- also through its partitions and through foreign keys' actions.
-CREATE FUNCTION sherd.write_code(relation oid) RETURNS text[]
+-- The calls of users' functions and operators that an object's expressions make.
+CREATE FUNCTION sherd.calls_of(class regclass, object oid) RETURNS SETOF text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
+        SELECT format('%s()', p.oid::regproc) FROM pg_depend d
+        LEFT JOIN pg_operator o ON d.refclassid = 'pg_operator'::regclass AND o.oid = d.refobjid
+        JOIN pg_proc p ON p.oid = coalesce(o.oprcode::oid, d.refobjid)
+        WHERE d.classid = class AND d.objid = object AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
+          AND p.pronamespace <> 'sherd'::regnamespace;
+END $$;
+
+-- The calls that values of these types, or of their parts, can set off: in casts, and
+-- if they are being made and not only read, in the checks of domains.
+CREATE FUNCTION sherd.type_code(types oid[], made boolean) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT coalesce(16384::oid <= ANY (types), false) THEN
+        RETURN '{}';
+    END IF;
+    RETURN ARRAY(
+        WITH RECURSIVE reached (type) AS (
+            SELECT type FROM unnest(types) type WHERE type >= 16384
+            UNION
+            SELECT part FROM reached JOIN pg_type t ON t.oid = type,
+            unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)
+                   || ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = type)) part
+            WHERE part >= 16384)
+        SELECT sherd.calls_of('pg_constraint', c.oid) FROM reached JOIN pg_constraint c ON contypid = type WHERE made
+        UNION
+        SELECT format('%s()', castfunc::regproc) FROM reached JOIN pg_cast ON type IN (castsource, casttarget) WHERE castfunc >= 16384);
+END $$;
+
+-- The tables that a write to one can reach: its partitions, and those of foreign keys' actions.
+CREATE FUNCTION sherd.reached(relation oid) RETURNS oid[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(
@@ -40,15 +72,35 @@ BEGIN
                 SELECT tgconstrrelid FROM pg_trigger t JOIN pg_constraint c ON c.oid = t.tgconstraint
                 WHERE tgrelid = rel AND c.confrelid = rel AND (confdeltype NOT IN ('a', 'r') OR confupdtype NOT IN ('a', 'r'))
             ) s (next))
-        SELECT format('%s()', p.oid::regproc) FROM reached JOIN pg_trigger ON tgrelid = rel JOIN pg_proc p ON p.oid = tgfoid
-        WHERE NOT tgisinternal AND tgenabled <> 'D' AND pronamespace <> 'sherd'::regnamespace
+        SELECT rel FROM reached);
+END $$;
+
+-- The calls and rules that a write to these tables can set off.
+CREATE FUNCTION sherd.write_code(relations oid[]) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT format('%s()', tgfoid::regproc) FROM pg_trigger WHERE tgrelid = ANY (relations) AND NOT tgisinternal AND tgenabled <> 'D'
+          AND (SELECT pronamespace FROM pg_proc WHERE oid = tgfoid) <> 'sherd'::regnamespace
         UNION
-        SELECT pg_get_constraintdef(c.oid) FROM reached JOIN pg_constraint c ON conrelid = rel AND contype = 'c'
-        WHERE EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = c.oid AND refclassid = 'pg_proc'::regclass)
+        SELECT sherd.calls_of('pg_trigger', oid) FROM pg_trigger WHERE tgrelid = ANY (relations) AND NOT tgisinternal AND tgenabled <> 'D'
         UNION
-        SELECT pg_get_constraintdef(c.oid) FROM pg_attribute JOIN pg_constraint c ON contypid = atttypid WHERE attrelid = relation
+        SELECT sherd.calls_of('pg_constraint', oid) FROM pg_constraint WHERE conrelid = ANY (relations) AND contype = 'c'
         UNION
-        SELECT pg_get_ruledef(r.oid) FROM reached JOIN pg_rewrite r ON ev_class = rel AND ev_type <> '1');
+        SELECT sherd.calls_of('pg_attrdef', d.oid) FROM pg_attrdef d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE adrelid = ANY (relations) AND attgenerated <> ''
+        UNION
+        SELECT overlay(pg_get_ruledef(oid) PLACING 'SELECT' FROM 1) FROM pg_rewrite WHERE ev_class = ANY (relations) AND ev_type <> '1'
+        UNION
+        SELECT unnest(sherd.type_code(ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = ANY (relations) AND attnum > 0), true)));
+END $$;
+
+-- The part of that code which runs on the workers, when a reference table's write cascades there.
+CREATE FUNCTION sherd.worker_code(relation oid) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE WHEN sherd.placement(relation) = 'reference' THEN
+        sherd.write_code(ARRAY(SELECT rel FROM unnest(sherd.reached(relation)) rel WHERE sherd.placement(rel) = 'distributed')) END;
 END $$;
 
 CREATE FUNCTION sherd.describe_relation(rel oid) RETURNS json
@@ -71,7 +123,8 @@ BEGIN
             'Policies', ARRAY(SELECT pg_get_expr(e, c.oid) FROM pg_policy, unnest(ARRAY[polqual, polwithcheck]::text[]) WITH ORDINALITY u (x, i),
                               LATERAL (SELECT CASE i WHEN 1 THEN polqual ELSE polwithcheck END) s (e)
                               WHERE polrelid = c.oid AND c.relrowsecurity AND x IS NOT NULL),
-            'WriteCode', sherd.write_code(c.oid),
+            'WriteCode', sherd.write_code(sherd.reached(c.oid)), 'WorkerCode', sherd.worker_code(c.oid),
+            'ReadCode', sherd.type_code(ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0), false),
             'Triggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
                                 WHERE tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid) UNION SELECT c.oid)
                                   AND NOT tgisinternal AND pronamespace <> 'sherd'::regnamespace),
@@ -109,24 +162,28 @@ BEGIN
         WHERE c.oid = rel);
 END $$;
 
--- Everything that these names could mean, in the given schemas or, if those are
--- NULL, in any. An operator stands for its function.
-CREATE FUNCTION sherd.describe_names(relations name[], routines name[], schemas name[]) RETURNS json
+-- Everything that these names could mean, in any schema. An operator stands for its function.
+CREATE FUNCTION sherd.describe_names(relations name[], routines name[], types name[], path name[]) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN json_build_object(
+        'Path', path,
+        'TypeCode', sherd.type_code(ARRAY(SELECT oid FROM pg_type WHERE typname = ANY (types)), true),
         'Relations', (
             SELECT json_agg(json_build_object(
-                'Name', relname, 'Placement', sherd.placement(c.oid), 'Own', nspname = 'sherd',
+                'Name', relname, 'Schema', nspname, 'Placement', sherd.placement(c.oid),
                 'View', CASE WHEN relkind = 'v' AND nspname NOT IN ('pg_catalog', 'information_schema') THEN pg_get_viewdef(c.oid) END,
                 'Policies', ARRAY(SELECT concat_ws(' AND ', pg_get_expr(polqual, c.oid), pg_get_expr(polwithcheck, c.oid))
                                   FROM pg_policy WHERE polrelid = c.oid),
-                'WriteCode', sherd.write_code(c.oid) || ARRAY(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid)))
+                'WorkerCode', sherd.worker_code(c.oid),
+                'WriteCode', sherd.write_code(sherd.reached(c.oid)) || ARRAY(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = c.oid)))
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
             WHERE relname = ANY (relations) AND relkind IN ('r', 'p', 'v', 'm', 'f', 'S')),
         'Routines', (
             SELECT json_agg(json_build_object(
-                'Name', p.proname, 'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member,
+                'Name', p.proname, 'Called', called, 'Schema', nspname, 'OwnPath', coalesce(array_to_string(p.proconfig, ' ') ~ 'search_path=', false),
+                'TypeCode', sherd.type_code(p.proargtypes::oid[] || p.prorettype, true),
+                'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member,
                 'Extension', member, 'Kind', p.prokind, 'Volatility', p.provolatile, 'Set', p.proretset, 'Language', lanname,
                 'Body', CASE WHEN p.oid < 16384 THEN NULL
                              WHEN p.prokind = 'a' THEN (
@@ -135,12 +192,11 @@ BEGIN
                                  WHERE aggfnoid = p.oid AND f <> 0)
                              WHEN lanname IN ('sql', 'plpgsql') THEN
                                  concat_ws('; ', pg_get_expr(p.proargdefaults, 0), coalesce(pg_get_function_sqlbody(p.oid), p.prosrc)) END))
-            FROM (SELECT oid, pronamespace FROM pg_proc WHERE proname = ANY (routines)
-                  UNION SELECT oprcode, oprnamespace FROM pg_operator WHERE oprname = ANY (routines) AND oid >= 16384) m (proc, namespace)
+            FROM (SELECT oid, pronamespace, proname FROM pg_proc WHERE proname = ANY (routines)
+                  UNION SELECT oprcode, oprnamespace, oprname FROM pg_operator WHERE oprname = ANY (routines) AND oid >= 16384) m (proc, namespace, called)
             JOIN pg_proc p ON p.oid = proc JOIN pg_namespace n ON n.oid = namespace JOIN pg_language l ON l.oid = p.prolang,
             LATERAL (SELECT p.oid >= 16384 AND EXISTS (
-                SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')) e (member)
-            WHERE schemas IS NULL OR nspname = ANY (schemas)));
+                SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')) e (member)));
 END $$;
 
 -- Whether values that differ can be equal under the named collation.

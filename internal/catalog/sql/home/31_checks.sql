@@ -86,6 +86,10 @@ BEGIN
     WHERE NOT relispartition AND EXISTS (SELECT FROM sherd.members WHERE relation IN (inhrelid, inhparent));
     PERFORM sherd.check_foreign_key(k) FROM pg_constraint k
     WHERE contype = 'f' AND oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = rel));
+    PERFORM sherd.refuse(format('column "%s" of table %s has type %s, whose values differ between nodes', attname, rel, atttypid::regtype),
+                         'Store the name as text.')
+    FROM pg_attribute WHERE member.relation IS NOT NULL AND attrelid = rel AND attnum > 0
+      AND atttypid = ANY ('{regclass,regtype,regproc,regprocedure,regoper,regoperator,regrole,regnamespace,regcollation}'::regtype[]);
     IF member.relation IS NULL THEN
         RETURN;
     ELSIF (SELECT relkind FROM pg_class WHERE oid = rel) = 'f' THEN
