@@ -30,12 +30,13 @@ type process struct {
 	exited  chan struct{}
 }
 
-// start keeps the coordinator running, until kill.
 func (p *process) start() {
 	program, err := os.Executable()
 	require.NoError(p.t, err)
 	cmd, exited := exec.Command(program), make(chan struct{})
 	cmd.Env, cmd.ExtraFiles, cmd.Stderr = append(os.Environ(), homeVariable+"="+p.homeURL), []*os.File{p.socket}, os.Stderr
+	_, err = cmd.StdinPipe()
+	require.NoError(p.t, err)
 	require.NoError(p.t, cmd.Start())
 	go func() {
 		_ = cmd.Wait()

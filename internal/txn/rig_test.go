@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
 	"net/url"
@@ -28,6 +29,10 @@ const homeVariable = "SHERD_TEST_HOME"
 
 func TestMain(m *testing.M) {
 	if home := os.Getenv(homeVariable); home != "" {
+		go func() { // it must not outlive a test that crashes
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			os.Exit(1)
+		}()
 		listener, err := net.FileListener(os.NewFile(3, "listener"))
 		if err == nil {
 			err = serve(context.Background(), home, listener)
