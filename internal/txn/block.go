@@ -133,9 +133,6 @@ func (t *Txn) Savepoint(name string) error {
 	return nil
 }
 
-// HasSavepoints reports whether part of the transaction could outlive an error.
-func (t *Txn) HasSavepoints() bool { return len(t.savepoints) > 1 }
-
 func (t *Txn) findSavepoint(name string) (int, error) {
 	for i := len(t.savepoints) - 1; i > 0; i-- {
 		if t.savepoints[i].name == name {
