@@ -46,6 +46,7 @@ type planner struct {
 
 	literals  *literals
 	inputs    []*Input
+	sources   []inputSource
 	drawings  []drawing
 	markers   []Hole
 	markerOf  map[Hole]int

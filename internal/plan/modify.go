@@ -77,7 +77,8 @@ func (p *planner) write(tree *bind.Tree) *Task {
 
 // aroundTarget brings everything that a write reads to the nodes of its target.
 func (p *planner) aroundTarget(tree *bind.Tree) (*bind.Tree, layout) {
-	for range 2 {
+	// An input that was split by key can turn out to be needed whole.
+	for range 3 {
 		q := tree.Root
 		own := clean(p.spreadItem(tree, q.Target))
 		if own == nil {

@@ -129,7 +129,7 @@ func newSplitter(p *planner, tree *bind.Tree, l layout) *splitter {
 // canonical returns a form of value that is equal for the same columns however they are spelled.
 func (s *splitter) canonical(value *pg.Node) *pg.Node {
 	return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
-		if v := s.tree.Var(n); v.Plain() {
+		if v := s.tree.Var(n); v.Plain() && v.Item.Query == s.q {
 			return bind.ColumnRef("", fmt.Sprintf("%p %d", v.Item, v.Column))
 		}
 		if name := s.tree.Builtin(n); name == "count" && n.GetFuncCall().AggStar && n.GetFuncCall().AggFilter == nil && n.GetFuncCall().Over == nil {

@@ -201,6 +201,10 @@ const rowsAlias = "sherd_rows"
 
 // input plans source as an input. Its columns are described if they are not given.
 func (p *planner) input(source *pg.Node, columns []catalog.Column, group *catalog.Group, key int) *Input {
+	if in := p.reusable(source, group, key); in != nil {
+		return in
+	}
+	written := sql.Clone(source)
 	if columns == nil && p.err == nil {
 		columns = p.describe(source)
 	}
@@ -208,7 +212,33 @@ func (p *planner) input(source *pg.Node, columns []catalog.Column, group *catalo
 	if group != nil && p.err == nil {
 		keyType = columns[key].Type
 	}
-	return p.keep(p.statement(source), columns, group, key, keyType)
+	in := p.keep(p.statement(source), columns, group, key, keyType)
+	p.sources = append(p.sources, inputSource{written, group, key, in})
+	return in
+}
+
+// inputSource is what an input was asked to be.
+type inputSource struct {
+	query *pg.Node
+	group *catalog.Group
+	key   int
+	input *Input
+}
+
+// reusable returns an input that already holds source's result, or nil. Sharing it saves
+// work, and keeps equal the expressions that DISTINCT and GROUP BY must find equal.
+func (p *planner) reusable(source *pg.Node, group *catalog.Group, key int) *Input {
+	for _, s := range p.sources {
+		if s.group != group || group != nil && s.key != key || source.GetSelectStmt() == nil || !sql.Equal(s.query, source) {
+			continue
+		}
+		if p.bind(source).Root.Effects.Has(catalog.Volatile) {
+			return nil
+		}
+		p.literals.fix(s.query, source)
+		return s.input
+	}
+	return nil
 }
 
 // keep makes an input of a task's result. If group is set, rows go to the owner of

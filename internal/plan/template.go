@@ -148,7 +148,7 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 	p.literals.generated = true
 	stmt = sql.Clone(stmt)
 	sql.Walk(stmt, func(n *pg.Node) bool {
-		if target := n.GetResTarget(); target != nil && target.Name == "" && usesTime(target.Val) {
+		if target := n.GetResTarget(); target != nil && target.Name == "" && (usesTime(target.Val) || uncast(target.Val).GetParamRef() != nil) {
 			target.Name = bind.OutputName(target.Val)
 		}
 		if replacement := p.sessionValue(n); replacement != nil {

@@ -330,3 +330,23 @@ SELECT count(DISTINCT small) FROM edges;
 SELECT count(DISTINCT big), count(DISTINCT big) FILTER (WHERE k = 2), count(*), avg(k), max(small), round(var_pop(f)::numeric, 6) FROM edges;
 SELECT small < 0, count(DISTINCT big), sum(k) FROM edges GROUP BY 1 ORDER BY 1;
 SELECT count(DISTINCT big), count(*) FROM edges WHERE k > 99;
+
+-- case: equal subqueries stay equal where they are matched with each other
+SELECT string_agg(DISTINCT t || (SELECT max(name) FROM c), ',' ORDER BY t || (SELECT max(name) FROM c)) FROM a;
+SELECT DISTINCT ON (v + (SELECT min(id) FROM c)) id FROM a ORDER BY v + (SELECT min(id) FROM c), id;
+SELECT count(*) FROM a WHERE id > (SELECT min(id) FROM c WHERE id > 3) AND v > (SELECT min(id) FROM c WHERE id > 3);
+SELECT count(*) FROM a WHERE id > (SELECT min(id) FROM c WHERE id > 19) AND v > (SELECT min(id) FROM c WHERE id > 3);
+SELECT count(DISTINCT x) FROM (SELECT (SELECT random() FROM c LIMIT 1) x UNION ALL SELECT (SELECT random() FROM c LIMIT 1)) s;
+
+-- case: a write under NOT IN of another table's key, correlated off the key
+BEGIN;
+UPDATE a SET v = 0 WHERE k NOT IN (SELECT x.id FROM a y JOIN a x USING (k) WHERE y.k >= a.v);
+UPDATE a SET v = 1 WHERE v IS NULL OR k IN (SELECT id FROM c WHERE c.k = a.v);
+ROLLBACK;
+
+-- case: a parameter of a domain among the rows of an upsert
+PREPARE numbered AS INSERT INTO b (k, id, n) SELECT k, id, $1 FROM a WHERE id < 4 ORDER BY id ON CONFLICT DO NOTHING RETURNING id, n;
+BEGIN;
+DELETE FROM b WHERE id < 3;
+EXECUTE numbered(7);
+ROLLBACK;
