@@ -93,16 +93,19 @@ func (m *Manager) stalled(nodes *catalog.Map) (waiters []*waiter) {
 	return waiters
 }
 
-// describe returns nil for a transaction that is being cancelled.
+// describe returns nil for a transaction that is being cancelled, or that holds nothing.
 func (t *Txn) describe(nodes *catalog.Map) *waiter {
 	if !t.mu.TryLock() {
 		return nil
 	}
 	defer t.mu.Unlock()
+	if len(t.parts) == 0 {
+		return nil // an age given now would pass to the next transaction
+	}
 	t.noteStart()
 	w := &waiter{
 		ID: fmt.Sprintf("%s/%p/%d", t.manager.name, t, t.serial), Began: t.began.Round(0), Fresh: t.serial == t.firstSerial,
-		txn: t, serial: t.serial,
+		txn: t, serial: t.serial, committing: t.committing,
 	}
 	for i := range t.parts {
 		w.Backends = append(w.Backends, backend{t.parts[i].node.ID, t.parts[i].conn.PID()})
@@ -188,7 +191,7 @@ const (
 	shuffledDetail = "Statements that write on several nodes took their locks there in different orders."
 )
 
-// end fails the victim's statement, if it is still the same one.
+// end fails the victim's statement, if it is still the same one and has not gone on to commit.
 func (d deadlock) end() {
 	detail := shuffledDetail
 	if slices.ContainsFunc(d.members, func(w *waiter) bool { return !w.Fresh }) {
@@ -198,7 +201,7 @@ func (d deadlock) end() {
 	t := d.victim.txn
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.serial == d.victim.serial {
+	if t.serial == d.victim.serial && t.committing == d.victim.committing {
 		t.eachBusy(func(c *node.Conn) { c.Abort(cause) })
 	}
 }

@@ -96,7 +96,8 @@ func TestDeadlocks(t *testing.T) {
 		}
 		wg.Wait()
 		for range cap(failures) {
-			require.NoError(t, <-failures)
+			err := <-failures
+			require.NoError(t, err, "%#v", err)
 		}
 		require.Equal(t, before+3*rounds, value(t, one, "SELECT branch FROM accounts WHERE id = %d", a))
 	})

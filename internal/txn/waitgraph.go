@@ -30,8 +30,9 @@ type waiter struct {
 	// Look counts the looks of its coordinator.
 	Look uint64
 
-	txn    *Txn // nil on other coordinators
-	serial uint64
+	txn        *Txn // nil on other coordinators
+	serial     uint64
+	committing bool
 }
 
 // deadlock is a set of transactions that all wait for each other.
