@@ -38,22 +38,18 @@ type Schema struct {
 // Relation resolves a relation's name. It returns nil if there is none.
 func (s Schema) Relation(schema, name string) (*Relation, error) {
 	return s.relations.get(qualified{schema, name}, func() (*Relation, error) {
-		return s.loadRelation("pg_catalog.to_regclass("+utf8Param(1)+")", hexText(sql.QuoteName(schema, name)))
+		return s.loadRelation(sql.QuoteName(schema, name))
 	})
 }
 
-// RelationByOID describes a relation afresh. It returns nil if there is none.
-func (s Schema) RelationByOID(oid uint32) (*Relation, error) {
-	return s.loadRelation("$1", strconv.FormatUint(uint64(oid), 10))
-}
-
-func (s Schema) loadRelation(oidSQL, arg string) (*Relation, error) {
+func (s Schema) loadRelation(quotedName string) (*Relation, error) {
 	var stored *struct {
 		Relation
 		GroupID int32
 		KeyName string
 	}
-	if err := queryJSON(s.Home, &stored, "SELECT sherd.describe_relation("+oidSQL+")", arg); err != nil || stored == nil {
+	query := "SELECT sherd.describe_relation(pg_catalog.to_regclass(" + utf8Param(1) + "))"
+	if err := queryJSON(s.Home, &stored, query, hexText(quotedName)); err != nil || stored == nil {
 		return nil, err
 	}
 	r := &stored.Relation

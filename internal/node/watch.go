@@ -54,13 +54,6 @@ func (p *Pool) Stalled() []Stall {
 	return p.stalled
 }
 
-// Down reports whether the node is taken to be silent.
-func (p *Pool) Down() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.down
-}
-
 func (p *Pool) watch() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
