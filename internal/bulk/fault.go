@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/copyfmt"
 	"sherd/internal/pgerr"
 )
@@ -106,7 +107,7 @@ func (l *loader) context(line int64, column string) string {
 // quoted shows a line as PostgreSQL's context does, if the client can read it as it is.
 func (l *loader) quoted(line []byte) string {
 	const shown = 100
-	if line == nil || !isASCII(line) && (l.file != "UTF8" || l.session != "UTF8") {
+	if line == nil || !charset.IsASCII(line) && l.file != "UTF8" {
 		return ""
 	}
 	if len(line) <= shown {

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/copyfmt"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -42,9 +43,6 @@ func (l *loader) planKeys(added []string) (err error) {
 	k.text = !l.binary || slices.Contains([]uint32{pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID}, k.key.Type)
 	k.recoded = k.text && converts(l.file, l.server)
 	name := l.table.Columns[l.table.Key].Name
-	if l.Recoded && !isASCII(name) && len(l.stmt.Attlist) > 0 {
-		return errNames()
-	}
 	k.field = slices.Index(slices.Concat(added, l.fileColumns()), name)
 	filled := l.options
 	filled.Columns = append(make([]copyfmt.Column, len(added)), filled.Columns...)
@@ -67,7 +65,7 @@ func (l *loader) owner(row *copyfmt.Row) (*target, copyfmt.Field) {
 			l.nullKey = row.Line
 		}
 		return l.anyTarget(), f
-	case k.recoded && !isASCII(f.Value):
+	case k.recoded && !charset.IsASCII(f.Value):
 	case l.binary:
 		hash, ok = k.key.HashBinary(f.Value)
 	default:
@@ -99,7 +97,7 @@ func (l *loader) findOwners(batch []waiting) error {
 			continue
 		}
 		if key.ServerBytes && l.keys.recoded {
-			if q = &inServer; !isASCII(w.row.Raw) {
+			if q = &inServer; !charset.IsASCII(w.row.Raw) {
 				return pgerr.Unsupported("cannot route line %d, which mixes escaped bytes in its key with text in encoding %s", w.row.Line, l.file).
 					WithHint("Convert the data to %s.", l.server)
 			}

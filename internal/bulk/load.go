@@ -89,9 +89,7 @@ func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err err
 			added = append(added, f.Name)
 		}
 	}
-	if l.added, l.nodeSQL = len(added), c.nodeStatement(added); c.Recoded && len(added) > 0 && !isASCII(nameList(append(added, c.fileColumns()...))) {
-		return nil, errNames()
-	}
+	l.added, l.nodeSQL = len(added), c.nodeStatement(added)
 	l.byID = make([]*target, c.nodes()[len(c.nodes())-1].ID+1)
 	for _, n := range c.nodes() {
 		t := &target{feed: l.crew.add(n)}
@@ -101,11 +99,6 @@ func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err err
 		l.targets, l.byID[n.ID] = append(l.targets, t), t
 	}
 	return l, l.planKeys(added)
-}
-
-func errNames() error {
-	return pgerr.Unsupported("COPY with column names or defaults beyond ASCII needs the client encoding UTF8").
-		WithHint("Set client_encoding to UTF8, and name the file's encoding in the ENCODING option.")
 }
 
 // checkSupported refuses what nodes cannot do each for its own rows.

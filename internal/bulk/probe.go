@@ -29,15 +29,6 @@ func converts(from, to string) bool {
 	return from != to && from != asciiEncoding && to != asciiEncoding
 }
 
-func isASCII[T string | []byte](text T) bool {
-	for i := range len(text) {
-		if text[i] >= 0x80 {
-			return false
-		}
-	}
-	return true
-}
-
 // framing returns the encoding by which PostgreSQL finds the file's delimiters.
 func (e encodings) framing() string {
 	clientOnly := []string{"SJIS", "SHIFT_JIS_2004", "BIG5", "GBK", "UHC", "GB18030", "JOHAB"}

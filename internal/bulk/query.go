@@ -35,7 +35,7 @@ func (c *command) queryTo() (int64, error) {
 	}
 	var columns []string
 	for _, field := range description.Row.Fields {
-		columns = append(columns, string(field.Name))
+		columns = append(columns, c.Charset.Read(string(field.Name)))
 	}
 	out, err := c.newOutput(columns, end)
 	if err != nil {
@@ -99,7 +99,7 @@ func (c *command) newOutput(columns []string, end int) (o *output, err error) {
 		return nil, moved(err, c.text[:end], empty)
 	}
 	options := c.fileOptions(columns)
-	options.Encoding = o.probed.session
+	options.Encoding, options.Null = o.probed.session, c.Charset.Show(options.Null)
 	if o.encoder, err = copyfmt.NewEncoder(options); err == nil && o.binary {
 		o.line = o.encoder.AppendHeader(nil)
 	}

@@ -3,6 +3,7 @@ package bulk
 import (
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"sherd/internal/charset"
 	"sherd/internal/copyfmt"
 	"sherd/internal/node"
 	"sherd/internal/sql"
@@ -29,7 +30,7 @@ func (c *command) recode(values [][]byte, from, to string) error {
 	var indexes []int
 	var asked [][]byte
 	for i, value := range values {
-		if from != to && !isASCII(value) {
+		if from != to && !charset.IsASCII(value) {
 			indexes, asked = append(indexes, i), append(asked, value)
 		}
 	}
@@ -47,31 +48,22 @@ func (c *command) recode(values [][]byte, from, to string) error {
 
 // recodeOptions respells the markers, and the names that a header must match, as the file has them.
 func (c *command) recodeOptions(o *copyfmt.Options, e encodings) error {
-	recode := func(from string, texts ...*string) error {
-		values := make([][]byte, len(texts))
-		for i, text := range texts {
-			values[i] = []byte(*text)
-		}
-		err := c.recode(values, from, e.file)
-		for i, text := range texts {
-			*text = string(values[i])
-		}
-		return err
-	}
-	markers, columns, namesIn := []*string{&o.Null}, []*string{}, e.session
+	texts := []*string{&o.Null}
 	if o.Default != nil {
-		markers = append(markers, o.Default)
-	}
-	if len(c.stmt.Attlist) == 0 {
-		namesIn = "UTF8" // the catalog's
+		texts = append(texts, o.Default)
 	}
 	for i := range o.Columns {
 		if o.Header == copyfmt.MatchHeader {
-			columns = append(columns, &o.Columns[i].Name)
+			texts = append(texts, &o.Columns[i].Name)
 		}
 	}
-	if err := recode(e.session, markers...); err != nil {
-		return err
+	values := make([][]byte, len(texts))
+	for i, text := range texts {
+		values[i] = []byte(*text)
 	}
-	return recode(namesIn, columns...)
+	err := c.recode(values, "UTF8", e.file)
+	for i, text := range texts {
+		*text = string(values[i])
+	}
+	return err
 }

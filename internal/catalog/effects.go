@@ -52,6 +52,8 @@ func builtinEffects(name string) Effects {
 	switch {
 	case slices.Contains(runsQueries, name):
 		return Effects{Refusal: "function " + name + " runs a query that is given as data"}
+	case name == "pg_listening_channels":
+		return Effects{Refusal: "in a view or a function, pg_listening_channels would show a node's channels, not the session's"}
 	case name == "nextval" || name == "setval" || name == "next_identity":
 		return Effects{Traits: UsesHome | UsesSequences}
 	case name == "setseed" || strings.Contains(name, "advisory") && !strings.Contains(name, "xact"):

@@ -170,6 +170,8 @@ func (a *analysis) relation(r describedRelation, use use, owner string) {
 		code = slices.Concat(code, r.WriteCode)
 	}
 	switch {
+	case r.Schema == "pg_catalog" && r.Name == "pg_prepared_statements":
+		a.effects.Add(Effects{Refusal: owner + " reads pg_prepared_statements, which would show a node's statements, not the session's"})
 	case r.Placement == Distributed:
 		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s uses the distributed table %q", owner, r.Name)})
 	case use == written && len(r.WorkerCode) > 0:

@@ -151,6 +151,9 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 		Portable: !slices.ContainsFunc(s.Declared, func(oid uint32) bool { return !catalog.Builtin(oid) }),
 	}
 	s.tree = nil
+	if err := r.checkSubstitute(stmt.Tree); err != nil {
+		return nil, err
+	}
 	p, err := plan.Build(stmt, s.view.Map, &env{Schema: s.view.Schema, run: run{Runner: r, stmt: s, args: args, dry: true}}, options)
 	if err != nil {
 		return nil, err

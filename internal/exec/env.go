@@ -48,7 +48,7 @@ func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, erro
 	columns := make([]catalog.Column, len(described.Row.Fields))
 	for i, field := range described.Row.Fields {
 		c := &columns[i]
-		c.Name = string(field.Name)
+		c.Name = e.run.Charset.Read(string(field.Name))
 		oid, typmod := field.DataTypeOID, field.TypeModifier
 		if len(exact.Rows) > 0 {
 			row := exact.Rows[0][3*i:]
@@ -100,7 +100,7 @@ func (e *env) Estimate(query *plan.Template, n *catalog.Node) (float64, error) {
 		if err != nil {
 			return withoutPosition(err)
 		}
-		return json.Unmarshal([]byte(result.Value()), &explained)
+		return json.Unmarshal([]byte(e.run.Charset.Read(result.Value())), &explained)
 	})
 	if err != nil {
 		return 0, err

@@ -66,7 +66,7 @@ func (r *Runner) Explain(s *Statement, args *Args, prefix, estimate string, anal
 	if _, err := r.execute(s, args, Discard, e); err != nil {
 		return nil, err
 	}
-	p := s.last.plan
+	p := r.current.plan
 	e.NodeType, e.Tier, e.Plain = "Sherd", p.Tier.String(), p.Tier == plan.Local && p.Main.Target.Place == plan.Home || len(p.Relations) == 0
 	if p.Tier == plan.Routed && len(e.Stages[len(e.Stages)-1].Nodes) > 1 {
 		e.Tier = plan.Scatter.String()
@@ -121,10 +121,10 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 		}
 		nodePlan := NodePlan{Node: s.conn.Address().String()}
 		for _, row := range result.Rows {
-			nodePlan.Lines = append(nodePlan.Lines, abbreviate(string(row[0])))
+			nodePlan.Lines = append(nodePlan.Lines, abbreviate(x.Charset.Read(string(row[0]))))
 		}
-		if json.Valid([]byte(result.Value())) {
-			nodePlan.Plan = json.RawMessage(result.Value())
+		if text := []byte(x.Charset.Read(result.Value())); json.Valid(text) {
+			nodePlan.Plan = text
 		}
 		stage.Nodes = append(stage.Nodes, nodePlan)
 	}

@@ -87,13 +87,13 @@ func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink 
 	}
 	replies := stream{
 		x: &run{Runner: r}, task: &plan.Task{Writes: effects.Has(catalog.UsesHome)},
-		share: &share{conn: conn, query: &plan.Template{AsWritten: true}},
+		share: &share{node: home, conn: conn, query: &plan.Template{AsWritten: true}},
 	}
 	if err = replies.next(); replies.share.description != nil {
 		sink.Describe(replies.share.description)
 	}
 	for err == nil && replies.row != nil {
-		if err = sink.Row(replies.row); err == nil {
+		if err = replies.pass(sink); err == nil {
 			err = replies.next()
 		}
 	}

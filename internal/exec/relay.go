@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 
-	"sherd/internal/node"
 	"sherd/internal/plan"
 	"sherd/internal/txn"
 	"sherd/internal/wire"
@@ -35,7 +34,7 @@ func (s *stream) next() error {
 			return nil
 		case kind == 'D' && complete:
 			state := wire.Row(nil, body)
-			s.x.sequences.record(state[0], state[1])
+			s.x.sequences.record([]byte(s.x.Charset.Read(string(state[0]))), state[1])
 		case kind == 'D':
 			s.row = body
 			return nil
@@ -48,6 +47,11 @@ func (s *stream) next() error {
 			s.result, complete = parseTag(body), true
 		}
 	}
+}
+
+func (s *stream) pass(sink Sink) error {
+	s.x.Source = s.share.node
+	return sink.Row(s.row)
 }
 
 var verbs = []string{"SELECT", "UPDATE", "INSERT 0", "DELETE", "MERGE"}
@@ -99,7 +103,7 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 			err = s.next()
 		}
 		for err == nil && s.row != nil {
-			if err = sink.Row(s.row); err == nil {
+			if err = s.pass(sink); err == nil {
 				err = s.next()
 			}
 		}
@@ -144,7 +148,7 @@ func interleave(order []int32, streams []stream, sink Sink) error {
 		if s.row == nil {
 			continue
 		}
-		if err := sink.Row(s.row); err != nil {
+		if err := s.pass(sink); err != nil {
 			return err
 		}
 		if err := s.next(); err != nil {
@@ -156,30 +160,32 @@ func interleave(order []int32, streams []stream, sink Sink) error {
 
 // Cursor is a read whose rows wait in portals on the nodes. It lasts as long as its transaction.
 type Cursor struct {
+	runner *Runner
 	portal string
-	conns  []*node.Conn // those that have rows left
-	all    []*node.Conn
+	left   []share // those that have rows left
+	all    []share
 }
 
 func (x *run) openCursor(b batch) (Result, error) {
-	c := &Cursor{portal: x.args.Portal}
+	c := &Cursor{runner: x.Runner, portal: x.args.Portal}
 	for i := range b.shares {
 		s := &b.shares[i]
-		if c.conns = append(c.conns, s.conn); i == 0 {
+		if c.all = append(c.all, share{node: s.node, conn: s.conn}); i == 0 {
 			s.conn.AwaitReply()
 		} else if err := s.conn.Drain(); err != nil {
 			return Result{}, x.clientError(err, s)
 		}
 	}
-	c.all = c.conns
+	c.left = c.all
 	return Result{Cursor: c}, x.checkPlacement()
 }
 
 // Fetch passes up to limit rows to sink, or all if limit is 0. Like a portal, it is
 // suspended whenever it has passed limit rows, even if no more follow.
 func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err error) {
-	for len(c.conns) > 0 && (limit == 0 || count < limit) {
-		conn := c.conns[0]
+	for len(c.left) > 0 && (limit == 0 || count < limit) {
+		conn := c.left[0].conn
+		c.runner.Source = c.left[0].node
 		if !conn.Busy() { // the first fetch went with the statement
 			conn.Execute(c.portal, max(limit-count, 0))
 			if err := conn.Sync(); err != nil {
@@ -192,19 +198,19 @@ func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err err
 				count++
 				err = sink.Row(body)
 			} else if kind == 'C' {
-				c.conns = c.conns[1:]
+				c.left = c.left[1:]
 			}
 			if err != nil {
 				return count, false, err
 			}
 		}
 	}
-	return count, len(c.conns) > 0, nil
+	return count, len(c.left) > 0, nil
 }
 
 // Close frees the portals. The transaction must still be open.
 func (c *Cursor) Close() {
-	for _, conn := range c.all {
-		conn.ClosePortal(c.portal)
+	for _, s := range c.all {
+		s.conn.ClosePortal(c.portal)
 	}
 }

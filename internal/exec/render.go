@@ -97,7 +97,7 @@ func (x *run) write(pieces []plan.Piece, n *catalog.Node) {
 		case plan.DrawnTextHole:
 			text := "NULL"
 			if value, _ := x.value(plan.Value{Source: plan.Drawn, Index: h.Index, Row: h.Row}); value != nil {
-				text = sql.QuoteLiteral(string(value))
+				text = sql.QuoteLiteral(x.Charset.Read(string(value)))
 			}
 			r.sql = append(r.sql, text...)
 		default:
@@ -120,7 +120,7 @@ func (x *run) addParam(h plan.Hole) int {
 		value, format = x.value(plan.Value{Source: plan.Drawn, Index: h.Index, Row: h.Row})
 	case plan.LiftedHole:
 		start := len(r.values)
-		r.values = x.stmt.appendLiteral(r.values, h.Index, h.Negated)
+		r.values = x.appendLiteral(r.values, h.Index, h.Negated)
 		value = r.values[start:]
 	case plan.NowHole:
 		value, format = x.clock.value, wire.Binary
@@ -130,7 +130,7 @@ func (x *run) addParam(h plan.Hole) int {
 		}
 		value, format = encodeTime(x.started), wire.Binary
 	default:
-		value = x.sequences.known()
+		value = x.appendEncoded(nil, string(x.sequences.known()))
 	}
 	return r.param(h.Type, value, format)
 }

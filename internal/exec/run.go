@@ -75,6 +75,9 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			x.variant.pace.note(time.Since(x.sent))
 		}
 		x.release()
+		if instead, ok := errors.AsType[substituted](err); ok {
+			return r.runInstead(instead.Substitute, s, args, sink, explain)
+		}
 		const maxRetries = 5
 		switch {
 		case err == nil:

@@ -9,7 +9,10 @@ package exec
 import (
 	"strconv"
 
+	pg "github.com/pganalyze/pg_query_go/v6"
+
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/plan"
@@ -23,6 +26,12 @@ type Runner struct {
 	// Recoded says that the client's encoding is not the server's, so that the bytes
 	// of text beyond ASCII are not those that the nodes hash.
 	Recoded bool
+	// Charset is the client's encoding.
+	Charset charset.Charset
+	// Substitute is asked about each statement before it is planned. It may edit the tree if it returns one.
+	Substitute func(tree *pg.Node) (*Substitute, error)
+	// Source is the node that the row which a Sink is being given has come from.
+	Source *catalog.Node
 	// OnSettings is told of parameters that code has set in the home node's back end.
 	OnSettings func(home *catalog.Node, changes []catalog.SettingChange) error
 

@@ -65,7 +65,7 @@ func (x *run) sequenceNames() []string {
 	var names []string
 	for _, v := range x.plan.Sequences {
 		if name, _ := x.value(v); name != nil {
-			names = append(names, string(name))
+			names = append(names, x.Charset.Read(string(name)))
 		}
 	}
 	return names

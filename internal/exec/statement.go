@@ -5,14 +5,12 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/cluster"
 	"sherd/internal/node"
-	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
 
@@ -45,8 +43,8 @@ type Statement struct {
 // controls caches the trees of transaction control statements, which are short and constant.
 var controls, _ = lru.New[string, *pg.Node](512)
 
-// Read makes s the statement text, reusing its buffers. It needs no node. A query
-// is not parsed yet, since the plan cache may know its shape.
+// Read makes s the statement text, which is UTF-8, reusing its buffers. It needs no node.
+// A query is not parsed yet, since the plan cache may know its shape.
 func (r *Runner) Read(s *Statement, text string, declared []uint32) error {
 	r.shape.Scan(text)
 	*s = Statement{
@@ -59,10 +57,6 @@ func (r *Runner) Read(s *Statement, text string, declared []uint32) error {
 	s.key = binary.BigEndian.AppendUint16(s.key, uint16(len(declared)))
 	if cap(r.shape.Key) > maxScratch {
 		defer func() { r.shape = sql.Shape{} }()
-	}
-	if r.Recoded && !utf8.ValidString(text) {
-		return pgerr.Unsupported("statement text beyond ASCII needs the client encoding UTF8").
-			WithHint("Pass the text as a parameter, or set client_encoding to UTF8.")
 	}
 	if !r.shape.Several && isQuery(r.shape.Key) {
 		return nil

@@ -241,7 +241,7 @@ func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) {
 		}
 	}
 	for _, row := range rows {
-		x.sequences.record(row[0], row[1])
+		x.sequences.record([]byte(x.Charset.Read(string(row[0]))), row[1])
 	}
 }
 
@@ -249,12 +249,12 @@ func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) {
 func (x *run) value(v plan.Value) ([]byte, int16) {
 	switch v.Source {
 	case plan.Literal:
-		x.key = x.stmt.appendLiteral(x.key[:0], v.Index, v.Negated)
+		x.key = x.appendLiteral(x.key[:0], v.Index, v.Negated)
 		return x.key, wire.Text
 	case plan.Param:
 		return x.args.Params[v.Index], x.args.ParamFormats.At(v.Index)
 	case plan.Constant:
-		return append([]byte{}, v.Text...), wire.Text
+		return x.appendEncoded([]byte{}, v.Text), wire.Text
 	case plan.Drawn:
 		if x.drawn != nil {
 			return x.drawn[v.Index][v.Row], wire.Text
@@ -265,12 +265,22 @@ func (x *run) value(v plan.Value) ([]byte, int16) {
 }
 
 // appendLiteral never returns nil, which would be NULL.
-func (s *Statement) appendLiteral(dst []byte, i int, negated bool) []byte {
+func (x *run) appendLiteral(dst []byte, i int, negated bool) []byte {
 	if dst == nil {
 		dst = make([]byte, 0, 32)
 	}
 	if negated {
 		dst = append(dst, '-')
 	}
-	return append(dst, s.literals[i].Value(s.Text)...)
+	return x.appendEncoded(dst, x.stmt.literals[i].Value(x.stmt.Text))
+}
+
+// appendEncoded appends text in the client's encoding, as parameters are. Only an escape can
+// spell what that lacks. It gets a byte that no node accepts, so it never passes for another value.
+func (x *run) appendEncoded(dst []byte, text string) []byte {
+	encoded, err := x.Charset.Encode(text)
+	if err != nil {
+		encoded = "\xff\x00"
+	}
+	return append(dst, encoded...)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"sherd/internal/charset"
 	"sherd/internal/pgerr"
 	"sherd/internal/wire"
 )
@@ -36,6 +37,9 @@ type Conn struct {
 	OnNotice func(body []byte)
 	// SequenceUser names the session whose currval and lastval the back end holds.
 	SequenceUser uint64
+	// Untimed keeps the node from timing the waits between batches, until Release. A
+	// session that works on another node is not idle, so it does its own timing.
+	Untimed bool
 
 	pool   *Pool
 	login  Login
@@ -51,6 +55,9 @@ type Conn struct {
 	muted    bool // notices are dropped until the batch ends
 	paused   bool // the batch has been written without its Sync
 	undone   bool // this batch held an error or a rollback
+
+	firstCharset charset.Charset // at login
+	unspelled    error           // why a statement of this batch could not be encoded
 
 	notifications []Notification
 
@@ -98,10 +105,17 @@ func (c *Conn) Spend() { c.spent.Store(true) }
 
 // Sync ends the batch and writes it.
 func (c *Conn) Sync() error {
-	c.out.Message('S', nil)
+	c.writeSync()
 	c.paused = false
 	c.busy.Store(true)
 	return c.flush()
+}
+
+func (c *Conn) writeSync() {
+	// A back end starts its idle time-outs at ReadyForQuery, and stops them at any message.
+	if c.out.Message('S', nil); c.Untimed {
+		c.Hurry()
+	}
 }
 
 func (c *Conn) flush() error {
@@ -129,7 +143,10 @@ func (c *Conn) Receive() (kind byte, body []byte, err error) {
 		}
 		switch kind {
 		case 'E':
-			e := decodeError(body)
+			e := decodeError(body).Convert(c.charset().Read)
+			if c.unspelled != nil && e.Code == pgerrcode.SyntaxError {
+				e = pgerr.From(c.unspelled)
+			}
 			if e.Fatal() {
 				c.Interrupt()
 				c.busy.Store(false)
@@ -196,7 +213,7 @@ func (c *Conn) endBatch(body []byte) {
 	c.status = f.Byte()
 	c.prepared.dropUnconfirmed()
 	c.settings.endBatch(c.status, c.undone)
-	c.quiet, c.muted, c.undone = 0, false, false
+	c.quiet, c.muted, c.undone, c.unspelled = 0, false, false, nil
 	c.batches.Add(1)
 	if c.spent.Load() {
 		c.cause.Store(nil)
@@ -231,7 +248,7 @@ func (c *Conn) notify(body []byte) {
 	}
 	f := wire.NewFields(body)
 	f.Int32()
-	c.notifications = append(c.notifications, Notification{string(f.String()), string(f.String())})
+	c.notifications = append(c.notifications, Notification{c.charset().Read(string(f.String())), c.charset().Read(string(f.String()))})
 }
 
 // AwaitNotifications returns those that have reached this idle, pinned connection,

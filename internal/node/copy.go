@@ -54,6 +54,6 @@ func (c *Conn) EndCopyIn(failure string) error {
 	} else {
 		c.out.Send(&pgproto3.CopyFail{Message: failure})
 	}
-	c.out.Message('S', nil)
+	c.writeSync()
 	return c.flush()
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"sherd/internal/charset"
 	"sherd/internal/pgerr"
 	"sherd/internal/scram"
 	"sherd/internal/wire"
@@ -154,7 +155,7 @@ func (c *Conn) logIn(exchange *scram.Client) error {
 		case 'E':
 			return decodeError(body)
 		case 'Z':
-			c.status = Idle
+			c.status, c.firstCharset = Idle, charset.For(c.reported["client_encoding"])
 			return nil
 		}
 		if err != nil {

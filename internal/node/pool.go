@@ -116,6 +116,7 @@ var serviceSettings = NewSettings(map[string]string{
 	"default_transaction_read_only": "off",
 	"statement_timeout":             "0",
 	"lock_timeout":                  "0",
+	"idle_session_timeout":          "0",
 	"application_name":              "sherd",
 })
 
@@ -345,7 +346,7 @@ func (c *Conn) Release() {
 		p.giveBack(nil)
 		return
 	}
-	c.OnNotice = nil
+	c.OnNotice, c.Untimed = nil, false
 	c.in.Shrink()
 	c.out.Shrink()
 	c.idleSince = time.Now()

@@ -32,7 +32,11 @@ func (c *Conn) Run(s *Statement) (Result, error) {
 	if err := c.Start(s); err != nil {
 		return Result{}, err
 	}
-	return c.Collect()
+	result, err := c.Collect()
+	if from := c.charset(); from != "" && s.own && len(s.ResultFormats) == 0 && err == nil {
+		err = result.decode(from)
+	}
+	return result, err
 }
 
 // Start sends s and ends the batch, without waiting for replies.
@@ -43,7 +47,7 @@ func (c *Conn) Start(s *Statement) error {
 
 // Script runs several statements in the simple protocol. Nothing may be queued.
 func (c *Conn) Script(sql string) error {
-	c.out.Send(&pgproto3.Query{String: sql})
+	c.out.Send(&pgproto3.Query{String: c.encoded(&Statement{SQL: sql}).SQL})
 	c.busy.Store(true)
 	if err := c.flush(); err != nil {
 		return err
@@ -77,7 +81,7 @@ type Description struct {
 
 // Describe has the node analyse a statement without running it.
 func (c *Conn) Describe(sql string, paramTypes []uint32) (Description, error) {
-	c.named('D', 'S', c.parse(&Statement{SQL: sql, ParamTypes: paramTypes}))
+	c.named('D', 'S', c.parse(c.encoded(&Statement{SQL: sql, ParamTypes: paramTypes})))
 	if err := c.Sync(); err != nil {
 		return Description{}, err
 	}

@@ -7,6 +7,8 @@ import (
 	"unique"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/wire"
 )
 
 // Settings is an immutable set of run-time parameters, by lower-case name. The
@@ -137,7 +139,9 @@ func (s *settingsState) suits(want *Settings) bool {
 
 var (
 	resetStatements = []Statement{Prepared("RESET SESSION AUTHORIZATION"), Prepared("RESET ROLE"), Prepared("RESET ALL")}
-	setStatement    = Prepared("SELECT pg_catalog.set_config($1, $2, false)", pgtype.TextOID, pgtype.TextOID)
+	// The values pass as bytes, so that client_encoding can change at any point.
+	setStatement = Prepared("SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8'), false)",
+		pgtype.ByteaOID, pgtype.ByteaOID)
 )
 
 // Has reports whether the back end's parameters are want.
@@ -166,9 +170,8 @@ func (c *Conn) Apply(want *Settings) {
 			c.queueSet(name, value)
 		}
 	}
-	set("client_encoding") // the other values are written in it
 	for name := range want.values {
-		if name != "client_encoding" && !slices.Contains(identities, name) {
+		if !slices.Contains(identities, name) {
 			set(name)
 		}
 	}
@@ -179,11 +182,12 @@ func (c *Conn) Apply(want *Settings) {
 }
 
 func (c *Conn) queueSet(name, value string) {
-	set := setStatement.With(name, value)
+	set := setStatement
+	set.Params, set.ParamFormats = [][]byte{[]byte(name), append([]byte{}, value...)}, wire.Formats{wire.Binary}
 	if value == Default {
 		set.Params[1] = nil
 	}
-	c.Queue(set)
+	c.Queue(&set)
 }
 
 // Settle applies want in a transaction of its own if the next transaction would

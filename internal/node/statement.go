@@ -25,6 +25,7 @@ type Stream interface {
 }
 
 // Statement is one statement to run. The connection keeps none of its slices.
+// SQL is UTF-8. Values are in the connection's client encoding, except as With says.
 type Statement struct {
 	ID            ID
 	SQL           string
@@ -37,6 +38,9 @@ type Statement struct {
 	MaxRows       int  // 0 for all
 	Describe      bool // ask for a RowDescription
 	Mute          bool // drop the batch's notices
+
+	own   bool // it is from With
+	texts int  // how many parameters With gave
 }
 
 // Prepared returns a statement with an ID, for a package-level variable.
@@ -44,9 +48,9 @@ func Prepared(sql string, paramTypes ...uint32) Statement {
 	return Statement{ID: NewID(), SQL: sql, ParamTypes: paramTypes}
 }
 
-// With returns s with the given text parameters.
+// With returns s with the given text parameters. They are UTF-8, and so is what Run returns.
 func (s Statement) With(args ...string) *Statement {
-	s.Params = make([][]byte, len(args))
+	s.Params, s.own, s.texts = make([][]byte, len(args)), true, len(args)
 	for i, arg := range args {
 		s.Params[i] = append([]byte{}, arg...)
 	}
@@ -68,6 +72,7 @@ func (c *Conn) Send(s *Statement) {
 
 // Bind adds to the batch the opening of a statement's portal, for Execute.
 func (c *Conn) Bind(s *Statement) {
+	s = c.encoded(s)
 	name := c.parse(s)
 	size := len(s.Portal) + len(name) + 8 + 2*len(s.ParamFormats) + 2*len(s.ResultFormats) + 4*len(s.Params)
 	for _, value := range s.Params {

@@ -68,3 +68,14 @@ func (e *Error) WithSeverity(severity string) *Error {
 func (e *Error) Fatal() bool {
 	return e.SeverityUnlocalized == "FATAL" || e.SeverityUnlocalized == "PANIC"
 }
+
+// Convert returns a copy of e in which convert has been applied to all that may be beyond ASCII.
+func (e *Error) Convert(convert func(string) string) *Error {
+	c := *e
+	for _, text := range []*string{
+		&c.Message, &c.Detail, &c.Hint, &c.InternalQuery, &c.Where, &c.SchemaName, &c.TableName, &c.ColumnName, &c.DataTypeName, &c.ConstraintName,
+	} {
+		*text = convert(*text)
+	}
+	return &c
+}

@@ -57,7 +57,7 @@ func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
 	}
 	db, err := c.server.cluster.Database(database)
 	if err == nil {
-		c.session, err = session.Open(db, &c.server.hubs, role, settings, c.in, c.out)
+		c.session, err = session.Open(db, &c.server.hubs, role, settings, session.Link{In: c.in, Out: c.out, HangUp: c.hangUp})
 	}
 	if err != nil {
 		vacate()

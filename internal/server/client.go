@@ -85,6 +85,8 @@ func (c *client) run(ctx context.Context) (err error) {
 	return c.converse()
 }
 
+func (c *client) hangUp() { _ = c.socket.SetReadDeadline(time.Now()) }
+
 // register gives a client the key that cancels its statements.
 func (s *Server) register(c *client) (unregister func()) {
 	secret := make([]byte, 4)

@@ -43,7 +43,6 @@ func TestAListenerThatMayMissANotificationIsEnded(t *testing.T) {
 	sherd, _ := sides(t)
 	p := sherd.connect(t)
 	p.ask("LISTEN news")
-	require.Equal(t, "0A000", p.ask("SELECT pg_listening_channels()"))
 	pgtest.Exec(t, cluster(t).HomeURL, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE query = 'LISTEN news' OR query = 'LISTEN \"news\"'")
 	require.Contains(t, p.until("Error")[0], "FATAL 08006")
 

@@ -128,6 +128,8 @@ func (p *peer) line(m pgproto3.BackendMessage) string {
 		return "Status " + m.Name + "=" + m.Value
 	case *pgproto3.NotificationResponse:
 		return "Notification " + m.Channel + " " + m.Payload
+	case *pgproto3.FunctionCallResponse:
+		return fmt.Sprintf("Value %q", m.Result)
 	case *pgproto3.CopyData:
 		return fmt.Sprintf("CopyData %q", m.Data)
 	}

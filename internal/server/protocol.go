@@ -82,7 +82,7 @@ func (c *client) handle(kind byte, body []byte) error {
 		}
 		return s.Sync()
 	case 'F':
-		return pgerr.Unsupported("the function call message is not supported").WithHint("Call the function in a SELECT.")
+		return s.Call(body)
 	}
 	return nil // the rest of a COPY that has failed
 }

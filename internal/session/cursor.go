@@ -1,8 +1,10 @@
 package session
 
 import (
+	"cmp"
 	"strconv"
 
+	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/catalog"
@@ -10,10 +12,18 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
+	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
 
 // The cursors of SQL live on the home node. They share their names with portals.
+
+// cursor is what the session knows of one beyond what the home node does.
+type cursor struct {
+	source string
+	// tables are those whose rows its hidden columns identify.
+	tables []uint32
+}
 
 // Options of DECLARE.
 const (
@@ -39,8 +49,65 @@ func (s *Session) declare(stmt *exec.Statement, declare *pg.DeclareCursorStmt, a
 	if err != nil {
 		return exec.Result{}, err
 	}
-	result, err := s.openCursor(stmt.Text[:start]+" ", query, args)
-	return result, shifted(err, stmt.Text[:start])
+	c := cursor{source: cmp.Or(s.source, stmt.Text)}
+	var result exec.Result
+	if len(declare.Query.GetSelectStmt().GetLockingClause()) > 0 {
+		result, c.tables, err = s.declareLocking(stmt, declare, args)
+	}
+	if c.tables == nil && err == nil {
+		result, err = s.openCursor(stmt.Text[:start]+" ", query, args)
+		err = shifted(err, stmt.Text[:start])
+	}
+	if err == nil {
+		s.noteCursor(declare.Portalname, c, declare.Options&heldCursor != 0)
+	}
+	return result, err
+}
+
+// declareLocking declares a cursor that identifies its rows. It returns no tables if it has not.
+func (s *Session) declareLocking(stmt *exec.Statement, declare *pg.DeclareCursorStmt, args *exec.Args) (result exec.Result, tables []uint32, err error) {
+	described, err := s.describeAtHome(stmt.Text, stmt.Declared)
+	if err != nil {
+		return result, nil, err
+	}
+	text, tables, err := s.withIdentities(declare.Query)
+	if tables == nil {
+		return result, nil, err
+	}
+	var query exec.Statement
+	if err := s.runner.Read(&query, text, described.ParamTypes); err != nil {
+		return result, nil, err
+	}
+	// It scrolls so that its current row can be read again.
+	format := map[bool]string{true: " BINARY"}[declare.Options&binaryCursor != 0]
+	result, err = s.openCursor("DECLARE "+sql.QuoteIdent(declare.Portalname)+format+" SCROLL CURSOR FOR ", &query, args)
+	if pgerr.Is(err, pgerrcode.FeatureNotSupported) && pgerr.From(err).Routine == "" { // the planner's, so nothing has run
+		return result, nil, nil
+	}
+	return result, tables, err
+}
+
+func (s *Session) noteCursor(name string, c cursor, held bool) {
+	if s.cursors == nil {
+		s.cursors = map[string]cursor{}
+	}
+	s.cursors[name] = c
+	forget := func() { delete(s.cursors, name) }
+	hook := txn.Hook{Undone: forget}
+	if !held {
+		hook.Done = forget
+	}
+	s.runner.Txn.AddHook(hook)
+}
+
+// describeCursor describes a FETCH from the named cursor.
+func (s *Session) describeCursor(name, fetch string, declared []uint32) (*exec.Description, error) {
+	d, err := s.describeAtHome(fetch, declared)
+	if err != nil || d.Row == nil || s.hidden(name) == 0 {
+		return d, err
+	}
+	d.Row.Fields = d.Row.Fields[:len(d.Row.Fields)-s.hidden(name)]
+	return exec.NewDescription(node.Description{ParamTypes: d.ParamTypes, Row: d.Row})
 }
 
 func (s *Session) openCursor(prefix string, query *exec.Statement, args *exec.Args) (exec.Result, error) {
@@ -110,11 +177,11 @@ func (s *Session) cursorPortal(name string) (*portal, error) {
 	if formats == nil {
 		return nil, err
 	}
-	description, err := s.describeAtHome("FETCH FROM "+sql.QuoteIdent(name), nil)
+	description, err := s.describeCursor(name, "FETCH FROM "+sql.QuoteIdent(name), nil)
 	if err != nil {
 		return nil, err
 	}
-	return &portal{statement: &prepared{description: description}, args: exec.Args{ResultFormats: formats}, started: true, cursor: name, out: s.out}, nil
+	return &portal{statement: &prepared{description: description}, args: exec.Args{ResultFormats: formats}, started: true, cursor: name, session: s}, nil
 }
 
 func (s *Session) fetchCursor(p *portal) error {
@@ -123,11 +190,12 @@ func (s *Session) fetchCursor(p *portal) error {
 		count = strconv.Itoa(p.limit)
 	}
 	fetch := &exec.Statement{Text: "FETCH " + count + " FROM " + sql.QuoteIdent(p.cursor)}
-	_, err := s.runner.AtHome(fetch, catalog.Effects{}, &exec.Args{ResultFormats: p.args.ResultFormats}, p)
+	_, err := s.runner.AtHome(fetch, catalog.Effects{}, &exec.Args{ResultFormats: s.withHidden(p.cursor, p.args.ResultFormats)}, trim(p, s.hidden(p.cursor)))
 	return err
 }
 
 func (s *Session) closeCursor(name string) error {
+	delete(s.cursors, name)
 	return s.consultHome(func(c *node.Conn) error {
 		_, err := c.Query("CLOSE " + sql.QuoteIdent(name))
 		return err
@@ -143,7 +211,14 @@ func (s *Session) fetchSQL(stmt *exec.Statement, fetch *pg.FetchStmt, args *exec
 			return result, err
 		}
 	}
-	return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
+	hidden := s.hidden(fetch.Portalname)
+	if hidden > 0 && (fetch.Direction == pg.FetchDirection_FETCH_BACKWARD) != (fetch.HowMany < 0) && fetch.Direction != pg.FetchDirection_FETCH_ABSOLUTE {
+		return result, pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "cursor can only scan forward").
+			WithHint("Declare it with SCROLL option to enable backward scan.")
+	}
+	all := *args
+	all.ResultFormats = s.withHidden(fetch.Portalname, args.ResultFormats)
+	return s.runner.AtHome(stmt, catalog.Effects{}, &all, trim(sink, hidden))
 }
 
 // closeSQL runs CLOSE. An empty name stands for all.
@@ -151,7 +226,8 @@ func (s *Session) closeSQL(stmt *exec.Statement, name string) (exec.Result, erro
 	if name != "" && s.portals[name] != nil {
 		return tag("CLOSE CURSOR"), s.closePortal(name)
 	}
-	if name == "" {
+	if delete(s.cursors, name); name == "" {
+		clear(s.cursors)
 		for name := range s.portals {
 			s.dropPortal(name)
 		}

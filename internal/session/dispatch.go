@@ -23,11 +23,9 @@ func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, las
 	if err := checkParameters(stmt, args); err != nil {
 		return exec.Result{}, err
 	}
-	if s.listener != nil && mentions(stmt.Text, "pg_listening_channels") {
-		return exec.Result{}, pgerr.Unsupported("pg_listening_channels would show a node's channels, not the session's")
-	}
 	if s.alone = s.state == idle; s.alone {
 		s.runner.StartTransaction(false)
+		s.startTimer(transactionTimeout)
 		if !last && !standalone(stmt.Utility) {
 			s.beginImplicit()
 		}
@@ -185,7 +183,9 @@ func (s *Session) describe(stmt *exec.Statement) (*exec.Description, error) {
 		if p := s.prepared[n.ExecuteStmt.Name]; p != nil {
 			return &exec.Description{ParamTypes: stmt.Declared, Row: p.description.Row, RowBody: p.description.RowBody}, nil
 		}
-	case *pg.Node_VariableShowStmt, *pg.Node_FetchStmt, *pg.Node_ExplainStmt, *pg.Node_CallStmt,
+	case *pg.Node_FetchStmt:
+		return s.describeCursor(n.FetchStmt.Portalname, stmt.Text, stmt.Declared)
+	case *pg.Node_VariableShowStmt, *pg.Node_ExplainStmt, *pg.Node_CallStmt,
 		*pg.Node_DeclareCursorStmt, *pg.Node_CreateTableAsStmt:
 		return s.describeAtHome(stmt.Text, stmt.Declared)
 	}
@@ -217,15 +217,6 @@ func (s *Session) inner(stmt *exec.Statement, start int) (*exec.Statement, error
 	return inner, s.runner.Read(inner, stmt.Text[start:], stmt.Declared)
 }
 
-func mentions(text, name string) bool {
-	for token := range sql.Tokens(text) {
-		if (token.Kind == sql.Word || token.Kind == sql.QuotedIdent) && token.Name(text) == name {
-			return true
-		}
-	}
-	return false
-}
-
 // after returns where text goes on after the first of this keyword outside
 // parentheses, leaving out the first skip tokens.
 func after(text, keyword string, skip int) int {
@@ -250,6 +241,7 @@ func (s *Session) discard(stmt *exec.Statement, discard *pg.DiscardStmt) (exec.R
 		s.runner.DiscardSequences()
 		s.closePortals()
 		s.deallocateAll()
+		clear(s.cursors)
 		s.unlisten("")
 		return tag("DISCARD ALL"), s.resetAll(true)
 	case pg.DiscardMode_DISCARD_SEQUENCES:

@@ -30,8 +30,8 @@ func (s *Session) Execute(name []byte, limit int) error {
 	if p.failed || p.started && !returnsRows {
 		return pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "portal %q cannot be run", name)
 	}
-	s.runner.Txn.StartStatement()
-	defer s.runner.Txn.EndStatement()
+	s.startStatement()
+	defer s.endStatement()
 	if p.sent, p.limit = 0, max(limit, 0); !returnsRows {
 		p.limit = 0
 	}
@@ -111,7 +111,7 @@ func (p *portal) fetchSpooled() error {
 			return nil
 		}
 		if err == nil {
-			err = p.Row(row)
+			err = p.send(row)
 		}
 		if err != nil {
 			return err
@@ -125,17 +125,24 @@ func (p *portal) Describe([]byte) {}
 
 // Row sends a row to the client, or past the limit keeps it.
 func (p *portal) Row(body []byte) error {
-	if p.limit == 0 || p.sent < p.limit {
-		if p.sent++; p.layouts != nil {
-			correctRow(p.layouts, body)
+	if p.layouts != nil {
+		if err := p.session.correctRow(p.layouts, body); err != nil {
+			return err
 		}
-		return p.out.Relay('D', body)
+	}
+	if p.limit == 0 || p.sent < p.limit {
+		return p.send(body)
 	}
 	if p.rest == nil {
 		p.rest = &spool.Spool{}
 		p.writer = wire.NewWriter(p.rest)
 	}
 	return p.writer.Relay('D', body)
+}
+
+func (p *portal) send(body []byte) error {
+	p.sent++
+	return p.session.out.Relay('D', body)
 }
 
 // Sync ends the implicit transaction.

@@ -88,7 +88,7 @@ func (s *Session) explain(stmt *exec.Statement, explain *pg.ExplainStmt, args *e
 		sink.Describe(description.RowBody)
 	}
 	for _, line := range lines {
-		if err := sink.Row(wire.AppendRow(nil, [][]byte{append([]byte{}, line...)})); err != nil {
+		if err := sink.Row(wire.AppendRow(nil, [][]byte{append([]byte{}, s.runner.Charset.Show(line)...)})); err != nil {
 			return exec.Result{}, err
 		}
 	}

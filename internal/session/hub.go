@@ -42,7 +42,8 @@ type request struct {
 	done     chan struct{}
 }
 
-type channels map[string]bool
+// channels numbers each name, from 1, in the order of LISTEN.
+type channels map[string]int
 
 // hubHeartbeat is how long a hub waits before it checks that its connection lives.
 const hubHeartbeat = 10 * time.Second
@@ -137,7 +138,7 @@ func (h *hub) grant(r *request) error {
 			h.audiences[channel] = audience
 			_, err = h.conn.Query("LISTEN " + sql.QuoteIdent(channel))
 		}
-		if audience[r.listener] = true; !r.to[channel] {
+		if audience[r.listener] = true; r.to[channel] == 0 {
 			delete(audience, r.listener)
 		}
 		if len(audience) == 0 && err == nil {

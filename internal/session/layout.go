@@ -20,8 +20,9 @@ type layout struct {
 
 // layouts remembers layouts, by type, for as long as the catalog stays the same.
 type layouts struct {
-	scope *catalog.Scope
-	known map[uint32]*layout
+	scope      *catalog.Scope
+	known      map[uint32]*layout
+	translated map[nodeType]*layout
 }
 
 // layoutQuery lists the kind and the OID of each part of a type.
@@ -38,7 +39,7 @@ func (s *Session) columnLayouts(d *exec.Description, formats wire.Formats) (colu
 		return nil, nil
 	}
 	for i, field := range d.Row.Fields {
-		if catalog.Builtin(field.DataTypeOID) || formats.At(i) != wire.Binary {
+		if catalog.Builtin(field.DataTypeOID) && anonymousKind(field.DataTypeOID) == 0 || formats.At(i) != wire.Binary {
 			continue
 		}
 		l, err := s.layout(field.DataTypeOID)
@@ -54,11 +55,14 @@ func (s *Session) columnLayouts(d *exec.Description, formats wire.Formats) (colu
 
 func (s *Session) layout(oid uint32) (*layout, error) {
 	view, err := s.runner.View()
-	if err != nil || catalog.Builtin(oid) {
-		return &layout{oid: oid}, err
+	if err != nil {
+		return nil, err
 	}
 	if s.layouts.scope != view.Scope {
-		s.layouts = layouts{view.Scope, map[uint32]*layout{}}
+		s.layouts = layouts{view.Scope, map[uint32]*layout{}, map[nodeType]*layout{}}
+	}
+	if catalog.Builtin(oid) {
+		return &layout{oid: oid, kind: anonymousKind(oid)}, nil
 	}
 	if l := s.layouts.known[oid]; l != nil {
 		return l, nil
@@ -85,14 +89,21 @@ func (s *Session) layout(oid uint32) (*layout, error) {
 }
 
 // correctRow writes the home node's OIDs into the body of a DataRow.
-func correctRow(columns []*layout, body []byte) {
+func (s *Session) correctRow(columns []*layout, body []byte) error {
 	f := wire.NewFields(body)
 	f.Uint16()
 	for _, l := range columns {
-		if value := f.Value(); l != nil {
+		switch value := f.Value(); {
+		case l == nil:
+		case catalog.Builtin(l.oid):
+			if err := s.correctAnonymous(l.kind, value); err != nil {
+				return err
+			}
+		default:
 			l.correct(value)
 		}
 	}
+	return nil
 }
 
 func (l *layout) correct(value []byte) {

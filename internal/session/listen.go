@@ -22,6 +22,7 @@ type listener struct {
 	hub *hub
 	// wanted is as of the open transaction, and tuned as the hub knows it. Neither is edited in place.
 	wanted, tuned channels
+	listens       int // counts the LISTEN statements
 	// notified says that the session has run NOTIFY, and should hear it before it is ready again.
 	notified bool
 
@@ -38,9 +39,6 @@ type listener struct {
 }
 
 func (s *Session) listen(channel string) error {
-	if s.runner.Recoded {
-		return pgerr.Unsupported("LISTEN needs the client encoding to be the server's")
-	}
 	if s.listener == nil {
 		l := &listener{news: make(chan struct{}, 1)}
 		var err error
@@ -51,7 +49,11 @@ func (s *Session) listen(channel string) error {
 		s.listener = l
 		go s.deliverAtRest(l)
 	}
-	s.retune(func(c channels) { c[channel] = true })
+	s.retune(func(c channels) {
+		if s.listener.listens++; c[channel] == 0 {
+			c[channel] = s.listener.listens
+		}
+	})
 	return nil
 }
 
@@ -59,7 +61,7 @@ func (s *Session) listen(channel string) error {
 func (s *Session) unlisten(channel string) {
 	if s.listener != nil {
 		s.retune(func(c channels) {
-			maps.DeleteFunc(c, func(name string, _ bool) bool { return channel == "" || name == channel })
+			maps.DeleteFunc(c, func(name string, _ int) bool { return channel == "" || name == channel })
 		})
 	}
 }
@@ -131,7 +133,7 @@ func (s *Session) deliver(l *listener) error {
 	l.backlog, l.size = nil, 0
 	l.mu.Unlock()
 	for _, n := range backlog {
-		s.out.Send(&pgproto3.NotificationResponse{Channel: n.Channel, Payload: n.Payload})
+		s.out.Send(&pgproto3.NotificationResponse{Channel: s.runner.Charset.Show(n.Channel), Payload: s.runner.Charset.Show(n.Payload)})
 	}
 	return l.failure()
 }
@@ -159,8 +161,8 @@ func (s *Session) catchUp() error {
 	return cmp.Or(s.deliver(l), err)
 }
 
-// Wake must follow each wait for the client's next message. It fails if the session has ended meanwhile.
-func (s *Session) Wake() error {
+// takeTurn ends the session's rest. It fails if a notification may have been missed.
+func (s *Session) takeTurn() error {
 	l := s.listener
 	if l == nil || !l.resting {
 		return nil
@@ -175,7 +177,7 @@ func (s *Session) closeListener() {
 	if l == nil {
 		return
 	}
-	_ = s.Wake() // only for the turn
+	_ = s.takeTurn() // the session is ending anyway
 	l.closed, s.listener = true, nil
 	l.turn.Unlock()
 	l.signal()

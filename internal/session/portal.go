@@ -30,7 +30,7 @@ type portal struct {
 	reader  *wire.Reader // of rest
 
 	// Until the limit, rows go to the client.
-	out         *wire.Writer
+	session     *Session
 	sent, limit int
 }
 
@@ -41,7 +41,7 @@ func (s *Session) Bind(body []byte) error {
 		p = &portal{}
 	}
 	s.binds++
-	*p = portal{args: p.args, message: append(p.message[:0], body...), serial: s.binds, out: s.out}
+	*p = portal{args: p.args, message: append(p.message[:0], body...), serial: s.binds, session: s}
 	f := wire.NewFields(p.message)
 	name, statementName := f.String(), f.String()
 	p.args = exec.Args{
@@ -72,6 +72,7 @@ func (s *Session) Bind(body []byte) error {
 		return err
 	}
 	s.portals[string(name)] = p
+	p.statement.runs++
 	s.out.Message('2', nil)
 	return nil
 }

@@ -2,9 +2,11 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -24,17 +26,25 @@ type prepared struct {
 	description *exec.Description
 	// checked is the latest description that was found to keep the promise.
 	checked *exec.Description
+
+	// What follows is for pg_prepared_statements.
+	source string // the text that held its PREPARE, if it had one
+	made   time.Time
+	runs   int
 }
 
 // Parse prepares a statement.
 func (s *Session) Parse(name, text string, declared []uint32) error {
-	s.runner.Txn.StartStatement()
-	defer s.runner.Txn.EndStatement()
-	if err := s.prepare(name, text, declared); err != nil {
-		return err
+	s.startStatement()
+	defer s.endStatement()
+	text, err := s.runner.Charset.Decode(text)
+	if err == nil {
+		err = s.prepare(name, text, declared)
 	}
-	s.out.Message('1', nil)
-	return nil
+	if err == nil {
+		s.out.Message('1', nil)
+	}
+	return err
 }
 
 func (s *Session) prepare(name, text string, declared []uint32) error {
@@ -65,6 +75,9 @@ func (s *Session) prepare(name, text string, declared []uint32) error {
 		return pgerr.New(pgerrcode.DuplicatePreparedStatement, "prepared statement %q already exists", name)
 	}
 	p.Named, p.checked, s.prepared[name] = name != "", p.description, p
+	if p.Named {
+		p.made = time.Now()
+	}
 	return nil
 }
 
@@ -158,7 +171,11 @@ func (s *Session) prepareSQL(text string, stmt *pg.PrepareStmt) error {
 		}
 	}
 	start := after(text, "as", 2)
-	return shifted(s.prepare(stmt.Name, text[start:], declared), text[:start])
+	if err := s.prepare(stmt.Name, text[start:], declared); err != nil {
+		return shifted(err, text[:start])
+	}
+	s.prepared[stmt.Name].source = cmp.Or(s.source, text)
+	return nil
 }
 
 func selectSQL(values []*pg.Node) (string, error) {
@@ -189,6 +206,7 @@ func (s *Session) bindSQL(stmt *pg.ExecuteStmt, args *exec.Args) (*prepared, *ex
 	if err != nil {
 		return nil, nil, err
 	}
+	p.runs++
 	inner, types := &exec.Args{ResultFormats: args.ResultFormats, Describe: args.Describe}, p.description.ParamTypes
 	if len(types) == 0 {
 		return p, inner, nil

@@ -11,9 +11,17 @@ import (
 // Query runs a query string of the simple protocol.
 func (s *Session) Query(text string) error {
 	delete(s.prepared, "")
-	s.runner.Txn.StartStatement()
-	defer s.runner.Txn.EndStatement()
-	defer s.simple.Shrink()
+	s.startStatement()
+	defer s.endStatement()
+	defer func() {
+		s.source = ""
+		s.simple.Shrink()
+	}()
+	text, err := s.runner.Charset.Decode(text)
+	if err != nil {
+		return err
+	}
+	s.source = text
 	if err := s.runner.Read(&s.simple, text, nil); err != nil {
 		return err
 	}
@@ -30,6 +38,7 @@ func (s *Session) Query(text string) error {
 	}
 	for i, part := range parts {
 		s.beginImplicit()
+		s.restartStatementTimer()
 		err := s.runner.Read(&s.simple, text[part.Start:part.End], nil)
 		if err == nil {
 			err = s.runSimple(i == len(parts)-1)

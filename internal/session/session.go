@@ -28,6 +28,8 @@ type Session struct {
 	// noticeMu orders the notices of nodes that are read at the same time.
 	noticeMu    sync.Mutex
 	interrupted atomic.Bool
+	hangUp      func()
+	timeouts    timeouts
 
 	hubs     *Hubs
 	listener *listener // nil until LISTEN
@@ -37,7 +39,10 @@ type Session struct {
 	settings   settings
 	prepared   map[string]*prepared
 	portals    map[string]*portal
-	binds      uint64 // counts portals
+	cursors    map[string]cursor // nil until DECLARE
+	binds      uint64            // counts portals
+	// source is the text of the running Query, if there is one.
+	source string
 	// alone says that the running statement is the first of a transaction that is no block.
 	alone bool
 	// These spare the home node questions about kinds of cursor that were never declared.
@@ -62,11 +67,19 @@ const (
 	failed                // after an error in an explicit one
 )
 
+// Link is the connection to a client.
+type Link struct {
+	In  *wire.Reader
+	Out *wire.Writer
+	// HangUp makes every read fail from now on. It is called from any goroutine.
+	HangUp func()
+}
+
 // Open starts a session as role, with the run-time parameters of its start-up message.
-func Open(db *cluster.Database, hubs *Hubs, role string, parameters map[string]string, in *wire.Reader, out *wire.Writer) (*Session, error) {
-	s := &Session{hubs: hubs, in: in, out: out, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
+func Open(db *cluster.Database, hubs *Hubs, role string, parameters map[string]string, link Link) (*Session, error) {
+	s := &Session{hubs: hubs, in: link.In, out: link.Out, hangUp: link.HangUp, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
 	s.runner = exec.NewRunner(cluster.NewClient(db, role, s.relayNotice))
-	s.runner.OnSettings = s.readSettings
+	s.runner.OnSettings, s.runner.Substitute = s.readSettings, s.substitute
 	return s, s.startSettings(parameters)
 }
 
@@ -76,6 +89,9 @@ func (s *Session) Close() {
 	s.runner.Txn.Rollback()
 	s.runner.Discard()
 	s.closeListener()
+	for kind := range timeoutCount {
+		s.stopTimer(kind)
+	}
 }
 
 // Cancel cancels the running statement, if there is one.
@@ -96,7 +112,7 @@ func (s *Session) Fail(cause error) error {
 		return lost.error
 	}
 	s.abort()
-	e := pgerr.From(cause)
+	e := s.timedOut(pgerr.From(cause)).Convert(s.runner.Charset.Show)
 	if s.runner.Txn.LostState() {
 		e = e.WithSeverity("FATAL").WithHint("The session's temporary objects and advisory locks were on that connection.")
 	}
@@ -130,6 +146,11 @@ func (s *Session) Ready() error {
 	s.out.Header('Z', 1)
 	s.out.Byte(status)
 	err := s.Flush()
+	if status == node.Idle {
+		s.startTimer(idleSessionTimeout)
+	} else {
+		s.startTimer(idleInTransactionTimeout)
+	}
 	if rests && err == nil {
 		s.listener.resting = true
 		s.listener.turn.Unlock()

@@ -9,9 +9,11 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/txn"
+	"sherd/internal/wire"
 )
 
 // settings is the session's run-time parameters. Those in force are the
@@ -37,9 +39,12 @@ func (s *Session) startSettings(parameters map[string]string) error {
 	t.Settings = node.NewSettings(maps.Clone(parameters))
 	err := s.consultHome(func(c *node.Conn) error {
 		names := append(slices.Collect(maps.Keys(parameters)), "default_transaction_isolation", isSuperuser)
-		values, err := currentSettings(c, names)
+		values, err := currentSettings(c, append(names, timeoutNames[:]...))
 		if err != nil {
 			return err
+		}
+		for kind, name := range timeoutNames {
+			s.timeouts.defaults[kind] = parseTimeout(values[name])
 		}
 		t.DefaultIsolation = values["default_transaction_isolation"]
 		for name := range parameters {
@@ -48,8 +53,9 @@ func (s *Session) startSettings(parameters map[string]string) error {
 		t.Settings = node.NewSettings(parameters)
 		c.Assume(t.Settings)
 		s.settings.superuser, s.settings.free = map[string]string{s.currentRole(): values[isSuperuser]}, map[string]bool{}
+		encoding := charset.For(c.Reported()["client_encoding"])
 		for name, value := range c.Reported() {
-			s.settings.reported = append(s.settings.reported, report{name: name, key: strings.ToLower(name), initial: value})
+			s.settings.reported = append(s.settings.reported, report{name: name, key: strings.ToLower(name), initial: encoding.Read(value)})
 		}
 		return nil
 	})
@@ -61,11 +67,16 @@ func (s *Session) startSettings(parameters map[string]string) error {
 	return checkSetting("standard_conforming_strings", s.reportedValue("standard_conforming_strings"))
 }
 
-var currentStatement = node.Prepared("SELECT n, pg_catalog.current_setting(n, true) FROM pg_catalog.unnest($1::pg_catalog.text[]) n")
+// Names and values pass as bytes, since the statement before may have changed client_encoding.
+var currentStatement = node.Prepared(`
+	SELECT pg_catalog.convert_to(n, 'UTF8'), pg_catalog.convert_to(pg_catalog.current_setting(n, true), 'UTF8')
+	FROM pg_catalog.unnest(pg_catalog.convert_from($1, 'UTF8')::pg_catalog.text[]) n`)
 
 // currentSettings reads parameters from a back end. It leaves out those that do not exist.
 func currentSettings(c *node.Conn, names []string) (map[string]string, error) {
-	result, err := c.Run(currentStatement.With(catalog.ArrayLiteral(names)))
+	query, binary := currentStatement, wire.Formats{wire.Binary}
+	query.Params, query.ParamFormats, query.ResultFormats = [][]byte{[]byte(catalog.ArrayLiteral(names))}, binary, binary
+	result, err := c.Run(&query)
 	values := map[string]string{}
 	for _, row := range result.Rows {
 		if row[1] != nil {
@@ -113,6 +124,11 @@ func (s *Session) apply(settings *node.Settings) {
 	s.runner.Txn.Settings = settings
 	encoding := s.reportedValue("client_encoding")
 	s.runner.Recoded = encoding != "SQL_ASCII" && encoding != s.reportedValue("server_encoding")
+	if encoding == "SQL_ASCII" { // the client's bytes are taken for the server's
+		encoding = s.reportedValue("server_encoding")
+	}
+	s.runner.Charset = charset.For(encoding)
+	s.applyTimeouts()
 }
 
 // reportSettings tells the client of each reported parameter that has changed.
@@ -124,7 +140,7 @@ func (s *Session) reportSettings() {
 		r := &s.settings.reported[i]
 		if value := s.reportedValue(r.key); value != r.told || s.settings.told == nil {
 			r.told = value
-			s.out.Send(&pgproto3.ParameterStatus{Name: r.name, Value: value})
+			s.out.Send(&pgproto3.ParameterStatus{Name: r.name, Value: s.runner.Charset.Show(value)})
 		}
 	}
 	s.settings.told = s.runner.Txn.Settings
@@ -233,12 +249,12 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 		return err
 	}
 	if i := slices.IndexFunc(changes, func(c catalog.SettingChange) bool { return c.Name == "" }); i >= 0 {
-		set, err := c.Query("SELECT pg_catalog.lower(name) FROM pg_catalog.pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction\\_%'")
+		differing, err := s.differingSettings(c)
 		if err != nil {
 			return err
 		}
-		for _, row := range set.Rows {
-			changes = append(changes, catalog.SettingChange{Name: string(row[0]), Local: changes[i].Local})
+		for _, name := range differing {
+			changes = append(changes, catalog.SettingChange{Name: name, Local: changes[i].Local})
 		}
 	}
 	names := []string{isSuperuser}
@@ -261,4 +277,20 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 	c.Assume(s.runner.Txn.Settings)
 	c.Assume(nil)
 	return err
+}
+
+var differingStatement = node.Prepared(`
+	SELECT pg_catalog.lower(name), pg_catalog.current_setting(name) FROM pg_catalog.pg_settings
+	WHERE (source = 'session' OR pg_catalog.lower(name) = ANY ($1)) AND name NOT IN ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable')`)
+
+// differingSettings names the built-in parameters that a back end has, or has had, at another value than the session.
+func (s *Session) differingSettings(c *node.Conn) (names []string, err error) {
+	own := s.runner.Txn.Settings.Values()
+	result, err := c.Run(differingStatement.With(catalog.ArrayLiteral(slices.Collect(maps.Keys(own)))))
+	for _, row := range result.Rows {
+		if value, set := own[string(row[0])]; !set || value != string(row[1]) {
+			names = append(names, string(row[0]))
+		}
+	}
+	return names, err
 }

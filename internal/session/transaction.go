@@ -16,6 +16,7 @@ func (s *Session) beginImplicit() {
 		s.state = implicit
 		s.runner.StartTransaction(true)
 		s.runner.Txn.Begin()
+		s.startTimer(transactionTimeout)
 	}
 }
 
@@ -30,6 +31,7 @@ func (s *Session) endImplicit() error {
 func (s *Session) commit() error {
 	s.state, s.savepoints = idle, nil
 	s.closePortals()
+	defer s.stopTimer(transactionTimeout)
 	return s.runner.Txn.Commit()
 }
 
@@ -37,6 +39,7 @@ func (s *Session) rollback() {
 	s.state, s.savepoints = idle, nil
 	s.closePortals()
 	s.runner.Txn.Rollback()
+	s.stopTimer(transactionTimeout)
 }
 
 // abort follows an error. Unless a savepoint could still be returned to, the nodes roll back now.

@@ -202,6 +202,7 @@ func lockGates(parts []*part) error {
 			p.conn.Queue(&gateStatement)
 			break
 		}
+		p.conn.Untimed = false // a worker's, which this commit releases
 		p.conn.Queue(&promptStatement)
 		if _, err := p.conn.Run(&gateStatement); err != nil {
 			return err

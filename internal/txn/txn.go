@@ -229,7 +229,7 @@ func (t *Txn) acquire(n *catalog.Node) (*node.Conn, error) {
 		Login: t.login, Settings: t.Settings, Urgent: len(t.parts) > 0 || t.pinned != nil, Interrupt: t.interrupt, Owner: t,
 	})
 	if err == nil {
-		conn.OnNotice = t.onNotice
+		conn.OnNotice, conn.Untimed = t.onNotice, true
 	}
 	return conn, err
 }
