@@ -16,10 +16,10 @@ import (
 	"sherd/internal/txn"
 )
 
-var takeRequests = node.Prepared("SELECT node FROM sherd.take_requests($1)")
+var takeRequests = node.Prepared("SELECT what, node FROM sherd.take_requests($1)")
 
 // sized are the views and functions that show sizes.
-var sized = []string{"citus_tables", "citus_shards", "citus_relation_size", "citus_table_size", "citus_total_relation_size"}
+var sized = []string{"citus_tables", "citus_shards", "citus_schemas", "citus_shard_sizes", "citus_relation_size", "citus_table_size", "citus_total_relation_size"}
 
 // Before prepares the open transaction for a statement that reads these relations
 // and calls the functions with these names.
@@ -46,10 +46,15 @@ func After(c *cluster.Client) error {
 	}
 	c.CatalogChanged()
 	for _, request := range results[0].Rows {
-		// A request that names no node is to place tables.
-		if id, parseErr := strconv.ParseInt(string(request[0]), 10, 32); parseErr == nil {
+		id, _ := strconv.ParseInt(string(request[1]), 10, 32)
+		switch string(request[0]) {
+		case "add_node":
 			err = addNode(c, int32(id))
-		} else {
+		case "update_node":
+			err = checkAddress(c, int32(id))
+		case "retire_node":
+			err = checkSettled(c, int32(id))
+		default:
 			err = placement.Reconcile(c)
 		}
 		if err != nil {

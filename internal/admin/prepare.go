@@ -21,6 +21,9 @@ var rolesQuery string
 // prepareServer checks a new node and gives it the database and the roles. It changes
 // nothing on a server that it refuses, and can be repeated.
 func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
+	if err := clearRetired(db, pool); err != nil {
+		return err
+	}
 	err := once(pool, db.Name, func(conn *node.Conn) error { return checkDatabase(conn, db, home) })
 	missing := pgerr.Is(err, pgerrcode.InvalidCatalogName)
 	if err != nil && !missing {

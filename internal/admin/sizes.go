@@ -3,11 +3,8 @@ package admin
 import (
 	"encoding/json"
 
-	"github.com/jackc/pgerrcode"
-
 	"sherd/internal/cluster"
 	"sherd/internal/node"
-	"sherd/internal/pgerr"
 	"sherd/internal/placement"
 	"sherd/internal/txn"
 )
@@ -40,7 +37,7 @@ func gatherSizes(c *cluster.Client) error {
 			}
 			return placement.Redact(err)
 		})
-		if !c.Txn.Holds(n.ID) && (pgerr.Is(err, pgerrcode.ConnectionFailure) || pgerr.Is(err, pgerrcode.CannotConnectNow)) {
+		if !c.Txn.Holds(n.ID) && unreachable(err) {
 			err = nil
 		}
 	}

@@ -31,7 +31,9 @@ type Group struct {
 	Ranges []shard.Range
 	Owners []*Node // of each range
 	Nodes  []*Node // those that own a range, by id
-	index  shard.Map
+	// Keyless says that its tables have no distribution column: one node holds them whole.
+	Keyless bool
+	index   shard.Map
 }
 
 // Owner returns the node that holds the keys with this hash.
@@ -77,9 +79,10 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 			ID int32
 			node.Address
 		}
-		Ranges [][4]int32 // group, min, max, node
-		Placed map[uint32]int32
-		Eras   map[uint32]int64
+		Ranges  [][4]int32 // group, min, max, node
+		Keyless []int32
+		Placed  map[uint32]int32
+		Eras    map[uint32]int64
 	}
 	if err := queryJSON(home, &stored, "SELECT sherd.describe_map()"); err != nil {
 		return nil, err
@@ -100,6 +103,9 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 		}
 		g.Ranges = append(g.Ranges, shard.Range{Min: r[1], Max: r[2]})
 		g.Owners = append(g.Owners, m.Node(r[3]))
+	}
+	for _, id := range stored.Keyless {
+		m.Groups[id].Keyless = true
 	}
 	for _, g := range m.Groups {
 		g.Nodes = slices.DeleteFunc(slices.Clone(m.Nodes), func(n *Node) bool { return !slices.Contains(g.Owners, n) })

@@ -31,7 +31,8 @@ type Relation struct {
 	Partitioned  bool
 	Readable     bool // the scope's role may read every column
 
-	// Group and Key, an index into Columns, are set for a distributed table.
+	// Group and Key, an index into Columns, are set for a distributed table. If the group
+	// is keyless, Key is a stand-in that may be NULL and must not be hashed.
 	Group *Group `json:"-"`
 	Key   int    `json:"-"`
 
@@ -101,6 +102,9 @@ func (r *Relation) SQL() string { return sql.QuoteName(r.Schema, r.Name) }
 func (r *Relation) Column(name string) int {
 	return slices.IndexFunc(r.Columns, func(c Column) bool { return c.Name == name })
 }
+
+// Keyless reports whether the relation is distributed, but all on one node.
+func (r *Relation) Keyless() bool { return r.Group != nil && r.Group.Keyless }
 
 // KeyType returns the type of a distributed table's key.
 func (r *Relation) KeyType() Type { return r.Columns[r.Key].Type }

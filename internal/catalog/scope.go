@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"encoding/hex"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -57,6 +58,9 @@ func (s Schema) loadRelation(quotedName string) (*Relation, error) {
 		r.Group, r.Key = s.Map.Groups[stored.GroupID], r.Column(stored.KeyName)
 		if r.Group == nil {
 			return nil, Stale(r.Name)
+		}
+		if r.Group.Keyless {
+			r.Key = slices.IndexFunc(r.Columns, func(c Column) bool { return !c.Generated })
 		}
 	}
 	return r, nil

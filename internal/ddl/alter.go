@@ -8,6 +8,7 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
+	"sherd/internal/placement"
 	"sherd/internal/sql"
 )
 
@@ -42,16 +43,38 @@ func (s *statement) alterTable() error {
 				return err
 			}
 		}
+		var err error
 		if len(fills) == 0 || len(s.view.Map.Workers()) == 0 {
-			return s.treeOnWorkers(tree)
+			err = s.treeOnWorkers(tree)
+		} else {
+			err = s.fillOnWorkers(table, tree, fills)
 		}
-		return s.fillOnWorkers(table, tree, fills)
+		if err != nil {
+			return err
+		}
+		return s.followKey(table)
 	})
 	if pgerr.Is(err, pgerrcode.ForeignKeyViolation) && s.addsForeignKeyAcrossNodes() {
 		return pgerr.Unsupported("a foreign key from the %s table %q cannot be checked, because the rows that it refers to may be on other nodes", table.Placement, table.Name).
 			WithHint("Refer to a reference table, or to a co-located table by the distribution columns.")
 	}
 	return err
+}
+
+// followKey tells package placement if the statement has set the type of the table's key.
+func (s *statement) followKey(table *object) error {
+	for _, cmd := range commands(s.Tree) {
+		if cmd.Subtype == pg.AlterTableType_AT_AlterColumnType && cmd.Name == table.key {
+			def := cmd.Def.GetColumnDef()
+			using := def.RawDefault
+			if cast := using.GetTypeCast(); cast != nil && len(cast.TypeName.Typmods) == 0 && sql.Equal(pg.MakeListNode(cast.TypeName.Names), pg.MakeListNode(def.TypeName.Names)) {
+				using = cast.Arg
+			}
+			_, column := splitName(using.GetColumnRef().GetFields())
+			return placement.Retyped(s.client, table.OID, using == nil || column == table.key)
+		}
+	}
+	return nil
 }
 
 // addsForeignKeyAcrossNodes reports whether a violation may be due only to a node's
@@ -65,7 +88,7 @@ func (s *statement) addsForeignKeyAcrossNodes() bool {
 				continue
 			}
 			parent := s.mention(key.Pktable)
-			byKey := slices.ContainsFunc(key.FkAttrs, func(name *pg.Node) bool { return name.GetString_().Sval == child.key })
+			byKey := child.key == "" || slices.ContainsFunc(key.FkAttrs, func(name *pg.Node) bool { return name.GetString_().Sval == child.key })
 			if parent.Placement == catalog.Local && child.placed() ||
 				parent.Placement == catalog.Distributed && (!byKey || parent.group != child.group) {
 				return true

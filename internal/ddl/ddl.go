@@ -54,9 +54,6 @@ func Run(c *cluster.Client, r Request) (tag string, err error) {
 	if name != "" && r.InBlock {
 		return "", pgerr.New(pgerrcode.ActiveSQLTransaction, "%s cannot run inside a transaction block", name)
 	}
-	if tag := citusExtensionTag(r.Tree); tag != "" {
-		return tag, nil
-	}
 	s := &statement{Request: r, client: c, alone: name != "" || isMaintenance(r.Tree) && !r.InBlock}
 	if s.view, err = c.View(); err != nil {
 		return "", err
@@ -73,6 +70,9 @@ func Run(c *cluster.Client, r Request) (tag string, err error) {
 func (s *statement) run() error {
 	if lock := s.Tree.GetLockStmt(); lock != nil {
 		return s.lock(lock)
+	}
+	if concernsCitus(s.Tree) {
+		return s.citusExtension()
 	}
 	if err := s.resolve(); err != nil {
 		return err
@@ -92,6 +92,8 @@ func (s *statement) run() error {
 		return s.selectInto()
 	case *pg.Node_RefreshMatViewStmt:
 		return s.refresh(n.RefreshMatViewStmt)
+	case *pg.Node_CreateSchemaStmt:
+		return s.createSchema(n.CreateSchemaStmt)
 	case *pg.Node_CreateStmt:
 		return s.change(s.Text, s.createTableOnWorkers)
 	case *pg.Node_AlterTableStmt:

@@ -5,7 +5,6 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
@@ -60,7 +59,7 @@ func (s *statement) indexNames(table *object) ([]string, error) {
 // that can be rolled back.
 func (s *statement) checkConcurrentUnique(index *pg.IndexStmt) error {
 	table := s.subjects[0]
-	if !index.Concurrent || !index.Unique || table.Placement != catalog.Distributed {
+	if !index.Concurrent || !index.Unique || table.key == "" {
 		return nil
 	}
 	if slices.ContainsFunc(index.IndexParams, func(n *pg.Node) bool {

@@ -151,19 +151,3 @@ func affectsLogins(tree *pg.Node) bool {
 	}
 	return false
 }
-
-// citusExtensionTag returns the tag of a statement that installs or keeps up the
-// extension citus, whose interface is always there. For any other it returns "".
-func citusExtensionTag(tree *pg.Node) string {
-	const citus = "citus"
-	comment := tree.GetCommentStmt()
-	switch {
-	case tree.GetCreateExtensionStmt().GetExtname() == citus:
-		return "CREATE EXTENSION"
-	case tree.GetAlterExtensionStmt().GetExtname() == citus:
-		return "ALTER EXTENSION"
-	case comment.GetObjtype() == pg.ObjectType_OBJECT_EXTENSION && comment.Object.GetString_().GetSval() == citus:
-		return "COMMENT"
-	}
-	return ""
-}

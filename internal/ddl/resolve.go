@@ -68,7 +68,7 @@ func (s *statement) lookUp(objects []*object) error {
 		o.Schema, o.OID, o.kind, o.Root = cmp.Or(string(row[0]), o.Schema), parseOID(row[1]), string(row[2]), parseOID(row[3])
 		o.key, o.group, o.own = string(row[5]), string(row[7]), isTrue(row[6]) || o.Schema == ownSchema
 		switch {
-		case o.key != "":
+		case o.group != "":
 			o.Placement = catalog.Distributed
 		case isTrue(row[4]):
 			o.Placement = catalog.Reference

@@ -63,6 +63,7 @@ type table struct {
 	key              string // distribution column
 	options          string // more arguments of create_distributed_table
 	reference        bool
+	single           string // the colocate_with of a table with no distribution column
 	primary          []string
 	rows, keys       int // at most so many rows, and so many keys if that is not zero
 	partitions       []string
@@ -81,6 +82,8 @@ var tables = []*table{
 	{name: "nil", definition: "k int NOT NULL, m numeric(12,2)", key: "k"},
 	{name: "part", definition: "k int, id int, n int, d date", key: "k", primary: []string{"k", "id"}, rows: 24,
 		partitions: []string{"FOR VALUES FROM (MINVALUE) TO (3)", "FOR VALUES FROM (3) TO (MAXVALUE)"}},
+	{name: "one", definition: "n int, k int, s text", single: "none", primary: []string{"k"}, rows: 12},
+	{name: "two", definition: "s text, k int, m numeric(12,2)", single: "one", rows: 10},
 	{name: "ref", definition: "k int, n int, s text", reference: true, primary: []string{"k"}, rows: 10},
 	{name: "ref2", definition: "n int, m numeric(12,2), u uuid", reference: true, rows: 7},
 	{name: "loc", definition: "k int, n int, v text", primary: []string{"k"}, rows: 10},
@@ -151,6 +154,9 @@ func setup(seed uint64, distributed bool) (statements []string) {
 		add("ALTER TABLE %s DROP gone", t.name)
 		for i, bounds := range t.partitions {
 			add("CREATE TABLE %[1]s_%[2]d PARTITION OF %[1]s %[3]s", t.name, i, bounds)
+		}
+		if distributed && t.single != "" {
+			add("SELECT create_distributed_table('%s', NULL, colocate_with => '%s')", t.name, t.single)
 		}
 		if distributed && t.key != "" {
 			add("SELECT create_distributed_table('%s', '%s'%s)", t.name, t.key, t.options)

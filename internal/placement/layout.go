@@ -28,9 +28,10 @@ type layout struct {
 type direction string
 
 const (
-	moveOut  direction = "out"  // from the home node to where they belong
-	moveIn   direction = "in"   // from the workers to the home node
-	moveDrop direction = "drop" // the workers' copies are no longer wanted
+	moveOut    direction = "out"    // from the home node to where they belong
+	moveAcross direction = "across" // from any node to where they now belong
+	moveIn     direction = "in"     // from the workers to the home node
+	moveDrop   direction = "drop"   // the workers' copies are no longer wanted
 )
 
 // table is one table or partition.
@@ -43,6 +44,7 @@ type table struct {
 	// These are set for a distributed table.
 	Group     int32
 	GroupType uint32 // the base type that the group was made for
+	Keyless   bool
 	Key       string
 	KeyType   catalog.Type
 	NewHash   string // the SQL for the hash of the key of the row named new
@@ -63,6 +65,10 @@ func readLayout(c *cluster.Client, m *catalog.Map, s node.Statement, args ...str
 	}
 	for _, t := range l.Tables {
 		if t.Placement != catalog.Distributed {
+			continue
+		}
+		if t.Keyless {
+			t.NewHash = "0"
 			continue
 		}
 		if !shard.SameHash(t.KeyType.Base, t.GroupType) {

@@ -22,6 +22,7 @@ func move(c *cluster.Client, l *layout) error {
 	if len(moving.Tables) == 0 {
 		return nil
 	}
+	c.CatalogChanged() // the survey may have made groups
 	view, err := c.View()
 	if err != nil {
 		return err
@@ -38,8 +39,10 @@ func move(c *cluster.Client, l *layout) error {
 			_, err = c.Txn.Everywhere(m.Workers(), txn.Write, &node.Statement{SQL: "DELETE FROM " + t.Name})
 		case t.Placement == catalog.Reference:
 			err = t.replicate(c, m.Home(), m.Workers())
+		case t.Move == moveAcross:
+			err = t.spread(c, m, m.Nodes)
 		default:
-			err = t.spread(c, m)
+			err = t.spread(c, m, m.Nodes[:1])
 		}
 		if err != nil {
 			return err
@@ -56,17 +59,26 @@ func (t *table) columnList() string {
 	return strings.Join(quoted, ", ")
 }
 
-// spread sends each row that the home node does not own to the worker that does. The
-// home node puts the key's hash in front of the row.
-func (t *table) spread(c *cluster.Client, m *catalog.Map) error {
+// spread has each of sources, in turn, send the rows that it does not own to the node that does.
+func (t *table) spread(c *cluster.Client, m *catalog.Map, sources []*catalog.Node) error {
 	group := m.Groups[t.Group]
 	if group == nil {
 		return catalog.Stale(t.Name)
 	}
+	for _, source := range sources {
+		if err := t.spreadFrom(c, group, source); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// spreadFrom has the source put the key's hash in front of each row.
+func (t *table) spreadFrom(c *cluster.Client, group *catalog.Group, source *catalog.Node) error {
 	query := fmt.Sprintf("DELETE FROM %s new WHERE ((%s)::pg_catalog.int8 OPERATOR(pg_catalog.<@) sherd.owned_%d()) IS NOT TRUE RETURNING %[2]s, %[4]s",
 		t.Name, t.NewHash, t.Group, t.columnList())
-	targets := slices.DeleteFunc(slices.Clone(group.Nodes), func(n *catalog.Node) bool { return n == m.Home() })
-	return t.relay(c, m.Home(), query, targets, func(line []byte, to []*stream) error {
+	targets := slices.DeleteFunc(slices.Clone(group.Nodes), func(n *catalog.Node) bool { return n == source })
+	return t.relay(c, source, query, targets, func(line []byte, to []*stream) error {
 		field, row, _ := bytes.Cut(line, []byte{'\t'})
 		hash, err := strconv.ParseInt(string(field), 10, 32)
 		if err != nil {

@@ -12,10 +12,14 @@ package placement
 import (
 	"maps"
 	"slices"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
+	"sherd/internal/shard"
 	"sherd/internal/txn"
 )
 
@@ -24,6 +28,7 @@ var (
 	touchedTables = node.Prepared("SELECT sherd.touched_tables($1)")
 	survey        = node.Prepared("SELECT sherd.survey($1, $2)")
 	surveyAll     = node.Prepared("SELECT sherd.survey_all($1)")
+	rekey         = node.Prepared("SELECT sherd.rekey($1, $2, $3)")
 )
 
 // Before keeps nodes from being added until the open transaction ends. Call it
@@ -66,6 +71,30 @@ func Reconcile(c *cluster.Client) error {
 		return err
 	}
 	return l.arrange(c, nodes, false)
+}
+
+// Retyped follows ALTER TABLE, which has set the type of a distributed table's key on
+// every node. If exact, it was only cast. Reconcile then moves the rows that have to move.
+func Retyped(c *cluster.Client, table uint32, exact bool) error {
+	view, err := c.View()
+	if err != nil {
+		return err
+	}
+	oid := strconv.FormatUint(uint64(table), 10)
+	found, err := view.Home.Query(`SELECT key_type::pg_catalog.oid, (sherd.base_type((sherd.key_of(relation)).atttypid, -1)).base
+		FROM sherd.tables JOIN sherd.groups USING (group_id) WHERE relation = $1::pg_catalog.oid`, oid)
+	if err != nil || len(found.Rows) == 0 {
+		return err
+	}
+	was, _ := strconv.ParseUint(string(found.Rows[0][0]), 10, 32)
+	now, _ := strconv.ParseUint(string(found.Rows[0][1]), 10, 32)
+	rehashed := !shard.SameHash(uint32(was), uint32(now))
+	// Other types can round a value as they take it.
+	if exact && !rehashed && (shard.SameHash(uint32(now), pgtype.Int8OID) || shard.SameHash(uint32(now), pgtype.TextOID)) {
+		return nil
+	}
+	_, err = Call(c, view.Map.Nodes[:1], txn.Write, rekey, oid, strconv.FormatBool(rehashed))
+	return err
 }
 
 // Furnish gives a new worker, which has the schema and is in the transaction's map,

@@ -99,9 +99,6 @@ func TestRefusesWhatNoNodeCanEnforce(t *testing.T) {
 		"ALTER TABLE r INHERIT l":                                               "inherit",
 		"ALTER TABLE b DROP k":                                                  "distribution column",
 		"DROP TYPE mood CASCADE":                                                "distribution column",
-		"ALTER TABLE a ALTER k TYPE text":                                       "hashes differently",
-		"ALTER TABLE a ALTER k TYPE int USING k + 1":                            "distribution column",
-		"ALTER TYPE mood RENAME VALUE 'sad' TO 'low'":                           "enum",
 		"ALTER TABLE p ATTACH PARTITION apart DEFAULT":                          "placed differently",
 		"ALTER TABLE lp ATTACH PARTITION b DEFAULT":                             "placed differently",
 	} {
@@ -127,7 +124,6 @@ func TestAllowsWhatEachNodeCanEnforce(t *testing.T) {
 	require.Equal(t, "3", f.value("SELECT id FROM a WHERE tenant = 3"))
 	require.Equal(t, "b", f.value("SELECT k FROM v WHERE k = 'b'"))
 	require.Equal(t, [2]int{0, 8}, f.counts("a"))
-	require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, f.conn, "ALTER TYPE mood RENAME VALUE 'calm' TO 'still'").Code)
 }
 
 func TestGuardsKeepEachKeyOnOneNode(t *testing.T) {

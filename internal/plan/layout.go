@@ -235,7 +235,7 @@ func (s *obstacleSearch) lacks(table *bind.Item) bool {
 		return true
 	}
 	_, covered := s.pins.column(table.Key())
-	return !covered
+	return !covered && !s.group.Keyless
 }
 
 // blocked reports whether a subquery cannot just be run by each node.

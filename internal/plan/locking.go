@@ -86,7 +86,9 @@ func lockForUpdate(item *bind.Item) []*pg.Node {
 // distributed table the first is its key, and so says which node the rest refer to.
 func rowIdentity(item *bind.Item) []*pg.Node {
 	identity := []*pg.Node{bind.ColumnRef(item.Name, "ctid"), expr("$1::pg_catalog.regclass", bind.ColumnRef(item.Name, "tableoid"))}
-	if item.Relation.Group != nil {
+	if item.Relation.Keyless() {
+		identity = slices.Insert(identity, 0, expr("0"))
+	} else if item.Relation.Group != nil {
 		identity = slices.Insert(identity, 0, bind.ColumnRef(item.Name, item.Columns[item.Relation.Key]))
 	}
 	return identity

@@ -31,7 +31,7 @@ func (p *planner) routeWrite(tree *bind.Tree, q *bind.Query) ([]Key, bool) {
 // newKey returns what assignments give the key, if they assign it. The value may be nil.
 func newKey(assignments []*pg.Node, table *catalog.Relation) (value *pg.Node, assigned bool) {
 	for _, n := range assignments {
-		if assignment := n.GetResTarget(); table.Key >= 0 && assignment.Name == table.Columns[table.Key].Name {
+		if assignment := n.GetResTarget(); table.Key >= 0 && !table.Keyless() && assignment.Name == table.Columns[table.Key].Name {
 			return assignedValue(assignment), true
 		}
 	}

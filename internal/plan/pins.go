@@ -212,7 +212,7 @@ func fields(value *pg.Node) []*pg.Node {
 
 func neverNull(v bind.Var) bool {
 	return v.Plain() && v.Item.Kind == bind.Table && !v.Item.Nullable() && !v.Item.Query.GroupingSets &&
-		(v.Definition().NotNull || v.Item.Placement() == catalog.Distributed && v == v.Item.Key() && !isInput(v.Item))
+		(v.Definition().NotNull || v.Item.Placement() == catalog.Distributed && v == v.Item.Key() && !isInput(v.Item) && !v.Item.Relation.Keyless())
 }
 
 // solve returns the pins of one level.

@@ -40,11 +40,18 @@ func (p *planner) route(tree *bind.Tree, hopeful bool) *Task {
 	return t
 }
 
+// anyKey stands for every row of a table that has no distribution column.
+var anyKey = Value{Source: Constant, Text: "0", Type: int8Type}
+
 // keysOf returns the keys that the distributed ones among tables are pinned to.
 func (p *planner) keysOf(pins *pinner, tables []*bind.Item) ([]Key, bool) {
 	var keys []Key
 	for _, table := range tables {
 		if table.Placement() != catalog.Distributed {
+			continue
+		}
+		if table.Relation.Keyless() {
+			keys = append(keys, Key{table.Relation.Group, anyKey})
 			continue
 		}
 		pinned, ok := pins.column(table.Key())

@@ -267,7 +267,9 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 	if group != nil {
 		in.Group, in.Key = group, key
 		in.relation.Placement, in.relation.Group, in.relation.Key = catalog.Distributed, group, key
-		if !sameHash(columns[key].Type, int8Type) || !sameHash(keyType, int8Type) {
+		if group.Keyless {
+			in.Key, sent = len(columns), append(sent, "0")
+		} else if !sameHash(columns[key].Type, int8Type) || !sameHash(keyType, int8Type) {
 			in.Key, sent = len(columns), append(sent, keyType.HashSQL(names[key]+"::"+keyType.SQL))
 		}
 	}

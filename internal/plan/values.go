@@ -35,7 +35,7 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 				continue
 			}
 			facts := tree.Inspect(cell)
-			draw := facts.Has(catalog.UsesHome) || i == key && (!isKeyConstant(tree, cell) || facts.Has(catalog.Stable))
+			draw := facts.Has(catalog.UsesHome) || i == key && !in.table.Keyless() && (!isKeyConstant(tree, cell) || facts.Has(catalog.Stable))
 			if facts.ReturnsSet || draw && !facts.Closed() || len(facts.Subqueries) > 0 && len(in.rows) > 1 ||
 				facts.Has(catalog.UsesSequences) && usesSequenceState(q.Source.Node) {
 				return nil
@@ -63,7 +63,9 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 	}
 	p.finishDraws(t)
 	for r, row := range in.rows {
-		if t.Rows[r].Key.Source != Drawn {
+		if in.table.Keyless() {
+			t.Rows[r].Key = anyKey
+		} else if t.Rows[r].Key.Source != Drawn {
 			t.Rows[r].Key, _ = p.keyValue(keyExpr{expr: row[key], assigned: true}, in.table.KeyType())
 		}
 	}

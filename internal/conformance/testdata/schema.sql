@@ -327,6 +327,17 @@ INSERT INTO invites (team_id, code) VALUES (NULL, 'open');
 INSERT INTO invites (team_id, code) VALUES (1, 'c9');
 SELECT * FROM invite_codes ORDER BY id;
 
+-- case: alter_distributed_table changes the shard count, the key and the co-location
+CREATE TABLE watches (task_id bigint, team_id bigint, n int DEFAULT 5);
+SELECT create_distributed_table('watches', 'task_id', colocate_with => 'none'); -- cluster
+INSERT INTO watches SELECT id, team_id FROM tasks;
+SELECT alter_distributed_table('watches', shard_count => 5); -- cluster
+SELECT * FROM watches WHERE task_id = 17;
+SELECT alter_distributed_table('watches', distribution_column => 'team_id', colocate_with => 'teams'); -- cluster
+INSERT INTO watches VALUES (17, 2);
+SELECT * FROM watches WHERE task_id = 17 ORDER BY team_id;
+SELECT t.name, sum(w.n) FROM teams t LEFT JOIN watches w ON w.team_id = t.id GROUP BY t.id ORDER BY t.id;
+
 -- case: long names that differ only at the end, and maintenance commands
 CREATE TABLE notification_delivery_preferences_for_external_collaborators_v1 (team_id bigint PRIMARY KEY, "order" int);
 CREATE TABLE notification_delivery_preferences_for_external_collaborators_v2 (team_id bigint PRIMARY KEY, "order" int);

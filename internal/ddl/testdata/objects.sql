@@ -3,7 +3,7 @@ CREATE TYPE tier AS ENUM ('free', 'paid');
 CREATE TABLE accounts (tier tier, n int);
 SELECT create_distributed_table('accounts', 'tier'); -- cluster
 ALTER TYPE tier ADD VALUE 'gold';
-ALTER TYPE tier RENAME VALUE 'gold' TO 'best'; -- refused
+ALTER TYPE tier RENAME VALUE 'gold' TO 'best';
 CREATE TYPE pair AS (a int, b text);
 ALTER TYPE pair ADD ATTRIBUTE c int;
 ALTER TYPE pair RENAME TO triple;

@@ -1,10 +1,11 @@
 -- Every placed table and each of its partitions, as of the last DDL statement.
--- A member is joining or leaving until the coordinator has moved its rows.
+-- A member is joining, shifting to other nodes or leaving until the coordinator has moved its rows.
 CREATE TABLE sherd.members (
     relation regclass PRIMARY KEY,
     group_id int REFERENCES sherd.groups,
     key_attnum smallint,
-    state text NOT NULL DEFAULT 'joining' CHECK (state IN ('joining', 'settled', 'leaving'))
+    state text NOT NULL DEFAULT 'joining' CHECK (state IN ('joining', 'settled', 'shifting', 'leaving')),
+    former_group int
 );
 CREATE INDEX ON sherd.members (group_id);
 CREATE INDEX ON sherd.members (state) WHERE state <> 'settled';
@@ -17,7 +18,7 @@ CREATE TABLE sherd.shards (
     UNIQUE (relation, min_hash)
 );
 
--- An enum key hashes its label, so the labels must stay.
+-- See sherd.follow_labels.
 ALTER TABLE sherd.groups ADD COLUMN key_labels name[] NOT NULL DEFAULT '{}';
 
 GRANT SELECT ON sherd.members, sherd.shards TO PUBLIC;
@@ -49,6 +50,25 @@ BEGIN
         INSERT INTO sherd.shards (relation, min_hash)
         SELECT member, min_hash FROM (SELECT) one LEFT JOIN sherd.ranges ON group_id = joins ORDER BY min_hash;
     END LOOP;
+END $$;
+
+-- Gives a placed table and its partitions a group and a key, which may be the ones that
+-- they have, and has their rows sorted out again. A shard whose range stays keeps its id.
+CREATE FUNCTION sherd.regroup(rel regclass, joins int, key name) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    member regclass;
+BEGIN
+    FOR member IN SELECT sherd.tree(rel) LOOP
+        UPDATE sherd.members SET former_group = coalesce(former_group, group_id), group_id = joins,
+               key_attnum = (SELECT attnum FROM pg_attribute WHERE attrelid = member AND attname = key),
+               state = CASE state WHEN 'settled' THEN 'shifting' ELSE state END
+        WHERE relation = member;
+        DELETE FROM sherd.shards WHERE relation = member AND min_hash NOT IN (SELECT min_hash FROM sherd.ranges WHERE group_id = joins);
+        INSERT INTO sherd.shards (relation, min_hash) SELECT member, min_hash FROM sherd.ranges
+        WHERE group_id = joins AND min_hash NOT IN (SELECT min_hash FROM sherd.shards WHERE relation = member) ORDER BY min_hash;
+    END LOOP;
+    UPDATE sherd.tables t SET group_id = joins, key_attnum = m.key_attnum FROM sherd.members m WHERE t.relation = rel AND m.relation = rel;
 END $$;
 
 -- Keeps nodes from being added until the transaction ends. Whatever must reach

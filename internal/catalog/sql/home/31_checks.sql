@@ -21,6 +21,11 @@ BEGIN
     EXECUTE format('SELECT hash_array(ARRAY[NULL::%s])', base.oid::regtype);
 END $$;
 
+CREATE FUNCTION sherd.column_list(rel regclass, columns smallint[]) RETURNS text
+LANGUAGE sql STABLE
+RETURN (SELECT string_agg(quote_ident(attname), ', ' ORDER BY i)
+        FROM unnest(columns) WITH ORDINALITY u (attnum, i) JOIN pg_attribute USING (attnum) WHERE attrelid = rel);
+
 CREATE FUNCTION sherd.check_indexes(rel regclass, key pg_attribute) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -28,8 +33,10 @@ BEGIN
         format('%s "%s" on distributed table %s must include the distribution column "%s"',
                CASE WHEN indisprimary THEN 'primary key' WHEN indisexclusion THEN 'exclusion constraint' ELSE 'unique constraint' END,
                relname, rel, key.attname),
-        format('Each node checks only its own rows. Add %s to it, or make the table a reference table.',
-               quote_ident(key.attname) || CASE WHEN indisexclusion THEN ' WITH =' ELSE '' END))
+        format('Each node checks only its own rows. Put %s first, as in (%s, %s), or make the table a reference table.', quote_ident(key.attname),
+               quote_ident(key.attname) || CASE WHEN indisexclusion THEN ' WITH =' ELSE '' END,
+               CASE WHEN indisexclusion THEN '...'
+               ELSE (SELECT string_agg(pg_get_indexdef(indexrelid, i, true), ', ') FROM generate_series(1, indnkeyatts) i) END))
     FROM pg_index JOIN pg_class c ON c.oid = indexrelid
     WHERE indrelid = rel AND (indisunique OR indisexclusion) AND NOT EXISTS (
         SELECT FROM generate_series(0, indnkeyatts - 1) i
@@ -57,11 +64,19 @@ BEGIN
     ELSIF parent.relation IS NULL THEN
         PERFORM sherd.refuse(subject || ' cannot be enforced',
             format('First distribute %1$s by the matching column, or call create_reference_table(%1$L).', k.confrelid::regclass));
+    ELSIF parent.group_id IS NOT NULL AND (child.key_attnum IS NULL OR parent.key_attnum IS NULL) THEN
+        PERFORM sherd.refuse(subject || ' needs the tables to be co-located',
+            format('Put both in one distributed schema or co-location group, or make %s a reference table.', k.confrelid::regclass))
+        WHERE parent.group_id <> child.group_id;
     ELSIF parent.group_id IS NOT NULL AND NOT EXISTS (
             SELECT FROM unnest(k.conkey, k.confkey) u (c, p) WHERE (c, p) = (child.key_attnum, parent.key_attnum)) THEN
         PERFORM sherd.refuse(subject || ' must join their distribution columns',
-            format('Make %I refer to %I in the foreign key, or make %s a reference table.',
-                   sherd.key_name(k.conrelid), sherd.key_name(k.confrelid), k.confrelid::regclass));
+            CASE WHEN child.key_attnum = ANY (k.conkey) OR parent.key_attnum = ANY (k.confkey)
+            THEN format('Make %I refer to %I in the foreign key, or make %s a reference table.',
+                        sherd.key_name(k.conrelid), sherd.key_name(k.confrelid), k.confrelid::regclass)
+            ELSE format('Write FOREIGN KEY (%I, %s) REFERENCES %s (%I, %s), or make %3$s a reference table.',
+                        sherd.key_name(k.conrelid), sherd.column_list(k.conrelid, k.conkey),
+                        k.confrelid::regclass, sherd.key_name(k.confrelid), sherd.column_list(k.confrelid, k.confkey)) END);
     ELSIF parent.group_id <> child.group_id THEN
         PERFORM sherd.refuse(subject || ' needs the tables to be co-located',
             format('Distribute %s with colocate_with => %L.', k.conrelid::regclass, k.confrelid::regclass));
@@ -94,9 +109,9 @@ BEGIN
         RETURN;
     ELSIF (SELECT relkind FROM pg_class WHERE oid = rel) = 'f' THEN
         PERFORM sherd.refuse(format('foreign table %s cannot be a partition of a distributed table', rel), 'Use an ordinary table.');
-    ELSIF member.group_id IS NOT NULL THEN
+    ELSIF member.key_attnum IS NOT NULL THEN
         PERFORM sherd.check_key(rel, key), sherd.check_indexes(rel, key);
     ELSIF NOT EXISTS (SELECT FROM sherd.stored_columns(rel)) THEN
-        PERFORM sherd.refuse(format('reference table %s must have a column that is not generated', rel), 'Add a column first.');
+        PERFORM sherd.refuse(format('%s table %s must have a column that is not generated', sherd.placement(rel), rel), 'Add a column first.');
     END IF;
 END $$;

@@ -1,15 +1,21 @@
 -- After DDL: bring the map up to date, check it, and say what the nodes must do.
 
--- Follows a table that was attached or detached. Its parent has been followed.
+-- Follows a table that was attached, detached or put in another schema. Its parent has been followed.
 CREATE FUNCTION sherd.follow(rel regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     root regclass := coalesce(pg_partition_root(rel), rel);
     member sherd.members := (SELECT m FROM sherd.members m WHERE relation = rel);
     top sherd.members := (SELECT m FROM sherd.members m WHERE relation = root);
+    tenant int := sherd.tenant_group(root);
 BEGIN
-    IF member.group_id IS NOT NULL AND sherd.key_name(rel) IS NULL THEN
-        PERFORM sherd.refuse(format('cannot drop the distribution column of table %s', rel), 'Call undistribute_table first.');
+    IF member.key_attnum IS NOT NULL AND sherd.key_name(rel) IS NULL THEN
+        PERFORM sherd.refuse(format('cannot drop the distribution column of table %s', rel),
+                             'First choose another with alter_distributed_table, or call undistribute_table.');
+    ELSIF member.state = 'leaving' THEN
+        RETURN;
+    ELSIF rel = root AND (tenant IS NOT NULL OR sherd.is_tenant(member.group_id)) AND member.group_id IS DISTINCT FROM tenant THEN
+        PERFORM sherd.follow_schema(rel, tenant);
     ELSIF member.relation IS NULL AND top.relation IS NOT NULL THEN
         PERFORM sherd.enrol(rel, top.group_id, sherd.key_name(root));
     ELSIF member.relation IS NULL AND sherd.keeps_snapshot() THEN
@@ -20,7 +26,7 @@ BEGIN
         RETURN;
     ELSIF rel = root THEN
         INSERT INTO sherd.tables SELECT rel, member.group_id, member.key_attnum WHERE NOT EXISTS (SELECT FROM sherd.tables WHERE relation = rel);
-    ELSIF member.group_id = top.group_id AND sherd.key_name(rel) = sherd.key_name(root) THEN
+    ELSIF member.group_id = top.group_id AND sherd.key_name(rel) IS NOT DISTINCT FROM sherd.key_name(root) THEN
         DELETE FROM sherd.tables WHERE relation = rel;
     ELSE
         PERFORM sherd.refuse(format('table %s cannot be a partition of %s, which is placed differently', rel, root),
@@ -28,39 +34,47 @@ BEGIN
     END IF;
 END $$;
 
--- Forgets tables, and returns the groups that went with them.
-CREATE FUNCTION sherd.forget(relations regclass[]) RETURNS int[]
+-- Drops those of the groups that have no member and no schema, and returns them.
+CREATE FUNCTION sherd.drop_empty(candidates int[]) RETURNS int[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    emptied int[];
-BEGIN
-    DELETE FROM sherd.tables WHERE relation = ANY (relations);
-    WITH gone AS (DELETE FROM sherd.members WHERE relation = ANY (relations) RETURNING group_id)
-    SELECT array_agg(DISTINCT group_id) INTO emptied FROM gone;
     -- A group that another transaction is joining is locked, and stays.
-    emptied := ARRAY(SELECT group_id FROM sherd.groups g WHERE group_id = ANY (emptied)
-                     AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) FOR UPDATE SKIP LOCKED);
+    emptied int[] := ARRAY(SELECT group_id FROM sherd.groups g WHERE group_id = ANY (candidates) AND NOT sherd.is_tenant(group_id)
+                           AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) FOR UPDATE SKIP LOCKED);
+BEGIN
     WITH gone AS (DELETE FROM sherd.groups g WHERE group_id = ANY (emptied)
                   AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) RETURNING group_id)
     SELECT ARRAY(TABLE gone) INTO emptied;
     RETURN emptied;
 END $$;
 
+-- Forgets tables, and returns the groups that went with them.
+CREATE FUNCTION sherd.forget(relations regclass[]) RETURNS int[]
+LANGUAGE plpgsql AS $$
+DECLARE
+    groups int[];
+BEGIN
+    DELETE FROM sherd.tables WHERE relation = ANY (relations);
+    WITH gone AS (DELETE FROM sherd.members WHERE relation = ANY (relations) RETURNING group_id)
+    SELECT array_agg(DISTINCT group_id) INTO groups FROM gone;
+    RETURN sherd.drop_empty(groups);
+END $$;
+
+-- An enum key hashes its label, so rows move when one is renamed.
 CREATE FUNCTION sherd.follow_labels() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM sherd.refuse(format('cannot rename a value of enum %s, by which tables are distributed', key_type),
-                         'Add a new value instead, or call undistribute_table on those tables first.')
-    FROM sherd.groups g WHERE key_labels <> '{}' AND NOT key_labels <@ sherd.labels(key_type)
-      AND EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id);
-    UPDATE sherd.groups SET key_labels = sherd.labels(key_type) WHERE key_type::oid >= 16384 AND NOT sherd.labels(key_type) <@ key_labels;
+    PERFORM sherd.hold(relation), sherd.regroup(relation, group_id, sherd.key_name(relation))
+    FROM (SELECT relation, group_id FROM sherd.groups JOIN sherd.tables USING (group_id)
+          WHERE key_labels <> '{}' AND NOT key_labels <@ sherd.labels(key_type) ORDER BY relation) t;
+    UPDATE sherd.groups SET key_labels = sherd.labels(key_type) WHERE key_type::oid >= 16384 AND key_labels <> sherd.labels(key_type);
 END $$;
 
 -- Rows that were committed after the transaction's snapshot would be left behind.
 CREATE FUNCTION sherd.check_movable(rel regclass, was text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF sherd.keeps_snapshot() AND (was = 'leaving' OR pg_relation_size(rel) > 0)
+    IF sherd.keeps_snapshot() AND (was <> 'joining' OR pg_relation_size(rel) > 0)
        AND (SELECT age(xmin) > 0 FROM pg_attribute WHERE attrelid = rel AND attname = 'ctid') THEN
         PERFORM sherd.refuse(format('cannot move the rows of table %s at isolation level %s', rel, upper(current_setting('transaction_isolation'))),
                              'Use a READ COMMITTED transaction.');
@@ -73,7 +87,9 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT json_build_object(
-            'Name', rel::text, 'Placement', sherd.placement(rel), 'Group', m.group_id, 'Key', k.attname,
+            'Name', rel::text, 'Placement', sherd.placement(rel), 'Group', m.group_id, 'Keyless', g.key_type = 0,
+            -- The guards of a table with no key go by a column that makes no difference.
+            'Key', CASE WHEN g.key_type = 0 THEN (SELECT sherd.stored_columns(rel) LIMIT 1) ELSE k.attname END,
             'KeyType', CASE WHEN k.attname IS NOT NULL THEN sherd.describe_type(k.atttypid, k.atttypmod) END, 'GroupType', g.key_type::oid::int8,
             'Move', CASE WHEN relkind = 'r' AND (move <> 'out' OR pg_relation_size(rel) > 0) THEN move END,
             'Columns', ARRAY(SELECT sherd.stored_columns(rel)),
@@ -118,6 +134,7 @@ DECLARE
     dropped regclass[] := ARRAY(SELECT relation FROM sherd.eras WHERE relation = ANY (locked::regclass[])
                                 AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation));
     dropped_groups int[];
+    left_groups int[];
     moving regclass[];
     moves jsonb;
 BEGIN
@@ -125,19 +142,21 @@ BEGIN
     dropped_groups := sherd.forget(dropped);
     DELETE FROM sherd.eras WHERE relation = ANY (dropped);
     PERFORM sherd.follow(r) FROM unnest(relations) r;
-    SELECT array_agg(relation), jsonb_object_agg(relation::oid, CASE WHEN state = 'joining' THEN 'out' WHEN group_id IS NULL THEN 'drop' ELSE 'in' END)
-    INTO moving, moves FROM sherd.members WHERE state <> 'settled';
+    PERFORM sherd.follow_labels();
+    SELECT array_agg(relation), array_agg(former_group), jsonb_object_agg(relation::oid,
+               CASE WHEN state = 'joining' THEN 'out' WHEN state = 'shifting' THEN 'across' WHEN group_id IS NULL THEN 'drop' ELSE 'in' END)
+    INTO moving, left_groups, moves FROM sherd.members WHERE state <> 'settled';
     IF moving IS NOT NULL THEN
         PERFORM sherd.check_movable(relation, state) FROM sherd.members WHERE state <> 'settled';
         dropped_groups := dropped_groups || sherd.forget(ARRAY(SELECT relation FROM sherd.members WHERE state = 'leaving'));
+        dropped_groups := dropped_groups || sherd.drop_empty(left_groups);
         INSERT INTO sherd.eras AS e SELECT unnest(moving) ON CONFLICT (relation) DO UPDATE SET era = e.era + 1;
-        UPDATE sherd.members SET state = 'settled' WHERE state = 'joining';
+        UPDATE sherd.members SET state = 'settled', former_group = NULL WHERE state <> 'settled';
         -- The switches of a reference table's copies depend on what refers to it.
         relations := relations || moving || ARRAY(SELECT relation FROM pg_constraint JOIN sherd.members ON relation = confrelid
                                                   WHERE conrelid = ANY (moving::oid[]) AND group_id IS NULL);
     END IF;
     PERFORM sherd.check_table(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
-    PERFORM sherd.follow_labels();
     RETURN sherd.describe_layout(relations, moves, dropped_groups);
 END $$;
 

@@ -2,7 +2,7 @@
 -- constraints, the guards and the rows to the coordinator.
 
 -- Locks a table of the caller's for a change of placement.
-CREATE FUNCTION sherd.claim(rel regclass) RETURNS pg_class
+CREATE FUNCTION sherd.hold(rel regclass) RETURNS pg_class
 LANGUAGE plpgsql AS $$
 DECLARE
     c pg_class := (SELECT t FROM pg_class t WHERE oid = rel);
@@ -23,6 +23,19 @@ BEGIN
         PERFORM sherd.refuse(format('cannot place partition "%s" by itself', c.relname),
                              format('Partitions follow their parent: name %s instead.', pg_partition_root(rel)));
     END IF;
+    RETURN c;
+END $$;
+
+-- sherd.hold for a management function, which asks the coordinator to follow.
+CREATE FUNCTION sherd.claim(rel regclass) RETURNS pg_class
+LANGUAGE plpgsql AS $$
+DECLARE
+    c pg_class := sherd.hold(rel);
+BEGIN
+    IF sherd.tenant_group(rel) IS NOT NULL THEN
+        RAISE invalid_table_definition USING MESSAGE = format('table "%s" is in a distributed schema', c.relname),
+            HINT = 'Move it to another schema, or call citus_schema_undistribute.';
+    END IF;
     PERFORM sherd.request('place');
     RETURN c;
 END $$;
@@ -32,29 +45,49 @@ LANGUAGE plpgsql AS $$
 DECLARE
     c pg_class := sherd.claim(rel);
 BEGIN
-    IF EXISTS (SELECT FROM sherd.tables WHERE relation = rel) THEN
+    IF EXISTS (SELECT FROM sherd.members WHERE relation = rel AND state = 'leaving') THEN
+        PERFORM sherd.refuse(format('cannot undistribute and distribute table "%s" in one statement', c.relname), 'Use two, or alter_distributed_table.');
+    ELSIF EXISTS (SELECT FROM sherd.tables WHERE relation = rel) THEN
         RAISE invalid_table_definition USING MESSAGE = format('table "%s" is already distributed', c.relname);
     END IF;
     RETURN c;
 END $$;
 
--- Ranges go round the workers in the order of their addresses. With no workers, the home node holds them.
+-- The nodes that get new shards, in the order of their addresses. With no others, it is the home node.
+CREATE FUNCTION sherd.takers() RETURNS int[]
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT array_agg(node_id ORDER BY host COLLATE "C", port) FROM sherd.nodes WHERE takes_shards), '{0}');
+
+-- Ranges go round the nodes. So do the groups of tables with no key.
 CREATE FUNCTION sherd.new_group(key pg_attribute, shards int, by_default boolean) RETURNS int
 LANGUAGE plpgsql AS $$
 DECLARE
-    base oid := (sherd.base_type(key.atttypid, -1)).base;
-    nodes int[] := coalesce((SELECT array_agg(node_id ORDER BY host COLLATE "C", port) FROM sherd.nodes WHERE node_id <> 0), '{0}');
+    base oid := coalesce((sherd.base_type(key.atttypid, -1)).base, 0);
+    nodes int[] := sherd.takers();
     width bigint := 4294967296 / shards;
     id int;
 BEGIN
+    IF base = 0 THEN
+        nodes := ARRAY(SELECT node FROM unnest(nodes) WITH ORDINALITY u (node, i)
+                       ORDER BY (SELECT count(*) FROM sherd.groups JOIN sherd.ranges USING (group_id) WHERE key_type = 0 AND node_id = node), i);
+    END IF;
     INSERT INTO sherd.groups (key_type, key_collation, is_default, key_labels)
-    VALUES (base, key.attcollation, by_default, sherd.labels(base)) RETURNING group_id INTO id;
+    VALUES (base, coalesce(key.attcollation, 0), by_default, sherd.labels(base)) RETURNING group_id INTO id;
     INSERT INTO sherd.ranges
     SELECT id, i * width - 2147483648, CASE WHEN i = shards - 1 THEN 2147483647 ELSE (i + 1) * width - 2147483649 END,
            nodes[i % cardinality(nodes) + 1]
     FROM generate_series(0, shards - 1) i;
     RETURN id;
 END $$;
+
+-- A member's distribution column, or NULL.
+CREATE FUNCTION sherd.key_of(rel regclass) RETURNS pg_attribute
+LANGUAGE sql STABLE
+RETURN (SELECT a FROM sherd.members JOIN pg_attribute a ON attrelid = relation AND attnum = key_attnum WHERE relation = rel);
+
+CREATE FUNCTION sherd.same_key(a pg_attribute, b pg_attribute) RETURNS boolean
+LANGUAGE sql IMMUTABLE
+RETURN (a.atttypid, a.attcollation) IS NOT DISTINCT FROM (b.atttypid, b.attcollation);
 
 CREATE FUNCTION sherd.default_group(key pg_attribute, shards int) RETURNS int
 LANGUAGE plpgsql AS $$
@@ -64,8 +97,7 @@ BEGIN
     FOR attempt IN 1..2 LOOP
         SELECT group_id INTO id FROM sherd.groups g
         WHERE is_default AND (SELECT count(*) FROM sherd.ranges r WHERE r.group_id = g.group_id) = shards
-          AND EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id AND (key.atttypid, key.attcollation) = (
-                          SELECT atttypid, attcollation FROM pg_attribute WHERE attrelid = relation AND attnum = key_attnum) OFFSET 0)
+          AND EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id AND sherd.same_key(key, sherd.key_of(relation)) OFFSET 0)
         ORDER BY group_id LIMIT 1 FOR KEY SHARE;
         IF FOUND THEN
             RETURN id;
@@ -76,48 +108,69 @@ BEGIN
     RETURN sherd.new_group(key, shards, true);
 END $$;
 
-CREATE FUNCTION sherd.group_of(other regclass, key pg_attribute) RETURNS int
+CREATE FUNCTION sherd.group_of(other regclass, rel regclass, key pg_attribute) RETURNS int
 LANGUAGE plpgsql AS $$
 DECLARE
-    found_key record;
+    id int := (SELECT group_id FROM sherd.members WHERE relation = other FOR KEY SHARE);
+    theirs pg_attribute := sherd.key_of(other);
 BEGIN
-    SELECT group_id, atttypid, attcollation INTO found_key
-    FROM sherd.members JOIN pg_attribute ON attrelid = relation AND attnum = key_attnum WHERE relation = other FOR KEY SHARE OF members;
-    IF NOT FOUND OR (found_key.atttypid, found_key.attcollation) <> (key.atttypid, key.attcollation) THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('cannot colocate tables %s and %s', other, key.attrelid::regclass),
-            DETAIL = CASE WHEN NOT FOUND THEN format('%s is not a distributed table.', other)
-                          WHEN found_key.atttypid = key.atttypid THEN 'Their distribution columns have different collations.'
-                          ELSE format('Their distribution columns have different types, %s and %s.', found_key.atttypid::regtype, key.atttypid::regtype) END;
+    IF id IS NULL OR sherd.is_tenant(id) OR NOT sherd.same_key(key, theirs) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('cannot colocate tables %s and %s', other, rel),
+            DETAIL = CASE WHEN id IS NULL THEN format('%s is not a distributed table.', other)
+                          WHEN sherd.is_tenant(id) THEN format('%s is in a distributed schema.', other)
+                          WHEN theirs.attnum IS NULL OR key.attnum IS NULL THEN 'Only one of them has a distribution column.'
+                          WHEN theirs.atttypid = key.atttypid THEN 'Their distribution columns have different collations.'
+                          ELSE format('Their distribution columns have different types, %s and %s.', theirs.atttypid::regtype, key.atttypid::regtype) END;
     END IF;
-    RETURN found_key.group_id;
+    RETURN id;
+END $$;
+
+-- The column that is to be a table's key. With no name there is none.
+CREATE FUNCTION sherd.find_key(c pg_class, key_name name) RETURNS pg_attribute
+LANGUAGE plpgsql AS $$
+DECLARE
+    key pg_attribute := (SELECT a FROM pg_attribute a WHERE attrelid = c.oid AND attname = key_name AND attnum > 0 AND NOT attisdropped);
+BEGIN
+    IF key.attnum IS NOT NULL THEN
+        PERFORM sherd.check_key(c.oid, key);
+    ELSIF key_name IS NOT NULL THEN
+        RAISE undefined_column USING MESSAGE = format('column "%s" of relation "%s" does not exist', key_name, c.relname);
+    END IF;
+    RETURN key;
+END $$;
+
+CREATE FUNCTION sherd.choose_group(rel regclass, key pg_attribute, other regclass, by_default boolean, shards int) RETURNS int
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (shards BETWEEN 1 AND 64000) IS NOT TRUE THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('%s is outside the valid range for parameter "shard_count" (1 .. 64000)', shards);
+    END IF;
+    RETURN CASE WHEN other IS NOT NULL THEN sherd.group_of(other, rel, key)
+                WHEN by_default THEN sherd.default_group(key, shards)
+                ELSE sherd.new_group(key, shards, false) END;
 END $$;
 
 CREATE FUNCTION sherd.distribute(rel regclass, key_name name, other regclass, by_default boolean, shards int) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    c pg_class := sherd.claim_local(rel);
-    key pg_attribute := (SELECT a FROM pg_attribute a WHERE attrelid = rel AND attname = key_name AND attnum > 0 AND NOT attisdropped);
-    joins int;
+    key pg_attribute := sherd.find_key(sherd.claim_local(rel), key_name);
+    joins int := sherd.choose_group(rel, key, other, by_default, CASE WHEN key_name IS NULL THEN 1 ELSE shards END);
 BEGIN
-    IF key.attnum IS NULL THEN
-        RAISE undefined_column USING MESSAGE = format('column "%s" of relation "%s" does not exist', key_name, c.relname);
-    ELSIF (shards BETWEEN 1 AND 64000) IS NOT TRUE THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('%s is outside the valid range for parameter "shard_count" (1 .. 64000)', shards);
-    END IF;
-    PERFORM sherd.check_key(rel, key);
-    joins := CASE WHEN other IS NOT NULL THEN sherd.group_of(other, key)
-                  WHEN by_default THEN sherd.default_group(key, shards)
-                  ELSE sherd.new_group(key, shards, false) END;
     INSERT INTO sherd.tables VALUES (rel, joins, key.attnum);
     PERFORM sherd.enrol(rel, joins, key_name);
 END $$;
 
-CREATE TYPE sherd.distribution_type AS ENUM ('hash', 'range', 'append');
+-- The table that colocate_with names, if any, by the caller's search path.
+CREATE FUNCTION sherd.partner(colocate_with text) RETURNS regclass
+LANGUAGE sql STABLE
+RETURN (CASE WHEN lower(colocate_with) NOT IN ('default', 'none') THEN colocate_with END)::regclass;
+
+CREATE TYPE pg_catalog.citus_distribution_type AS ENUM ('hash', 'range', 'append');
 
 -- It keeps the caller's search path, by which colocate_with is resolved.
 CREATE FUNCTION pg_catalog.create_distributed_table(
-    table_name regclass, distribution_column text, distribution_type sherd.distribution_type DEFAULT 'hash',
+    table_name regclass, distribution_column text, distribution_type citus_distribution_type DEFAULT 'hash',
     colocate_with text DEFAULT 'default', shard_count int DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -125,16 +178,28 @@ DECLARE
 BEGIN
     IF table_name IS NULL OR distribution_type IS NULL OR colocate_with IS NULL THEN
         RETURN;
-    ELSIF distribution_column IS NULL THEN
-        PERFORM sherd.refuse('a distributed table needs a distribution column', 'Name a column, or call create_reference_table.');
+    ELSIF distribution_column IS NULL AND (shard_count IS NOT NULL OR distribution_type <> 'hash') THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'a table with no distribution column takes no shard_count and no distribution_type',
+            HINT = 'It is a single shard.';
+    ELSIF current_setting('citus.shard_replication_factor', true) NOT IN ('', '1') THEN
+        PERFORM sherd.refuse('shards cannot be replicated', 'Set citus.shard_replication_factor to 1, and give each node a standby.');
     ELSIF distribution_type <> 'hash' THEN
         PERFORM sherd.refuse(format('%s distribution is not supported', distribution_type), 'Use hash distribution.');
     ELSIF named AND shard_count IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'shard_count cannot be given when colocate_with names a table',
             HINT = 'The table takes the shards of the one that it is co-located with.';
     END IF;
-    PERFORM sherd.distribute(table_name, distribution_column::name, (CASE WHEN named THEN colocate_with END)::regclass,
+    PERFORM sherd.distribute(table_name, distribution_column::name, sherd.partner(colocate_with),
         lower(colocate_with) = 'default', coalesce(shard_count, nullif(current_setting('citus.shard_count', true), '')::int, 32));
+END $$;
+
+CREATE FUNCTION pg_catalog.create_distributed_table_concurrently(
+    table_name regclass, distribution_column text, distribution_type citus_distribution_type DEFAULT 'hash',
+    colocate_with text DEFAULT 'default', shard_count int DEFAULT NULL) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE NOTICE 'table % is locked while its rows move', table_name;
+    PERFORM pg_catalog.create_distributed_table(table_name, distribution_column, distribution_type, colocate_with, shard_count);
 END $$;
 
 CREATE FUNCTION pg_catalog.create_reference_table(table_name regclass) RETURNS void
@@ -161,6 +226,13 @@ BEGIN
     WHERE cascade_via_foreign_keys AND state <> 'leaving' AND relation IN (
         SELECT coalesce(pg_partition_root(tgconstrrelid), tgconstrrelid) FROM pg_trigger
         WHERE tgisinternal AND tgrelid IN (SELECT sherd.tree(table_name)));
+END $$;
+
+-- It only has to exist: a local table can already be joined with any other, and refer to a reference table.
+CREATE FUNCTION pg_catalog.citus_add_local_table_to_metadata(table_name regclass, cascade_via_foreign_keys boolean DEFAULT false) RETURNS void
+LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.claim_local(table_name);
 END $$;
 
 -- It only has to exist: distributing a table leaves none of its rows behind.

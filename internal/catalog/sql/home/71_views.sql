@@ -1,8 +1,18 @@
 -- The map, as Citus's views and catalogs show it. All reference tables count as
 -- co-location group 0.
 
+CREATE FUNCTION sherd.table_type(id int) RETURNS text
+LANGUAGE sql STABLE
+RETURN CASE WHEN id IS NULL THEN 'reference' WHEN sherd.is_tenant(id) THEN 'schema' ELSE 'distributed' END;
+
+CREATE FUNCTION pg_catalog.shard_name(object_name regclass, shard_id bigint, skip_qualify_public boolean DEFAULT true) RETURNS text
+LANGUAGE sql STABLE STRICT
+RETURN (SELECT (CASE WHEN nspname = 'public' AND skip_qualify_public THEN '' ELSE quote_ident(nspname) || '.' END
+                || quote_ident(relname || '_' || shard_id)) COLLATE "default"
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = object_name);
+
 CREATE VIEW sherd.citus_tables AS
-SELECT m.relation AS table_name, CASE WHEN group_id IS NULL THEN 'reference' ELSE 'distributed' END AS citus_table_type,
+SELECT m.relation AS table_name, sherd.table_type(group_id) AS citus_table_type,
        coalesce(attname::text COLLATE "default", '<none>') AS distribution_column, coalesce(group_id, 0) AS colocation_id,
        pg_size_pretty(bytes[3]) AS table_size, (SELECT count(*) FROM sherd.shards s WHERE s.relation = m.relation) AS shard_count,
        pg_get_userbyid(relowner) AS table_owner, amname AS access_method
@@ -15,36 +25,61 @@ ORDER BY m.relation::text;
 -- A node keeps all its shards of a table together, so a shard's size is the node's
 -- in proportion to the hashes that the shard covers.
 CREATE VIEW sherd.citus_shards AS
-SELECT p.relation AS table_name, shard_id AS shardid,
-       (CASE WHEN nspname = 'public' THEN '' ELSE quote_ident(nspname) || '.' END || quote_ident(relname || '_' || shard_id)) COLLATE "default" AS shard_name,
-       CASE WHEN group_id IS NULL THEN 'reference' ELSE 'distributed' END AS citus_table_type, coalesce(group_id, 0) AS colocation_id,
+SELECT p.relation AS table_name, shard_id AS shardid, shard_name(p.relation, shard_id),
+       sherd.table_type(group_id) AS citus_table_type, coalesce(group_id, 0) AS colocation_id,
        host AS nodename, port AS nodeport, (total * width / sum(width) OVER (PARTITION BY p.relation, p.node_id))::bigint AS shard_size
 FROM sherd.placements p JOIN sherd.nodes USING (node_id)
-JOIN pg_class c ON c.oid = p.relation JOIN pg_namespace n ON n.oid = relnamespace
-LEFT JOIN sherd.sizes z ON (z.relation, z.node_id) = (c.oid, p.node_id),
+LEFT JOIN sherd.sizes z ON (z.relation, z.node_id) = (p.relation::oid, p.node_id),
 LATERAL (SELECT coalesce(max_hash::numeric - min_hash + 1, 1)) w (width)
 ORDER BY p.relation::text, shard_id, p.node_id;
 
+CREATE VIEW sherd.citus_schemas AS
+SELECT tenant::regnamespace AS schema_name, group_id AS colocation_id,
+       pg_size_pretty((SELECT sum(bytes[3]) FROM sherd.members m JOIN sherd.table_sizes z ON z.relation = m.relation WHERE m.group_id = g.group_id)) AS schema_size,
+       pg_get_userbyid(nspowner) AS schema_owner
+FROM sherd.groups g JOIN pg_namespace n ON n.oid = tenant ORDER BY nspname;
+
+CREATE VIEW sherd.pg_dist_schema AS
+SELECT tenant AS schemaid, group_id AS colocationid FROM sherd.groups JOIN pg_namespace n ON n.oid = tenant;
+
 CREATE VIEW sherd.pg_dist_node AS
-SELECT node_id AS nodeid, node_id AS groupid, host AS nodename, port AS nodeport, 'default'::text AS noderack, node_id = 0 AS hasmetadata,
-       true AS isactive, 'primary'::noderole AS noderole, 'default'::name AS nodecluster, node_id = 0 AS metadatasynced,
-       node_id <> 0 OR NOT EXISTS (SELECT FROM sherd.nodes WHERE node_id <> 0) AS shouldhaveshards, false AS nodeisclone, 0 AS nodeprimarynodeid
-FROM sherd.nodes ORDER BY node_id;
+SELECT node_id AS nodeid, coalesce(primary_id, node_id) AS groupid, host AS nodename, port AS nodeport, 'default'::text AS noderack,
+       node_id = 0 AS hasmetadata, active AS isactive, (CASE WHEN primary_id IS NULL THEN 'primary' ELSE 'secondary' END)::noderole AS noderole,
+       cluster AS nodecluster, node_id = 0 AS metadatasynced, node_id = ANY (sherd.takers()) AS shouldhaveshards, false AS nodeisclone, 0 AS nodeprimarynodeid
+FROM (SELECT node_id, host, port, true, NULL::int, 'default'::name FROM sherd.nodes
+      UNION ALL
+      SELECT node_id, host, port, primary_id IS NOT NULL, primary_id, cluster FROM sherd.idle_nodes WHERE listed
+     ) n (node_id, host, port, active, primary_id, cluster)
+ORDER BY node_id;
 
 CREATE VIEW sherd.citus_nodes AS
-SELECT host AS nodename, port AS nodeport, CASE node_id WHEN 0 THEN 'coordinator' ELSE 'worker' END AS role, true AS active
-FROM sherd.nodes ORDER BY node_id;
+SELECT nodename, nodeport, CASE groupid WHEN 0 THEN 'coordinator' ELSE 'worker' END AS role, isactive AS active FROM sherd.pg_dist_node;
+
+CREATE VIEW sherd.pg_dist_local_group AS SELECT 0 AS groupid;
+
+-- Clients reach the nodes with their own logins, so nothing that is put here is kept.
+CREATE VIEW sherd.pg_dist_authinfo AS SELECT 0 AS nodeid, ''::name AS rolename, ''::text AS authinfo WHERE false;
+
+CREATE FUNCTION sherd.skip_authinfo() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE NOTICE 'the nodes need no stored credentials, so these were not kept';
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER sherd_skip INSTEAD OF INSERT OR UPDATE OR DELETE ON sherd.pg_dist_authinfo FOR EACH ROW EXECUTE FUNCTION sherd.skip_authinfo();
 
 CREATE VIEW sherd.pg_dist_partition AS
-SELECT relation AS logicalrelid, (CASE WHEN group_id IS NULL THEN 'n' ELSE 'h' END)::"char" AS partmethod,
-       CASE WHEN group_id IS NOT NULL THEN
+SELECT relation AS logicalrelid, (CASE WHEN key_attnum IS NULL THEN 'n' ELSE 'h' END)::"char" AS partmethod,
+       CASE WHEN key_attnum IS NOT NULL THEN
            format('{VAR :varno 1 :varattno %1$s :vartype %2$s :vartypmod %3$s :varcollid %4$s :varlevelsup 0 :varnosyn 1 :varattnosyn %1$s :location -1}',
                   attnum, atttypid, atttypmod, attcollation) END AS partkey,
        coalesce(group_id, 0) AS colocationid, (CASE WHEN group_id IS NULL THEN 't' ELSE 's' END)::"char" AS repmodel, false AS autoconverted
 FROM sherd.members LEFT JOIN pg_attribute ON attrelid = relation AND attnum = key_attnum;
 
 CREATE VIEW sherd.pg_dist_shard AS
-SELECT relation AS logicalrelid, shard_id AS shardid, 't'::"char" AS shardstorage, min_hash::text AS shardminvalue, max_hash::text AS shardmaxvalue
+SELECT relation AS logicalrelid, shard_id AS shardid, 't'::"char" AS shardstorage,
+       CASE WHEN key_attnum IS NOT NULL THEN min_hash::text END AS shardminvalue, CASE WHEN key_attnum IS NOT NULL THEN max_hash::text END AS shardmaxvalue
 FROM sherd.shards JOIN sherd.members USING (relation) LEFT JOIN sherd.ranges USING (group_id, min_hash) ORDER BY shard_id;
 
 CREATE VIEW sherd.pg_dist_placement AS
@@ -58,18 +93,12 @@ FROM sherd.pg_dist_placement JOIN sherd.nodes ON node_id = groupid ORDER BY plac
 CREATE VIEW sherd.pg_dist_colocation AS
 SELECT group_id AS colocationid, (SELECT count(*)::int FROM sherd.ranges r WHERE r.group_id = g.group_id) AS shardcount, 1 AS replicationfactor,
        key_type::oid AS distributioncolumntype, key_collation AS distributioncolumncollation
-FROM sherd.groups g
+FROM sherd.groups g WHERE tenant IS NULL OR sherd.is_tenant(group_id)
 UNION ALL
 SELECT 0, 1, -1, 0, 0 WHERE EXISTS (SELECT FROM sherd.members WHERE group_id IS NULL);
 
--- A view cannot be created in pg_catalog, but can be moved there. pg_dump would
--- dump its grant, were that not recorded as the initial one.
-DO $$
-DECLARE
-    view regclass;
-BEGIN
-    FOR view IN SELECT oid FROM pg_class WHERE relnamespace = 'sherd'::regnamespace AND relkind = 'v' AND relname ~ '^(citus|pg_dist)_' LOOP
-        EXECUTE format('GRANT SELECT ON %1$s TO PUBLIC; ALTER VIEW %1$s SET SCHEMA pg_catalog', view);
-        INSERT INTO pg_init_privs SELECT oid, tableoid, 0, 'i', relacl FROM pg_class WHERE oid = view;
-    END LOOP;
-END $$;
+CREATE FUNCTION pg_catalog.citus_shard_sizes(OUT shard_id int, OUT size bigint) RETURNS SETOF record
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT shardid::int, shard_size FROM sherd.citus_shards;
+END;

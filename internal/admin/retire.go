@@ -1,0 +1,105 @@
+package admin
+
+import (
+	"strconv"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// checkAddress refuses a worker's new address if some other server answers there. One
+// that cannot be reached is taken on trust: a failover may name it before it is up.
+func checkAddress(c *cluster.Client, id int32) error {
+	view, err := c.View()
+	if err != nil {
+		return err
+	}
+	worker := view.Map.Node(id)
+	if worker == nil || id == catalog.HomeID {
+		return nil
+	}
+	var identity *catalog.Identity
+	err = once(worker.Pool, c.DB.Name, func(conn *node.Conn) (err error) {
+		identity, err = catalog.ReadIdentity(conn)
+		return err
+	})
+	switch {
+	case unreachable(err):
+		return nil
+	case err != nil && !pgerr.Is(err, pgerrcode.InvalidCatalogName):
+		return err
+	case identity == nil || *identity != catalog.Identity{Cluster: c.DB.Secret, NodeID: id}:
+		return pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "the server at %s is not node %d", worker.Pool.Address(), id).
+			WithHint("Name the node's own server, or a standby of it. Add a new server with citus_add_node.")
+	}
+	return nil
+}
+
+func unreachable(err error) bool {
+	return pgerr.Is(err, pgerrcode.ConnectionFailure) || pgerr.Is(err, pgerrcode.CannotConnectNow)
+}
+
+// checkSettled refuses to let a node go while it holds the decision of a transaction that is in doubt.
+func checkSettled(c *cluster.Client, id int32) error {
+	view, err := c.View()
+	if err != nil {
+		return err
+	}
+	for _, worker := range view.Map.Workers() {
+		err := worker.Pool.Service(c.DB.Name, func(conn *node.Conn) error {
+			found, err := conn.Query("SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1)",
+				"sherd_"+strconv.Itoa(int(id))+"_")
+			if err != nil || len(found.Rows) == 0 {
+				return err
+			}
+			return pgerr.New(pgerrcode.ObjectInUse, "node %d decides transaction %q, which node %d has yet to finish", id, found.Value(), worker.ID).
+				WithHint("Try again once both are up.")
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// foreignTableQuery finds a table that someone has made on a node directly. Sherd's own have guards.
+const foreignTableQuery = `
+	SELECT FROM pg_class c WHERE c.oid >= 16384 AND relkind = 'r' AND sherd.is_user_table(c)
+	  AND NOT EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = c.oid AND sherd.is_guard(t))`
+
+// clearRetired drops the database of a worker that was disabled or removed, so that it
+// can be added again. Such a worker held no shard, and its copies are out of date.
+func clearRetired(db *cluster.Database, pool *node.Pool) error {
+	var identity *catalog.Identity
+	var foreign, retired node.Result
+	err := once(pool, db.Name, func(conn *node.Conn) (err error) {
+		if identity, err = catalog.ReadIdentity(conn); identity != nil {
+			foreign, err = conn.Query(foreignTableQuery)
+		}
+		return err
+	})
+	if pgerr.Is(err, pgerrcode.InvalidCatalogName) {
+		return nil
+	}
+	if err != nil || identity == nil || identity.Cluster != db.Secret {
+		return err
+	}
+	err = db.Service(func(conn *node.Conn) (err error) {
+		retired, err = conn.Query("SELECT FROM sherd.idle_nodes WHERE node_id = $1", strconv.Itoa(int(identity.NodeID)))
+		return err
+	})
+	if err != nil || len(retired.Rows) == 0 {
+		return err
+	}
+	if len(foreign.Rows) > 0 {
+		return unfit(pool.Address(), "tables were made in its database %q after it left the cluster", db.Name).WithHint("Drop them, or the database.")
+	}
+	return once(pool, "template1", func(conn *node.Conn) error {
+		return conn.Script("DROP DATABASE " + sql.QuoteIdent(db.Name) + " WITH (FORCE)")
+	})
+}
