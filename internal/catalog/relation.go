@@ -49,7 +49,6 @@ type Relation struct {
 	Triggers          bool
 	StatementTriggers bool
 	Rules             bool
-	Referenced        bool       // by a foreign key
 	UniqueKeys        [][]string // column names; the primary key is first
 	Stranded          *StrandedKey
 }

@@ -72,7 +72,7 @@ func (s *statement) refuseOwnObjects() error {
 		triggers = append(triggers, name)
 	}
 	for _, name := range triggers {
-		if strings.HasPrefix(name, ownTriggerPrefix) {
+		if strings.HasPrefix(strings.TrimPrefix(name, "!"), ownTriggerPrefix) {
 			return ownObjectError("trigger " + name)
 		}
 	}

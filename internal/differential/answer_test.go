@@ -101,10 +101,23 @@ func sameTypes(described, declared []uint32) bool {
 	return slices.EqualFunc(described, declared, func(a, b uint32) bool { return a == b || b == 0 })
 }
 
-func read(result *pgconn.ResultReader) (a answer, err error) {
-	a.columns = each(result.FieldDescriptions(), func(f pgconn.FieldDescription) string {
+func columns(fields []pgconn.FieldDescription) []string {
+	return each(fields, func(f pgconn.FieldDescription) string {
 		return fmt.Sprintf("%s:%d(%d)", f.Name, min(f.DataTypeOID, firstUserOID), f.TypeModifier)
 	})
+}
+
+// describe returns the columns of a statement that has been parsed and not planned.
+func (c *client) describe(r request) []string {
+	described, err := c.conn.Prepare(context.Background(), "", r.sql, r.oids)
+	if err != nil {
+		return nil
+	}
+	return columns(described.Fields)
+}
+
+func read(result *pgconn.ResultReader) (a answer, err error) {
+	a.columns = columns(result.FieldDescriptions())
 	for result.NextRow() {
 		a.rows = append(a.rows, "("+strings.Join(each(result.Values(), func(value []byte) string {
 			if value == nil {

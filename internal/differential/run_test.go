@@ -19,6 +19,8 @@ import (
 
 var skipSettings = []string{"", "routed", "scatter", "staged", "routed,scatter"}
 
+var groupingSets = regexp.MustCompile(`ROLLUP|CUBE|GROUPING SETS`)
+
 // A run compares one cluster with plain PostgreSQL.
 type run struct {
 	config
@@ -26,6 +28,7 @@ type run struct {
 	workers         int
 	plain, sherd    client
 	verdicts, tiers map[string]int
+	withoutSets     bool
 }
 
 // A trial is one statement and the way to send it.
@@ -53,6 +56,11 @@ func newRun(t *testing.T, cfg config, workers int) *run {
 	t.Cleanup(r.sherd.close)
 	r.must(&r.plain, setup(cfg.seed, false)...)
 	r.must(&r.sherd, setup(cfg.seed, true)...)
+	// Before version 18, about one statement in a thousand with grouping sets gets a wrong
+	// answer from PostgreSQL: it takes columns for equal that only some sets make NULL.
+	const fewStatements = 1000
+	old := r.plain.exec("SELECT WHERE current_setting('server_version_num')::int < 180000").tag == "SELECT 1"
+	r.withoutSets = old && cfg.count > fewStatements
 	if cfg.trace {
 		fmt.Println(strings.Join(setup(cfg.seed, true), ";\n") + ";")
 	}
@@ -118,7 +126,7 @@ func (r *run) check(t trial, s statement) (*difference, string) {
 		switch {
 		case want.code == pgerrcode.QueryCanceled || len(want.rows) > 5000:
 			return nil, "too large"
-		case want.code == pgerrcode.FeatureNotSupported: // whether PostgreSQL refuses can depend on its plan
+		case want.code == pgerrcode.FeatureNotSupported, want.code == pgerrcode.InternalError: // either can depend on its plan
 			return nil, "beyond PostgreSQL"
 		case want.code != "":
 			verdict = "same error " + want.code
@@ -136,12 +144,24 @@ func (r *run) check(t trial, s statement) (*difference, string) {
 			if got.code == pgerrcode.FeatureNotSupported && s.writes != nil && skip != "" {
 				continue
 			}
-			if how, detail := differ(want, got, s.ordered); how != "" {
+			if how, detail := differ(r.alsoRight(s, req, want, got), got, s.ordered); how != "" {
 				return &difference{t, how, detail, skip, req}, how
 			}
 		}
 	}
 	return nil, verdict
+}
+
+// alsoRight returns want, changed towards got where PostgreSQL itself has two answers.
+func (r *run) alsoRight(s statement, req request, want, got answer) answer {
+	conflicts := []string{pgerrcode.CardinalityViolation, pgerrcode.UniqueViolation}
+	switch {
+	case len(s.writes) > 1 && slices.Contains(conflicts, want.code) && slices.Contains(conflicts, got.code):
+		want.code = got.code // the writes of one statement run in no defined order
+	case want.code == "" && got.code == "" && !slices.Equal(want.columns, got.columns):
+		want.columns = r.plain.describe(req) // planning can give a column a type modifier that parsing did not
+	}
+	return want
 }
 
 // shrink prunes each branch of the statement in turn, and keeps the cuts that leave the same fault.
@@ -193,7 +213,7 @@ func (r *run) all() {
 	for number, began := r.first, time.Now(); number < r.first+r.count && time.Since(began) < r.duration; number++ {
 		t := r.trial(number)
 		s := generate(t.seed, nil)
-		if !r.match.MatchString(s.template) {
+		if !r.match.MatchString(s.template) || r.withoutSets && groupingSets.MatchString(s.template) {
 			continue
 		}
 		d, verdict := r.check(t, s)

@@ -90,6 +90,9 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 			stage.Output = "split among the nodes by key"
 		}
 	}
+	if t.Finish != nil {
+		stage.Output = "merged in order, to the client"
+	}
 	if t.Tier == plan.Local && !t.Reads && len(t.Query.Inputs()) > 0 {
 		stage.Tier = "merge"
 	}
@@ -135,6 +138,13 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 	return nil
 }
 
+func (x *run) explainFold(rows int, took time.Duration) {
+	x.explain.Stages = append(x.explain.Stages, &Stage{
+		Name: "Result", Tier: "merge", Query: x.showQuery(x.plan.Main.Query), Output: "in the coordinator, to the client",
+		Measure: &Measure{Rows: int64(rows), Time: milliseconds(took)},
+	})
+}
+
 var topRows = regexp.MustCompile(`\(actual (?:time=\S+ )?rows=(\d+)|"Actual Rows": (\d+)`)
 
 // actualRows adds up the rows of the nodes' top plan nodes.
@@ -170,7 +180,10 @@ func (x *run) showQuery(t *plan.Template) string {
 		case plan.LiteralHole:
 			text.WriteString(x.stmt.literal(h.Index))
 		case plan.InputHole:
-			fmt.Fprintf(&text, "<input %d>", h.Input.ID)
+			if fmt.Fprintf(&text, "<input %d", h.Input.ID); h.Index > 0 {
+				text.WriteString(", by " + plan.ColumnName(h.Index-1))
+			}
+			text.WriteByte('>')
 		case plan.ParamHole:
 			fmt.Fprintf(&text, "$%d", h.Index+1)
 		case plan.DrawnHole, plan.DrawnTextHole:
@@ -197,7 +210,7 @@ func (e *Explanation) Text() []string {
 	lines := []string{"Sherd: " + e.Tier}
 	for _, stage := range e.Stages {
 		indent := "  "
-		if len(e.Stages) > 1 {
+		if len(e.Stages) > 1 || stage.task.Finish != nil {
 			heading := fmt.Sprintf("  %s: %s, %s", stage.Name, stage.Tier, stage.Output)
 			if m := stage.Measure; m != nil {
 				heading += fmt.Sprintf(" (rows=%d bytes=%d time=%.3f ms)", m.Rows, m.Bytes, m.Time)

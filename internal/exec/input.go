@@ -15,25 +15,33 @@ func (x *run) inputs(ins []*plan.Input) error {
 		if x.tables[in] != nil {
 			continue
 		}
-		if x.tables == nil {
-			x.tables = map[*plan.Input]*table{}
+		err := x.compute(in)
+		if err == nil && in.Checks != nil {
+			err = x.lockPicked(in)
 		}
-		t := newTable(in)
-		t.ordered = x.plan.Ordered
-		x.tables[in] = t
-		if err := x.fill(t); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (x *run) fill(t *table) error {
-	task := t.input.Task
-	b, err := x.start(task, false)
-	if err != nil || x.dry {
-		return err
+func (x *run) compute(in *plan.Input) error {
+	if x.tables == nil {
+		x.tables = map[*plan.Input]*table{}
 	}
+	t := newTable(in)
+	t.ordered = x.plan.Ordered
+	x.tables[in] = t
+	b, err := x.start(in.Task, false)
+	if err == nil && !x.dry {
+		err = x.fill(t, b)
+	}
+	return x.postpone(t, b, err)
+}
+
+func (x *run) fill(t *table, b batch) (err error) {
+	task := t.input.Task
 	start := time.Now()
 	if len(b.shares) == 1 || task.Writes {
 		var result Result
@@ -41,6 +49,9 @@ func (x *run) fill(t *table) error {
 		t.written = result.Count
 	} else if err = x.drainAll(task, b, t); err == nil {
 		err = x.checkPlacement()
+	}
+	if err == nil {
+		err = x.relocate(task, b)
 	}
 	// A later stage's foreign keys may need the new reference rows.
 	if err == nil && task.Writes && task.Target.Place == plan.Home && x.plan.Has(catalog.WritesReference) {
@@ -64,12 +75,12 @@ func (x *run) drainAll(task *plan.Task, b batch, t *table) error {
 			s := stream{x: x, task: task, share: &b.shares[i]}
 			err := s.drainInto(t, &mu)
 			mu.Lock()
-			failedFirst := err != nil && first == nil
+			failedFirst := err != nil && (first == nil || x.deferrable(task, first) && !x.deferrable(task, err))
 			if failedFirst {
 				first = err
 			}
 			mu.Unlock()
-			if failedFirst {
+			if failedFirst && !x.deferrable(task, err) {
 				x.Txn.CancelBatches()
 			}
 		})

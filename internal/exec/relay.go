@@ -2,7 +2,6 @@ package exec
 
 import (
 	"bytes"
-	"slices"
 	"strconv"
 
 	"sherd/internal/plan"
@@ -79,7 +78,7 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 	}
 	// A write has done all its work by its first reply, so no row is sent before every node has succeeded.
 	ready := streams[:1]
-	if t.Writes {
+	if t.Writes || t.Finish != nil {
 		ready = streams
 	}
 	for i := range ready {
@@ -90,8 +89,11 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 	if err := x.answer(t, &streams[0], sink); err != nil {
 		return Result{}, err
 	}
+	if t.Finish != nil {
+		return x.interleaveSorted(t.Finish, streams, sink)
+	}
 	if t.Ordered && len(streams) > 1 {
-		if err := interleave(b.dealt, streams, sink); err != nil {
+		if err := interleaveDealt(b.dealt, streams, sink); err != nil {
 			return Result{}, err
 		}
 	}
@@ -132,28 +134,10 @@ func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
 	}
 	x.answered = true
 	if description := x.variant.description.RowBody; x.args.Describe && description != nil {
-		if outdated && first.share.description != nil && x.plan.Stages == 1 {
+		if outdated && first.share.description != nil && x.plan.Stages == 1 && t.Finish == nil {
 			description = first.share.description // the statement may have waited for ALTER TABLE
 		}
 		sink.Describe(description)
-	}
-	return nil
-}
-
-// interleave returns RETURNING's rows in the order in which their rows were given.
-// order holds the node that each went to.
-func interleave(order []int32, streams []stream, sink Sink) error {
-	for _, id := range order {
-		s := &streams[slices.IndexFunc(streams, func(s stream) bool { return s.share.node.ID == id })]
-		if s.row == nil {
-			continue
-		}
-		if err := s.pass(sink); err != nil {
-			return err
-		}
-		if err := s.next(); err != nil {
-			return err
-		}
 	}
 	return nil
 }

@@ -93,7 +93,11 @@ func (x *run) write(pieces []plan.Piece, n *catalog.Node) {
 		case plan.LiteralHole:
 			r.sql = append(r.sql, x.stmt.literal(h.Index)...)
 		case plan.InputHole:
-			r.sql = append(r.sql, x.inputSQL(h.Input, n)...)
+			if h.Index > 0 {
+				r.sql = append(r.sql, x.lookupSQL(h.Input, h.Index-1, n)...)
+			} else {
+				r.sql = append(r.sql, x.inputSQL(h.Input, n)...)
+			}
 		case plan.DrawnTextHole:
 			text := "NULL"
 			if value, _ := x.value(plan.Value{Source: plan.Drawn, Index: h.Index, Row: h.Row}); value != nil {

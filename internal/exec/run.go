@@ -52,6 +52,7 @@ type run struct {
 var (
 	errUnroute = errors.New("the keys have several owners")
 	errFixNow  = errors.New("the nodes' clocks would disagree")
+	errOnNodes = errors.New("a node must judge the values of LIMIT and OFFSET")
 )
 
 // Run runs a query. If the transaction is not open, it opens it where the statement
@@ -61,7 +62,7 @@ func (r *Runner) Run(s *Statement, args *Args, sink Sink) (Result, error) {
 }
 
 func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer) (Result, error) {
-	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != ""}
+	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != "", OnNodes: args.Prefix != "" || args.Portal != ""}
 	alone, retries := !r.Txn.Open(), 0
 	for {
 		if err := r.refresh(s); err != nil {
@@ -74,6 +75,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		if !x.sent.IsZero() {
 			x.variant.pace.note(time.Since(x.sent))
 		}
+		err = x.original(err)
 		x.release()
 		if instead, ok := errors.AsType[substituted](err); ok {
 			return r.runInstead(instead.Substitute, s, args, sink, explain)
@@ -86,6 +88,8 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			options.Unroute = true
 		case errors.Is(err, errFixNow) && !options.FixNow:
 			options.FixNow = true
+		case errors.Is(err, errOnNodes):
+			options.OnNodes = true
 		case alone && !x.answered && (x.unlucky || r.Outdated() && mayBeStale(err)) && retries < maxRetries:
 			retries++
 			r.Txn.Restart()
@@ -116,6 +120,11 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	if options.FixNow {
 		if err := x.clock.fix(x.Txn); err != nil {
 			return result, err
+		}
+	}
+	if f := p.Main.Finish; f != nil {
+		if _, _, ok := x.window(f); !ok {
+			return result, errOnNodes
 		}
 	}
 	x.portal = x.args.Portal != "" && !p.Main.Writes && len(p.After) == 0 && !p.Has(catalog.UsesHome|catalog.Manages)
@@ -217,14 +226,26 @@ func (x *run) settingChanges() []catalog.SettingChange {
 func (x *run) home() *catalog.Node { return x.stmt.view.Map.Home() }
 
 func (x *run) main(sink Sink) (Result, error) {
-	batch, err := x.start(x.plan.Main, true)
-	if err != nil || x.explain != nil {
+	t := x.plan.Main
+	if t.Fold != nil && !x.dry {
+		if result, done, err := x.foldMain(t.Fold, sink); done || err != nil {
+			return result, err
+		}
+	}
+	batch, err := x.start(t, true)
+	if err != nil {
 		return Result{}, err
+	}
+	if x.explain != nil {
+		return Result{}, x.relocate(t, batch)
 	}
 	if x.portal {
 		return x.openCursor(batch)
 	}
-	result, err := x.relay(x.plan.Main, batch, sink)
+	result, err := x.relay(t, batch, sink)
+	if err == nil {
+		err = x.relocate(t, batch)
+	}
 	if x.plan.Verb != "" {
 		result.Verb = x.plan.Verb
 	}

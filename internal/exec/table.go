@@ -7,6 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"sherd/internal/pgerr"
 	"sherd/internal/plan"
 	"sherd/internal/shard"
 	"sherd/internal/spool"
@@ -23,6 +24,9 @@ type table struct {
 	// parts holds each node's rows by its id, or all rows under everyNode.
 	parts map[int32]*part
 	store spool.Spool
+
+	// failure, if it is set, stands in place of the rows.
+	failure *pgerr.Error
 
 	// ordered asks to note in dealt where each row goes.
 	ordered bool
@@ -103,10 +107,7 @@ func (t *table) destination() int32 {
 	in := t.input
 	id := in.Group.Nodes[0].ID
 	if key := t.values[in.Key][4:]; len(key) > 0 {
-		value := int64(int8(key[0]))
-		for _, b := range key[1:] {
-			value = value<<8 | int64(b)
-		}
+		value := integer(key)
 		hash := int32(value)
 		if in.Key < len(in.Columns) {
 			hash = shard.HashInt(value)

@@ -23,6 +23,9 @@ func (x *run) target(t *plan.Task) (batch, error) {
 		err = x.dealRows(t, &b)
 	case where.Place == plan.Filled && !x.dry:
 		table := x.tables[where.Input]
+		if table.failure != nil {
+			return b, table.failure
+		}
 		for _, n := range where.Group.Nodes {
 			if table.parts[n.ID].rows > 0 {
 				b.add(n)

@@ -25,6 +25,8 @@ type share struct {
 	portal  string
 	maxRows int
 	held    bool
+	// tentative says that a savepoint comes first, and probes that the batch rolls back to it.
+	tentative, probes bool
 	// fetched says that the rows come from a FETCH.
 	fetched bool
 	// described says that a RowDescription was asked for. It is kept here once it is read.
@@ -60,6 +62,9 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 	}
 	if (t.Writes || t.Locks || main && x.portal) && len(b.shares) > 1 {
 		x.Txn.Begin()
+	}
+	if err := x.allowStrays(t, b); err != nil {
+		return b, err
 	}
 	if x.explain != nil {
 		if err := x.explainTask(t, b, main); err != nil || main || x.dry {
@@ -113,6 +118,9 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) error {
 			return withoutPosition(err)
 		}
 	}
+	if s.tentative, s.probes = x.tentative(t), t.Probes; s.tentative {
+		s.conn.Queue(&savepointStatement)
+	}
 	if main && x.portal {
 		s.portal, s.maxRows, s.held = x.args.Portal, x.args.MaxRows, s != &x.shares[0]
 	}
@@ -128,6 +136,9 @@ func (x *run) executeShare(s *share) error {
 	}
 	if s.harvest {
 		s.conn.Send(harvestStatement(x.sequenceNames()))
+	}
+	if s.tentative {
+		s.endTentative()
 	}
 	return s.conn.Sync()
 }
@@ -157,7 +168,9 @@ func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*no
 		stmt.ID = x.statementID()
 	}
 	if main {
-		stmt.ResultFormats = x.args.ResultFormats
+		if stmt.ResultFormats = x.args.ResultFormats; t.Finish != nil {
+			stmt.ResultFormats = x.finishFormats(t.Finish)
+		}
 		stmt.Describe = x.args.Describe && stmt.ID == 0 && x.variant.description.Row != nil
 	} else {
 		stmt.ResultFormats = x.tables[x.producing(t)].formats

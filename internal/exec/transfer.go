@@ -26,24 +26,24 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 		return text
 	}
 	var p *part
-	if t := x.tables[in]; t != nil && !x.dry && n != nil {
+	noRows, from := "", ""
+	if t := x.tables[in]; t != nil && t.failure != nil {
+		noRows = " WHERE " + raising(t.failure)
+	} else if t != nil && !x.dry && n != nil {
 		p = t.part(n.ID)
 	}
-	values, from := make([]string, len(in.Columns)), ""
+	arrays := make([]string, len(in.Columns))
 	for i, c := range in.Columns {
-		source := "(SELECT NULL::" + arrayType(c) + ")"
 		switch {
 		case p == nil:
+			arrays[i] = "(SELECT NULL::" + arrayType(c) + noRows + ")"
 		case p.bytes > maxParameterBytes:
-			source = "chunk." + plan.ColumnName(i)
+			arrays[i] = "chunk." + plan.ColumnName(i)
 		default:
-			source = x.addArray(array{x.tables[in], i, p.chunks, p.open[i], p.rows})
+			arrays[i] = x.addArray(array{x.tables[in], i, p.chunks, p.open[i], p.rows})
 		}
-		if values[i] = "pg_catalog.unnest(" + source + ")::" + transportType(c.Type); c.Collation != "" {
-			values[i] += " COLLATE " + c.Collation
-		}
-		values[i] += " AS " + plan.ColumnName(i)
 	}
+	values := unnested(in, arrays)
 	text := "SELECT " + strings.Join(values, ", ")
 	// An array has no statistics, so the node would take any column for one of few
 	// values, and never hash it. DISTINCT ON removes nothing here, and tells it otherwise.
@@ -53,6 +53,8 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 	switch {
 	case len(in.Columns) == 0 && p != nil:
 		from = " FROM pg_catalog.generate_series(1, " + strconv.Itoa(p.rows) + ")"
+	case len(in.Columns) == 0:
+		from = noRows
 	case p != nil && p.bytes > maxParameterBytes:
 		text = parkedQuery(in, values, x.parkedPrefix(in), len(p.chunks))
 	}
@@ -61,6 +63,18 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 	}
 	r.inputs[in] = "(" + withDomains(in, text+from) + ")"
 	return r.inputs[in]
+}
+
+// unnested returns the select list that makes an input's rows of an array for each column.
+func unnested(in *plan.Input, arrays []string) []string {
+	values := make([]string, len(in.Columns))
+	for i, c := range in.Columns {
+		if values[i] = "pg_catalog.unnest(" + arrays[i] + ")::" + transportType(c.Type); c.Collation != "" {
+			values[i] += " COLLATE " + c.Collation
+		}
+		values[i] += " AS " + plan.ColumnName(i)
+	}
+	return values
 }
 
 func transportType(t catalog.Type) string {

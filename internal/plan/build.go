@@ -39,6 +39,7 @@ type planner struct {
 	// edited says that the statement's tree is no longer what the client wrote.
 	edited   bool
 	isolated bool
+	picking  bool
 	// anySequence says that the statement may advance sequences that it does not name.
 	anySequence bool
 	aliases     int // counts the FROM items that the planner has added
@@ -188,6 +189,7 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 		t.Query, err = p.template(q.Node)
 		p.fail(err)
 	}
+	t.Moves = movedGroup(tree, tier)
 	if t.Writes && tier == Scatter && p.err == nil {
 		t.Acked = p.acked(q.Node)
 	}

@@ -31,10 +31,6 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 			continue
 		}
 		p.checkAssignments(tree, clause.TargetList)
-		value, assigned := newKey(clause.TargetList, table)
-		if v := tree.Var(value); assigned && (v.Item == nil || v != joined && v != bind.Var{Item: q.Target, Column: table.Key}) {
-			p.fail(pgerr.Unsupported("MERGE cannot change the distribution column of %q", table.Name).WithHint("Use UPDATE."))
-		}
 	}
 	if p.err != nil {
 		return &Task{}

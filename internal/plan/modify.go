@@ -63,15 +63,11 @@ func (p *planner) write(tree *bind.Tree) *Task {
 	if p.err != nil {
 		return &Task{}
 	}
-	assignments := tree.Root.Node.GetUpdateStmt().GetTargetList()
 	needsHome := func(n *pg.Node) bool { return tree.Inspect(n).Has(catalog.UsesHome) }
-	if slices.ContainsFunc(assignments, needsHome) || slices.ContainsFunc(usedDefaults(tree.Root), p.homeDefault) {
+	if slices.ContainsFunc(tree.Root.Node.GetUpdateStmt().GetTargetList(), needsHome) || slices.ContainsFunc(usedDefaults(tree.Root), p.homeDefault) {
 		return p.updateByIdentity(tree, table)
 	}
 	p.checkOnWorkers(tree, tree.Root.Node)
-	if value, assigned := newKey(assignments, table); assigned && !l.isKey(tree.Var(value)) {
-		return p.move(tree, table)
-	}
 	return p.task(Scatter, tree, p.owners(tree, l))
 }
 

@@ -19,7 +19,7 @@ func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
 	needsOpening := func(view *bind.Item) bool {
 		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome))
 	}
-	for p.err == nil && (p.expandViews(tree, needsOpening) || p.isolateWrites(tree) || p.expandCTE(tree) || dropUnused(tree) || p.decorrelate(tree)) {
+	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.expandCTE(tree) || dropUnused(tree) || p.decorrelate(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}

@@ -39,12 +39,17 @@ type pinSet map[bind.Var]pin
 type facts struct {
 	outer *facts
 	pins  pinSet
+	// hidden, if it is set, picks the columns whose pins further out no longer hold.
+	hidden func(bind.Var) bool
 }
 
 func (f *facts) get(v bind.Var) (pin, bool) {
 	for ; f != nil; f = f.outer {
 		if p, ok := f.pins[v]; ok {
 			return p, true
+		}
+		if f.hidden != nil && f.hidden(v) {
+			break
 		}
 	}
 	return pin{}, false
@@ -158,8 +163,26 @@ func (n *pinner) descend(q *bind.Query, demands map[int]pin, outer *facts) {
 		}
 	}
 	for _, link := range q.Sublinks {
-		n.descend(link.Query, n.linkDemands(q, link.Link, f), f)
+		known := f
+		if q.Target != nil && isReturned(q, link.Link) {
+			known = n.afterWrite(q, f)
+		}
+		n.descend(link.Query, n.linkDemands(q, link.Link, known), known)
 	}
+}
+
+func isReturned(q *bind.Query, link *pg.SubLink) bool {
+	return slices.ContainsFunc(q.Outputs, func(o bind.Output) bool {
+		return contains(o.Expr, func(n *pg.Node) bool { return n.GetSubLink() == link })
+	})
+}
+
+// afterWrite returns what holds in RETURNING, where any column but an unchanged key may have a new value.
+func (n *pinner) afterWrite(q *bind.Query, before *facts) *facts {
+	table, _ := written(q.Target)
+	after, rekeyed := before.inner(), changesKey(n.tree, q)
+	after.hidden = func(v bind.Var) bool { return v.Item == q.Target && (rekeyed || v.Column != table.Key) }
+	return after
 }
 
 func (n *pinner) descendItem(item *bind.Item, f *facts) {

@@ -12,7 +12,7 @@
 //	gather   every distributed table is an input         stage.go
 //
 // Writes use the same analysis, with their target as the table that stays put
-// (insert.go, values.go, modify.go, move.go, merge.go). The planner does no I/O of its own: what it
+// (insert.go, values.go, modify.go, identity.go, merge.go). The planner does no I/O of its own: what it
 // needs from PostgreSQL it asks of an Env.
 package plan
 
@@ -49,6 +49,8 @@ type Options struct {
 	FixNow bool
 	// Home makes the main task run on the home node, as a cursor needs.
 	Home bool
+	// OnNodes leaves no part of a merge to the coordinator, as a portal needs.
+	OnNodes bool
 }
 
 // Env answers the planner's questions.
@@ -113,7 +115,9 @@ func (p *Plan) Tasks() []*Task {
 	}
 	add(slices.Concat(p.Before, p.After))
 	for done := 0; done < len(tasks); {
-		add(tasks[done].Query.Inputs())
+		for _, in := range tasks[done].Query.Inputs() {
+			add(append([]*Input{in}, in.Checks...))
+		}
 		done++
 	}
 	return tasks
@@ -136,6 +140,15 @@ type Task struct {
 	Reads bool
 	// Locks says that it locks rows, so that its transaction must last.
 	Locks bool
+	// Probes says that it gives those locks up again at once.
+	Probes bool
+	// Moves is set if it may give rows keys that other nodes of this group own.
+	Moves *catalog.Group
+
+	// Finish is set if each node's result is sorted, and the coordinator merges them.
+	Finish *Finish
+	// Fold is set if the coordinator can stand in for Query.
+	Fold *Fold
 
 	// Acked is Query with a call of sherd.ack, for a write that reads on several nodes.
 	Acked *Template
@@ -238,6 +251,10 @@ type Input struct {
 	// the key's hash. A row with a NULL key goes to the group's first node.
 	Group *catalog.Group
 	Key   int
+
+	// Checks lock the rows that the input has picked, and give a row for each that is still
+	// the same. If one falls short, they and Parts, the input's own stages, run again.
+	Checks, Parts []*Input
 
 	relation *catalog.Relation
 }

@@ -186,16 +186,22 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 			in.Unique = i + 1
 		}
 	}
-	reader := newSelect(nil, in.from(rowsAlias))
+	alias, where := rowsAlias, (*pg.Node)(nil)
+	if column, outer := lookupKey(tree, item); slices.Contains(s.columns, column) {
+		alias = lookupAlias
+		where = expr("$1 = $2", bind.ColumnRef(alias, ColumnName(slices.Index(s.columns, column))), outer)
+	}
+	reader := newSelect(nil, in.from(alias))
+	reader.WhereClause = where
 	for column, c := range item.Relation.Columns {
 		value := p.null(c)
 		if i := slices.Index(s.columns, column); i >= 0 {
-			value = bind.ColumnRef(rowsAlias, ColumnName(i))
+			value = bind.ColumnRef(alias, ColumnName(i))
 		}
 		reader.TargetList = append(reader.TargetList, target(item.Columns[column], value))
 	}
 	for i, name := range item.System {
-		value := bind.ColumnRef(rowsAlias, ColumnName(len(s.columns)+i))
+		value := bind.ColumnRef(alias, ColumnName(len(s.columns)+i))
 		if name == "tableoid" {
 			value = expr("$1::pg_catalog.oid", value)
 		}

@@ -21,6 +21,9 @@ func (p *planner) query(tree *bind.Tree) *Task {
 	if tree = p.normalize(tree); p.err != nil || !tree.Root.Uses(catalog.Distributed) {
 		return p.local(tree)
 	}
+	if t := p.pickAndLock(tree); t != nil {
+		return t
+	}
 	if p.options.Skip&Scatter != 0 || len(tree.Root.CTEs) > 0 {
 		return p.gather(tree)
 	}
@@ -110,6 +113,8 @@ type splitter struct {
 	partial, merge *pg.SelectStmt
 	shipped        []*pg.Node // the partial's outputs, in canonical form
 	needsHome      bool
+	// finished says that the merge only removes duplicates, sorts and limits.
+	finished bool
 	// finish completes the merge once the types of the partial's outputs are known.
 	finish []func(columns []catalog.Column)
 	// regroup, if it is set, wraps the FROM item that reads the partial results.
@@ -171,6 +176,7 @@ func (s *splitter) finishedRows() bool {
 	if !s.layout.groupsLocally(s.tree, q) {
 		return false
 	}
+	s.finished = true
 	for i, o := range q.Outputs {
 		s.output(o.Name, o.Expr)
 		s.merge.TargetList = append(s.merge.TargetList, target(o.Name, shippedColumn(i)))
@@ -195,11 +201,16 @@ func (s *splitter) pushLimit() bool {
 	if count == nil || !s.tree.Inspect(count).Constant() || !s.tree.Inspect(offset).Constant() {
 		return false
 	}
-	if offset != nil {
-		count = expr("least($1::int8::numeric + greatest($2::int8, 0), 9223372036854775807)::int8", count, offset)
-	}
-	s.partial.LimitCount, s.partial.LimitOption = count, s.q.Select.LimitOption
+	s.partial.LimitCount, s.partial.LimitOption = rowsNeeded(s.q.Select), s.q.Select.LimitOption
 	return true
+}
+
+// rowsNeeded returns how many rows a level's LIMIT and OFFSET take together, or nil for all.
+func rowsNeeded(s *pg.SelectStmt) *pg.Node {
+	if s.LimitCount == nil || s.LimitOffset == nil {
+		return s.LimitCount
+	}
+	return expr("least($1::int8::numeric + greatest($2::int8, 0), 9223372036854775807)::int8", s.LimitCount, s.LimitOffset)
 }
 
 // order gives the merge the level's DISTINCT, ORDER BY and LIMIT.
@@ -300,17 +311,23 @@ func (s *splitter) task() *Task {
 		return nil
 	}
 	columns := s.columns(query, false)
-	if s.err != nil || slices.ContainsFunc(columns, isPseudo) {
+	if s.err != nil {
 		return nil
+	}
+	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true}
+	if t := s.interleaved(partial, columns); t != nil || slices.ContainsFunc(columns, isPseudo) {
+		return t
 	}
 	for _, finish := range s.finish {
 		finish(columns)
 	}
 	s.edited = true
-	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true}
-	s.merge.FromClause = []*pg.Node{s.keep(partial, columns, nil, 0, catalog.Type{}).from(rowsAlias)}
+	in := s.keep(partial, columns, nil, 0, catalog.Type{})
+	s.merge.FromClause = []*pg.Node{in.from(rowsAlias)}
 	if s.regroup != nil {
 		s.merge.FromClause[0] = s.regroup(s.merge.FromClause[0])
 	}
-	return s.statement(selectNode(sql.Clone(s.merge)))
+	t := s.statement(selectNode(sql.Clone(s.merge)))
+	t.Fold = s.fold(in)
+	return t
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -261,7 +262,7 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 			Name: c.Name, Type: c.Type, Collation: c.Collation, Nondeterministic: c.Nondeterministic,
 		})
 		if names, sent = append(names, c.Name), append(sent, c.Name); !c.Type.Binary {
-			sent[i] = "CASE WHEN " + exactText + " THEN " + c.Name + "::pg_catalog.text ELSE sherd.portable(" + c.Name + ") END"
+			sent[i] = ExactText(c.Name, c.Type)
 		}
 	}
 	if group != nil {
@@ -282,8 +283,18 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 	return in
 }
 
-// exactText holds if the session's settings print every value so that it reads back the same.
-const exactText = "(SELECT pg_catalog.current_setting('extra_float_digits')::int > 0 AND pg_catalog.current_setting('DateStyle') LIKE 'ISO%')"
+// ExactText returns the SQL for a column as text that reads back the same. Its
+// plain text does, unless the session's settings are unusual.
+func ExactText(column string, t catalog.Type) string {
+	const usual = "(SELECT pg_catalog.current_setting('extra_float_digits')::int > 0 AND pg_catalog.current_setting('DateStyle') LIKE 'ISO%')"
+	switch {
+	case t.Base == pgtype.BPCharOID: // a cast would drop its padding
+		return "pg_catalog.textin(pg_catalog.bpcharout(" + column + "))"
+	case t.PrintsExactly():
+		return column + "::pg_catalog.text"
+	}
+	return "CASE WHEN " + usual + " THEN " + column + "::pg_catalog.text ELSE sherd.portable(" + column + ") END"
+}
 
 // inputPlacement is that of an input that each node gets whole.
 const inputPlacement catalog.Placement = "input"

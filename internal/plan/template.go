@@ -42,7 +42,7 @@ type HoleKind uint8
 const (
 	NoHole        HoleKind = iota
 	LiteralHole            // the text of the statement's literal number Index
-	InputHole              // a subquery that reads Input
+	InputHole              // a subquery that reads Input; with an Index, from 1, the rows that have LookupValue in that column
 	DrawnTextHole          // value number Row of draw number Index, quoted
 	ParamHole              // the statement's parameter number Index
 	LiftedHole             // the value of the statement's literal number Index
@@ -151,6 +151,7 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 		if target := n.GetResTarget(); target != nil && target.Name == "" && (usesTime(target.Val) || uncast(target.Val).GetParamRef() != nil) {
 			target.Name = bind.OutputName(target.Val)
 		}
+		p.emitLookup(n.GetSelectStmt())
 		if replacement := p.sessionValue(n); replacement != nil {
 			n.Node = replacement.Node
 		} else if at, ok := p.literals.at(n); ok && literals && at.movable {
@@ -191,7 +192,9 @@ func (p *planner) cut(text string) (*Template, []Row) {
 				rows[len(rows)-1].To, inRow = len(pieces), -1
 			}
 		case t.Kind == sql.QuotedIdent && t.Name(text) == inputSchema && i+2 < len(tokens):
-			add(t.Start, tokens[i+2].End, Hole{Kind: InputHole, Input: p.inputNamed(tokens[i+2].Name(text))})
+			name, suffix, _ := strings.Cut(tokens[i+2].Name(text), "_")
+			column, _ := strconv.Atoi(suffix)
+			add(t.Start, tokens[i+2].End, Hole{Kind: InputHole, Input: p.inputNamed(name), Index: column})
 		case t.Kind == sql.Param:
 			number, _ := strconv.Atoi(word[1:])
 			if h := p.hole(number); h.Kind == rowStart {

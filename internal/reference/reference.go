@@ -11,6 +11,8 @@
 package reference
 
 import (
+	"slices"
+
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
@@ -21,7 +23,6 @@ import (
 
 var (
 	takeChanges  = node.Prepared("SELECT * FROM sherd.take_changes($1)")
-	stageChanges = node.Prepared("SELECT sherd.stage_changes($1, $2, $3, $4, $5, $6)")
 	applyChanges = node.Prepared("SELECT sherd.apply_changes()")
 )
 
@@ -51,7 +52,7 @@ func Propagate(c *cluster.Client) error {
 			if batch != nil {
 				_, err = c.Txn.Everywhere(view.Map.Workers(), txn.Write, batch)
 			}
-			batch = stage(c, body)
+			batch = placement.Stage(c, wire.Row(nil, slices.Clone(body)))
 		}
 		if err != nil {
 			return placement.Redact(err)
@@ -61,14 +62,6 @@ func Propagate(c *cluster.Client) error {
 		return nil
 	}
 	return placement.Redact(apply(c, view.Map.Workers(), batch))
-}
-
-// stage returns the statement that hands a worker one row of takeChanges, undecoded.
-func stage(c *cluster.Client, row []byte) *node.Statement {
-	s := placement.WithSecret(c, stageChanges)
-	s.Params = append(s.Params, wire.Row(nil, append([]byte{}, row...))...)
-	s.ParamFormats = wire.Formats{wire.Text, wire.Binary, wire.Binary, wire.Binary, wire.Binary, wire.Binary}
-	return s
 }
 
 func apply(c *cluster.Client, workers []*catalog.Node, last *node.Statement) error {

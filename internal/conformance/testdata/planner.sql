@@ -350,3 +350,67 @@ BEGIN;
 DELETE FROM b WHERE id < 3;
 EXECUTE numbered(7);
 ROLLBACK;
+
+-- case: a full join with no equality, which PostgreSQL makes a left join
+SELECT count(*), sum(s.k) FROM (SELECT a.k FROM a FULL JOIN (SELECT sum(id) OVER () AS n FROM c) w ON a.v > 4) s JOIN c ON c.k = s.k;
+SELECT count(*) FROM a FULL JOIN c ON a.v < c.k WHERE a.id > 3;
+
+-- case: a full join with no equality, which PostgreSQL refuses [error]
+SELECT count(*) FROM a FULL JOIN c ON a.v < c.k;
+
+-- case: a subquery that is not needed cannot fail
+SELECT CASE WHEN (SELECT count(*) FROM a WHERE v > 99) > 0 THEN (SELECT 1 / count(*) FROM a WHERE v > 99) ELSE -1 END;
+SELECT id, coalesce(id, (SELECT sum(1 / (k - k)) FROM a), (SELECT id FROM b)) FROM c ORDER BY 1;
+BEGIN;
+SELECT id FROM c WHERE id > 0 OR id IN (SELECT x.t::int FROM a x JOIN b ON b.id = x.v) ORDER BY 1;
+UPDATE c SET k = coalesce(id, (SELECT 1 / (k - k) FROM a LIMIT 1));
+SELECT sum(k) FROM c;
+ROLLBACK;
+
+-- case: a subquery that is needed fails as it would have [error]
+SELECT CASE WHEN id > 3 THEN (SELECT sum(1 / (k - k)) FROM a) END FROM c;
+SELECT count(*) FROM c WHERE EXISTS (SELECT FROM a WHERE t::int > 0 LIMIT 3);
+INSERT INTO c (id) SELECT t::int FROM a;
+BEGIN;
+UPDATE c SET k = (SELECT id FROM a);
+SELECT 1;
+ROLLBACK;
+
+-- case: subqueries correlated off the key look their rows up
+SELECT id, (SELECT row(b.m, b.p, b.tags, b.doc, b.n, b.w, b.t)::text FROM (SELECT *, 'x'::char(3) AS t FROM b) b WHERE b.id = c.k) FROM c ORDER BY 1;
+SELECT id, (SELECT concat(b.m, b.p, b.tags, b.doc, b.n, b.w, pg_typeof(b.n)) FROM b WHERE b.id = c.k) FROM c ORDER BY 1;
+SELECT c.id, s.* FROM c LEFT JOIN LATERAL (SELECT id, v FROM a WHERE a.v = c.k ORDER BY id DESC LIMIT 2) s ON true ORDER BY 1, 2;
+SELECT id, ARRAY(SELECT x.id FROM a x WHERE x.t = a.t AND x.id < a.id ORDER BY 1) FROM a ORDER BY 1;
+SELECT k, count(*), (SELECT string_agg(t, '' ORDER BY id) FROM a WHERE a.v = c.k) FROM c GROUP BY k ORDER BY 1;
+SELECT c.id, (SELECT max(t || name) FROM a WHERE a.v = c.k) FROM c JOIN r ON r.id = c.k GROUP BY c.id ORDER BY 1;
+BEGIN;
+UPDATE c SET name = (SELECT t FROM a WHERE v = c.k ORDER BY id LIMIT 1);
+SELECT id, name FROM c ORDER BY 1;
+ROLLBACK;
+
+-- case: merges in the coordinator sort and add as PostgreSQL does
+SELECT x FROM (SELECT CASE id WHEN 1 THEN 'NaN' WHEN 2 THEN 'Infinity' WHEN 3 THEN '-Infinity' WHEN 5 THEN NULL
+  ELSE (id - 20) * 10.0 ^ (id % 13 - 7) END AS x FROM a) s ORDER BY x DESC;
+SELECT id, v FROM a ORDER BY v NULLS FIRST, -id LIMIT 7 OFFSET 2;
+SELECT t, timestamp '2000-01-01' + (id - 20) * interval '7 hours' AS at FROM a ORDER BY v > 5 DESC NULLS LAST, at;
+SELECT id FROM a ORDER BY md5(id::text)::uuid OFFSET 33;
+SELECT id FROM a ORDER BY id LIMIT NULL OFFSET 38;
+SELECT id FROM a ORDER BY id LIMIT 0;
+SELECT t, count(v), sum(v), min(v), max(-id::int2) FROM a GROUP BY t ORDER BY sum(id) DESC LIMIT 3 OFFSET 1;
+SELECT v, nullif(t, 't1'), count(*), sum(v) FROM a GROUP BY 1, 2 ORDER BY min(id);
+SELECT count(*), sum(v), max(v) FROM a WHERE id < 0;
+SELECT v FROM a GROUP BY v ORDER BY v DESC LIMIT 400;
+
+-- case: a merge's LIMIT and OFFSET are checked [error]
+SELECT id FROM a ORDER BY id LIMIT 2 OFFSET -1;
+SELECT id FROM a ORDER BY id LIMIT -2;
+SELECT v, count(*) FROM a GROUP BY v ORDER BY v LIMIT -1;
+
+-- case: rows are picked and then locked
+BEGIN;
+SELECT * FROM a ORDER BY v DESC, id LIMIT 3 OFFSET 2 FOR UPDATE;
+SELECT a.id, c.name FROM a JOIN c ON c.k = a.v WHERE c.id < 4 ORDER BY 1, 2 FOR SHARE OF a FOR UPDATE OF c SKIP LOCKED;
+UPDATE a SET t = 'taken' WHERE id = (SELECT id FROM a WHERE t <> 'taken' ORDER BY id LIMIT 1 FOR UPDATE SKIP LOCKED) RETURNING id;
+WITH next AS (SELECT k, id FROM a WHERE t <> 'taken' ORDER BY id LIMIT 2 FOR UPDATE) DELETE FROM a USING next WHERE (a.k, a.id) = (next.k, next.id);
+SELECT id, t FROM a ORDER BY id FETCH FIRST 2 ROWS WITH TIES FOR KEY SHARE NOWAIT;
+ROLLBACK;

@@ -131,7 +131,6 @@ BEGIN
             'StatementTriggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
                                          WHERE tgrelid = c.oid AND tgtype & 1 = 0 AND pronamespace <> 'sherd'::regnamespace),
             'Rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
-            'Referenced', EXISTS (SELECT FROM pg_trigger g JOIN pg_constraint k ON k.oid = tgconstraint WHERE tgrelid = c.oid AND confrelid = c.oid),
             'Stranded', (SELECT json_build_object('Name', conname, 'Child', conrelid::regclass::text, 'IsChild', conrelid = c.oid)
                          FROM pg_trigger g JOIN pg_constraint k ON k.oid = tgconstraint
                          WHERE tgrelid = c.oid AND contype = 'f'

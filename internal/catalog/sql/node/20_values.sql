@@ -38,3 +38,10 @@ LANGUAGE sql RETURN pg_catalog.set_config('sherd.row', number::text, true) IS NO
 
 CREATE FUNCTION sherd.noted_row() RETURNS bigint
 LANGUAGE sql RETURN pg_catalog.current_setting('sherd.row')::bigint;
+
+-- Raises the error of an earlier stage, whose result has turned out to be needed.
+CREATE FUNCTION sherd.raise(code text, message text) RETURNS boolean
+LANGUAGE plpgsql PARALLEL SAFE AS $$
+BEGIN
+    RAISE USING ERRCODE = code, MESSAGE = message;
+END $$;

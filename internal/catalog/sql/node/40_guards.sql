@@ -1,23 +1,30 @@
 -- Guards are the triggers that keep rows off nodes where they do not belong.
 
--- A row of a distributed table whose key, named by the argument, is not this node's.
+-- Refuses a row of a distributed table whose key is missing, or is not this node's.
+CREATE FUNCTION sherd.refuse_key(rel oid, key text, missing boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    t record;
+BEGIN
+    SELECT nspname, relname INTO t FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = rel;
+    IF missing THEN
+        RAISE feature_not_supported USING SCHEMA = t.nspname, TABLE = t.relname, COLUMN = key, CONSTRAINT = 'sherd_key_not_null',
+            MESSAGE = format('the distribution column "%s" of table "%s" cannot be NULL', key, t.relname),
+            HINT = 'Give the row a value there: it decides which node holds the row.';
+    END IF;
+    RAISE feature_not_supported USING SCHEMA = t.nspname, TABLE = t.relname, COLUMN = key, CONSTRAINT = 'sherd_key_owned',
+        MESSAGE = format('the new value of "%s" puts a row of distributed table "%s" on another node', key, t.relname),
+        HINT = 'Write through a coordinator, and set the distribution column in the statement, not in a trigger.';
+END $$;
+
+-- The argument names the key.
 CREATE FUNCTION sherd.reject_key() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     missing boolean;
 BEGIN
     EXECUTE format('SELECT ($1).%I IS NULL', TG_ARGV[0]) INTO missing USING NEW;
-    IF missing THEN
-        RAISE feature_not_supported USING SCHEMA = TG_TABLE_SCHEMA, TABLE = TG_TABLE_NAME, COLUMN = TG_ARGV[0],
-            CONSTRAINT = 'sherd_key_not_null',
-            MESSAGE = format('the distribution column "%s" of table "%s" cannot be NULL', TG_ARGV[0], TG_TABLE_NAME),
-            HINT = 'Give the row a value there: it decides which node holds the row.';
-    END IF;
-    RAISE feature_not_supported USING SCHEMA = TG_TABLE_SCHEMA, TABLE = TG_TABLE_NAME, COLUMN = TG_ARGV[0],
-        CONSTRAINT = 'sherd_key_owned',
-        MESSAGE = format('the new value of "%s" puts a row of distributed table "%s" on another node', TG_ARGV[0], TG_TABLE_NAME),
-        HINT = CASE TG_OP WHEN 'UPDATE' THEN 'Delete the row and insert it with the new value.'
-               ELSE 'Write through a coordinator, and do not let a trigger change the distribution column.' END;
+    PERFORM sherd.refuse_key(TG_RELID, TG_ARGV[0], missing);
 END $$;
 
 CREATE FUNCTION sherd.reject_local() RETURNS trigger
@@ -29,24 +36,30 @@ END $$;
 
 -- The guards that a table needs here. wanted is as sherd.describe_table gives it,
 -- with the SQL of the key's hash added. A guard's name ends in a digest of what it
--- does, so one that is out of date has another name.
+-- does, so one that is out of date has another name. Triggers fire in the order of their
+-- names, and a leading ! puts one before those of constraints.
 CREATE FUNCTION sherd.guards(rel regclass, wanted jsonb, home boolean) RETURNS TABLE (name name, event text, action text)
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     placement text := wanted ->> 'Placement';
     key text := wanted ->> 'Key';
     -- The group's function is immutable, so it is called once for a statement.
-    stray text := format('FOR EACH ROW WHEN (((%s)::int8 <@ sherd.owned_%s()) IS NOT TRUE) EXECUTE FUNCTION sherd.reject_key(%L)',
-                         wanted ->> 'NewHash', wanted ->> 'Group', key);
+    stray text := format('((%s)::int8 <@ sherd.owned_%s()) IS NOT TRUE', wanted ->> 'NewHash', wanted ->> 'Group');
+    reject text := format('FOR EACH ROW WHEN (%s) EXECUTE FUNCTION sherd.reject_key(%L)', stray, key);
+    lift text := format('FOR EACH ROW WHEN (%s AND pg_toast.sherd_note_stray(NEW.tableoid, NEW.ctid, %s, %L)) EXECUTE FUNCTION sherd.lift_strays()',
+                        stray, wanted ->> 'NewHash', key);
+    -- An UPDATE that takes a row to another partition inserts it there.
+    partition boolean := (SELECT relispartition FROM pg_class WHERE oid = rel);
     capture text := 'FOR EACH ROW WHEN (pg_toast.sherd_capture(%s)) EXECUTE FUNCTION sherd.begin_write()';
     -- A BEFORE UPDATE row trigger can change a column that the statement does not set.
     rewritten boolean := EXISTS (SELECT FROM pg_trigger WHERE tgrelid = rel AND tgtype & 19 = 19);
 BEGIN
     RETURN QUERY
-        SELECT format('sherd_%s_%s', purpose, left(encode(sha256(convert_to(concat(e, a, wanted #>> '{KeyType,OID}'), 'UTF8')), 'hex'), 8))::name, e, a
+        SELECT format('%ssherd_%s_%s', CASE a WHEN lift THEN '!' END, purpose,
+                      left(encode(sha256(convert_to(concat(e, a, wanted #>> '{KeyType,OID}'), 'UTF8')), 'hex'), 8))::name, e, a
         FROM (VALUES
-            (placement = 'distributed', 'insert', 'AFTER INSERT', stray),
-            (placement = 'distributed', 'update', 'AFTER UPDATE' || CASE WHEN rewritten THEN '' ELSE ' OF ' || quote_ident(key) END, stray),
+            (placement = 'distributed', 'insert', 'AFTER INSERT', CASE WHEN partition THEN lift ELSE reject END),
+            (placement = 'distributed', 'update', 'AFTER UPDATE' || CASE WHEN rewritten THEN '' ELSE ' OF ' || quote_ident(key) END, lift),
             (placement = 'local' AND NOT home, 'local', 'BEFORE INSERT', 'FOR EACH ROW EXECUTE FUNCTION sherd.reject_local()'),
             (placement = 'reference' AND NOT home, 'copy', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.reject_copy_write()'),
             (placement = 'reference' AND home, 'write', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.begin_write()'),

@@ -1,0 +1,101 @@
+package exec
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"math"
+	"strconv"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/plan"
+	"sherd/internal/wire"
+)
+
+// compareRows orders two rows as PostgreSQL would. A nil value is NULL.
+func compareRows(order []plan.SortKey, a, b [][]byte) int {
+	for _, key := range order {
+		x, y := a[key.Column], b[key.Column]
+		switch {
+		case x == nil && y == nil:
+			continue
+		case x == nil && key.NullsFirst, y == nil && !key.NullsFirst:
+			return -1
+		case x == nil, y == nil:
+			return 1
+		case key.Descending:
+			x, y = y, x
+		}
+		if c := compareValues(key.Type, x, y); c != 0 {
+			return c
+		}
+	}
+	return 0
+}
+
+func compareValues(oid uint32, a, b []byte) int {
+	switch oid {
+	case pgtype.UUIDOID:
+		return bytes.Compare(a, b)
+	case pgtype.NumericOID:
+		return compareNumerics(a, b)
+	}
+	return cmp.Compare(integer(a), integer(b))
+}
+
+// integer reads a signed, big-endian number of up to 8 bytes. Dates and times are such numbers too.
+func integer(value []byte) int64 {
+	n := int64(int8(value[0]))
+	for _, b := range value[1:] {
+		n = n<<8 | int64(b)
+	}
+	return n
+}
+
+// A numeric is a count of digits, the weight of the first, a sign and a scale, and
+// then the digits. Each takes 2 bytes, and no zero leads or trails.
+func compareNumerics(a, b []byte) int {
+	rank := numericRank(a)
+	if c := cmp.Compare(rank, numericRank(b)); c != 0 || rank != 1 && rank != -1 {
+		return c
+	}
+	return rank * cmp.Or(cmp.Compare(integer(a[2:4]), integer(b[2:4])), bytes.Compare(a[8:], b[8:]))
+}
+
+// numericRank is the sign of a finite number. The infinities and then NaN lie beyond.
+func numericRank(value []byte) int {
+	switch binary.BigEndian.Uint16(value[4:]) {
+	case 0x4000:
+		return -1
+	case 0xF000:
+		return -2
+	case 0xD000:
+		return 2
+	case 0xC000:
+		return 3
+	}
+	return min(len(value)-8, 1)
+}
+
+// window returns the positions of the first row that a Finish keeps, and of the first
+// after them. It fails if PostgreSQL must judge the values.
+func (x *run) window(f *plan.Finish) (from, to int64, ok bool) {
+	from, ok = x.rowCount(f.Offset, 0)
+	count, counted := x.rowCount(f.Limit, math.MaxInt64)
+	return from, from + min(count, math.MaxInt64-from), ok && counted
+}
+
+func (x *run) rowCount(v plan.Value, otherwise int64) (int64, bool) {
+	value, format := x.value(v)
+	switch {
+	case value == nil:
+		return otherwise, true
+	case format == wire.Text:
+		n, err := strconv.ParseInt(string(value), 10, 64)
+		return n, err == nil && n >= 0
+	case len(value) != 2 && len(value) != 4 && len(value) != 8:
+		return 0, false
+	}
+	return integer(value), integer(value) >= 0
+}

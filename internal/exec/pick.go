@@ -1,0 +1,45 @@
+package exec
+
+import (
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/plan"
+)
+
+// maxPicks bounds how often other transactions may get to a statement's rows first.
+const maxPicks = 1000
+
+// lockPicked locks the rows that in has picked, and picks again until it gets them all.
+func (x *run) lockPicked(in *plan.Input) error {
+	for range maxPicks {
+		if err := x.inputs(in.Checks); err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(in.Checks, func(check *plan.Input) bool { return x.tables[check].rows != x.tables[in].rows }) {
+			return nil
+		}
+		if err := x.pickAgain(in); err != nil {
+			return err
+		}
+	}
+	return pgerr.New(pgerrcode.SerializationFailure, "could not lock rows that other transactions keep changing")
+}
+
+func (x *run) pickAgain(in *plan.Input) error {
+	x.unpark()
+	x.parked = nil
+	for _, old := range slices.Concat(in.Parts, in.Checks) {
+		if t := x.tables[old]; t != nil {
+			t.close()
+			delete(x.tables, old)
+		}
+	}
+	// The statement's snapshots would show the same rows again.
+	stages := x.stages
+	defer func() { x.stages = stages }()
+	x.stages = nil
+	return x.compute(in)
+}

@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"cmp"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/sql"
+)
+
+// newValue returns what an assignment gives column c, as an expression of its type.
+func (p *planner) newValue(tree *bind.Tree, assignment *pg.ResTarget, c catalog.Column) *pg.Node {
+	value := assignedValue(assignment)
+	if value.GetSetToDefault() != nil {
+		value = p.stored(cmp.Or(c.Default, "NULL"))
+	} else if value == nil {
+		multiple := assignment.Val.GetMultiAssignRef()
+		if link := multiple.Source.GetSubLink(); link == nil || tree.Subquery(link).Effects.Has(catalog.Volatile) {
+			p.fail(pgerr.Unsupported("cannot assign %q from a row in this statement", c.Name).WithHint("Assign each column on its own."))
+			return expr("NULL")
+		}
+		names := make([]string, multiple.Colno)
+		for i := range names {
+			names[i] = ColumnName(i)
+		}
+		value = sql.Clone(multiple.Source)
+		link := value.GetSubLink()
+		link.Subselect = selectNode(newSelect([]*pg.Node{target("", shippedColumn(len(names)-1))}, subselect(link.Subselect, rowsAlias, names)))
+	}
+	if len(assignment.Indirection) > 0 {
+		return value
+	}
+	return p.cast(value, c.Type.Bare)
+}
+
+// updateByIdentity plans an UPDATE whose new values only the home node can compute.
+// A query locks the rows and computes those values, and each node then updates its own.
+func (p *planner) updateByIdentity(tree *bind.Tree, table *catalog.Relation) *Task {
+	q, update := tree.Root, tree.Root.Node.GetUpdateStmt()
+	if q.Target.Sub != nil || q.Unclear {
+		p.checkAssignments(tree, update.TargetList)
+		p.checkOnWorkers(tree, q.Node)
+		return &Task{}
+	}
+	var values []*pg.Node
+	ship := func(value *pg.Node) *pg.Node {
+		values = append(values, value)
+		return shippedColumn(len(rowIdentity(q.Target)) + len(values) - 1)
+	}
+	final := &pg.UpdateStmt{Relation: update.Relation}
+	for _, n := range update.TargetList {
+		assignment := sql.Clone(n.GetResTarget())
+		c := table.Columns[table.Column(assignment.Name)]
+		if value := assignedValue(n.GetResTarget()); value.GetSetToDefault() != nil && !p.homeDefault(c) {
+			assignment.Val = value
+		} else if c.Always {
+			p.checkAssignments(tree, update.TargetList)
+		} else {
+			assignment.Val = ship(p.newValue(tree, n.GetResTarget(), c))
+		}
+		final.TargetList = append(final.TargetList, &pg.Node{Node: &pg.Node_ResTarget{ResTarget: assignment}})
+	}
+	for _, o := range q.Outputs {
+		p.checkOnWorkers(tree, o.Expr)
+		final.ReturningList = append(final.ReturningList, target(o.Name, bind.Rewrite(o.Expr, func(n *pg.Node) *pg.Node {
+			if v := tree.Var(n); v.Item != nil && v.Item.Query == q && v.Item != q.Target {
+				return ship(n)
+			}
+			return nil
+		})))
+	}
+	rows, same := p.lockRows(q.Target, update.FromClause, update.WhereClause, values)
+	final.FromClause, final.WhereClause = []*pg.Node{rows.from(rowsAlias)}, same
+	if p.err != nil {
+		return &Task{}
+	}
+	return p.statement(&pg.Node{Node: &pg.Node_UpdateStmt{UpdateStmt: final}})
+}
