@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -16,7 +17,7 @@ import (
 
 // Every transaction in a deadlock is stalled, so nothing is recorded until one is. Then
 // its coordinator reads the nodes' waits, and trades lists of waiting transactions with
-// the others through the home node. Nodes are read at different moments, so only what
+// the others through the nodes. Nodes are read at different moments, so only what
 // two looks in a row have found counts. Each coordinator ends its own victims.
 
 // lookPatience is how long a look waits for a node.
@@ -43,16 +44,16 @@ func (m *Manager) look(nodes *catalog.Map) bool {
 	d := &m.detector
 	d.looks++
 	var waits []wait
-	waiters := m.stalled(nodes)
+	waiters, answering := m.stalled(nodes), nodes.Nodes
 	if len(waiters) > 0 {
-		waits = m.readWaits(nodes)
+		waits, answering = survey(m, nodes.Nodes, readWaits)
 		waiters = slices.DeleteFunc(waiters, func(w *waiter) bool {
 			return !slices.ContainsFunc(waits, func(x wait) bool { return slices.Contains(w.Backends, x.from) })
 		})
 	}
 	if len(waiters) > 0 || d.published {
 		d.published = len(waiters) > 0
-		waiters = append(waiters, m.trade(nodes.Home(), waiters)...)
+		waiters = append(waiters, m.trade(answering, waiters)...)
 	}
 	before := map[wait]bool{}
 	for _, w := range d.waits {
@@ -129,59 +130,80 @@ func (t *Txn) noteStart() {
 var waitsStatement = node.Prepared(`SELECT pid, unnest(pg_blocking_pids(pid)), waitstart, locktype = 'tuple' FROM pg_locks
 	WHERE NOT granted AND relation IS DISTINCT FROM 'sherd.gate'::regclass`)
 
-// readWaits leaves out a node that fails or is slow. No deadlock through it is ended meanwhile.
-func (m *Manager) readWaits(nodes *catalog.Map) (all []wait) {
-	answers := make(chan []wait, len(nodes.Nodes))
-	for _, n := range nodes.Nodes {
+// survey asks nodes at once, and returns what they say and which of them did. It leaves
+// out a node that fails or is slow. No deadlock through that one is ended meanwhile.
+func survey[T any](m *Manager, nodes []*catalog.Node, ask func(*catalog.Node, *node.Conn) ([]T, error)) (all []T, answering []*catalog.Node) {
+	type answer struct {
+		node  *catalog.Node
+		items []T
+		err   error
+	}
+	answers := make(chan answer, len(nodes))
+	for _, n := range nodes {
 		go func() {
-			var waits []wait
-			_ = n.Pool.Service(m.database, func(c *node.Conn) error {
-				result, err := c.Run(&waitsStatement)
-				for _, row := range result.Rows {
-					from, _ := strconv.ParseUint(string(row[0]), 10, 32)
-					to, _ := strconv.ParseUint(string(row[1]), 10, 32)
-					waits = append(waits, wait{backend{n.ID, uint32(from)}, backend{n.ID, uint32(to)}, string(row[2]), string(row[3]) == "t"})
-				}
+			a := answer{node: n}
+			a.err = n.Pool.Service(m.database, func(c *node.Conn) (err error) {
+				a.items, err = ask(n, c)
 				return err
 			})
-			answers <- waits
+			answers <- a
 		}()
 	}
 	timeout := time.After(lookPatience)
-	for range nodes.Nodes {
+	for range nodes {
 		select {
-		case waits := <-answers:
-			all = append(all, waits...)
+		case a := <-answers:
+			if a.err != nil {
+				m.log.Debug("cannot look for deadlocks", "database", m.database, "error", a.err)
+				continue
+			}
+			all, answering = append(all, a.items...), append(answering, a.node)
 		case <-timeout:
-			return all
+			return all, answering
 		}
 	}
-	return all
+	return all, answering
+}
+
+func readWaits(n *catalog.Node, c *node.Conn) (waits []wait, err error) {
+	result, err := c.Run(&waitsStatement)
+	for _, row := range result.Rows {
+		from, _ := strconv.ParseUint(string(row[0]), 10, 32)
+		to, _ := strconv.ParseUint(string(row[1]), 10, 32)
+		waits = append(waits, wait{backend{n.ID, uint32(from)}, backend{n.ID, uint32(to)}, string(row[2]), string(row[3]) == "t"})
+	}
+	return waits, err
 }
 
 var tradeStatement = node.Prepared(`WITH
 	own AS (INSERT INTO sherd.waiters VALUES ($1, now(), $2) ON CONFLICT (coordinator) DO UPDATE SET seen = now(), waiters = $2),
 	old AS (DELETE FROM sherd.waiters WHERE coordinator IN (
 		SELECT coordinator FROM sherd.waiters WHERE coordinator <> $1 AND seen < now() - interval '1 hour' FOR UPDATE SKIP LOCKED))
-	SELECT waiters FROM sherd.waiters WHERE coordinator <> $1 AND seen > now() - interval '2 seconds'`)
+	SELECT coordinator, waiters FROM sherd.waiters WHERE coordinator <> $1 AND seen > now() - interval '2 seconds'`)
 
-// trade publishes own, and returns what the other coordinators have published.
-func (m *Manager) trade(home *catalog.Node, own []*waiter) (others []*waiter) {
-	err := home.Pool.Service(m.database, func(c *node.Conn) error {
-		text, err := json.Marshal(own)
-		if err != nil {
-			return err
-		}
+// report is one coordinator's waiting transactions, as of one of its looks.
+type report struct {
+	coordinator string
+	Look        uint64
+	Waiters     []*waiter
+}
+
+// trade publishes own on nodes, and returns what the other coordinators have last published on any of them.
+func (m *Manager) trade(nodes []*catalog.Node, own []*waiter) (others []*waiter) {
+	text, _ := json.Marshal(report{Look: m.detector.looks, Waiters: own}) // it holds nothing that could fail
+	reports, _ := survey(m, nodes, func(_ *catalog.Node, c *node.Conn) (reports []report, err error) {
 		result, err := c.Run(tradeStatement.With(m.name, string(text)))
 		for i := 0; err == nil && i < len(result.Rows); i++ {
-			var list []*waiter
-			err = json.Unmarshal(result.Rows[i][0], &list)
-			others = append(others, list...)
+			reports = append(reports, report{coordinator: string(result.Rows[i][0])})
+			err = json.Unmarshal(result.Rows[i][1], &reports[i])
 		}
-		return err
+		return reports, err
 	})
-	if err != nil {
-		m.log.Debug("cannot look for deadlocks across coordinators", "database", m.database, "error", err)
+	slices.SortFunc(reports, func(a, b report) int {
+		return cmp.Or(cmp.Compare(a.coordinator, b.coordinator), cmp.Compare(b.Look, a.Look))
+	})
+	for _, r := range slices.CompactFunc(reports, func(a, b report) bool { return a.coordinator == b.coordinator }) {
+		others = append(others, r.Waiters...)
 	}
 	return others
 }

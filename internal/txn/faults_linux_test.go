@@ -191,10 +191,25 @@ func (s *stage) cutCommit() {
 	await(s.t, "a commit is cut", func() bool { return left.Load() <= 0 })
 }
 
-// TestBank fails without the gate, by torn reads.
+// warmUp is how many commits and readings come before the first fault.
+const warmUp = 200
+
 func TestBank(t *testing.T) {
 	t.Parallel()
 	s := newStage(t, 1)
-	s.awaitProgress(200)
+	s.awaitProgress(warmUp)
 	s.play(len(faults))
+}
+
+// The bank would notice a gate that does nothing.
+func TestBankWithoutTheGate(t *testing.T) {
+	t.Parallel()
+	s := newStage(t, 1)
+	for _, conn := range s.workers {
+		run(t, conn, "CREATE OR REPLACE FUNCTION sherd.hold_gate(wait text, hold text) RETURNS boolean RETURN true")
+	}
+	s.awaitProgress(warmUp)
+	s.close()
+	require.NotEmpty(t, s.torn)
+	t.Logf("%d of %d readings are torn", len(s.torn), s.reads.Load())
 }
