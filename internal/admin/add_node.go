@@ -1,9 +1,12 @@
 package admin
 
 import (
+	"github.com/jackc/pgerrcode"
+
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
+	"sherd/internal/pgerr"
 	"sherd/internal/placement"
 	"sherd/internal/sql"
 	"sherd/internal/txn"
@@ -23,6 +26,14 @@ func addNode(c *cluster.Client, id int32) error {
 	worker := view.Map.Node(id)
 	home, err := inspectHome(c.DB)
 	if err != nil {
+		return err
+	}
+	// An attempt that was cut off in its commit has left what recovery does not know of.
+	err = once(worker.Pool, c.DB.Name, func(conn *node.Conn) error {
+		_, err := c.DB.Transactions.SettleOn(conn, view.Map, 0)
+		return err
+	})
+	if err != nil && !pgerr.Is(err, pgerrcode.InvalidCatalogName) {
 		return err
 	}
 	if err := prepareServer(c.DB, home, worker.Pool); err != nil {

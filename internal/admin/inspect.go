@@ -112,7 +112,7 @@ func checkDatabase(conn *node.Conn, db *cluster.Database, home facts) error {
 		return unfit(at, "its database %q already has table %s", db.Name, f.Table).WithHint("A new node must be empty. Sherd copies the schema to it.")
 	case f.InDoubt != "":
 		return unfit(at, "it holds the prepared transaction %q", f.InDoubt).
-			WithHint("If an interrupted attempt to add the node left it, run ROLLBACK PREPARED there.")
+			WithHint("A new node must be empty. Commit it or roll it back there.")
 	}
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 // Format is the version of what Sherd stores in the schema "sherd".
 const Format = 1
 
-// scripts holds sql/node for every node and sql/home for the home node. They run
+// scripts holds sql/node for every node, and sql/home and sql/worker for those. They run
 // in the order of their names.
 //
 //go:embed sql
@@ -48,9 +48,13 @@ func ReadIdentity(c *node.Conn) (*Identity, error) {
 
 // InstallWorker creates a worker's part of the schema, in the transaction that c
 // has open as the service role.
-func InstallWorker(c *node.Conn, identity Identity) error {
-	if err := runScripts(c, "sql/node"); err != nil {
-		return err
+func InstallWorker(c *node.Conn, identity Identity) error { return install(c, identity, "sql/worker") }
+
+func install(c *node.Conn, identity Identity, ownScripts string) error {
+	for _, dir := range []string{"sql/node", ownScripts} {
+		if err := runScripts(c, dir); err != nil {
+			return err
+		}
 	}
 	_, err := c.Query("INSERT INTO sherd.identity VALUES ($1, $2, $3)",
 		strconv.Itoa(Format), identity.Cluster, strconv.Itoa(int(identity.NodeID)))
@@ -89,10 +93,7 @@ func createHome(c *node.Conn) (*Identity, error) {
 		return nil, err
 	}
 	identity := Identity{Cluster: cluster.Value(), NodeID: HomeID}
-	if err := InstallWorker(c, identity); err != nil {
-		return nil, err
-	}
-	if err := runScripts(c, "sql/home"); err != nil {
+	if err := install(c, identity, "sql/home"); err != nil {
 		return nil, err
 	}
 	if _, err := c.Query("INSERT INTO sherd.nodes (node_id, host, port) VALUES (0, $1, $2)",

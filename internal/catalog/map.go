@@ -9,8 +9,10 @@ package catalog
 import (
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"sherd/internal/node"
 	"sherd/internal/shard"
@@ -23,6 +25,19 @@ const HomeID = 0
 type Node struct {
 	ID   int32
 	Pool *node.Pool
+}
+
+// Everywhere runs use on each of nodes at once, as the service role.
+func Everywhere(nodes []*Node, database string, use func(i int, c *node.Conn) error) error {
+	failures := make([]error, len(nodes))
+	var wg sync.WaitGroup
+	for i, n := range nodes {
+		wg.Go(func() {
+			failures[i] = n.Pool.Service(database, func(c *node.Conn) error { return use(i, c) })
+		})
+	}
+	wg.Wait()
+	return errors.Join(failures...)
 }
 
 // Group is a co-location group: its tables keep equal keys on the same node.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/hex"
 	"slices"
 	"strconv"
@@ -17,6 +18,8 @@ import (
 // concurrent use.
 type Scope struct {
 	Map *Map
+	// StandIn is set if a worker gives the answers.
+	StandIn *StandIn
 
 	relations memo[qualified, *Relation]
 	routines  memo[qualified, *Routine]
@@ -27,7 +30,7 @@ type Scope struct {
 type qualified struct{ schema, name string }
 
 // NewScope returns a Scope that knows no names yet.
-func NewScope(m *Map) *Scope { return &Scope{Map: m} }
+func NewScope(m *Map, standIn *StandIn) *Scope { return &Scope{Map: m, StandIn: standIn} }
 
 // Schema is a Scope with the means to fill it: a Querier that has the scope's
 // role and search path.
@@ -54,6 +57,9 @@ func (s Schema) loadRelation(quotedName string) (*Relation, error) {
 		return nil, err
 	}
 	r := &stored.Relation
+	if err := s.StandIn.adoptRelation(r, s.Map); err != nil {
+		return nil, err
+	}
 	if r.Placement == Distributed {
 		r.Group, r.Key = s.Map.Groups[stored.GroupID], r.Column(stored.KeyName)
 		if r.Group == nil {
@@ -75,8 +81,11 @@ func Stale(table string) *pgerr.Error {
 // Type describes a type by its OID on the home node.
 func (s Schema) Type(oid uint32, typmod int32) (Type, error) {
 	return s.types.get([2]int64{int64(oid), int64(typmod)}, func() (t Type, err error) {
+		if err := s.StandIn.OwnType(&oid); err != nil {
+			return t, err
+		}
 		err = queryJSON(s.Home, &t, "SELECT sherd.describe_type($1, $2)", strconv.FormatUint(uint64(oid), 10), strconv.Itoa(int(typmod)))
-		return t, err
+		return t, cmp.Or(err, s.StandIn.adoptType(&t))
 	})
 }
 

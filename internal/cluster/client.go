@@ -28,6 +28,7 @@ type Client struct {
 type View struct {
 	Version *Version
 	catalog.Schema
+	describer
 }
 
 // NewClient returns the Client of a session that logs in as role. onNotice gets
@@ -37,8 +38,14 @@ func NewClient(db *Database, role string, onNotice func(body []byte)) *Client {
 }
 
 // View returns the catalog for the next statement, with the transaction's own changes.
-func (c *Client) View() (View, error) {
-	base, err := c.DB.Current()
+// It needs the home node.
+func (c *Client) View() (View, error) { return c.viewOf(c.DB.current(false)) }
+
+// AnyView is View, except that a worker may stand in for the home node. What it describes then
+// is good only for statements that keep to the workers.
+func (c *Client) AnyView() (View, error) { return c.viewOf(c.DB.current(!c.Txn.TiedToHome())) }
+
+func (c *Client) viewOf(base *Version, err error) (View, error) {
 	if err != nil {
 		return View{}, err
 	}
@@ -50,8 +57,9 @@ func (c *Client) View() (View, error) {
 	}
 	version := base
 	switch {
+	case base.StandIn != nil: // it is asked outside the transaction
 	case c.changed:
-		m, err := catalog.LoadMap(homeQuerier{c, base.Map.Home()}, c.DB.Cluster.Pools)
+		m, err := catalog.LoadMap(describer{c, base}, c.DB.Cluster.Pools)
 		if err != nil {
 			return View{}, err
 		}
@@ -64,7 +72,8 @@ func (c *Client) View() (View, error) {
 		c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
 	}
 	c.base, c.settings, c.Txn.Map = base, c.Txn.Settings, version.Map
-	c.view = View{version, catalog.Schema{Scope: version.scope(c.scopeKey()), Home: homeQuerier{c, version.Map.Home()}}}
+	d := describer{c, version}
+	c.view = View{version, catalog.Schema{Scope: version.scope(c.scopeKey()), Home: d}, d}
 	return c.view, nil
 }
 
@@ -135,14 +144,49 @@ func (c *Client) Discard() {
 	c.Txn.Unpin()
 }
 
-// homeQuerier asks the home node without bringing it into the transaction.
-type homeQuerier struct {
-	client *Client
-	home   *catalog.Node
+// ConsultAny is Consult of the home node, for a question that a worker can answer in its place.
+// If the home node fails, use may be called again.
+func (c *Client) ConsultAny(use func(*node.Conn) error) error {
+	atHome := func() error {
+		return c.Txn.Consult(&catalog.Node{ID: catalog.HomeID, Pool: c.DB.Cluster.Pools.Home()}, use)
+	}
+	if c.Txn.TiedToHome() {
+		return atHome()
+	}
+	return c.DB.atHomeOr(atHome, func(worker *catalog.Node) error { return c.Txn.Borrow(worker, use) })
 }
 
-func (q homeQuerier) Query(sql string, args ...string) (result node.Result, err error) {
-	err = q.client.Txn.Consult(q.home, func(c *node.Conn) error {
+// CanStandIn reports whether AnyView would now have a worker stand in.
+func (c *Client) CanStandIn() bool { return !c.Txn.TiedToHome() && c.DB.standIn.version() != nil }
+
+// describer asks the node that describes a version, without bringing it into the transaction.
+type describer struct {
+	client  *Client
+	version *Version
+}
+
+// Describer returns the home node, or the worker that stands in for it.
+func (d describer) Describer() *catalog.Node {
+	if standIn := d.version.StandIn; standIn != nil {
+		return standIn.Node
+	}
+	return d.version.Map.Home()
+}
+
+// Ask runs use on a connection to that node. If the home node fails, it returns
+// when a worker stands in, or is not going to.
+func (d describer) Ask(use func(*node.Conn) error) error {
+	if d.version.StandIn != nil {
+		return d.client.Txn.Borrow(d.Describer(), use)
+	}
+	err := d.client.Txn.Consult(d.Describer(), use)
+	d.client.DB.awaitStandIn(err)
+	return err
+}
+
+func (d describer) Query(sql string, args ...string) (result node.Result, err error) {
+	err = d.Ask(func(c *node.Conn) error {
+		d.version.StandIn.Prepare(c)
 		result, err = c.Query(sql, args...)
 		return err
 	})

@@ -25,18 +25,19 @@ type Database struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	// current is nil while a change commits, and while the home node is out of reach.
-	current  atomic.Pointer[Version]
-	latest   atomic.Pointer[Version] // the last that was current
-	leaseEnd atomic.Int64            // on the clock of sinceStart
-
-	mu      sync.Mutex
-	renewed chan struct{} // closed and replaced when the lease is renewed or lost
-	lostErr error
+	// home has no version while a change commits, and while the home node is out of
+	// reach. standIn has one only in the second case.
+	home, standIn lease
+	latest        atomic.Pointer[Version] // the last that home had
+	// heard is when the home node last answered, by sinceStart, or 0 if the connection is lost.
+	heard       atomic.Int64
+	homeChanged chan struct{}
+	// directoryDue is when the directory may be read again, by sinceStart.
+	directoryDue int64
 }
 
 func newDatabase(c *Cluster, name string) *Database {
-	return &Database{Name: name, Cluster: c, Transactions: txn.NewManager(name, c.Log), stop: func() {}, renewed: make(chan struct{})}
+	return &Database{Name: name, Cluster: c, stop: func() {}, homeChanged: make(chan struct{}, 1)}
 }
 
 func (d *Database) open() error {
@@ -47,6 +48,7 @@ func (d *Database) open() error {
 		var ctx context.Context
 		ctx, d.stop = context.WithCancel(context.Background())
 		d.workers.Go(func() { d.holdLease(ctx) })
+		d.workers.Go(func() { d.standBy(ctx) })
 		d.recover(ctx)
 		d.workers.Go(func() { every(ctx, node.WatchInterval, d.breakDeadlocks) })
 	})
@@ -59,7 +61,8 @@ func (d *Database) install(c *node.Conn) error {
 	}
 	identity, err := catalog.ReadIdentity(c)
 	if err == nil {
-		d.Secret = identity.Cluster
+		d.Secret, d.Transactions = identity.Cluster, txn.NewManager(d.Name, identity.Cluster, d.Cluster.Log)
+		d.Transactions.Announce = d.announce
 	}
 	return err
 }

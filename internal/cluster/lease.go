@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -37,51 +39,105 @@ var processStart = time.Now()
 
 func sinceStart() int64 { return int64(time.Since(processStart)) }
 
-// Current returns the newest version of the catalog.
-func (d *Database) Current() (*Version, error) {
-	if v := d.leased(); v != nil {
+// lease is the right to use a version until some time.
+type lease struct {
+	current atomic.Pointer[Version]
+	end     atomic.Int64 // on the clock of sinceStart
+
+	mu      sync.Mutex
+	renewed chan struct{} // closed and dropped when the lease is renewed or lost
+	lostErr error
+}
+
+// version returns nil unless the lease holds.
+func (l *lease) version() *Version {
+	if v := l.current.Load(); v != nil && sinceStart() < l.end.Load() && l.current.Load() == v {
+		return v
+	}
+	return nil
+}
+
+// watch returns a channel that the next publish closes, and the error of the last.
+func (l *lease) watch() (<-chan struct{}, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.renewed == nil {
+		l.renewed = make(chan struct{})
+	}
+	return l.renewed, l.lostErr
+}
+
+func (l *lease) publish(v *Version, end int64, err error) {
+	l.current.Store(v)
+	l.end.Store(end)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.lostErr = err; l.renewed != nil {
+		close(l.renewed)
+		l.renewed = nil
+	}
+}
+
+// Current returns the newest version of the catalog. It may be one for which a worker stands in.
+func (d *Database) Current() (*Version, error) { return d.current(true) }
+
+func (d *Database) current(orStandIn bool) (*Version, error) {
+	if v := d.leased(orStandIn); v != nil {
 		return v, nil
 	}
 	timeout := time.After(leasePatience)
-	for waited := false; ; waited = true {
-		d.mu.Lock()
-		renewed, err := d.renewed, d.lostErr
-		d.mu.Unlock()
-		if v := d.leased(); v != nil {
+	for waited := false; ; {
+		renewed, err := d.home.watch()
+		stoodIn, noStandIn := d.standIn.watch()
+		if v := d.leased(orStandIn); v != nil {
 			return v, nil
 		}
-		if errors.Is(err, errClosed) || waited && err != nil {
+		if errors.Is(err, errClosed) || waited && err != nil && (!orStandIn || noStandIn != nil) {
 			return nil, err
 		}
 		select {
 		case <-renewed:
+			waited = true
+		case <-stoodIn:
 		case <-timeout:
 			return nil, pgerr.New(pgerrcode.ConnectionFailure, "cannot read the catalog from node %s", d.Cluster.Pools.Home().Address())
 		}
 	}
 }
 
-func (d *Database) leased() *Version {
-	if v := d.current.Load(); v != nil && sinceStart() < d.leaseEnd.Load() {
+func (d *Database) leased(orStandIn bool) *Version {
+	if v := d.standIn.version(); v != nil && orStandIn {
 		return v
 	}
-	return nil
+	return d.home.version()
 }
 
 // IsCurrent reports whether no change can have committed since v was loaded.
-func (d *Database) IsCurrent(v *Version) bool { return d.leased() == v }
+func (d *Database) IsCurrent(v *Version) bool {
+	return d.home.version() == v || v != nil && d.standIn.version() == v
+}
 
+// publish renews the home node's lease as of checked, or gives it up.
 func (d *Database) publish(v *Version, checked int64, err error) {
 	if v != nil {
 		d.latest.Store(v)
 	}
-	d.current.Store(v)
-	d.leaseEnd.Store(checked + int64(leaseTime))
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.lostErr = err
-	close(d.renewed)
-	d.renewed = make(chan struct{})
+	d.home.publish(v, checked+int64(leaseTime), err)
+	d.noteHome(err == nil)
+}
+
+// noteHome tells standBy whether the home node has answered.
+func (d *Database) noteHome(answered bool) {
+	var now int64
+	if answered {
+		now = sinceStart()
+	}
+	if before := d.heard.Swap(now); (before == 0) != (now == 0) || d.standIn.version() != nil && answered {
+		select {
+		case d.homeChanged <- struct{}{}:
+		default:
+		}
+	}
 }
 
 func (d *Database) holdLease(ctx context.Context) {
@@ -124,17 +180,30 @@ func (d *Database) checkIdentity(c *node.Conn) error {
 
 // holdVersion loads a version and keeps it current until a change asks for the lock.
 func (d *Database) holdVersion(c *node.Conn) error {
-	if err := awaitChange(c); err != nil {
+	if err := d.awaitChange(c); err != nil {
 		return err
 	}
 	checked := sinceStart()
+	change, err := c.Run(&readFence)
+	if err == nil {
+		err = d.Transactions.LoadDebts(c)
+	}
+	if err != nil {
+		return err
+	}
 	m, err := catalog.LoadMap(c, d.Cluster.Pools)
 	if err != nil {
 		return err
 	}
-	for v := newVersion(m); ; {
+	defer d.Transactions.SetDeferrable(true)
+	v := newVersion(m)
+	for v.change = change.Value(); ; {
 		d.publish(v, checked, nil)
-		if d.listen(c) {
+		pause, err := d.readDirectory(c, v)
+		if err != nil {
+			return err
+		}
+		if d.listen(c, pause) {
 			break
 		}
 		checked = sinceStart()
@@ -147,9 +216,29 @@ func (d *Database) holdVersion(c *node.Conn) error {
 	return err
 }
 
-// listen waits for notifications until the lease is to be checked. It reports whether a change asks for the lock.
-func (d *Database) listen(c *node.Conn) (revoked bool) {
-	for _, n := range c.AwaitNotifications(leaseRenewal) {
+// readDirectory gives v its directory, and returns how long to wait before the next call. That
+// costs time in proportion to the schema, so in a run of changes most versions go without.
+func (d *Database) readDirectory(c *node.Conn, v *Version) (pause time.Duration, err error) {
+	start := sinceStart()
+	switch {
+	case v.directory.Load() != nil || len(v.Map.Workers()) == 0:
+		return leaseRenewal, nil
+	case start < d.directoryDue:
+		return min(time.Duration(d.directoryDue-start), leaseRenewal), nil
+	}
+	directory, err := catalog.LoadDirectory(c)
+	if err == nil {
+		v.directory.Store(directory)
+		d.Transactions.SetDeferrable(directory.Deferrable)
+	}
+	const restPerWork = 10
+	d.directoryDue = start + restPerWork*(sinceStart()-start)
+	return leaseRenewal, err
+}
+
+// listen waits for notifications for up to pause. It reports whether a change asks for the lock.
+func (d *Database) listen(c *node.Conn, pause time.Duration) (revoked bool) {
+	for _, n := range c.AwaitNotifications(pause) {
 		if n.Channel == peerChannel {
 			go d.Cluster.hear(n.Payload)
 		} else {

@@ -24,7 +24,7 @@ type recovery struct {
 // recover returns once a first round is done, and goes on until ctx ends.
 func (d *Database) recover(ctx context.Context) {
 	r := &recovery{db: d, running: map[string]bool{}, failing: map[string]bool{}}
-	_, _ = d.Current() // without a catalog there is nothing to do yet
+	_, _ = d.current(false) // without a catalog there is nothing to do yet
 	r.round(0)
 	r.jobs.Wait()
 	d.workers.Go(func() {
@@ -49,6 +49,7 @@ func (r *recovery) round(age time.Duration) {
 			return err
 		})
 	}
+	r.start("redeem missed commits", func() error { return d.Transactions.Redeem(v.Map) })
 	r.start("collect decisions", func() error { return d.Transactions.Collect(v.Map, func() bool { return d.IsCurrent(v) }) })
 }
 

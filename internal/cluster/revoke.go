@@ -18,7 +18,26 @@ const advisoryLocks = "FROM pg_locks WHERE locktype = 'advisory' AND granted AND
 // revokeLeases returns once no coordinator uses the catalog. They resume, on a new
 // version, when t has ended and release has been called.
 func (d *Database) revokeLeases(t *txn.Txn, home *catalog.Node) (release func(), err error) {
-	c, err := home.Pool.AcquireService(d.Name)
+	return d.revoke(func() error {
+		// The other lock lasts until the workers have committed too, but could be lost with its
+		// connection. This one cannot: it is the transaction's own, and is taken while that is held.
+		_, err := t.Everywhere([]*catalog.Node{home}, txn.Read, &node.Statement{SQL: "SELECT pg_catalog.pg_advisory_xact_lock(" + changeKey + ")"})
+		return err
+	}, t.Holds)
+}
+
+// announce has every coordinator load a new version, though nothing in the catalog has changed.
+func (d *Database) announce() error {
+	release, err := d.revoke(func() error { return nil }, func(int32) bool { return false })
+	if err == nil {
+		release()
+	}
+	return err
+}
+
+// revoke ends the leases of the home node, calls hold, and ends those of the workers.
+func (d *Database) revoke(hold func() error, changes func(worker int32) bool) (release func(), err error) {
+	c, err := d.Cluster.Pools.Home().AcquireService(d.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -29,12 +48,10 @@ func (d *Database) revokeLeases(t *txn.Txn, home *catalog.Node) (release func(),
 		c.Release()
 	}
 	if err = lockOut(c); err == nil {
-		// The lock above lasts until the workers have committed too, but could be lost with its
-		// connection. This one cannot: it is the transaction's own, and is taken while that is held.
-		_, err = t.Everywhere([]*catalog.Node{home}, txn.Read, &node.Statement{SQL: "SELECT pg_catalog.pg_advisory_xact_lock(" + changeKey + ")"})
+		err = hold()
 	}
 	if err == nil {
-		_, err = c.Query("SELECT")
+		err = d.raiseFences(c, changes)
 	}
 	if err != nil {
 		release()
@@ -67,7 +84,7 @@ func cutOff(c *node.Conn, lock string, silence time.Duration) error {
 
 // awaitChange takes a lease's lock once no change is committing. A coordinator that has
 // stalled in the middle of one is cut off, which aborts the change unless it is decided.
-func awaitChange(c *node.Conn) error {
+func (d *Database) awaitChange(c *node.Conn) error {
 	for _, lock := range []string{"pg_advisory_lock_shared(" + leaseKey + ")", "pg_advisory_xact_lock_shared(" + changeKey + ")"} {
 		for {
 			err := c.Script("SET LOCAL lock_timeout = '1s'; SELECT " + lock)
@@ -75,6 +92,7 @@ func awaitChange(c *node.Conn) error {
 				break
 			}
 			if pgerr.Is(err, pgerrcode.LockNotAvailable) {
+				d.noteHome(true)
 				err = cutOff(c, "mode = 'ExclusiveLock' AND objid IN ("+leaseObject+", "+changeObject+")", changePatience)
 			}
 			if err != nil {

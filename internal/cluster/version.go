@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"sherd/internal/catalog"
 )
@@ -10,6 +11,12 @@ import (
 // has been worked out from it.
 type Version struct {
 	Map *catalog.Map
+	// StandIn is set if the version is leased from a worker, which then describes the schema.
+	StandIn *catalog.StandIn
+
+	// These let a worker stand in for this version. They are set if it is leased from the home node.
+	change    string // the number of the last change
+	directory atomic.Pointer[catalog.Directory]
 
 	scopes sync.Map // scopeKey to *catalog.Scope
 
@@ -38,7 +45,7 @@ func newVersion(m *catalog.Map) *Version {
 func (v *Version) scope(key scopeKey) *catalog.Scope {
 	scope, ok := v.scopes.Load(key)
 	if !ok {
-		scope, _ = v.scopes.LoadOrStore(key, catalog.NewScope(v.Map))
+		scope, _ = v.scopes.LoadOrStore(key, catalog.NewScope(v.Map, v.StandIn))
 	}
 	return scope.(*catalog.Scope)
 }

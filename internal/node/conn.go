@@ -64,6 +64,7 @@ type Conn struct {
 	prepared preparedSet
 	settings settingsState
 
+	voucher    voucher
 	generation uint64
 	idleSince  time.Time
 	pinned     bool

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unique"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -215,4 +216,21 @@ func (c *Conn) ApplyNow(want *Settings) error {
 func (c *Conn) Assume(settings *Settings) {
 	c.settings.set(settings)
 	c.settings.endBatch(c.status, false)
+}
+
+// voucher is a finding about a back end's parameters, its node's defaults included.
+type voucher struct {
+	settings *Settings
+	until    time.Time
+}
+
+// Vouch notes that the borrower has found the back end's parameters as it needs them.
+// That holds while they are set as now, for as long as the defaults can be trusted to last.
+func (c *Conn) Vouch(lasting time.Duration) {
+	c.voucher = voucher{c.settings.current, time.Now().Add(lasting)}
+}
+
+// Vouched reports whether the last Vouch still holds.
+func (c *Conn) Vouched() bool {
+	return c.voucher.settings != nil && c.Has(c.voucher.settings) && time.Now().Before(c.voucher.until)
 }

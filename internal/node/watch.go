@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"net"
+	"slices"
 	"syscall"
 	"time"
 
@@ -144,4 +145,10 @@ func (c *Conn) Quiet() bool {
 		_, _, peekErr = syscall.Recvfrom(int(fd), one[:], syscall.MSG_PEEK)
 	})
 	return err == nil && errors.Is(peekErr, syscall.EAGAIN)
+}
+
+// IsLoss reports whether err says that a node or its connection is gone, or not yet back.
+func IsLoss(err error) bool {
+	e, ok := errors.AsType[*pgerr.Error](err)
+	return ok && slices.Contains([]string{pgerrcode.ConnectionFailure, pgerrcode.AdminShutdown, pgerrcode.CannotConnectNow}, e.Code)
 }

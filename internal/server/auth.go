@@ -71,8 +71,7 @@ func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
 }
 
 func (s *Server) account(role, database string) (a account, err error) {
-	pools := s.cluster.Pools
-	err = pools.Home().Service(pools.Service().Database, func(c *node.Conn) error {
+	err = s.cluster.AskShared(database, func(c *node.Conn) error {
 		result, err := c.Run(accountStatement.With(role, database))
 		for _, row := range result.Rows {
 			a = account{

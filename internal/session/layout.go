@@ -54,7 +54,7 @@ func (s *Session) columnLayouts(d *exec.Description, formats wire.Formats) (colu
 }
 
 func (s *Session) layout(oid uint32) (*layout, error) {
-	view, err := s.runner.View()
+	view, err := s.runner.AnyView()
 	if err != nil {
 		return nil, err
 	}
@@ -67,14 +67,22 @@ func (s *Session) layout(oid uint32) (*layout, error) {
 	if l := s.layouts.known[oid]; l != nil {
 		return l, nil
 	}
-	result, err := view.Home.Query(layoutQuery, strconv.FormatUint(uint64(oid), 10))
+	asked := oid
+	if err := view.StandIn.OwnType(&asked); err != nil {
+		return nil, err
+	}
+	result, err := view.Home.Query(layoutQuery, strconv.FormatUint(uint64(asked), 10))
 	if err != nil {
 		return nil, err
 	}
 	l := &layout{oid: oid}
 	for _, row := range result.Rows {
-		partOID, _ := strconv.ParseUint(string(row[1]), 10, 32)
-		part, err := s.layout(uint32(partOID))
+		number, _ := strconv.ParseUint(string(row[1]), 10, 32)
+		partOID := uint32(number)
+		if err := view.StandIn.HomeType(&partOID); err != nil {
+			return nil, err
+		}
+		part, err := s.layout(partOID)
 		if err != nil {
 			return nil, err
 		}

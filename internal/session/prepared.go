@@ -215,7 +215,7 @@ func (s *Session) bindSQL(stmt *pg.ExecuteStmt, args *exec.Args) (*prepared, *ex
 		return nil, nil, pgerr.New(pgerrcode.SyntaxError, "wrong number of parameters for prepared statement %q", stmt.Name).
 			WithDetail("Expected %d parameters but got %d.", len(types), len(stmt.Params))
 	}
-	view, err := s.runner.View()
+	view, err := s.runner.AnyView()
 	values := make([]string, len(types))
 	for i := 0; i < len(types) && err == nil; i++ {
 		var t catalog.Type

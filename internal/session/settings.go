@@ -37,7 +37,7 @@ type report struct{ name, key, initial, told string }
 func (s *Session) startSettings(parameters map[string]string) error {
 	t := s.runner.Txn
 	t.Settings = node.NewSettings(maps.Clone(parameters))
-	err := s.consultHome(func(c *node.Conn) error {
+	err := s.runner.ConsultAny(func(c *node.Conn) error {
 		names := append(slices.Collect(maps.Keys(parameters)), "default_transaction_isolation", isSuperuser)
 		values, err := currentSettings(c, append(names, timeoutNames[:]...))
 		if err != nil {

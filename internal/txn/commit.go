@@ -2,36 +2,18 @@ package txn
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
-	"sherd/internal/wire"
-)
-
-const (
-	wrote = "pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL"
-	// A vote says whether the node has written. It also makes the node's commit
-	// durable whatever the session asked for, since the other nodes rely on it, and
-	// lifts the time-outs, which would leave the outcome in doubt.
-	vote = "SELECT " + wrote + `,
-	CASE WHEN pg_catalog.current_setting('synchronous_commit') NOT IN ('on', 'remote_apply')
-	THEN pg_catalog.set_config('synchronous_commit', 'on', true) END,
-	CASE WHEN pg_catalog.current_setting('statement_timeout') <> '0' THEN pg_catalog.set_config('statement_timeout', '0', true) END,
-	CASE WHEN pg_catalog.current_setting('lock_timeout') <> '0' THEN pg_catalog.set_config('lock_timeout', '0', true) END`
 )
 
 var (
-	checkStatement  = node.Prepared("SET CONSTRAINTS ALL IMMEDIATE")
-	voteStatement   = node.Prepared(vote)
-	decideStatement = node.Prepared(vote+", CASE WHEN "+wrote+" THEN sherd.decide($1) END", pgtype.ByteaOID)
-	gateStatement   = node.Prepared("LOCK sherd.gate IN ROW EXCLUSIVE MODE")
+	gateStatement = node.Prepared("LOCK sherd.gate IN ROW EXCLUSIVE MODE")
 	// A coordinator that stalls while it holds a gate is cut off.
 	promptStatement = node.Prepared("SET LOCAL idle_in_transaction_session_timeout = '4s'")
 )
@@ -55,6 +37,10 @@ func (t *Txn) Commit() error {
 	// Nodes that only read commit last, so their locks outlast the decision.
 	_ = t.each(t.begun(), start(&commitStatement), drain)
 	t.finish(true)
+	if owed := t.owed; owed != nil {
+		t.owed = nil
+		t.manager.announce(t.Map.Home(), owed)
+	}
 	return err
 }
 
@@ -81,68 +67,31 @@ func (t *Txn) Wrote(n *catalog.Node) { t.part(n.ID).wrote = true }
 // commit ends the writers' transactions. Each part that it ends is no longer begun.
 func (t *Txn) commit() error {
 	writers := slices.DeleteFunc(t.begun(), func(p *part) bool { return !p.writes })
-	if len(writers) < 2 {
-		return t.commitAlone(writers)
+	switch len(writers) {
+	case 0:
+		return nil
+	case 1:
+		return t.commitAlone(writers[0])
 	}
-	// The decider is the one writer that does not prepare. That must be the home node
-	// where it writes: temporary tables, cursors and NOTIFY cannot be prepared.
-	if i := slices.IndexFunc(writers, func(p *part) bool { return p.node.ID == catalog.HomeID }); i > 0 {
-		writers[0], writers[i] = writers[i], writers[0]
-	}
-	secret := make([]byte, 16)
-	_, _ = rand.Read(secret) // documented never to fail
-	writers, err := t.poll(writers, secret)
-	if pgerr.Is(err, pgerrcode.ReadOnlySQLTransaction) {
+	b, err := t.poll(writers)
+	switch {
+	case pgerr.Is(err, pgerrcode.ReadOnlySQLTransaction):
 		return pgerr.Unsupported("cannot commit writes on several nodes once the transaction is read-only").
 			WithHint("Leave out SET TRANSACTION READ ONLY after the writes.")
-	} else if err != nil {
+	case err != nil:
 		return err
+	case len(b.others) == 0:
+		return t.commitAlone(b.decider)
 	}
-	if len(writers) < 2 {
-		return t.commitAlone(writers)
-	}
-	others := writers[1:]
-	slices.SortFunc(others, func(a, b *part) int { return cmp.Compare(a.node.ID, b.node.ID) })
-	return t.commitTogether(writers[0], others, decisionID(secret))
-}
-
-// poll is round 1. It checks deferred constraints, which must not wait for locks once
-// a gate is held. It returns the parts that really wrote, the first of which now holds
-// the decision row. A second and last part that is known to have written is not
-// asked: its checks travel with round 2.
-func (t *Txn) poll(candidates []*part, secret []byte) ([]*part, error) {
-	decide := decideStatement
-	decide.Params, decide.ParamFormats = [][]byte{secret}, wire.Formats{wire.Binary}
-	asked := candidates
-	if len(candidates) == 2 && candidates[1].wrote {
-		asked = candidates[:1]
-	}
-	var writers []*part
-	err := t.each(asked, func(p *part) error {
-		if p.conn.Queue(&checkStatement); p == candidates[0] {
-			return p.conn.Start(&decide)
-		}
-		return p.conn.Start(&voteStatement)
-	}, func(p *part) error {
-		result, err := p.conn.Collect()
-		if p.voted = true; result.Value() == "t" {
-			writers = append(writers, p)
-		}
-		return err
-	})
-	writers = append(writers, candidates[len(asked):]...)
-	if err == nil && len(writers) > 1 && writers[0] != candidates[0] {
-		_, err = writers[0].conn.Run(&decide)
-	}
-	return writers, err
+	slices.SortFunc(b.others, func(a, b *part) int { return cmp.Compare(a.node.ID, b.node.ID) })
+	return t.commitTogether(b)
 }
 
 // commitAlone commits the only writer, if there is one.
-func (t *Txn) commitAlone(writers []*part) error {
-	if len(writers) == 0 {
+func (t *Txn) commitAlone(p *part) error {
+	if p == nil {
 		return nil
 	}
-	p := writers[0]
 	if p.conn.Broken() {
 		return lostConnection(p.conn)
 	}
@@ -152,22 +101,25 @@ func (t *Txn) commitAlone(writers []*part) error {
 
 // commitTogether is rounds 2 to 4. The decision row is already written, so from the
 // first PREPARE on, recovery's probe waits for the decider and gets a final answer.
-func (t *Txn) commitTogether(decider *part, others []*part, id string) error {
+func (t *Txn) commitTogether(b ballot) error {
+	decider, others := b.decider, b.others
 	t.manager.gate.yield()
 	defer t.manager.gate.resume()
 	name := func(p *part) gid {
-		return gid{decider: decider.node.ID, backend: decider.conn.PID(), participant: p.node.ID, id: id}
+		return t.manager.names.gid(decider.node.ID, decider.conn.PID(), p.node.ID, b.decision)
 	}
-	if err := lockGates(others); err != nil {
+	if err := t.lockGates(b); err != nil {
 		return err
 	}
 	err := t.each(others, func(p *part) error { return p.conn.Start(name(p).statement(prepare)) }, func(p *part) error {
-		err := end(p.conn.Collect())
+		result, err := p.conn.Collect()
+		t.count(p, result)
+		err = end(result, err)
 		p.begun = !p.conn.Broken() && p.conn.Status() != node.Idle
 		return err
 	})
 	if err == nil {
-		err = t.commitAlone([]*part{decider})
+		err = t.commitAlone(decider)
 	}
 	prepared := slices.DeleteFunc(others, func(p *part) bool { return p.begun })
 	if pgerr.Is(err, pgerrcode.TransactionResolutionUnknown) {
@@ -192,19 +144,30 @@ func (t *Txn) commitTogether(decider *part, others []*part, id string) error {
 }
 
 // lockGates takes the gates in order of id, as readers do. The last travels with PREPARE.
-func lockGates(parts []*part) error {
-	for i, p := range parts {
-		if !p.voted {
+func (t *Txn) lockGates(b ballot) error {
+	for i, p := range b.others {
+		last := i == len(b.others)-1
+		if !p.voted && b.checks {
 			p.conn.Queue(&checkStatement)
-			p.conn.Queue(&voteStatement)
 		}
-		if i == len(parts)-1 {
+		if !last {
+			p.conn.Untimed = false // a worker's, which this commit releases
+			p.conn.Queue(&promptStatement)
+		}
+		if p.voted || p.conn.Vouched() {
 			p.conn.Queue(&gateStatement)
+		} else {
+			p.conn.Send(&voteStatement)
+			p.conn.Send(&gateStatement)
+		}
+		if last {
 			break
 		}
-		p.conn.Untimed = false // a worker's, which this commit releases
-		p.conn.Queue(&promptStatement)
-		if _, err := p.conn.Run(&gateStatement); err != nil {
+		if err := p.conn.Sync(); err != nil {
+			return err
+		}
+		result, err := p.conn.Collect()
+		if t.count(p, result); err != nil {
 			return err
 		}
 	}
@@ -228,6 +191,7 @@ func (t *Txn) resolve(parts []*part, name func(*part) gid, verb string) (found i
 		if err != nil {
 			t.manager.log.Warn("a transaction is left for recovery", "statement", name(p).statement(verb).SQL, "error", err)
 			if verb == commitPrepared {
+				t.owed = append(t.owed, name(p))
 				t.manager.debts.add(name(p))
 			}
 		} else if resolved {

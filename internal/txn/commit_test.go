@@ -38,16 +38,6 @@ func TestCommit(t *testing.T) {
 		require.Equal(t, 3, r.entries(t, 1))
 		require.Zero(t, r.entries(t, 2))
 	})
-	t.Run("a deferred constraint fails it on any node", func(t *testing.T) {
-		for _, ids := range [][]int{{a, b, a}, {a, b, b}, {a, b, c, c}} {
-			run(t, conn, "BEGIN")
-			for _, id := range ids {
-				run(t, conn, entry(id, 3))
-			}
-			requireCode(t, pgerrcode.UniqueViolation, try(conn, "COMMIT"))
-			require.Zero(t, r.entries(t, 3))
-		}
-	})
 	t.Run("savepoints reach nodes that join later", func(t *testing.T) {
 		run(t, conn, "BEGIN", entry(a, 4), "SAVEPOINT one", entry(b, 5), "SAVEPOINT two", entry(c, 5), "RELEASE two")
 		requireCode(t, pgerrcode.DivisionByZero, try(conn, "SELECT 1 / (balance - balance) FROM accounts"))
@@ -68,10 +58,53 @@ func TestCommit(t *testing.T) {
 		run(t, conn, "BEGIN", "SET LOCAL ROLE clerk", "SET LOCAL synchronous_commit = off", "SET LOCAL lock_timeout = '1min'", entry(a, 8), entry(b, 8), "COMMIT")
 		require.Equal(t, 2, r.entries(t, 8))
 	})
-	t.Run("refused once read-only", func(t *testing.T) {
-		run(t, conn, "BEGIN", entry(a, 9), entry(b, 9), "SET TRANSACTION READ ONLY")
+	t.Run("refused once read-only, if the decision is still to be written", func(t *testing.T) {
+		run(t, conn, "BEGIN", "SAVEPOINT s", entry(a, 9), entry(b, 9), "SET TRANSACTION READ ONLY")
 		requireCode(t, pgerrcode.FeatureNotSupported, try(conn, "COMMIT"))
 		require.Zero(t, r.entries(t, 9))
+		run(t, conn, "BEGIN", entry(a, 9), entry(b, 9), "SET TRANSACTION READ ONLY", "COMMIT")
+		require.Equal(t, 2, r.entries(t, 9))
+	})
+	t.Run("in three exchanges", func(t *testing.T) {
+		await(t, "a commit does without its first round", func() bool {
+			run(t, conn, "BEGIN", add(a, 0), add(b, 0))
+			var exchanges atomic.Int32
+			for _, p := range r.proxies {
+				p.SetRule(func(m faultproxy.Message) faultproxy.Action {
+					if m.Role == teller && m.FromServer && m.Kind == 'Z' {
+						exchanges.Add(1)
+					}
+					return faultproxy.Pass
+				})
+				defer p.SetRule(nil)
+			}
+			run(t, conn, "COMMIT")
+			return exchanges.Load() == 3
+		})
+	})
+	t.Run("durably, whatever the session asks for and when", func(t *testing.T) {
+		const off = "SET LOCAL synchronous_commit = off"
+		for _, worker := range r.workers[:2] {
+			// The check runs with the deciding COMMIT, and with PREPARE.
+			run(t, worker, `CREATE FUNCTION durable() RETURNS trigger LANGUAGE plpgsql AS $$
+				BEGIN ASSERT current_setting('synchronous_commit') = 'on'; RETURN NULL; END $$`,
+				"CREATE CONSTRAINT TRIGGER durable AFTER INSERT ON entries INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION durable()")
+			defer run(t, worker, "DROP FUNCTION durable CASCADE")
+		}
+		for i, work := range []string{"%[1]s; %[2]s", off + "; %[1]s; %[2]s", "%[1]s; " + off + "; %[2]s", "%[1]s; %[2]s; " + off + "; " + add(a, 0) + "; " + add(b, 0)} {
+			run(t, conn, inBlock(fmt.Sprintf(work, entry(a, 20+i), entry(b, 20+i))))
+		}
+	})
+	t.Run("a deferred constraint fails it on any node", func(t *testing.T) {
+		pgtest.Exec(t, r.URL, deferKey)
+		for _, ids := range [][]int{{a, b, a}, {a, b, b}, {a, b, c, c}} {
+			run(t, conn, "BEGIN")
+			for _, id := range ids {
+				run(t, conn, entry(id, 3))
+			}
+			requireCode(t, pgerrcode.UniqueViolation, try(conn, "COMMIT"))
+			require.Zero(t, r.entries(t, 3))
+		}
 	})
 	t.Run("SERIALIZABLE is native on one node", func(t *testing.T) {
 		other, a2 := r.connect(t), r.ids[0][1]
@@ -172,6 +205,9 @@ func TestCutAtEveryMessage(t *testing.T) {
 	c := &cutter{rig: r, conn: r.connect(t)}
 	c.cutEach(t, []int{0, 1}, "PBES12DCZ", false)
 	c.cutEach(t, []int{1, 0, 2}, "SZ", false)
+	c.cutEach(t, []int{0, 2}, "SZ", true)
+	await(t, "the key is deferred", func() bool { return try(pgtest.Connect(t, r.URL), deferKey) == nil })
+	c.cutEach(t, []int{0, 1}, "PBES12DCZ", false)
 	c.cutEach(t, []int{2, 1, 0}, "SZ", true)
 	r.awaitSettled(t)
 	told := map[outcome]int{}

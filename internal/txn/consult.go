@@ -18,7 +18,7 @@ func (t *Txn) Consult(n *catalog.Node, use func(*node.Conn) error) error {
 		}
 		return use(conn)
 	}
-	return t.borrow(n, use)
+	return t.Borrow(n, use)
 }
 
 // ConsultApart is Consult for work that must be durable before the transaction is, such as
@@ -27,10 +27,11 @@ func (t *Txn) ConsultApart(n *catalog.Node, use func(*node.Conn) error) error {
 	if p := t.part(n.ID); p != nil && (p.writes || p.conn == t.pinned) {
 		return t.Consult(n, use)
 	}
-	return t.borrow(n, use)
+	return t.Borrow(n, use)
 }
 
-func (t *Txn) borrow(n *catalog.Node, use func(*node.Conn) error) error {
+// Borrow runs use on a connection to n that has the session's role and settings, and is not the transaction's.
+func (t *Txn) Borrow(n *catalog.Node, use func(*node.Conn) error) error {
 	conn := t.pinned
 	if conn == nil || n.ID != catalog.HomeID {
 		var err error
@@ -53,4 +54,10 @@ func (t *Txn) setAside(conn *node.Conn) {
 	t.mu.Lock()
 	t.aside = conn
 	t.mu.Unlock()
+}
+
+// TiedToHome reports whether the session may have something on the home node that no other node knows of.
+func (t *Txn) TiedToHome() bool {
+	p := t.part(catalog.HomeID)
+	return t.pinned != nil || p != nil && p.writes
 }

@@ -104,7 +104,7 @@ func TestCoordinators(t *testing.T) {
 	t.Run("one that stalls in a change does not stop the others", func(t *testing.T) {
 		run(t, two, "BEGIN", "ALTER TABLE t ADD n int")
 		held, release := hold(t, secondsHome, func(m faultproxy.Message) bool {
-			return m.Kind == 'P' && saying("sherd.decide")(m) || m.Kind == 'B' && deciding(m)
+			return m.Kind == 'P' && saying("INTO sherd.decisions")(m) || m.Kind == 'B' && deciding(m)
 		})
 		done := later(two, "COMMIT")
 		<-held
@@ -115,7 +115,7 @@ func TestCoordinators(t *testing.T) {
 	})
 }
 
-// deciding reports whether a Bind has one parameter, of 16 bytes in binary format: a decision's secret.
+// deciding reports whether a Bind has one parameter, of 16 bytes in binary format: a decision's id.
 func deciding(m faultproxy.Message) bool {
 	return saying("\x00\x01\x00\x01\x00\x01\x00\x00\x00\x10")(m)
 }

@@ -76,6 +76,7 @@ func TestDeadlocks(t *testing.T) {
 		run(t, one, "ROLLBACK")
 	})
 	t.Run("in deferred checks", func(t *testing.T) {
+		pgtest.Exec(t, r.URL, deferKey)
 		run(t, one, "BEGIN", entry(a, 1))
 		run(t, two, "BEGIN", entry(a, 1), add(b, 0))
 		committing := later(two, "COMMIT")

@@ -21,8 +21,10 @@ type debts struct {
 func (d *debts) add(g gid) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.gids = append(d.gids, g)
-	d.count.Add(1)
+	if !slices.Contains(d.gids, g) {
+		d.gids = append(d.gids, g)
+		d.count.Add(1)
+	}
 }
 
 func (d *debts) owedTo(n *catalog.Node) []gid {
@@ -41,7 +43,7 @@ func (d *debts) remove(g gid) {
 	d.count.Store(int32(len(d.gids)))
 }
 
-// payDebts completes on n the commits that this coordinator could not.
+// payDebts completes on n the commits that it has missed.
 func (m *Manager) payDebts(n *catalog.Node) error {
 	for _, g := range m.debts.owedTo(n) {
 		err := n.Pool.Service(m.database, func(c *node.Conn) error {
@@ -54,4 +56,53 @@ func (m *Manager) payDebts(n *catalog.Node) error {
 		m.debts.remove(g)
 	}
 	return nil
+}
+
+// announce makes debts known to every coordinator, if the home node can be reached.
+func (m *Manager) announce(home *catalog.Node, owed []gid) {
+	names := make([]string, len(owed))
+	for i, g := range owed {
+		names[i] = g.name
+	}
+	err := home.Pool.Service(m.database, func(c *node.Conn) error {
+		_, err := c.Query("INSERT INTO sherd.debts SELECT unnest($1::text[]) WHERE "+durable+" IS NOT NULL", catalog.ArrayLiteral(names))
+		return err
+	})
+	if err == nil {
+		err = m.Announce()
+	}
+	if err != nil {
+		m.log.Warn("cannot tell the other coordinators of a missed commit", "database", m.database, "error", err)
+	}
+}
+
+var debtsStatement = node.Prepared("SELECT gid FROM sherd.debts")
+
+// LoadDebts takes on the debts that have been announced. home is a connection of the service role.
+func (m *Manager) LoadDebts(home *node.Conn) error {
+	result, err := home.Run(&debtsStatement)
+	for _, row := range result.Rows {
+		if g, ours := m.names.parse(string(row[0])); ours {
+			m.debts.add(g)
+		}
+	}
+	return err
+}
+
+// Redeem pays the announced debts whose nodes answer, and strikes them off.
+func (m *Manager) Redeem(nodes *catalog.Map) error {
+	return nodes.Home().Pool.Service(m.database, func(home *node.Conn) error {
+		result, err := home.Run(&debtsStatement)
+		for _, row := range result.Rows {
+			if g, ours := m.names.parse(string(row[0])); ours && nodes.Node(g.participant) != nil {
+				if m.debts.add(g); m.payDebts(nodes.Node(g.participant)) != nil {
+					continue
+				}
+			}
+			if _, err := home.Query("DELETE FROM sherd.debts WHERE gid = $1", string(row[0])); err != nil {
+				return err
+			}
+		}
+		return err
+	})
 }

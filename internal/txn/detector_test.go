@@ -23,7 +23,7 @@ func TestDetectorRaces(t *testing.T) {
 	t.Cleanup(pools.Close)
 	home := &catalog.Node{Pool: pools.Home()}
 	nodes := &catalog.Map{Nodes: []*catalog.Node{home}}
-	txn := NewManager(pools.Service().Database, slog.New(slog.DiscardHandler)).New(pools.Service().Role, nil)
+	txn := NewManager(pools.Service().Database, "secret", slog.New(slog.DiscardHandler)).New(pools.Service().Role, nil)
 
 	// start begins a transaction whose statement waits until release.
 	holder := pgtest.Connect(t, url)

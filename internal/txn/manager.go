@@ -4,13 +4,20 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 )
 
 // Manager is what a coordinator's transactions in one database share.
 type Manager struct {
+	// Announce returns once every coordinator that serves has called LoadDebts anew.
+	Announce func() error
+
 	database string
 	name     string // among the coordinators
+	names    names
 	log      *slog.Logger
+
+	nothingDeferrable atomic.Bool
 
 	gate      gate
 	debts     debts
@@ -18,7 +25,10 @@ type Manager struct {
 	contended sync.Map // table OID to time.Time
 }
 
-// NewManager returns the Manager of a database.
-func NewManager(database string, log *slog.Logger) *Manager {
-	return &Manager{database: database, name: rand.Text(), log: log, gate: gate{database: database}}
+// NewManager returns the Manager of a database. Only its coordinators know secret.
+func NewManager(database, secret string, log *slog.Logger) *Manager {
+	return &Manager{database: database, name: rand.Text(), names: newNames(secret), log: log, gate: gate{database: database}}
 }
+
+// SetDeferrable says whether any of the user's constraints may be deferrable, as is assumed at first.
+func (m *Manager) SetDeferrable(may bool) { m.nothingDeferrable.Store(!may) }

@@ -1,8 +1,9 @@
 package txn
 
 import (
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"strconv"
 	"time"
@@ -20,34 +21,49 @@ const (
 	commitPrepared   = "COMMIT PREPARED "
 	rollbackPrepared = "ROLLBACK PREPARED "
 
-	gidFormat = "sherd_%d_%d_%d_%s"
+	gidFormat = "sherd_%d_%d_%d_%x"
 )
 
-// gid is the name of a prepared transaction. It says where to find the decision.
+// gid is a prepared transaction. Its name says where to find the decision.
 type gid struct {
+	name        string
 	decider     int32
 	backend     uint32 // the decider's process
 	participant int32
-	id          string
+	decision
 }
 
-func decisionID(secret []byte) string {
-	sum := sha256.Sum256(secret)
-	return hex.EncodeToString(sum[:16])
+// names makes and reads the names of one cluster's prepared transactions. Their
+// last part is a mark of the cluster and then the decision, enciphered.
+type names struct {
+	mark   [4]byte
+	cipher cipher.Block
 }
 
-func (g gid) String() string {
-	return fmt.Sprintf(gidFormat, g.decider, g.backend, g.participant, g.id)
+func newNames(secret string) names {
+	sum := sha256.Sum256([]byte(secret))
+	block, _ := aes.NewCipher(sum[:16]) // it fails only for a key of another size
+	return names{[4]byte(sum[16:]), block}
 }
 
-func parseGID(name string) (g gid, ok bool) {
-	_, err := fmt.Sscanf(name, gidFormat, &g.decider, &g.backend, &g.participant, &g.id)
-	id, _ := hex.DecodeString(g.id)
-	return g, err == nil && g.String() == name && len(g.id) == 32 && len(id) == 16
+func (n names) gid(decider int32, backend uint32, participant int32, d decision) gid {
+	id := append(n.mark[:], d[:]...)
+	n.cipher.Encrypt(id[len(n.mark):], d[:])
+	return gid{fmt.Sprintf(gidFormat, decider, backend, participant, id), decider, backend, participant, d}
+}
+
+func (n names) parse(name string) (g gid, ours bool) {
+	var id []byte
+	if _, err := fmt.Sscanf(name, gidFormat, &g.decider, &g.backend, &g.participant, &id); err != nil || len(id) != len(n.mark)+len(g.decision) {
+		return g, false
+	}
+	n.cipher.Decrypt(g.decision[:], id[len(n.mark):])
+	g = n.gid(g.decider, g.backend, g.participant, g.decision)
+	return g, g.name == name
 }
 
 func (g gid) statement(verb string) *node.Statement {
-	return &node.Statement{SQL: verb + sql.QuoteLiteral(g.String())}
+	return &node.Statement{SQL: verb + sql.QuoteLiteral(g.name)}
 }
 
 // probe asks whether a transaction has committed, by trying to insert its decision.
@@ -81,7 +97,7 @@ func (m *Manager) probe(decider *catalog.Node, g gid, force bool) (committed boo
 func insertDecision(d *node.Conn, g gid, patience string) (node.Result, error) {
 	d.Queue(&beginStatement)
 	d.Queue(&node.Statement{SQL: "SET LOCAL lock_timeout = " + sql.QuoteLiteral(patience)})
-	result, err := d.Query("INSERT INTO sherd.decisions VALUES ($1) ON CONFLICT DO NOTHING", g.id)
+	result, err := d.Run(g.in(node.Statement{SQL: "INSERT INTO sherd.decisions VALUES ($1) ON CONFLICT DO NOTHING"}))
 	if _, undoErr := d.Run(&rollbackStatement); err == nil {
 		err = undoErr
 	}
@@ -95,7 +111,7 @@ func resolvePrepared(c *node.Conn, g gid, verb string) (bool, error) {
 	_, err := c.Run(g.statement(verb))
 	if pgerr.Is(err, pgerrcode.InsufficientPrivilege) {
 		c.Spend()
-		if _, err = c.Query("SELECT set_config('role', owner, false) FROM pg_prepared_xacts WHERE gid = $1", g.String()); err == nil {
+		if _, err = c.Query("SELECT set_config('role', owner, false) FROM pg_prepared_xacts WHERE gid = $1", g.name); err == nil {
 			defer func() { _, _ = c.Query("RESET ROLE") }()
 			_, err = c.Run(g.statement(verb))
 		}

@@ -1,6 +1,7 @@
 package txn
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,31 +28,37 @@ func (m *Manager) Settle(nodes *catalog.Map, n *catalog.Node, age time.Duration)
 	if err := m.payDebts(n); err != nil {
 		return 0, err
 	}
-	err = n.Pool.Service(m.database, func(c *node.Conn) error {
-		prepared, err := listPrepared(c)
-		failures := []error{err}
-		for g, since := range prepared {
-			if since < age {
-				continue
-			}
-			done, err := m.settle(c, nodes, g, since >= abandonedAge)
-			if failures = append(failures, err); done {
-				settled++
-			}
-		}
-		return errors.Join(failures...)
+	err = n.Pool.Service(m.database, func(c *node.Conn) (err error) {
+		settled, err = m.SettleOn(c, nodes, age)
+		return err
 	})
 	return settled, err
 }
 
+// SettleOn is Settle on a connection of the service role, to a server that need not be a node.
+func (m *Manager) SettleOn(c *node.Conn, nodes *catalog.Map, age time.Duration) (settled int, err error) {
+	prepared, err := m.listPrepared(c)
+	failures := []error{err}
+	for g, since := range prepared {
+		if since < age {
+			continue
+		}
+		done, err := m.settle(c, nodes, g, since >= abandonedAge)
+		if failures = append(failures, err); done {
+			settled++
+		}
+	}
+	return settled, errors.Join(failures...)
+}
+
 var listStatement = node.Prepared("SELECT gid, extract(epoch FROM now() - prepared) FROM pg_prepared_xacts WHERE database = current_database()")
 
-// listPrepared returns Sherd's prepared transactions with their ages.
-func listPrepared(c *node.Conn) (map[gid]time.Duration, error) {
+// listPrepared returns the cluster's prepared transactions with their ages.
+func (m *Manager) listPrepared(c *node.Conn) (map[gid]time.Duration, error) {
 	result, err := c.Run(&listStatement)
 	prepared := map[gid]time.Duration{}
 	for _, row := range result.Rows {
-		if g, ours := parseGID(string(row[0])); ours {
+		if g, ours := m.names.parse(string(row[0])); ours {
 			seconds, _ := strconv.ParseFloat(string(row[1]), 64)
 			prepared[g] = time.Duration(seconds * float64(time.Second)).Abs() // the clock may have been set back
 		}
@@ -62,7 +69,7 @@ func listPrepared(c *node.Conn) (map[gid]time.Duration, error) {
 func (m *Manager) settle(c *node.Conn, nodes *catalog.Map, g gid, abandoned bool) (bool, error) {
 	decider := nodes.Node(g.decider)
 	if decider == nil {
-		return false, fmt.Errorf("prepared transaction %s names an unknown node", g)
+		return false, fmt.Errorf("prepared transaction %s names an unknown node", g.name)
 	}
 	switch committed, err := m.probe(decider, g, abandoned); {
 	case pgerr.Is(err, pgerrcode.LockNotAvailable): // the decider is still at work
@@ -82,7 +89,7 @@ func (m *Manager) Collect(nodes *catalog.Map, current func() bool) error {
 	// Decisions are read first. One that is visible now had all its PREPAREs done
 	// earlier, so if the listing that follows misses it, it is complete.
 	decided := make([][]string, len(nodes.Nodes))
-	err := m.everywhere(nodes, func(i int, c *node.Conn) error {
+	err := catalog.Everywhere(nodes.Nodes, m.database, func(i int, c *node.Conn) error {
 		result, err := c.Query("SELECT string_agg(replace(id::text, '-', ''), ',') FROM (SELECT id FROM sherd.decisions LIMIT 200000) d")
 		decided[i] = strings.FieldsFunc(result.Value(), func(r rune) bool { return r == ',' })
 		return err
@@ -91,17 +98,17 @@ func (m *Manager) Collect(nodes *catalog.Map, current func() bool) error {
 		return err
 	}
 	var waiting sync.Map
-	err = m.everywhere(nodes, func(_ int, c *node.Conn) error {
-		prepared, err := listPrepared(c)
+	err = catalog.Everywhere(nodes.Nodes, m.database, func(_ int, c *node.Conn) error {
+		prepared, err := m.listPrepared(c)
 		for g := range prepared {
-			waiting.Store(g.id, true)
+			waiting.Store(hex.EncodeToString(g.decision[:]), true)
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return m.everywhere(nodes, func(i int, c *node.Conn) error {
+	return catalog.Everywhere(nodes.Nodes, m.database, func(i int, c *node.Conn) error {
 		done := slices.DeleteFunc(decided[i], func(id string) bool {
 			_, waits := waiting.Load(id)
 			return waits
@@ -114,17 +121,4 @@ func (m *Manager) Collect(nodes *catalog.Map, current func() bool) error {
 			"{"+strings.Join(done, ",")+"}")
 		return err
 	})
-}
-
-// everywhere runs use on every node at once, as the service role.
-func (m *Manager) everywhere(nodes *catalog.Map, use func(i int, c *node.Conn) error) error {
-	failures := make([]error, len(nodes.Nodes))
-	var wg sync.WaitGroup
-	for i, n := range nodes.Nodes {
-		wg.Go(func() {
-			failures[i] = n.Pool.Service(m.database, func(c *node.Conn) error { return use(i, c) })
-		})
-	}
-	wg.Wait()
-	return errors.Join(failures...)
 }

@@ -1,27 +1,27 @@
 package txn_test
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/clustertest"
 	"sherd/internal/faultproxy"
 	"sherd/internal/pgtest"
+	"sherd/internal/txn"
 )
 
 // halfCommit does what a coordinator does up to round 2, with worker 0 as the decider, which is left open.
 func (r *rig) halfCommit(t *testing.T, transfer int) (finish func(verb string) error) {
 	t.Helper()
-	decider, secret := pgtest.Connect(t, r.SpareURLs[0]), fmt.Sprint("secret ", transfer)
-	run(t, decider, "BEGIN", entry(r.ids[0][0], transfer), fmt.Sprintf("SELECT sherd.decide('%s')", secret))
-	id := sha256.Sum256([]byte(secret))
-	run(t, r.workers[1], "BEGIN", entry(r.ids[1][0], transfer), "LOCK sherd.gate IN ROW EXCLUSIVE MODE",
-		fmt.Sprintf("PREPARE TRANSACTION 'sherd_1_%d_2_%x'", decider.PgConn().PID(), id[:16]))
+	decider := pgtest.Connect(t, r.SpareURLs[0])
+	id, name := txn.NewGID(pgtest.Value(t, r.SpareURLs[0], "SELECT cluster FROM sherd.identity"), 1, decider.PgConn().PID(), 2)
+	run(t, decider, "BEGIN", entry(r.ids[0][0], transfer), fmt.Sprintf("INSERT INTO sherd.decisions VALUES ('%x')", id))
+	run(t, r.workers[1], "BEGIN", entry(r.ids[1][0], transfer), "LOCK sherd.gate IN ROW EXCLUSIVE MODE", "PREPARE TRANSACTION '"+name+"'")
 	return func(verb string) error { return try(decider, verb) }
 }
 
@@ -71,15 +71,18 @@ func TestRecovery(t *testing.T) {
 	})
 	t.Run("a lost reply to the deciding COMMIT is no failure", func(t *testing.T) {
 		conn := r.connect(t)
-		run(t, conn, "BEGIN", entry(r.ids[0][0], 6), entry(r.ids[1][0], 6))
+		run(t, conn, "BEGIN", entry(r.ids[1][0], 6), entry(r.ids[0][0], 6))
 		r.proxies[0].SetRule(cutReply("COMMIT"))
 		defer r.proxies[0].SetRule(nil)
 		run(t, conn, "COMMIT")
 		require.Equal(t, 2, r.entries(t, 6))
 	})
-	t.Run("a client sees its commit on a node that missed it", func(t *testing.T) {
-		conn := r.connect(t)
-		run(t, conn, "BEGIN", entry(r.ids[0][0], 9), entry(r.ids[1][0], 9))
+	t.Run("every coordinator's clients see a commit on a node that missed it", func(t *testing.T) {
+		second, _ := r.another(t)
+		conn, far, open := r.connect(t), pgtest.Connect(t, second), pgtest.Connect(t, second)
+		read := fmt.Sprint("SELECT count(*) FROM entries WHERE transfer = 9 AND account = ", r.ids[1][0])
+		run(t, open, "BEGIN", read)
+		run(t, conn, "BEGIN", entry(r.ids[1][0], 9), entry(r.ids[0][0], 9))
 		r.proxies[1].SetRule(func(m faultproxy.Message) faultproxy.Action {
 			if saying("COMMIT PREPARED")(m) {
 				return faultproxy.CutBefore
@@ -88,12 +91,16 @@ func TestRecovery(t *testing.T) {
 		})
 		run(t, conn, "COMMIT")
 		require.Equal(t, 1, r.entries(t, 9))
+		for _, reader := range []*pgx.Conn{conn, far, open} {
+			requireCode(t, pgerrcode.ConnectionFailure, try(reader, read))
+		}
 		r.proxies[1].SetRule(nil)
 		await(t, "the node answers", func() bool {
-			n, err := sum(conn, fmt.Sprint("SELECT count(*) FROM entries WHERE transfer = 9 AND account = ", r.ids[1][0]))
+			n, err := sum(far, read)
 			require.True(t, err != nil || n == 1)
 			return err == nil
 		})
+		await(t, "the debt is struck off", func() bool { return pgtest.Value(t, r.HomeURL, "SELECT count(*) FROM sherd.debts") == "0" })
 	})
 	t.Run("a lost reply on one node is reported as unknown", func(t *testing.T) {
 		conn := r.connect(t)
@@ -139,11 +146,15 @@ func TestAddingANodeAgain(t *testing.T) {
 	requireCode(t, pgerrcode.ConnectionFailure, try(conn, addNode))
 	p.SetRule(nil)
 
-	// The server is no node, so recovery does not know of it.
-	name := pgtest.Value(t, c.SpareURLs[0], "SELECT gid FROM pg_prepared_xacts")
-	require.Contains(t, requireCode(t, pgerrcode.ObjectNotInPrerequisiteState, try(conn, addNode)), name)
-	pgtest.Exec(t, c.SpareURLs[0], "ROLLBACK PREPARED '"+name+"'")
+	// The server is no node, so recovery does not know of it. What another cluster has left is not ours to end.
+	const prepared = "SELECT count(*) FROM pg_prepared_xacts"
+	require.Equal(t, "1", pgtest.Value(t, c.SpareURLs[0], prepared))
+	_, foreign := txn.NewGID("another cluster", 0, 1, 1)
+	pgtest.Exec(t, c.SpareURLs[0], "BEGIN; PREPARE TRANSACTION '"+foreign+"'")
+	require.Contains(t, requireCode(t, pgerrcode.ObjectNotInPrerequisiteState, try(conn, addNode)), foreign)
+	pgtest.Exec(t, c.SpareURLs[0], "ROLLBACK PREPARED '"+foreign+"'")
 	run(t, conn, addNode)
+	require.Equal(t, "0", pgtest.Value(t, c.SpareURLs[0], prepared))
 }
 
 func TestSequencesSurviveTheHomeNode(t *testing.T) {

@@ -82,7 +82,7 @@ func newRig(t *testing.T) *rig {
 	pgtest.Exec(t, r.URL, fmt.Sprintf(`
 		CREATE ROLE teller LOGIN PASSWORD 'teller';
 		CREATE TABLE accounts (id int PRIMARY KEY, balance bigint NOT NULL, branch int NOT NULL);
-		CREATE TABLE entries (account int, transfer bigint, amount bigint, PRIMARY KEY (account, transfer) DEFERRABLE INITIALLY DEFERRED);
+		CREATE TABLE entries (account int, transfer bigint, amount bigint, PRIMARY KEY (account, transfer));
 		CREATE TABLE branches (id int PRIMARY KEY, visits bigint NOT NULL);
 		GRANT ALL ON accounts, entries, branches TO teller;
 		GRANT CREATE ON SCHEMA public TO teller;
@@ -97,6 +97,9 @@ func newRig(t *testing.T) *rig {
 	}
 	return r
 }
+
+// deferKey makes the key of entries a deferred constraint, which gives every commit a first round.
+const deferKey = "ALTER TABLE entries DROP CONSTRAINT entries_pkey, ADD PRIMARY KEY (account, transfer) DEFERRABLE INITIALLY DEFERRED"
 
 func parse(t testing.TB, address string) *url.URL {
 	t.Helper()

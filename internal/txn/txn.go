@@ -1,6 +1,6 @@
 // Package txn runs one session's transaction across nodes: it borrows
 // connections (txn.go), keeps savepoints (block.go), takes snapshots that agree
-// (snapshot.go, gate.go), and commits in two phases (commit.go). A Manager resolves
+// (snapshot.go, gate.go), and commits in two phases (vote.go, commit.go). A Manager resolves
 // what a failure has left in doubt (recover.go) and ends deadlocks (deadlock.go).
 package txn
 
@@ -49,6 +49,8 @@ type Txn struct {
 	pinned     *node.Conn
 	snapshot   *snapshot
 	postponed  bool
+	foresight  foresight
+	owed       []gid  // commits that their nodes have missed
 	portals    uint64 // counts those of Stages
 
 	// mu guards what Cancel reads. The session's goroutine takes it only to write.
@@ -123,7 +125,10 @@ func (t *Txn) Conn(n *catalog.Node, access Access) (*node.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.writes = p.writes || access == Write
+	if access == Write && !p.writes {
+		t.foresee(p)
+		p.writes = true
+	}
 	return p.conn, nil
 }
 
@@ -132,6 +137,9 @@ func (t *Txn) enlist(n *catalog.Node) (*part, error) {
 	p := t.part(n.ID)
 	if p == nil {
 		return t.join(n)
+	}
+	if err := t.manager.payDebts(n); err != nil {
+		return nil, err
 	}
 	return p, t.checkCanceled()
 }
@@ -319,6 +327,7 @@ func (t *Txn) finish(committed bool) {
 	}
 	clear(parts)
 	t.open, t.mode, t.savepoints, t.snapshot = false, Mode{}, t.savepoints[:0], nil
+	t.foresight.node = nil
 	t.runHooks(0, committed)
 }
 

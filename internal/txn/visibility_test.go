@@ -148,7 +148,7 @@ func TestAtomicVisibility(t *testing.T) {
 
 	for _, reading := range readings() {
 		t.Run(reading.name+" during a commit", func(t *testing.T) {
-			finish := r.halfDone(t, writer, r.transfer(0, 1))
+			finish := r.halfDone(t, writer, r.transfer(1, 0))
 			done := reading.later(reader)
 			r.awaitGate(t, done)
 			finish()
@@ -189,7 +189,7 @@ func TestAtomicVisibility(t *testing.T) {
 		"MERGE INTO entries USING accounts ON account = id AND transfer = %d WHEN MATCHED THEN UPDATE SET amount = 2; SELECT count(*) FROM entries WHERE amount = 2",
 	} {
 		t.Run(sql, func(t *testing.T) {
-			finish := r.halfDone(t, writer, inBlock(entry(r.ids[0][0], i)+";"+entry(r.ids[1][0], i)))
+			finish := r.halfDone(t, writer, inBlock(entry(r.ids[1][0], i)+";"+entry(r.ids[0][0], i)))
 			done := bySQL("", fmt.Sprintf(sql, i)).later(reader)
 			r.awaitGate(t, done)
 			finish()
@@ -260,7 +260,7 @@ func TestSnapshots(t *testing.T) {
 		run(t, conn, "ROLLBACK")
 	})
 	t.Run("one node's work does not wait for a commit", func(t *testing.T) {
-		finish := r.halfDone(t, other, r.transfer(0, 1))
+		finish := r.halfDone(t, other, r.transfer(1, 0))
 		run(t, conn, fmt.Sprintf(balance, b), add(r.ids[1][1], 0))
 		finish()
 	})
