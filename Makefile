@@ -5,7 +5,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 # Tools are kept outside the checkout, one folder per version.
 GOLANGCI_LINT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build postgres run test lint soak bench
+.PHONY: build postgres run test test-clients lint soak bench
 
 build:
 	$(GO) build -o bin/sherd ./cmd/sherd
@@ -21,10 +21,15 @@ run: build postgres
 test: postgres
 	$(GO) test $(TEST_FLAGS) ./...
 
+# For timings: make test-clients TEST_FLAGS='-v -run HotPath -round 1s'
+test-clients: postgres
+	@scripts/install-clients
+	$(GO) test -tags clients -count 1 ./internal/clients $(TEST_FLAGS)
+
 lint:
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && test -z "$$unformatted" || \
 		{ echo "Not formatted with gofmt: $$unformatted" >&2; exit 1; }
-	$(GO) vet -tags soak ./...
+	$(GO) vet -tags soak,clients ./...
 	@test -x "$(GOLANGCI_LINT)" || GOBIN="$$(dirname "$(GOLANGCI_LINT)")" \
 		$(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 	"$(GOLANGCI_LINT)" run

@@ -1,6 +1,15 @@
 package sql
 
-import pg "github.com/pganalyze/pg_query_go/v6"
+import (
+	"sync/atomic"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+)
+
+var parses atomic.Uint64
+
+// Parses counts this process's calls of Parse. The hot path makes none.
+func Parses() uint64 { return parses.Load() }
 
 // Statement is one statement of a text. The locations in Tree are byte offsets
 // in the whole text.
@@ -14,6 +23,7 @@ type Statement struct {
 // Parse parses text by PostgreSQL 17's grammar, leaving out empty statements.
 // Its errors are *pgerr.Error, with PostgreSQL's code, message and position.
 func Parse(text string) ([]Statement, error) {
+	parses.Add(1)
 	if !validText(text) {
 		return nil, encodingError(text)
 	}
