@@ -38,6 +38,7 @@ type Relation struct {
 
 	View    string // the query, if this is a view of the user's
 	Invoker bool   // the view reads with its caller's rights
+	Checked bool   // the view has a CHECK OPTION
 	Barrier bool   // the view is a security barrier
 
 	RowSecurity bool

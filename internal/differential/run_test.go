@@ -141,9 +141,6 @@ func (r *run) check(t trial, s statement) (*difference, string) {
 			}
 			r.skip(skip)
 			got := r.answer(&r.sherd, s, req, t.commit)
-			if got.code == pgerrcode.FeatureNotSupported && s.writes != nil && skip != "" {
-				continue
-			}
 			if how, detail := differ(r.alsoRight(s, req, want, got), got, s.ordered); how != "" {
 				return &difference{t, how, detail, skip, req}, how
 			}

@@ -103,8 +103,7 @@ func (p *planner) main(tree *bind.Tree) *Task {
 			return t
 		}
 	}
-	p.checkRowIdentity(tree)
-	return p.unrouted(tree)
+	return p.unrouted(p.checkRowIdentity(tree))
 }
 
 // maxStages bounds how deep inputs nest.
@@ -235,6 +234,15 @@ func (p *planner) columns(query *Template, writes bool) []catalog.Column {
 	columns, err := p.env.Columns(query, writes)
 	p.fail(err)
 	return columns
+}
+
+// check has the home node plan a statement, which finds the errors that describing it does not.
+func (p *planner) check(stmt *pg.Node) error {
+	query, err := p.template(stmt)
+	if err == nil {
+		_, err = p.env.Estimate(query, p.nodes.Home())
+	}
+	return err
 }
 
 // summarize counts the plan's tasks, and names it after the most costly thing that it does.

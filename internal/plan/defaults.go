@@ -8,7 +8,6 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
-	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
 
@@ -152,13 +151,20 @@ func (p *planner) homeDefault(c catalog.Column) bool {
 	return effects.Has(catalog.UsesHome)
 }
 
-// spellOut writes into an INSERT the defaults of the columns that want picks.
-func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column) bool) {
+// listed returns an INSERT's rows, with exactly the columns that its query gives.
+func (p *planner) listed(q *bind.Query) insertion {
 	stmt, in := q.Node.GetInsertStmt(), newInsertion(q)
 	if in.rows == nil && len(stmt.Cols) == 0 && q.Source.Open {
 		in.columns = in.columns[:len(p.describe(stmt.SelectStmt))]
 	}
+	return in
+}
+
+// spellOut writes into an INSERT the defaults of the columns that want picks.
+func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column) bool) {
+	stmt, in := q.Node.GetInsertStmt(), p.listed(q)
 	var added []*pg.Node
+	replaced := map[int]*pg.Node{}
 	for column, c := range in.table.Columns {
 		ignored := stmt.Override == pg.OverridingKind_OVERRIDING_USER_VALUE && c.Identity
 		if c.Generated || !in.usesDefault(column) && !ignored || !want(column, c) {
@@ -169,8 +175,7 @@ func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column
 		if i := slices.Index(in.columns, column); i < 0 {
 			added, in.columns = append(added, value), append(in.columns, column)
 		} else if in.rows == nil {
-			p.fail(pgerr.Unsupported("OVERRIDING USER VALUE with a query is not supported on a distributed table").
-				WithHint("Leave the identity column out of the column list."))
+			replaced[i] = value
 		} else {
 			for _, row := range in.rows {
 				if row[i].GetSetToDefault() != nil || ignored {
@@ -182,24 +187,29 @@ func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column
 			defer func() { stmt.Override = pg.OverridingKind_OVERRIDING_SYSTEM_VALUE }()
 		}
 	}
-	if len(added) == 0 {
+	if len(added)+len(replaced) == 0 {
 		return
 	}
 	for _, column := range in.columns[len(stmt.Cols):] {
 		stmt.Cols = append(stmt.Cols, pg.MakeResTargetNodeWithName(in.table.Columns[column].Name, -1))
 	}
-	p.addValues(q, in, added)
+	p.addValues(q, in, added, replaced)
 }
 
-// addValues appends values to each row of an INSERT's source.
-func (p *planner) addValues(q *bind.Query, in insertion, values []*pg.Node) {
+// addValues appends values to each row of an INSERT's source. In a query, it can also replace some by position.
+func (p *planner) addValues(q *bind.Query, in insertion, values []*pg.Node, replaced map[int]*pg.Node) {
 	stmt, source := q.Node.GetInsertStmt(), newSelect(nil)
 	for _, row := range in.rows {
 		source.ValuesLists = append(source.ValuesLists, sql.Clone(pg.MakeListNode(slices.Concat(row, values))))
 	}
 	if in.rows == nil {
 		p.typeConstants(q, in)
-		source = newSelect(star(), subselect(stmt.SelectStmt, "sherd_source", nil))
+		names := make([]string, len(in.columns)-len(values))
+		for i := range names {
+			names[i] = ColumnName(i)
+			source.TargetList = append(source.TargetList, target(names[i], cmp.Or(replaced[i], bind.ColumnRef("sherd_source", names[i]))))
+		}
+		source.FromClause = []*pg.Node{subselect(stmt.SelectStmt, "sherd_source", names)}
 		for _, value := range values {
 			source.TargetList = append(source.TargetList, target("sherd_default", value))
 		}

@@ -201,36 +201,3 @@ func (p *planner) examineSetConfig(tree *bind.Tree, args []*pg.Node) {
 	}
 	p.plan.SetConfigs = append(p.plan.SetConfigs, call)
 }
-
-// checkRowIdentity refuses to pick rows by ctid across nodes, each of which has its own row at any ctid.
-func (p *planner) checkRowIdentity(tree *bind.Tree) {
-	isCtid := func(n *pg.Node) bool {
-		v := tree.Var(n)
-		return v.Column == bind.SystemColumn && v.Item.Placement() == catalog.Distributed && bind.OutputName(n) == "ctid"
-	}
-	shown := func(n *pg.Node) bool {
-		return slices.ContainsFunc(tree.Root.Outputs, func(o bind.Output) bool { return o.Expr == n })
-	}
-	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
-		if v := tree.Var(n); v.Column == bind.SystemColumn && v.Item.Placement() != catalog.Local && bind.OutputName(n) == "tableoid" && tree.Root.Uses(catalog.Local) {
-			p.fail(pgerr.Unsupported("the tableoid of %q cannot be used with the home node's tables", v.Item.Name).
-				WithHint("Select tableoid::regclass in a statement of its own."))
-		}
-		if isCtid(n) && !shown(n) {
-			p.fail(pgerr.Unsupported("ctid does not identify a row across nodes").WithHint("Use the primary key. %s", routeHint))
-		}
-		// Two rows with the same key are on the same node, where their order means something.
-		e := n.GetAExpr()
-		if e == nil || !isCtid(e.Lexpr) || !isCtid(e.Rexpr) {
-			return true
-		}
-		a, b := tree.Var(e.Lexpr).Item, tree.Var(e.Rexpr).Item
-		seed := pinSet{a.Key(): pin{exact: true, typ: a.Relation.KeyType()}}
-		_, together := findPins(tree, tree.Root, nil, seed).column(b.Key())
-		if !together {
-			seed = pinSet{b.Key(): pin{exact: true, typ: b.Relation.KeyType()}}
-			_, together = findPins(tree, tree.Root, nil, seed).column(a.Key())
-		}
-		return !together
-	})
-}

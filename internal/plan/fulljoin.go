@@ -26,11 +26,7 @@ func (p *planner) hashFullJoins(tree *bind.Tree) (changed bool) {
 	if len(joins) == 0 {
 		return false
 	}
-	statement, err := p.template(tree.Root.Node)
-	if err == nil {
-		_, err = p.env.Estimate(statement, p.nodes.Home())
-	}
-	p.fail(err)
+	p.fail(p.check(tree.Root.Node))
 	for _, join := range joins {
 		if left, right := anyRow(join.Left), anyRow(join.Right); left != nil && right != nil {
 			always := expr("pg_catalog.num_nulls($1) * 0 = pg_catalog.num_nulls($2) * 0", left, right)

@@ -53,9 +53,7 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 	q := tree.Root
 	table, hidden := written(q.Target)
 	if table.Key < 0 || slices.ContainsFunc(hidden, p.homeDefault) {
-		p.fail(pgerr.Unsupported("cannot insert through view %q, which hides the distribution column or a serial column", table.Name).
-			WithHint("Insert into the table."))
-		return &Task{}
+		return p.insertUnder(tree)
 	}
 	// What ON CONFLICT and RETURNING read must be where each new row is.
 	onTarget := layout{group: table.Group, keys: map[bind.Var]bool{{Item: q.Target, Column: table.Key}: true}}

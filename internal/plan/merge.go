@@ -53,15 +53,20 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 // mergeInParts finds the unmatched source rows, runs the clauses for target rows, and then inserts.
 func (p *planner) mergeInParts(tree *bind.Tree) *Task {
 	q, stmt := tree.Root, tree.Root.Node.GetMergeStmt()
-	if len(stmt.ReturningList) > 0 || q.Node != p.stmt.Tree || tree.Inspect(stmt.SourceRelation).Has(catalog.Volatile) || q.From[1].Volatile {
+	returnsSource := q.Unclear || slices.ContainsFunc(q.Outputs, func(o bind.Output) bool {
+		facts := tree.Inspect(o.Expr)
+		return len(facts.Subqueries) > 0 || slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return v.Item != q.Target })
+	})
+	if returnsSource || q.Node != p.stmt.Tree || tree.Inspect(stmt.SourceRelation).Has(catalog.Volatile) || q.From[1].Volatile {
 		p.fail(pgerr.Unsupported("this MERGE must join on the distribution column of %q and insert that same source column, with no serial default", q.Target.Name).
+			WithDetail("That is so in a WITH clause, with a volatile source, and with RETURNING of more than the target's columns.").
 			WithHint("Use INSERT ... ON CONFLICT, or separate statements."))
 		return &Task{}
 	}
 	match := newSelect(nil, &pg.Node{Node: &pg.Node_RangeVar{RangeVar: stmt.Relation}})
 	match.WhereClause = stmt.JoinCondition
 	open := []*pg.Node{expr("NOT $1", exists(match))} // what no earlier clause has taken
-	var kept []*pg.Node
+	var kept, inserts []*pg.Node
 	for _, node := range stmt.MergeWhenClauses {
 		clause := node.GetMergeWhenClause()
 		if clause.MatchKind != pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_TARGET {
@@ -69,21 +74,43 @@ func (p *planner) mergeInParts(tree *bind.Tree) *Task {
 			continue
 		}
 		if clause.CommandType == pg.CmdType_CMD_INSERT {
-			p.insertUnmatched(q, clause, and(slices.Concat(open, conjuncts(clause.Condition))...))
+			inserts = append(inserts, p.insertUnmatched(q, clause, and(slices.Concat(open, conjuncts(clause.Condition))...)))
 		}
 		if clause.Condition != nil {
 			open = append(open, expr("$1 IS NOT TRUE", clause.Condition))
 		}
 	}
-	if p.plan.Verb, stmt.MergeWhenClauses = "MERGE", kept; len(kept) > 0 || p.err != nil {
-		return p.statement(q.Node)
+	parts := inserts
+	if p.plan.Verb, stmt.MergeWhenClauses = "MERGE", kept; len(kept) > 0 {
+		parts = slices.Insert(parts, 0, q.Node)
 	}
-	first := p.plan.After[0]
-	p.plan.After = p.plan.After[1:]
-	return first.Task
+	if len(q.Outputs) > 0 {
+		return p.returnAll(parts)
+	}
+	for _, part := range parts[1:] {
+		in := p.keep(p.statement(part), nil, nil, 0, catalog.Type{})
+		in.Counts, p.plan.After = true, append(p.plan.After, in)
+	}
+	return p.statement(parts[0])
 }
 
-func (p *planner) insertUnmatched(q *bind.Query, clause *pg.MergeWhenClause, where *pg.Node) {
+// returnAll runs writes in order, and appends what they return.
+func (p *planner) returnAll(writes []*pg.Node) *Task {
+	var all *pg.SelectStmt
+	for _, write := range writes {
+		in := p.input(write, nil, nil, 0)
+		p.plan.Before = append(p.plan.Before, in)
+		if rows := in.reader(len(in.Columns)); all == nil {
+			all = rows
+		} else {
+			all = &pg.SelectStmt{Op: pg.SetOperation_SETOP_UNION, All: true, Larg: all, Rarg: rows, LimitOption: rows.LimitOption}
+		}
+	}
+	return p.statement(selectNode(all))
+}
+
+// insertUnmatched returns the INSERT that stands for a clause. Its rows are found before anything is written.
+func (p *planner) insertUnmatched(q *bind.Query, clause *pg.MergeWhenClause, where *pg.Node) *pg.Node {
 	stmt, in := q.Node.GetMergeStmt(), mergeInsertion(q, clause)
 	query := newSelect(nil, stmt.SourceRelation)
 	query.WhereClause = where
@@ -98,9 +125,16 @@ func (p *planner) insertUnmatched(q *bind.Query, clause *pg.MergeWhenClause, whe
 	}
 	rows := p.input(selectNode(sql.Clone(query)), nil, nil, 0)
 	insert.SelectStmt = selectNode(rows.reader(len(rows.Columns)))
-	inserted := p.keep(p.statement(&pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: insert}}), nil, nil, 0, catalog.Type{})
-	inserted.Counts = true
-	p.plan.Before, p.plan.After = append(p.plan.Before, rows), append(p.plan.After, inserted)
+	for _, o := range q.Outputs {
+		insert.ReturningList = append(insert.ReturningList, target(o.Name, bind.Rewrite(o.Expr, func(n *pg.Node) *pg.Node {
+			if n.GetMergeSupportFunc() != nil {
+				return expr("'INSERT'::pg_catalog.text")
+			}
+			return nil
+		})))
+	}
+	p.plan.Before = append(p.plan.Before, rows)
+	return &pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: insert}}
 }
 
 // joinedKey returns the source column that ON equates with the target's key, or the zero Var.

@@ -32,9 +32,7 @@ func (p *planner) pickAndLock(tree *bind.Tree) *Task {
 		pick.LimitOption = pg.LimitOption_LIMIT_OPTION_DEFAULT
 	}
 	// SKIP LOCKED can pass over a row only by trying it.
-	pick.LockingClause = slices.DeleteFunc(pick.LockingClause, func(n *pg.Node) bool {
-		return n.GetLockingClause().WaitPolicy != pg.LockWaitPolicy_LockWaitSkip
-	})
+	pick.LockingClause = slices.DeleteFunc(pick.LockingClause, func(n *pg.Node) bool { return !skipsLocked(n) })
 	checks := make([]*pg.SelectStmt, len(locked))
 	for i, item := range locked {
 		var same []*pg.Node
@@ -61,9 +59,15 @@ func (p *planner) pickAndLock(tree *bind.Tree) *Task {
 	return p.statement(selectNode(result))
 }
 
+func skipsLocked(clause *pg.Node) bool {
+	return clause.GetLockingClause().WaitPolicy == pg.LockWaitPolicy_LockWaitSkip
+}
+
 // cannotPick reports whether reading an item's rows could find others than locking them would, or cannot name them.
 func cannotPick(item *bind.Item) bool {
-	return item.Kind != bind.Table || item.Nullable() || item.Volatile || !item.Relation.Readable || item.Relation.RowSecurity ||
+	// A policy for UPDATE applies only to rows that are locked, as SKIP LOCKED's are when they are picked.
+	return item.Kind != bind.Table || item.Nullable() || item.Volatile || !item.Relation.Readable ||
+		item.Relation.RowSecurity && !slices.ContainsFunc(ownLocks(item), skipsLocked) ||
 		item.Placement() == catalog.Reference || item.Placement() == catalog.Local && len(item.Relation.UniqueKeys) == 0
 }
 

@@ -218,10 +218,12 @@ INSERT INTO twice SELECT i % 6, i % 2 FROM generate_series(1, 30) i;
 DELETE FROM twice x USING twice y WHERE x.k = y.k AND x.v = y.v AND x.ctid < y.ctid;
 SELECT count(*) FROM twice;
 
--- case: a batch picked by ctid across nodes [may-refuse]
+-- case: a batch picked by ctid across nodes
 BEGIN;
 DELETE FROM a WHERE ctid IN (SELECT ctid FROM a ORDER BY id LIMIT 5);
-SELECT count(*) FROM a;
+UPDATE a SET t = 'batch' WHERE ctid = ANY (ARRAY(SELECT ctid FROM a WHERE v > 2 ORDER BY id LIMIT 5 FOR UPDATE));
+DELETE FROM a WHERE ctid NOT IN (SELECT DISTINCT ON (v) ctid FROM a x ORDER BY v, id);
+SELECT id, t FROM a ORDER BY id;
 ROLLBACK;
 
 -- case: locking rows under a join off the key
@@ -414,3 +416,34 @@ UPDATE a SET t = 'taken' WHERE id = (SELECT id FROM a WHERE t <> 'taken' ORDER B
 WITH next AS (SELECT k, id FROM a WHERE t <> 'taken' ORDER BY id LIMIT 2 FOR UPDATE) DELETE FROM a USING next WHERE (a.k, a.id) = (next.k, next.id);
 SELECT id, t FROM a ORDER BY id FETCH FIRST 2 ROWS WITH TIES FOR KEY SHARE NOWAIT;
 ROLLBACK;
+
+-- case: an insert through a view that hides the serial column and the key [error]
+CREATE TABLE hidden (k int DEFAULT 3, id serial, name text, n int DEFAULT 1, UNIQUE (k, name));
+SELECT create_distributed_table('hidden', 'k'); -- cluster
+CREATE VIEW shown AS SELECT name AS id, k AS shop, n, n * 2 AS twice FROM hidden h WHERE n > 0;
+CREATE VIEW names_only AS SELECT id AS name FROM shown;
+ALTER VIEW shown ALTER n SET DEFAULT 5;
+INSERT INTO shown VALUES ('a', 1), ('b', 2), ('c', 3) RETURNING *;
+INSERT INTO shown AS s (shop, id, n) SELECT id, 'b', 7 FROM c WHERE id < 5 ORDER BY id
+  ON CONFLICT (shop, id) DO UPDATE SET n = excluded.twice + s.twice WHERE s.id = 'b' RETURNING shop, twice;
+INSERT INTO names_only VALUES ('z') RETURNING upper(name);
+INSERT INTO shown (twice) VALUES (1);
+SELECT * FROM hidden ORDER BY id;
+
+-- case: OVERRIDING USER VALUE with a query
+CREATE TABLE numbered (id int GENERATED ALWAYS AS IDENTITY, k int);
+SELECT create_distributed_table('numbered', 'k'); -- cluster
+INSERT INTO numbered OVERRIDING USER VALUE SELECT -1, id FROM c ORDER BY id LIMIT 5 RETURNING *;
+
+-- case: MERGE returns the rows that it inserts with a serial default [unordered]
+SELECT current_setting('server_version_num')::int >= 170000 AS merge_returns \gset
+\if :merge_returns
+CREATE TABLE merged (id serial, k int, n int);
+SELECT create_distributed_table('merged', 'k'); -- cluster
+INSERT INTO merged (k, n) VALUES (1, 0), (2, 0), (3, 0);
+MERGE INTO merged m USING (SELECT * FROM c WHERE id < 7) s ON m.k = s.id
+  WHEN MATCHED AND m.k = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET n = 1
+  WHEN NOT MATCHED AND s.id = 4 THEN INSERT (k) VALUES (40) WHEN NOT MATCHED THEN INSERT (k, n) VALUES (s.id, 2)
+  RETURNING merge_action(), m.k, m.n, m.id > 3;
+SELECT count(DISTINCT id) FROM merged;
+\endif

@@ -10,7 +10,7 @@ SELECT create_distributed_table(t, 'shop', colocate_with => 'shops') FROM unnest
 SELECT create_distributed_table('buyers', 'buyer', colocate_with => 'none');
 SELECT create_reference_table('plans');
 CREATE VIEW revenue AS SELECT shop, sum(total) AS total FROM orders GROUP BY shop;
-CREATE VIEW by_status AS SELECT status, count(*) AS n FROM orders GROUP BY status;
+CREATE VIEW by_status AS SELECT status, count(*) AS n FROM orders JOIN plans ON plan = 1 GROUP BY status;
 CREATE FUNCTION order_count() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM orders';
 INSERT INTO shops SELECT i, 'shop', i % 3 FROM generate_series(1, 50) i;
 INSERT INTO orders (shop, buyer, total) SELECT i % 50, i % 200, i FROM generate_series(1, 10000) i;

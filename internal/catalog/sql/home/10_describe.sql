@@ -116,6 +116,7 @@ BEGIN
             'View', CASE WHEN c.relkind = 'v' AND n.nspname NOT IN ('pg_catalog', 'information_schema') THEN pg_get_viewdef(c.oid) END,
             'Invoker', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker' AND option_value::bool),
             'Barrier', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_barrier' AND option_value::bool),
+            'Checked', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'check_option'),
             'Owner', pg_get_userbyid(c.relowner),
             'Partitioned', c.relkind = 'p',
             'Readable', has_table_privilege(c.oid, 'SELECT'),
