@@ -24,14 +24,18 @@ var sized = []string{"citus_tables", "citus_shards", "citus_schemas", "citus_sha
 // Before prepares the open transaction for a statement that reads these relations
 // and calls the functions with these names.
 func Before(c *cluster.Client, relations []*catalog.Relation, functions ...string) error {
+	if !slices.ContainsFunc(namesOf(relations, functions), func(name string) bool { return slices.Contains(sized, name) }) {
+		return nil
+	}
+	return gatherSizes(c)
+}
+
+func namesOf(relations []*catalog.Relation, functions []string) []string {
 	names := slices.Clone(functions)
 	for _, r := range relations {
 		names = append(names, r.Name)
 	}
-	if !slices.ContainsFunc(names, func(name string) bool { return slices.Contains(sized, name) }) {
-		return nil
-	}
-	return gatherSizes(c)
+	return names
 }
 
 // After carries out what the statement that has just run on the home node asked for.

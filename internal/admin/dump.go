@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"regexp"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/cluster"
+	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/postgres"
 )
@@ -31,8 +33,48 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 		return "", pgerr.New(pgerrcode.ExternalRoutineException, "cannot copy the schema: pg_dump failed (%s)", err).
 			WithDetail("%s", strings.TrimSpace(complaint.String()))
 	}
-	return withoutRestriction(string(script)), nil
+	var own node.Result
+	err = db.Service(func(conn *node.Conn) (err error) {
+		own, err = conn.Query(ownNamesQuery)
+		return err
+	})
+	// A worker has no management functions or views to take grants.
+	grants := regexp.MustCompile(`(?m)^(GRANT|REVOKE) .* ON (TABLE|FUNCTION) pg_catalog\.(` + own.Value() + `)[ (].*;$`)
+	return stopInlining + grants.ReplaceAllString(withoutRestriction(string(script)), "") + resumeInlining, err
 }
+
+const (
+	ownNamesQuery = `
+		SELECT string_agg(name, '|') FROM (
+			SELECT tableoid, oid, relname FROM pg_class WHERE relnamespace = 'pg_catalog'::regnamespace
+			UNION ALL SELECT tableoid, oid, proname FROM pg_proc p WHERE pronamespace = 'pg_catalog'::regnamespace
+			  AND NOT EXISTS (SELECT FROM pg_proc WHERE proname = p.proname AND oid < 16384)) o (class, oid, name)
+		WHERE oid >= 16384 AND name ~ '^\w+$'
+		  AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (class, oid, 'e'))`
+
+	// To make a generated column or an index, PostgreSQL reads the body of each SQL function that
+	// it might inline. That fails if the body names a table that is not yet there, or not on the
+	// script's empty search path. A function with a setting of its own is never inlined.
+	stopInlining = `
+		CREATE FUNCTION sherd.stop_inlining() RETURNS event_trigger LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+		DECLARE f regprocedure;
+		BEGIN
+			FOR f IN SELECT objid FROM pg_event_trigger_ddl_commands() JOIN pg_proc p ON p.oid = objid
+			         WHERE prosrc <> '' AND proconfig IS NULL AND NOT in_extension AND prolang = (SELECT oid FROM pg_language WHERE lanname = 'sql') LOOP
+				EXECUTE format('ALTER FUNCTION %s SET application_name = sherd_restoring', f);
+			END LOOP;
+		END $$;
+		CREATE EVENT TRIGGER sherd_restoring ON ddl_command_end WHEN TAG IN ('CREATE FUNCTION') EXECUTE FUNCTION sherd.stop_inlining();`
+	resumeInlining = `
+		DROP FUNCTION sherd.stop_inlining CASCADE;
+		DO $$
+		DECLARE f pg_catalog.regprocedure;
+		BEGIN
+			FOR f IN SELECT oid FROM pg_catalog.pg_proc WHERE proconfig = '{application_name=sherd_restoring}' LOOP
+				EXECUTE pg_catalog.format('ALTER FUNCTION %s RESET ALL', f);
+			END LOOP;
+		END $$;`
+)
 
 // withoutRestriction removes the pair of psql commands that pg_dump puts around a
 // script. The first comes before any statement, and its key is in no other text.

@@ -103,7 +103,7 @@ func TestManagementNeedsPrivileges(t *testing.T) {
 		"citus_add_node(" + worker + ")", "master_add_inactive_node(" + worker + ")", "citus_activate_node(" + worker + ")",
 		"citus_add_secondary_node(" + worker + ", " + worker + ")", "citus_disable_node(" + worker + ")", "citus_remove_node(" + worker + ")",
 		"citus_drain_node(" + worker + ")", "citus_update_node(1, " + worker + ")", "citus_set_coordinator_host(" + worker + ")",
-		"citus_set_node_property(" + worker + ", 'shouldhaveshards', false)", "replicate_reference_tables()",
+		"citus_set_node_property(" + worker + ", 'shouldhaveshards', false)", "replicate_reference_tables()", "run_command_on_workers('SELECT 1')",
 	} {
 		require.Equal(t, pgerrcode.InsufficientPrivilege, failure(t, guest, "SELECT "+call).Code, call)
 	}
@@ -119,4 +119,20 @@ func TestExtensionIsListedOnceCreated(t *testing.T) {
 	run(t, conn, "ALTER EXTENSION citus UPDATE; DROP EXTENSION citus CASCADE")
 	require.Empty(t, value(t, conn, version))
 	run(t, conn, "COMMIT")
+}
+
+func TestNewNodeTakesWhatADumpAloneCannotRestore(t *testing.T) {
+	c := clustertest.New(t, 0, 1)
+	conn := pgtest.Connect(t, c.URL)
+	run(t, conn, `CREATE TABLE rates (n int); INSERT INTO rates VALUES (3); SELECT create_reference_table('rates');
+		CREATE FUNCTION scaled(k int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT k * n FROM rates';
+		CREATE TABLE a (k int, g int GENERATED ALWAYS AS (scaled(k)) STORED);
+		CREATE ROLE monitor; GRANT SELECT ON citus_tables TO monitor; REVOKE EXECUTE ON FUNCTION citus_version() FROM PUBLIC;
+		CREATE EXTENSION citus`)
+	run(t, conn, "DO $$ BEGIN EXECUTE 'CREATE TABLE b (k int)'; PERFORM create_distributed_table('b', 'k'); INSERT INTO b VALUES (1); END $$")
+	run(t, conn, "SELECT citus_add_node("+at(t, c.SpareURLs[0])+")")
+	run(t, conn, "SELECT create_distributed_table('a', 'k', colocate_with => 'none'); INSERT INTO a VALUES (2)")
+	require.Equal(t, "6", pgtest.Value(t, c.SpareURLs[0], "SELECT g FROM a"))
+	require.Equal(t, "t", pgtest.Value(t, c.SpareURLs[0], "SELECT proconfig IS NULL FROM pg_proc WHERE proname = 'scaled'"))
+	require.Equal(t, "1", value(t, conn, "SELECT k FROM b"))
 }

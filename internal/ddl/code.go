@@ -74,39 +74,36 @@ func needsHomeError(table *object, what string) error {
 		WithHint("Make the tables that it reads reference tables, or set the values with an UPDATE.")
 }
 
-// queryEffects returns what a query may do. Unlike the catalog's analysis of code,
-// it knows which relation each name stands for.
-func (s *statement) queryEffects(query *pg.Node) (catalog.Effects, error) {
-	var all catalog.Effects
+// queryEffects returns what a query may do, and whether it reads a distributed table. Unlike
+// the catalog's analysis of code, it knows which relation each name stands for.
+func (s *statement) queryEffects(query *pg.Node) (all catalog.Effects, distributed bool, err error) {
 	seen := map[uint32]bool{}
 	for pending := []*pg.Node{query}; len(pending) > 0; pending = pending[1:] {
 		effects, err := s.effectsOf(pending[0])
 		if err != nil {
-			return all, err
+			return all, false, err
 		}
 		all.Add(effects)
 		for _, name := range relationsIn(pending[0]) {
 			r, err := s.view.Relation(name.Schemaname, name.Relname)
 			if err != nil {
-				return all, err
+				return all, false, err
 			}
 			if r == nil || seen[r.OID] {
 				continue
 			}
 			seen[r.OID] = true
-			if r.Placement == catalog.Distributed {
-				all.Add(catalog.Effects{Refusal: "it reads the distributed table " + r.SQL()})
-			}
+			distributed = distributed || r.Placement == catalog.Distributed
 			inner, err := sql.Parse(strings.Join(append([]string{r.View}, r.Policies...), "; SELECT "))
 			if err != nil {
-				return all, err
+				return all, false, err
 			}
 			for _, parsed := range inner {
 				pending = append(pending, parsed.Tree)
 			}
 		}
 	}
-	return all, nil
+	return all, distributed, nil
 }
 
 // storedExpression parses the expression that a catalog query returns, if any.

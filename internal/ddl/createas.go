@@ -45,12 +45,7 @@ func (s *statement) createAs(create *pg.CreateTableAsStmt) error {
 	if create.Objtype == pg.ObjectType_OBJECT_TABLE {
 		return s.createAndFill(create, empty)
 	}
-	if s.subjects[0].kind == "" {
-		if err := s.checkMaterialized(create.Query); err != nil {
-			return err
-		}
-	}
-	return s.change(s.Text, func() error { return s.onWorkers(empty) })
+	return s.createMaterialized(create, empty)
 }
 
 // createAndFill creates a local table by the statement empty, and has the planner fill it.
@@ -77,7 +72,7 @@ func (s *statement) createAndFill(create *pg.CreateTableAsStmt, empty string) er
 	if err != nil {
 		return err
 	}
-	tag, err := s.Execute(text)
+	tag, err := s.Execute("", text)
 	s.tag = "SELECT " + tag[strings.LastIndexByte(tag, ' ')+1:]
 	return err
 }
@@ -113,35 +108,4 @@ func (s *statement) columnsQuery(table *object) (*pg.Node, error) {
 		return nil, err
 	}
 	return parseStatement("SELECT " + strings.Join(column(columns), ", "))
-}
-
-// refresh fills a materialized view. Like a local table, it has rows only on the home node.
-func (s *statement) refresh(refresh *pg.RefreshMatViewStmt) error {
-	if view := s.subjects[0]; view.kind == "m" && !refresh.SkipData {
-		definition, err := s.ask("SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.oid)", view.oidText())
-		if err != nil {
-			return err
-		}
-		if definition.Value() != "" {
-			query, err := parseStatement(definition.Value())
-			if err == nil {
-				err = s.checkMaterialized(query)
-			}
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return s.onHome(s.Text)
-}
-
-func (s *statement) checkMaterialized(query *pg.Node) error {
-	effects, err := s.queryEffects(query)
-	if err != nil {
-		return err
-	}
-	if err := refuseEffects("the query of materialized view "+sql.QuoteIdent(s.subjects[0].Name), effects); err != nil {
-		return pgerr.From(err).WithHint("Use CREATE TABLE AS, and refresh the table with DELETE and INSERT ... SELECT.")
-	}
-	return nil
 }

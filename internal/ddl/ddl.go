@@ -30,8 +30,9 @@ type Request struct {
 	// InBlock says that an explicit or multi-statement transaction is under way.
 	InBlock bool
 	// Execute runs one SELECT, INSERT, UPDATE or DELETE through the planner, in the
-	// same transaction, and drops its rows.
-	Execute func(sql string) (tag string, err error)
+	// same transaction, and drops its rows. With a prefix, such as DECLARE c CURSOR FOR,
+	// the two run as one statement on the home node.
+	Execute func(prefix, sql string) (tag string, err error)
 }
 
 // statement is a Request under way.

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"sherd/internal/catalog"
+	"sherd/internal/introspect"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
@@ -154,6 +155,11 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 	if err := r.checkSubstitute(stmt.Tree); err != nil {
 		return nil, err
 	}
+	edited, err := introspect.Hide(stmt.Tree, s.view.Schema)
+	if err != nil {
+		return nil, err
+	}
+	stmt.Portable = stmt.Portable && !edited
 	p, err := plan.Build(stmt, s.view.Map, &env{Schema: s.view.Schema, run: run{Runner: r, stmt: s, args: args, dry: true}}, options)
 	if err != nil {
 		return nil, err

@@ -141,7 +141,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	if err := x.inputs(p.Before); err != nil {
 		return result, err
 	}
-	if result, err = x.main(sink); err != nil {
+	if result, err = x.mainWithErrands(sink); err != nil {
 		return result, err
 	}
 	if err := x.inputs(p.After); err != nil || x.dry {

@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/admin"
 	"sherd/internal/catalog"
 	"sherd/internal/ddl"
 	"sherd/internal/exec"
@@ -138,8 +139,8 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 	}
 	text, err := ddl.Run(s.runner.Client, ddl.Request{
 		Text: stmt.Text, Tree: sql.Clone(stmt.Utility), InBlock: s.state != idle,
-		Execute: func(query string) (string, error) {
-			result, err := s.runner.Query(query, exec.Args{}, exec.Discard)
+		Execute: func(prefix, query string) (string, error) {
+			result, err := s.runner.Query(query, exec.Args{Prefix: prefix}, exec.Discard)
 			return string(result.AppendTag(nil)), err
 		},
 	})
@@ -160,18 +161,6 @@ func (s *Session) code(stmt *exec.Statement, source string, args *exec.Args, sin
 	return s.runner.AtHome(stmt, effects, args, sink)
 }
 
-func (s *Session) do(stmt *exec.Statement, do *pg.DoStmt, args *exec.Args, sink exec.Sink) (exec.Result, error) {
-	var body string
-	for _, arg := range do.Args {
-		if option := arg.GetDefElem(); option.Defname == "as" {
-			body = option.Arg.GetString_().GetSval()
-		} else if language := option.Arg.GetString_().GetSval(); language != "plpgsql" {
-			return exec.Result{}, pgerr.Unsupported("DO blocks in language %q are not supported", language)
-		}
-	}
-	return s.code(stmt, body, args, sink)
-}
-
 // describe returns a statement's parameters and columns.
 func (s *Session) describe(stmt *exec.Statement) (*exec.Description, error) {
 	switch n := stmt.Utility.GetNode().(type) {
@@ -185,7 +174,9 @@ func (s *Session) describe(stmt *exec.Statement) (*exec.Description, error) {
 		}
 	case *pg.Node_FetchStmt:
 		return s.describeCursor(n.FetchStmt.Portalname, stmt.Text, stmt.Declared)
-	case *pg.Node_VariableShowStmt, *pg.Node_ExplainStmt, *pg.Node_CallStmt,
+	case *pg.Node_VariableShowStmt:
+		return s.describeAtHome(admin.ShowQuery(strings.ToLower(n.VariableShowStmt.Name), stmt.Text), stmt.Declared)
+	case *pg.Node_ExplainStmt, *pg.Node_CallStmt,
 		*pg.Node_DeclareCursorStmt, *pg.Node_CreateTableAsStmt:
 		return s.describeAtHome(stmt.Text, stmt.Declared)
 	}

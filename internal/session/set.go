@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/admin"
 	"sherd/internal/catalog"
 	"sherd/internal/exec"
 	"sherd/internal/node"
@@ -42,7 +43,11 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	case stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_SET_DEFAULT:
 		return result, s.reset(text, name, stmt.IsLocal)
 	}
-	if value, ok := s.plainValue(stmt); ok && s.settings.free[name] {
+	value, plain := s.plainValue(stmt)
+	if err := admin.CheckSetting(name, value); err != nil {
+		return result, err
+	}
+	if plain && s.settings.free[name] {
 		return result, s.store(name, value, stmt.IsLocal)
 	}
 	return result, s.setAtHome(text, stmt.IsLocal, name)
@@ -171,7 +176,7 @@ func (s *Session) show(stmt *exec.Statement, name string, args *exec.Args, sink 
 		return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
 	}
 	return tag("SHOW"), s.consultHome(func(c *node.Conn) error {
-		err := c.Start(&node.Statement{SQL: stmt.Text, ResultFormats: args.ResultFormats, Describe: args.Describe})
+		err := c.Start(&node.Statement{SQL: admin.ShowQuery(name, stmt.Text), ResultFormats: args.ResultFormats, Describe: args.Describe})
 		for err == nil && c.Busy() {
 			var kind byte
 			var body []byte

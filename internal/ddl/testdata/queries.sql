@@ -24,8 +24,8 @@ SELECT * FROM rated ORDER BY 1;
 REFRESH MATERIALIZED VIEW CONCURRENTLY rated;
 SELECT * FROM rated ORDER BY 1;
 CREATE VIEW all_sales AS SELECT * FROM sales;
-CREATE MATERIALIZED VIEW frozen AS SELECT count(*) FROM all_sales; -- refused
+CREATE MATERIALIZED VIEW frozen AS SELECT count(*) FROM all_sales;
 CREATE MATERIALIZED VIEW later AS SELECT count(*) FROM shell;
 SELECT create_distributed_table('shell', 'k'); -- cluster
-REFRESH MATERIALIZED VIEW later; -- refused
+REFRESH MATERIALIZED VIEW later;
 REFRESH MATERIALIZED VIEW later WITH NO DATA;

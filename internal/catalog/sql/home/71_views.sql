@@ -59,15 +59,9 @@ CREATE VIEW sherd.pg_dist_local_group AS SELECT 0 AS groupid;
 
 -- Clients reach the nodes with their own logins, so nothing that is put here is kept.
 CREATE VIEW sherd.pg_dist_authinfo AS SELECT 0 AS nodeid, ''::name AS rolename, ''::text AS authinfo WHERE false;
-
-CREATE FUNCTION sherd.skip_authinfo() RETURNS trigger
-LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE NOTICE 'the nodes need no stored credentials, so these were not kept';
-    RETURN NULL;
-END $$;
-
-CREATE TRIGGER sherd_skip INSTEAD OF INSERT OR UPDATE OR DELETE ON sherd.pg_dist_authinfo FOR EACH ROW EXECUTE FUNCTION sherd.skip_authinfo();
+CREATE RULE sherd_insert AS ON INSERT TO sherd.pg_dist_authinfo DO INSTEAD NOTHING;
+CREATE RULE sherd_update AS ON UPDATE TO sherd.pg_dist_authinfo DO INSTEAD NOTHING;
+CREATE RULE sherd_delete AS ON DELETE TO sherd.pg_dist_authinfo DO INSTEAD NOTHING;
 
 CREATE VIEW sherd.pg_dist_partition AS
 SELECT relation AS logicalrelid, (CASE WHEN key_attnum IS NULL THEN 'n' ELSE 'h' END)::"char" AS partmethod,

@@ -1,9 +1,15 @@
+-- The SQL for the hash of a key. An array of one element hashes to 31 plus the element's hash. The shifts wrap to 32 bits.
+CREATE FUNCTION sherd.hash_sql(value text, type oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
+RETURN (SELECT format('(pg_catalog.hash_array(ARRAY[%s::%s%s])::pg_catalog.int8 - 31 << 32 >> 32)', value, key ->> 'Bare',
+                      CASE key ->> 'Enum' WHEN 'true' THEN '::pg_catalog.text' END)
+        FROM sherd.describe_type(type, -1) key);
+
 -- The value is converted through its text to the type of the distribution column.
 CREATE FUNCTION pg_catalog.get_shard_id_for_distribution_column(table_name regclass, distribution_value anycompatible DEFAULT NULL) RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     member sherd.members := (SELECT m FROM sherd.members m WHERE relation = table_name);
-    key json := (SELECT sherd.describe_type(atttypid, -1) FROM pg_attribute WHERE attrelid = table_name AND attnum = member.key_attnum);
     hash int;
 BEGIN
     IF table_name IS NULL THEN
@@ -15,9 +21,7 @@ BEGIN
     ELSIF distribution_value IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'distribution_value cannot be NULL for a distributed table';
     END IF;
-    -- An array of one element hashes to 31 plus the element's hash. The shifts wrap to 32 bits.
-    EXECUTE format('SELECT hash_array(ARRAY[$1::%s%s])::int8 - 31 << 32 >> 32', key ->> 'Bare', CASE key ->> 'Enum' WHEN 'true' THEN '::text' END)
-    INTO hash USING format('%s', distribution_value);
+    EXECUTE 'SELECT ' || sherd.hash_sql('$1', (sherd.key_of(table_name)).atttypid) INTO hash USING format('%s', distribution_value);
     RETURN (SELECT shard_id FROM sherd.shards WHERE relation = table_name AND min_hash <= hash ORDER BY min_hash DESC LIMIT 1);
 END $$;
 

@@ -1,0 +1,148 @@
+-- The functions and views that have commands run on the nodes. See admin/errands.go.
+
+-- Runs each command on its node. Calls are matched with their answers by their order in the statement.
+CREATE FUNCTION sherd.errands(nodes int[], commands text[]) RETURNS TABLE (i bigint, node_id int, success boolean, result text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    answers jsonb := nullif(current_setting('sherd.answers', true), '');
+    call int;
+BEGIN
+    IF answers IS NULL THEN
+        PERFORM sherd.refuse('this call needs the other nodes, which only a coordinator can reach',
+                             'Connect to a coordinator. Name the function or view in a statement of its own, not in a view or a routine.');
+    END IF;
+    call := current_setting('sherd.answered');
+    IF answers -> call IS NULL THEN
+        RAISE SQLSTATE 'SH002' USING MESSAGE = 'the coordinator must run a command', DETAIL = (
+            SELECT coalesce(json_agg(json_build_object('Node', n, 'Command', coalesce(c, commands[1]))), '[]') FROM unnest(nodes, commands) u (n, c)
+            WHERE n IS NOT NULL);
+    END IF;
+    PERFORM set_config('sherd.answered', (call + 1)::text, true);
+    RETURN QUERY SELECT n, nodes[n], (a -> 'Success')::boolean, a ->> 'Result' FROM jsonb_array_elements(answers -> call) WITH ORDINALITY u (a, n);
+END $$;
+
+CREATE FUNCTION sherd.on_all_nodes(command text) RETURNS TABLE (node_id int, success boolean, result text)
+LANGUAGE sql STRICT
+BEGIN ATOMIC
+    SELECT node_id, success, result FROM sherd.errands(ARRAY(SELECT node_id FROM sherd.nodes ORDER BY 1), ARRAY[command]);
+END;
+
+CREATE FUNCTION pg_catalog.run_command_on_all_nodes(
+    command text, parallel boolean DEFAULT true, give_warning_for_connection_errors boolean DEFAULT false,
+    OUT nodeid int, OUT success boolean, OUT result text) RETURNS SETOF record
+LANGUAGE sql STRICT
+BEGIN ATOMIC
+    SELECT * FROM sherd.on_all_nodes(command);
+END;
+
+CREATE FUNCTION pg_catalog.run_command_on_coordinator(
+    command text, give_warning_for_connection_errors boolean DEFAULT false, OUT nodeid int, OUT success boolean, OUT result text) RETURNS SETOF record
+LANGUAGE sql STRICT
+BEGIN ATOMIC
+    SELECT node_id, success, result FROM sherd.errands('{0}', ARRAY[command]);
+END;
+
+CREATE FUNCTION pg_catalog.run_command_on_workers(
+    command text, parallel boolean DEFAULT true, OUT nodename text, OUT nodeport int, OUT success boolean, OUT result text) RETURNS SETOF record
+LANGUAGE sql STRICT
+BEGIN ATOMIC
+    SELECT host, port, success, result
+    FROM sherd.errands(ARRAY(SELECT node_id FROM sherd.nodes WHERE node_id <> 0 ORDER BY host, port), ARRAY[command]) JOIN sherd.nodes USING (node_id) ORDER BY i;
+END;
+
+-- A command for one shard. A shard that is a part of its node's table is not a table, but can be read as one.
+CREATE FUNCTION sherd.shard_command(command text, p sherd.placements) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key pg_attribute := sherd.key_of(p.relation);
+    name text := quote_ident((SELECT relname FROM pg_class WHERE oid = p.relation) || '_' || p.shard_id);
+BEGIN
+    IF key.attnum IS NULL OR (SELECT count(*) = 1 FROM sherd.ranges WHERE (group_id, node_id) = (p.group_id, p.node_id)) THEN
+        RETURN format(command, p.relation);
+    ELSIF command !~* '^\s*select\M' OR regexp_replace(command, '\m(from|join)\s+%(1\$)?s', '', 'gi') ~ '%(1\$)?s' THEN
+        PERFORM sherd.refuse(format('the shards of table %s are not tables, so the command can only select from them', p.relation),
+                             'Run the command itself, which reaches every node. For sizes, read citus_shards.');
+    END IF;
+    RETURN format('WITH %s AS NOT MATERIALIZED (SELECT * FROM %s WHERE %s BETWEEN %s AND %s) %s',
+                  name, p.relation, sherd.hash_sql(quote_ident(key.attname), key.atttypid), p.min_hash, p.max_hash, format(command, name));
+END $$;
+
+CREATE FUNCTION pg_catalog.run_command_on_placements(
+    table_name regclass, command text, parallel boolean DEFAULT true,
+    OUT nodename text, OUT nodeport int, OUT shardid bigint, OUT success boolean, OUT result text) RETURNS SETOF record
+LANGUAGE sql STRICT
+BEGIN ATOMIC
+    SELECT host, port, shards[i], success, result
+    FROM (SELECT array_agg(shard_id), array_agg(node_id), array_agg(sherd.shard_command(command, p))
+          FROM (SELECT * FROM sherd.placements WHERE relation = table_name ORDER BY shard_id, node_id) s, LATERAL (SELECT ROW(s.*)::sherd.placements) r (p)
+         ) a (shards, nodes, commands), sherd.errands(nodes, commands) JOIN sherd.nodes USING (node_id)
+    ORDER BY i;
+END;
+
+CREATE FUNCTION pg_catalog.run_command_on_shards(
+    table_name regclass, command text, parallel boolean DEFAULT true, OUT shardid bigint, OUT success boolean, OUT result text) RETURNS SETOF record
+LANGUAGE sql STRICT
+BEGIN ATOMIC
+    SELECT shards[i], success, result
+    FROM (SELECT array_agg(shard_id), array_agg(node_id), array_agg(sherd.shard_command(command, p))
+          FROM (SELECT DISTINCT ON (shard_id) * FROM sherd.placements WHERE relation = table_name ORDER BY shard_id, node_id) s,
+               LATERAL (SELECT ROW(s.*)::sherd.placements) r (p)
+         ) a (shards, nodes, commands), sherd.errands(nodes, commands)
+    ORDER BY i;
+END;
+
+CREATE FUNCTION pg_catalog.citus_check_connection_to_node(nodename text, nodeport int DEFAULT 5432) RETURNS boolean
+LANGUAGE sql STRICT
+RETURN coalesce((SELECT success FROM sherd.errands(ARRAY(SELECT node_id FROM sherd.nodes WHERE (host, port) = (nodename, nodeport)), '{SELECT true}')), false);
+
+-- Nodes never connect to each other. Two can exchange rows if the coordinator reaches both.
+CREATE FUNCTION pg_catalog.citus_check_cluster_node_health(
+    OUT from_nodename text, OUT from_nodeport int, OUT to_nodename text, OUT to_nodeport int, OUT result boolean) RETURNS SETOF record
+LANGUAGE sql
+BEGIN ATOMIC
+    WITH reached AS MATERIALIZED (SELECT * FROM sherd.on_all_nodes('SELECT true') JOIN sherd.nodes USING (node_id))
+    SELECT a.host, a.port, b.host, b.port, a.success AND b.success FROM reached a, reached b ORDER BY a.node_id, b.node_id;
+END;
+
+CREATE FUNCTION sherd.global_pid(node_id int, pid int) RETURNS bigint
+LANGUAGE sql IMMUTABLE RETURN node_id * 10000000000 + pid;
+
+CREATE FUNCTION pg_catalog.citus_backend_gpid() RETURNS bigint
+LANGUAGE sql STABLE RETURN sherd.global_pid(0, pg_backend_pid());
+
+CREATE FUNCTION sherd.signal(global_pid bigint, call text) RETURNS boolean
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    answer record;
+BEGIN
+    IF global_pid < 10000000000 THEN
+        EXECUTE format(call, global_pid::int) INTO answer;
+        RETURN (SELECT value::boolean FROM json_each_text(to_json(answer)));
+    END IF;
+    SELECT * INTO answer FROM sherd.errands(ARRAY(SELECT node_id FROM sherd.nodes WHERE node_id = global_pid / 10000000000),
+                                            ARRAY[format(call, global_pid % 10000000000)]);
+    IF NOT answer.success THEN
+        RAISE USING MESSAGE = format('node %s answered: %s', answer.node_id, answer.result);
+    END IF;
+    RETURN coalesce(answer.result::boolean, false);
+END $$;
+
+-- Taking bigint would make a call with an untyped parameter ambiguous. float8 is the
+-- preferred type, and holds every global pid exactly.
+CREATE FUNCTION pg_catalog.pg_cancel_backend(global_pid float8) RETURNS boolean
+LANGUAGE sql STRICT RETURN sherd.signal(global_pid::bigint, 'SELECT pg_catalog.pg_cancel_backend(%s)');
+
+CREATE FUNCTION pg_catalog.pg_terminate_backend(global_pid float8, timeout bigint DEFAULT 0) RETURNS boolean
+LANGUAGE sql STRICT RETURN sherd.signal(global_pid::bigint, 'SELECT pg_catalog.pg_terminate_backend(%s, ' || timeout || ')');
+
+-- Every back end works for a coordinator, so none is told apart as a worker's.
+CREATE VIEW sherd.citus_stat_activity AS
+SELECT sherd.global_pid(node_id, pid) AS global_pid, node_id AS nodeid, false AS is_worker_query, a.*
+FROM sherd.on_all_nodes('SELECT sherd.backends()'), json_populate_recordset(NULL::pg_stat_activity, (CASE WHEN success THEN result END)::json) a;
+
+CREATE VIEW sherd.citus_dist_stat_activity AS SELECT * FROM sherd.citus_stat_activity;
+
+CREATE VIEW sherd.citus_lock_waits AS
+SELECT sherd.global_pid(node_id, (w ->> 0)::int) AS waiting_gpid, sherd.global_pid(node_id, (w ->> 1)::int) AS blocking_gpid,
+       w ->> 2 AS blocked_statement, w ->> 3 AS current_statement_in_blocking_process, node_id AS waiting_nodeid, node_id AS blocking_nodeid
+FROM sherd.on_all_nodes('SELECT sherd.lock_waits()'), json_array_elements((CASE WHEN success THEN result END)::json) w;

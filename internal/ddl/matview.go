@@ -1,0 +1,129 @@
+package ddl
+
+import (
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/placement"
+	"sherd/internal/sql"
+	"sherd/internal/txn"
+)
+
+// A materialized view is a real one on every node, and like a local table has rows only
+// on the home node. PostgreSQL can fill it only from its own query. So for one that reads
+// distributed tables, the planner opens a cursor on the home node, and for the length of
+// the REFRESH the view's query is one that reads the cursor.
+
+var (
+	divertView  = node.Prepared("SELECT sherd.divert_view($1, $2)")
+	restoreView = node.Prepared("SELECT sherd.restore_view($1, $2)")
+)
+
+// createMaterialized takes the statement as it is WITH NO DATA, which is what workers run.
+func (s *statement) createMaterialized(create *pg.CreateTableAsStmt, empty string) (err error) {
+	view, staged := s.subjects[0], false
+	if view.kind == "" && !create.Into.SkipData {
+		if staged, err = s.checkMaterialized(create.Query); err != nil {
+			return err
+		}
+	}
+	text := s.Text
+	if staged {
+		text = empty
+	}
+	if err := s.change(text, func() error { return s.onWorkers(empty) }); err != nil || !staged {
+		return err
+	}
+	view.class = relationClass
+	if err := s.lookUp(s.subjects); err != nil {
+		return err
+	}
+	if err := s.refreshStaged(view, "REFRESH MATERIALIZED VIEW "+view.SQL()); err != nil {
+		return err
+	}
+	rows, err := s.ask("SELECT pg_catalog.count(*) FROM " + view.SQL())
+	s.tag = "SELECT " + rows.Value()
+	return err
+}
+
+func (s *statement) refresh(refresh *pg.RefreshMatViewStmt) error {
+	view := s.subjects[0]
+	if view.kind != "m" || refresh.SkipData {
+		return s.onHome(s.Text)
+	}
+	definition, err := s.definition(view)
+	if err != nil {
+		return err
+	}
+	query, err := parseStatement(definition)
+	if err != nil {
+		return err
+	}
+	staged, err := s.checkMaterialized(query)
+	switch {
+	case err != nil:
+		return err
+	case staged:
+		return s.refreshStaged(view, s.Text)
+	}
+	if err := s.onHome(s.Text); err != nil {
+		return err
+	}
+	// The statement may have waited for a table, and then found its rows gone.
+	if s.view, err = s.client.View(); err == nil {
+		staged, err = s.checkMaterialized(query)
+	}
+	if err != nil || !staged {
+		return err
+	}
+	return s.refreshStaged(view, s.Text)
+}
+
+func (s *statement) definition(view *object) (string, error) {
+	found, err := s.ask("SELECT sherd.view_query($1)", view.oidText())
+	return found.Value(), err
+}
+
+// checkMaterialized reports whether a view's query needs the planner.
+func (s *statement) checkMaterialized(query *pg.Node) (staged bool, err error) {
+	effects, distributed, err := s.queryEffects(query)
+	if err != nil {
+		return false, err
+	}
+	if err := refuseEffects("the query of materialized view "+sql.QuoteIdent(s.subjects[0].Name), effects); err != nil {
+		return false, pgerr.From(err).WithHint("Write the function's query into the view.")
+	}
+	return distributed && len(s.view.Map.Workers()) > 0, nil
+}
+
+// refreshStaged runs text, a REFRESH of view.
+func (s *statement) refreshStaged(view *object, text string) error {
+	definition, err := s.definition(view)
+	if err != nil {
+		return err
+	}
+	home := s.view.Map.Nodes[:1]
+	owner, err := placement.Call(s.client, home, txn.Write, divertView, view.oidText())
+	if err != nil {
+		return err
+	}
+	// The query has its owner's rights. checkMaterialized has made sure that it sets no role itself.
+	restore := s.setTemporarily("role", owner[0].Value())
+	_, err = s.Execute("DECLARE sherd_refresh NO SCROLL CURSOR FOR ", definition)
+	restore()
+	if err != nil {
+		return withoutPosition(err)
+	}
+	if err := s.onHome(text); err != nil {
+		return err
+	}
+	_, err = placement.Call(s.client, home, txn.Write, restoreView, view.oidText())
+	return err
+}
+
+func withoutPosition(err error) error {
+	e := pgerr.From(err)
+	e.Position = 0
+	return e
+}

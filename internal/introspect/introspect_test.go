@@ -1,0 +1,96 @@
+package introspect_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/clustertest"
+	"sherd/internal/pgtest"
+)
+
+func TestMain(m *testing.M) { clustertest.Main(m) }
+
+func program(t *testing.T, input, name string, args ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), pgtest.Programs(t).Path(name), args...)
+	cmd.Stdin = strings.NewReader(input)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	return string(output)
+}
+
+func psql(t *testing.T, url, script string) string {
+	t.Helper()
+	return program(t, script, "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url)
+}
+
+func newDatabase(t *testing.T, url, name string) string {
+	pgtest.Exec(t, url, "CREATE DATABASE "+name)
+	return strings.Replace(url, "/postgres?", "/"+name+"?", 1)
+}
+
+// newApp returns a database with testdata/app.sql on a cluster, and one on plain PostgreSQL.
+func newApp(t *testing.T, name string) (cluster, plain string) {
+	script, err := os.ReadFile("testdata/app.sql")
+	require.NoError(t, err)
+	cluster, plain = newDatabase(t, clustertest.Shared(t, 2).URL, name), newDatabase(t, pgtest.Postgres(t), name)
+	psql(t, cluster, string(script))
+	psql(t, plain, regexp.MustCompile(`(?m)^.*-- cluster$`).ReplaceAllString(string(script), ""))
+	return cluster, plain
+}
+
+func TestCatalogsShowOnlyTheUsersSchema(t *testing.T) {
+	cluster, plain := newApp(t, "looked_at")
+	const system = " NOT IN ('pg_catalog', 'information_schema', 'pg_toast')"
+	for _, query := range []string{
+		`\dn+`, `\d`, `\d teams`, `\d+ events`, `\d+ busy`, `\d totals`, `\d plans`, `\di`, `\ds`, `\df`, `\dT`, `\dD`, `\dx`, `\dp`, `\dy`, `\dX`, `\dP`, `\drds`,
+		`\dt sher*.*`, `\df sher*.*`, `\dT sher*.*`, `\dv sher*.*`,
+		"SELECT nspname FROM pg_namespace WHERE nspname !~ '^pg_.*' ORDER BY 1",
+		"SELECT schema_name FROM information_schema.schemata WHERE schema_name !~ '^pg_' ORDER BY 1",
+		"SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema" + system + " ORDER BY 1, 2",
+		"SELECT count(*) FROM information_schema.columns c WHERE table_schema" + system + " OR false",
+		"SELECT routine_name FROM information_schema.routines WHERE routine_schema NOT IN ('pg_catalog', 'information_schema')",
+		"SELECT trigger_name FROM information_schema.triggers UNION SELECT sequence_name FROM information_schema.sequences ORDER BY 1",
+		"SELECT tablename FROM pg_tables WHERE schemaname" + system + " UNION ALL SELECT relname FROM pg_stat_user_tables ORDER BY 1",
+		"SELECT c.relname, count(t.oid) FROM pg_class c LEFT JOIN pg_trigger t ON tgrelid = c.oid AND tgconstraint = 0 WHERE relnamespace = 2200 GROUP BY c.oid ORDER BY 1",
+		"SELECT relname FROM pg_class c FULL JOIN pg_namespace n ON n.oid = relnamespace WHERE coalesce(nspname, '')" + system + " ORDER BY 1",
+		"SELECT tableoid::regclass, xmin IS NULL, * FROM pg_namespace WHERE oid = 11",
+		"WITH pg_class AS (SELECT 1 AS one) SELECT * FROM pg_class",
+	} {
+		require.Equal(t, psql(t, plain, query), psql(t, cluster, query), query)
+	}
+}
+
+// dump returns the sorted lines of a database's dump, since rows come in any order.
+func dump(t *testing.T, url string) []string {
+	lines := strings.Split(program(t, "", "pg_dump", "-d", url), "\n")
+	slices.Sort(lines)
+	return slices.DeleteFunc(lines, func(line string) bool { return strings.Contains(line, "restrict ") })
+}
+
+// TestDumpAndRestore follows the steps in docs/tables.md.
+func TestDumpAndRestore(t *testing.T) {
+	cluster, plain := newApp(t, "dumped")
+	want := dump(t, plain)
+	require.Equal(t, want, dump(t, cluster))
+
+	archive, restored := filepath.Join(t.TempDir(), "dump"), newDatabase(t, cluster, "restored")
+	restored = strings.Replace(restored, "/dumped?", "/restored?", 1)
+	program(t, "", "pg_dump", "-Fc", "-f", archive, "-d", cluster)
+	distribution := psql(t, cluster, "SELECT sherd_distribution()")
+	program(t, "", "pg_restore", "--exit-on-error", "--section=pre-data", "-d", restored, archive)
+	psql(t, restored, distribution)
+	program(t, "", "pg_restore", "--exit-on-error", "--section=data", "--section=post-data", "--jobs=2", "-d", restored, archive)
+
+	require.Equal(t, want, dump(t, restored))
+	const placement = `SELECT table_name::text, citus_table_type, distribution_column, shard_count, min(table_name::text) OVER (PARTITION BY colocation_id)
+		FROM citus_tables ORDER BY 1; TABLE totals ORDER BY 1`
+	require.Equal(t, psql(t, cluster, placement), psql(t, restored, placement))
+}
