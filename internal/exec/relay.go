@@ -32,8 +32,7 @@ func (s *stream) next() error {
 		case kind == 'Z':
 			return nil
 		case kind == 'D' && complete:
-			state := wire.Row(nil, body)
-			s.x.sequences.record([]byte(s.x.Charset.Read(string(state[0]))), state[1])
+			s.x.recordSequence(wire.Row(nil, body))
 		case kind == 'D':
 			s.row = body
 			return nil

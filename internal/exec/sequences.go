@@ -44,6 +44,11 @@ func (s *sequences) record(name, value []byte) {
 	s.Current[string(name)] = json.Number(value)
 }
 
+// recordSequence notes a row of harvestStatement, as the node has sent it.
+func (r *Runner) recordSequence(state [][]byte) {
+	r.sequences.record([]byte(r.Charset.Read(string(state[0]))), state[1])
+}
+
 func (s *sequences) known() []byte {
 	known, _ := json.Marshal(s) // the numbers are the nodes' own
 	return known

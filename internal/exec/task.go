@@ -212,22 +212,16 @@ func (x *run) draw(t *plan.Task) error {
 		}
 	}
 	consult := x.Txn.ConsultApart
-	if slices.ContainsFunc(t.Draws, func(d plan.Draw) bool { return d.Sequence == "" }) {
+	computed := slices.ContainsFunc(t.Draws, func(d plan.Draw) bool { return d.Sequence == "" })
+	if computed {
 		consult = x.Txn.Consult // it may read tables
 	}
 	return consult(x.home(), func(c *node.Conn) error {
 		x.sequences.claim(c)
-		harvest := false
-		for _, d := range t.Draws {
-			stmt, err := x.statement(d.Query, nil, nil)
-			if err != nil {
-				return err
-			}
-			stmt.ID = d.Query.ID
-			c.Send(stmt)
-			harvest = harvest || d.Sequence == "" && x.plan.Has(catalog.UsesSequences)
+		if err := x.sendDraws(c, t); err != nil {
+			return err
 		}
-		if harvest {
+		if computed && x.plan.Has(catalog.UsesSequences) {
 			c.Send(harvestStatement(x.sequenceNames()))
 		}
 		if err := c.Sync(); err != nil {
@@ -242,6 +236,18 @@ func (x *run) draw(t *plan.Task) error {
 	})
 }
 
+func (x *run) sendDraws(c *node.Conn, t *plan.Task) error {
+	for _, d := range t.Draws {
+		stmt, err := x.statement(d.Query, nil, nil)
+		if err != nil {
+			return err
+		}
+		stmt.ID = d.Query.ID
+		c.Send(stmt)
+	}
+	return nil
+}
+
 func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) {
 	x.drawn = make([][][]byte, len(draws))
 	for i, d := range draws {
@@ -254,7 +260,7 @@ func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) {
 		}
 	}
 	for _, row := range rows {
-		x.sequences.record([]byte(x.Charset.Read(string(row[0]))), row[1])
+		x.recordSequence(row)
 	}
 }
 

@@ -34,11 +34,19 @@ func (c *client) converse() error {
 		if err = cmp.Or(s.Wake(), err); err != nil || kind == 'X' {
 			return err
 		}
+		if !skipping && !mayOvertake(kind, body) {
+			if failure := s.Settle(); failure != nil {
+				skipping, err = true, s.Fail(failure)
+			}
+		}
 		if skipping && kind != 'S' {
 			continue
 		}
 		ends := kind == 'S' || kind == 'Q' || kind == 'F'
 		failure := c.handle(kind, body)
+		if failure == nil {
+			failure = s.Pause()
+		}
 		if skipping = failure != nil && !ends; failure != nil {
 			err = s.Fail(failure)
 		}
@@ -50,6 +58,15 @@ func (c *client) converse() error {
 		}
 	}
 	return err
+}
+
+// mayOvertake reports whether a message can be handled while earlier Executes are put off.
+// Parse and Bind can if they name nothing, so that a failure leaves no trace of them.
+func mayOvertake(kind byte, body []byte) bool {
+	if kind == 'P' || kind == 'B' {
+		return len(body) > 0 && body[0] == 0
+	}
+	return kind == 'D' || kind == 'E' || kind == 'S'
 }
 
 func (c *client) handle(kind byte, body []byte) error {

@@ -32,8 +32,19 @@ func (s *Session) Execute(name []byte, limit int) error {
 	}
 	s.startStatement()
 	defer s.endStatement()
+	if p.queued {
+		if err := s.runQueue(false); err != nil {
+			return err
+		}
+	}
 	if p.sent, p.limit = 0, max(limit, 0); !returnsRows {
 		p.limit = 0
+	}
+	if queued, err := s.enqueue(p); queued || err != nil {
+		return err
+	}
+	if err := s.runQueue(false); err != nil {
+		return err
 	}
 	if p.started {
 		err = s.freezePortals(&p.statement.Statement)
@@ -146,4 +157,13 @@ func (p *portal) send(body []byte) error {
 }
 
 // Sync ends the implicit transaction.
-func (s *Session) Sync() error { return s.endImplicit() }
+func (s *Session) Sync() error {
+	if s.queue != nil {
+		s.startStatement()
+		defer s.endStatement()
+		if err := s.runQueue(true); err != nil {
+			return err
+		}
+	}
+	return s.endImplicit()
+}

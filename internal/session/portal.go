@@ -21,6 +21,7 @@ type portal struct {
 	serial uint64
 
 	started bool
+	queued  bool // it is in the session's pipeline
 	failed  bool
 	cursor  string    // if set, the rows are in this cursor on the home node
 	layouts []*layout // by column, if any has OIDs to correct
@@ -36,10 +37,7 @@ type portal struct {
 
 // Bind makes a portal from the body of a Bind message.
 func (s *Session) Bind(body []byte) error {
-	p := s.spare
-	if s.spare = nil; p == nil {
-		p = &portal{}
-	}
+	p := s.newPortal()
 	s.binds++
 	*p = portal{args: p.args, message: append(p.message[:0], body...), serial: s.binds, session: s}
 	f := wire.NewFields(p.message)
@@ -164,7 +162,7 @@ func (s *Session) dropPortal(name string) {
 	if p.result.Cursor != nil && s.runner.Txn.Open() {
 		p.result.Cursor.Close()
 	}
-	if p.release(); cap(p.message) <= maxSpare {
+	if p.release(); cap(p.message) <= maxSpare && !p.queued {
 		s.spare = p
 	}
 }

@@ -4,6 +4,7 @@
 package session
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -39,6 +40,7 @@ type Session struct {
 	settings   settings
 	prepared   map[string]*prepared
 	portals    map[string]*portal
+	queue      *pipeline         // nil while no Execute is put off
 	cursors    map[string]cursor // nil until DECLARE
 	binds      uint64            // counts portals
 	// source is the text of the running Query, if there is one.
@@ -105,6 +107,7 @@ func (s *Session) Interrupt() {
 
 // Fail reports an error and aborts the transaction. It returns an error if the session cannot go on.
 func (s *Session) Fail(cause error) error {
+	cause = cmp.Or(s.Settle(), cause) // an earlier statement's error comes first
 	if err := s.out.Err(); err != nil {
 		return err
 	}

@@ -1,0 +1,235 @@
+package exec
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+	"sherd/internal/wire"
+)
+
+// Step is a statement of a client's pipeline that needs one node. It is planned and
+// routed, and waits to travel with its neighbours.
+//
+// Steps that write or lock travel together only to the same node, so locks are taken
+// in the client's order. Plain reads may be under way on several nodes at once.
+type Step struct {
+	run   run
+	share share
+	// nodes is the map that it was routed by.
+	nodes *catalog.Map
+}
+
+// Route fills in step and reports true if s can be one. It sends nothing that has an effect.
+// The statement and its arguments must stay as they are until RunSteps.
+func (r *Runner) Route(step *Step, s *Statement, args *Args) (bool, error) {
+	if err := r.refresh(s); err != nil {
+		return false, err
+	}
+	x := &step.run
+	*x = run{Runner: r, stmt: s, args: args, shares: x.shares}
+	for options := (plan.Options{Skip: r.skippedTiers()}); ; options.FixNow = true {
+		var err error
+		if x.variant, err = x.compile(s, args, options); err != nil {
+			if _, ok := errors.AsType[substituted](err); ok {
+				err = nil
+			}
+			return false, err
+		}
+		if x.plan = x.variant.plan; !travelsTogether(x.plan) {
+			return false, nil
+		}
+		b, err := x.target(x.plan.Main)
+		if errors.Is(err, errUnroute) {
+			return false, nil
+		}
+		if err != nil || len(b.shares) > 1 || len(x.plan.Main.Draws) > 0 && b.shares[0].node.ID == catalog.HomeID {
+			return false, err
+		}
+		step.share, step.nodes = b.shares[0], s.view.Map
+		switch {
+		case options.FixNow:
+			r.Txn.Begin()
+			return true, r.clock.fix(r.Txn)
+		case !x.plan.NodeTime:
+			return true, nil
+		case len(x.plan.Main.Draws) == 0 && r.clock.useNode(step.share.node, r.Txn):
+			r.clock.node = step.share.node
+			return true, nil
+		}
+	}
+}
+
+// travelsTogether reports whether a plan is one task, which needs nothing of earlier
+// statements that its own node would not give it.
+func travelsTogether(p *plan.Plan) bool {
+	t := p.Main
+	given := func(v plan.Value) bool { return v.Source != plan.Drawn && v.Source != plan.Computed }
+	return p.Tier <= plan.Routed && p.Stages == 1 && t.Moves == nil && !t.Probes && p.Traits&^(catalog.Stable|catalog.Volatile|catalog.UsesHome|catalog.UsesSequences) == 0 &&
+		len(p.Settings)+len(p.SetConfigs) == 0 && !p.SequenceState && !t.DrawsWrite &&
+		!slices.ContainsFunc(t.Draws, func(d plan.Draw) bool { return d.Sequence == "" }) &&
+		!slices.ContainsFunc(t.Rows, func(row plan.Row) bool { return !given(row.Key) }) &&
+		!slices.ContainsFunc(t.Target.Keys, func(key plan.Key) bool { return !given(key.Value) })
+}
+
+// OnlyReads reports whether the step is a read with no effect at all.
+func (s *Step) OnlyReads() bool {
+	return !s.run.plan.Writes && !s.run.plan.Has(catalog.Volatile|catalog.UsesHome)
+}
+
+// Node returns the id of the step's node.
+func (s *Step) Node() int32 { return s.share.node.ID }
+
+// Replies takes the results of steps, in order.
+type Replies interface {
+	// Sink is called when the turn of step i has come.
+	Sink(i int) Sink
+	Done(i int, result Result)
+}
+
+// RunSteps sends steps in one batch to each node. It stops at the first that fails.
+func (r *Runner) RunSteps(steps []Step, replies Replies) error {
+	if err := r.drawAll(steps); err != nil {
+		replies.Sink(0)
+		return err
+	}
+	conns, sent, unsent := r.sendSteps(steps)
+	for _, conn := range conns {
+		_ = conn.Sync() // a failure shows in the step's reply
+	}
+	for i := range steps[:sent] {
+		result, err := steps[i].receive(replies.Sink(i))
+		if err != nil {
+			return err
+		}
+		replies.Done(i, result)
+	}
+	for _, conn := range conns {
+		unsent = cmp.Or(unsent, conn.Drain())
+	}
+	if sent < len(steps) {
+		replies.Sink(sent)
+	}
+	return unsent
+}
+
+// sendSteps adds steps to their nodes' batches, up to the first that cannot be sent.
+func (r *Runner) sendSteps(steps []Step) (conns []*node.Conn, sent int, err error) {
+	defer r.render.shrink()
+	// What a connection needs queued must precede its whole batch.
+	for i := range steps {
+		if err = steps[i].enlist(); err != nil {
+			steps = steps[:i]
+			break
+		}
+	}
+	for i := range steps {
+		x, s := &steps[i].run, &steps[i].share
+		if err := x.bind(x.plan.Main, s, 1, true); err != nil {
+			return conns, i, err
+		}
+		if s.conn.Execute("", 0); s.harvest {
+			s.conn.Send(harvestStatement(x.sequenceNames()))
+		}
+		if !slices.Contains(conns, s.conn) {
+			conns = append(conns, s.conn)
+		}
+	}
+	return conns, len(steps), err
+}
+
+func (s *Step) enlist() error {
+	x := &s.run
+	if err := x.CheckFrozen(x.plan.Relations...); err != nil {
+		return err
+	}
+	conn, err := x.Txn.Conn(s.share.node, txn.Access(x.plan.Main.Writes))
+	if err == nil && s.Node() == catalog.HomeID && x.plan.Has(catalog.UsesSequences) {
+		x.sequences.claim(conn)
+	}
+	return err
+}
+
+// drawAll draws the sequence values of all steps in one round trip.
+func (r *Runner) drawAll(steps []Step) error {
+	first := slices.IndexFunc(steps, func(s Step) bool { return len(s.run.plan.Main.Draws) > 0 })
+	if first < 0 {
+		return nil
+	}
+	return r.Txn.ConsultApart(steps[first].run.home(), func(c *node.Conn) error {
+		r.sequences.claim(c)
+		for i := range steps {
+			if err := steps[i].run.sendDraws(c, steps[i].run.plan.Main); err != nil {
+				return err
+			}
+		}
+		if err := c.Sync(); err != nil {
+			return err
+		}
+		result, err := c.Collect()
+		for i := 0; err == nil && i < len(steps); i++ {
+			x, count := &steps[i].run, 0
+			for _, d := range x.plan.Main.Draws {
+				count += d.Count
+			}
+			x.keepDrawn(x.plan.Main.Draws, result.Rows[:count])
+			result.Rows = result.Rows[count:]
+		}
+		return withoutPosition(err)
+	})
+}
+
+// receive passes on the step's part of its node's replies.
+func (s *Step) receive(sink Sink) (result Result, err error) {
+	x, checked := &s.run, false
+	for complete := false; ; {
+		kind, body, err := s.share.conn.Receive()
+		if err != nil {
+			return result, x.clientError(err, &s.share)
+		}
+		if !checked {
+			if err, checked = s.checkPlacement(), true; err != nil {
+				return result, err
+			}
+		}
+		switch {
+		case kind == 'D' && complete:
+			x.recordSequence(wire.Row(nil, body))
+		case kind == 'D':
+			x.Source = s.share.node
+			if err := sink.Row(body); err != nil {
+				return result, err
+			}
+		case complete:
+			return result, nil
+		default:
+			result, complete = parseTag(body), true
+			if result.Verb = cmp.Or(x.plan.Verb, result.Verb); x.plan.Main.Writes && result.Count > 0 {
+				x.Txn.Wrote(s.share.node)
+			}
+			if !s.share.harvest {
+				return result, nil
+			}
+		}
+	}
+}
+
+// checkPlacement is run.checkPlacement, though a later step may have brought the session's catalog up to date.
+func (s *Step) checkPlacement() error {
+	x := &s.run
+	if s.nodes == x.Txn.Map && !x.Outdated() {
+		return nil
+	}
+	current, err := x.DB.Current()
+	if err != nil || x.Changed() {
+		return err
+	}
+	if i := slices.IndexFunc(x.plan.Relations, current.Map.Moved); i >= 0 {
+		return catalog.Stale(x.plan.Relations[i].Name)
+	}
+	return nil
+}

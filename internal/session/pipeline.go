@@ -1,0 +1,204 @@
+package session
+
+import (
+	"bytes"
+	"sync"
+
+	"sherd/internal/exec"
+	"sherd/internal/txn"
+	"sherd/internal/wire"
+)
+
+// pipeline holds Executes that have been put off because more messages had already
+// arrived, so that they can go to the nodes together.
+//
+// Meanwhile the session answers only messages that an error would leave no trace of, and
+// holds those answers back. Anything else runs the pipeline first.
+type pipeline struct {
+	session *Session
+	steps   []exec.Step
+	entries []entry
+	size    int // roughly, of what the nodes will be sent
+	// spread says that the steps are on several nodes, and writes that one may have an effect.
+	spread, writes bool
+
+	client *wire.Writer
+	held   bytes.Buffer
+	hold   *wire.Writer // to held
+	passed int          // how much of held the client has had
+	// current is the entry whose turn has come.
+	current *entry
+	spare   []*portal
+}
+
+type entry struct {
+	portal *portal
+	// held is how much had been held back by its Execute, and unnamed the unnamed statement then.
+	held    int
+	unnamed *prepared
+}
+
+const (
+	// maxQueued keeps a batch within the sockets' buffers: a node stops reading while nobody reads its rows.
+	maxQueued = 48 << 10
+	// stepOverhead covers the messages around a step, and keeps a pipeline to a few hundred.
+	stepOverhead = 128
+)
+
+// pipelines spares an idle session the buffers.
+var pipelines = sync.Pool{New: func() any {
+	q := &pipeline{}
+	q.hold = wire.NewWriter(&q.held)
+	return q
+}}
+
+// enqueue puts off the Execute of a portal, and reports whether it has.
+func (s *Session) enqueue(p *portal) (bool, error) {
+	next, stmt := s.in.Peek(), &p.statement.Statement
+	if s.queue == nil && next != 'B' && next != 'P' || p.started || p.limit > 0 || stmt.Utility != nil ||
+		len(s.portals) > 1 || s.portals[""] != p || len(p.message)+len(stmt.Text) > maxQueued {
+		return false, nil
+	}
+	if s.state == idle {
+		// The nodes get no block unless runQueue finds that they need one.
+		s.state = implicit
+		s.runner.StartTransaction(true)
+		s.startTimer(transactionTimeout)
+	}
+	var step exec.Step
+	if ok, err := s.runner.Route(&step, stmt, &p.args); !ok || err != nil {
+		s.runner.Txn.Begin()
+		return false, err
+	}
+	if s.queue != nil && !s.queue.admits(&step, p) {
+		if err := s.runQueue(false); err != nil {
+			return false, err
+		}
+	}
+	if s.queue == nil {
+		s.queue = pipelines.Get().(*pipeline)
+		s.queue.session, s.queue.client, s.out = s, s.out, s.queue.hold
+	}
+	s.queue.add(&step, p)
+	return true, nil
+}
+
+func (q *pipeline) cost(p *portal) int {
+	if last := len(q.entries) - 1; last >= 0 && q.entries[last].portal.statement == p.statement && p.statement.Named && !q.spread {
+		return stepOverhead + len(p.message)
+	}
+	return stepOverhead + len(p.message) + len(p.statement.Text)
+}
+
+func (q *pipeline) admits(step *exec.Step, p *portal) bool {
+	sameNode := !q.spread && step.Node() == q.steps[0].Node()
+	return q.size+q.cost(p) <= maxQueued && (sameNode || !q.writes && step.OnlyReads())
+}
+
+func (q *pipeline) add(step *exec.Step, p *portal) {
+	_ = q.hold.Flush() // to memory
+	q.size += q.cost(p)
+	q.steps, q.entries = append(q.steps, *step), append(q.entries, entry{p, q.held.Len(), q.session.prepared[""]})
+	q.spread, q.writes = q.spread || step.Node() != q.steps[0].Node(), q.writes || !step.OnlyReads()
+	p.started, p.queued = true, true
+}
+
+// Settle runs the Executes that have been put off. It must come before any message but
+// Describe, Execute, Sync, and Parse and Bind without a name.
+func (s *Session) Settle() error {
+	if s.queue == nil {
+		return nil
+	}
+	s.runner.Txn.StartStatement()
+	defer s.runner.Txn.EndStatement()
+	return s.runQueue(false)
+}
+
+// Pause follows each message. It settles if no other has arrived yet.
+func (s *Session) Pause() error {
+	if s.queue != nil && (s.in.Peek() == 0 || s.queue.hold.Spill() == nil && s.queue.held.Len() > maxQueued) {
+		return s.Settle()
+	}
+	return nil
+}
+
+// runQueue runs the pipeline, if there is one. last says that the transaction ends with it.
+func (s *Session) runQueue(last bool) error {
+	q := s.queue
+	if q == nil {
+		return nil
+	}
+	// The nodes time each statement. Their replies come only at the end.
+	if s.timeouts.running[statementTimeout] {
+		s.stopTimer(statementTimeout)
+		defer s.startTimer(statementTimeout)
+	}
+	if t := s.runner.Txn; !last || q.writes || t.Isolation() != txn.ReadCommitted {
+		t.Begin()
+	}
+	_ = q.hold.Flush() // to memory
+	s.queue, s.out = nil, q.client
+	err := s.runner.RunSteps(q.steps, q)
+	if err == nil {
+		q.pass(q.held.Len())
+	} else {
+		q.undo()
+	}
+	q.recycle()
+	return err
+}
+
+func (q *pipeline) pass(end int) {
+	q.client.Bytes(q.held.Bytes()[q.passed:end])
+	q.passed = end
+}
+
+// Sink sends the answers to the messages that came before step i's Execute.
+func (q *pipeline) Sink(i int) exec.Sink {
+	q.current = &q.entries[i]
+	q.pass(q.current.held)
+	return q.current.portal
+}
+
+// Done completes step i's Execute.
+func (q *pipeline) Done(i int, result exec.Result) {
+	q.entries[i].portal.result = result
+	q.session.complete(result)
+}
+
+// undo forgets the messages after the Execute that has failed, which PostgreSQL would have dropped.
+func (q *pipeline) undo() {
+	s, e := q.session, q.current
+	if delete(s.prepared, ""); e.unnamed != nil {
+		s.prepared[""] = e.unnamed
+	}
+	s.portals[""] = e.portal
+	e.portal.fail()
+}
+
+func (q *pipeline) recycle() {
+	for _, e := range q.entries {
+		if e.portal.queued = false; e.portal != q.session.portals[""] && cap(e.portal.message) <= maxSpare {
+			*e.portal = portal{args: e.portal.args, message: e.portal.message}
+			q.spare = append(q.spare, e.portal)
+		}
+	}
+	clear(q.steps)
+	clear(q.entries)
+	q.held.Reset()
+	q.session, q.client, q.current, q.steps, q.entries = nil, nil, nil, q.steps[:0], q.entries[:0]
+	q.size, q.passed, q.spread, q.writes = 0, 0, false, false
+	pipelines.Put(q)
+}
+
+// newPortal reuses the buffers of an old one if it can.
+func (s *Session) newPortal() (p *portal) {
+	if p, s.spare = s.spare, nil; p != nil {
+		return p
+	}
+	if q := s.queue; q != nil && len(q.spare) > 0 {
+		p, q.spare = q.spare[len(q.spare)-1], q.spare[:len(q.spare)-1]
+		return p
+	}
+	return &portal{}
+}
