@@ -14,9 +14,6 @@ import (
 
 // Step is a statement of a client's pipeline that needs one node. It is planned and
 // routed, and waits to travel with its neighbours.
-//
-// Steps that write or lock travel together only to the same node, so locks are taken
-// in the client's order. Plain reads may be under way on several nodes at once.
 type Step struct {
 	run   run
 	share share
@@ -91,28 +88,59 @@ type Replies interface {
 	Done(i int, result Result)
 }
 
-// RunSteps sends steps in one batch to each node. It stops at the first that fails.
+// RunSteps runs steps up to the first that fails. If any has an effect, they must all be for
+// the home node or all for workers, and they wait for locks in the order in which they are given.
 func (r *Runner) RunSteps(steps []Step, replies Replies) error {
 	if err := r.drawAll(steps); err != nil {
 		replies.Sink(0)
 		return err
 	}
+	ends := turns(steps)
+	if len(ends) > minTurns && !slices.ContainsFunc(steps, setsOffCode) {
+		if done, err := r.hasten(steps, replies); done {
+			return err
+		}
+	}
+	start := 0
+	for _, end := range ends {
+		if err := r.runTogether(steps[start:end], start, replies); err != nil {
+			return err
+		}
+		start = end
+	}
+	return nil
+}
+
+// turns cuts steps into runs that are all for one node or all plain reads, and returns where each ends.
+func turns(steps []Step) (ends []int) {
+	start, spread, reads := 0, false, true
+	for i := range steps {
+		spread, reads = spread || steps[i].Node() != steps[start].Node(), reads && steps[i].OnlyReads()
+		if spread && !reads {
+			ends, start, spread, reads = append(ends, i), i, false, steps[i].OnlyReads()
+		}
+	}
+	return append(ends, len(steps))
+}
+
+// runTogether sends one batch to each node. The first of steps is number first of replies.
+func (r *Runner) runTogether(steps []Step, first int, replies Replies) error {
 	conns, sent, unsent := r.sendSteps(steps)
 	for _, conn := range conns {
 		_ = conn.Sync() // a failure shows in the step's reply
 	}
 	for i := range steps[:sent] {
-		result, err := steps[i].receive(replies.Sink(i))
+		result, err := steps[i].receive(replies.Sink(first + i))
 		if err != nil {
 			return err
 		}
-		replies.Done(i, result)
+		replies.Done(first+i, result)
 	}
 	for _, conn := range conns {
 		unsent = cmp.Or(unsent, conn.Drain())
 	}
 	if sent < len(steps) {
-		replies.Sink(sent)
+		replies.Sink(first + sent)
 	}
 	return unsent
 }
@@ -122,7 +150,7 @@ func (r *Runner) sendSteps(steps []Step) (conns []*node.Conn, sent int, err erro
 	defer r.render.shrink()
 	// What a connection needs queued must precede its whole batch.
 	for i := range steps {
-		if err = steps[i].enlist(); err != nil {
+		if _, err = steps[i].enlist(); err != nil {
 			steps = steps[:i]
 			break
 		}
@@ -142,16 +170,16 @@ func (r *Runner) sendSteps(steps []Step) (conns []*node.Conn, sent int, err erro
 	return conns, len(steps), err
 }
 
-func (s *Step) enlist() error {
+func (s *Step) enlist() (*node.Conn, error) {
 	x := &s.run
 	if err := x.CheckFrozen(x.plan.Relations...); err != nil {
-		return err
+		return nil, err
 	}
 	conn, err := x.Txn.Conn(s.share.node, txn.Access(x.plan.Main.Writes))
 	if err == nil && s.Node() == catalog.HomeID && x.plan.Has(catalog.UsesSequences) {
 		x.sequences.claim(conn)
 	}
-	return err
+	return conn, err
 }
 
 // drawAll draws the sequence values of all steps in one round trip.

@@ -18,6 +18,7 @@ func TestPipelines(t *testing.T) {
 		return s
 	}
 	const bump, read = "UPDATE pad SET v = v + 1 WHERE k = $1 RETURNING v", "SELECT 6 / (v + k - 3) FROM pad WHERE k = $1"
+	const lockTimeouts = "SELECT DISTINCT current_setting('lock_timeout') || left(v, 0) FROM items"
 	distribute := func(table string) string {
 		return "DO $$BEGIN PERFORM create_distributed_table('" + table + "', 'k'); EXCEPTION WHEN undefined_function THEN END$$"
 	}
@@ -33,6 +34,11 @@ func TestPipelines(t *testing.T) {
 		"settings apply in turn": seq(each(read, 1), run("SELECT set_config('app.x', 'a', true)"), each("SELECT current_setting('app.x') FROM pad WHERE k = $1", 1, 2)),
 		"large rows and values": seq(each("SELECT md5(repeat('x', k)), repeat('y', 200000) FROM pad WHERE k = $1", 1, 2, 3, 4, 5, 6),
 			parse("", "SELECT repeat($1, 20) FROM pad WHERE k = 1"), slices.Repeat(call("", strings.Repeat("z", 9000)), 40)),
+		"writes to every node": seq(query("SET lock_timeout = '7s'"), each(bump, 1, 2, 3, 4, 5, 6, 7, 8, 1, 2), run(lockTimeouts), syncUp,
+			query("RESET lock_timeout"), each(bump, 1, 2, 3, 4, 5, 6, 7, 8, 1, 2), run(lockTimeouts), syncUp,
+			each("UPDATE pad SET v = 6 - k WHERE k = $1 RETURNING v", 1, 2, 3, 4, 5, 6, 1, 2, 8, 7, 1), syncUp,
+			each("UPDATE pad SET v = shout(v + 1) WHERE k = $1", 1, 2, 3, 4, 5, 6, 7, 8, 1, 2), syncUp,
+			each("UPDATE pad SET v = v + 1 WHERE k = $1 RETURNING repeat('x', 150000)", 1, 2, 3, 4, 5, 6, 7, 8, 1, 2)),
 		"sequences and the time": seq(
 			query("CREATE TABLE log (k int, id serial, at timestamptz DEFAULT now())", distribute("log"), "CREATE TABLE own (k int, id serial)"),
 			each("INSERT INTO log (k) VALUES ($1) RETURNING id", 1, 1, 1, 2, 2, 1), run("SELECT lastval()"),
@@ -55,7 +61,6 @@ func TestPipelines(t *testing.T) {
 	}
 }
 
-// Locks are taken in the client's order, so pipelines that agree on one never deadlock.
 func TestAPipelineWaitsForItsLocksInTurn(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *side) {
 		holder, p := s.connect(t), s.connect(t)
@@ -64,11 +69,30 @@ func TestAPipelineWaitsForItsLocksInTurn(t *testing.T) {
 		holder.ask("BEGIN; UPDATE pad SET v = 1 WHERE k = 1")
 		messages := run("UPDATE pad SET v = v + shout(1) WHERE k = 1")
 		for k := 2; k <= 8; k++ {
-			messages = seq(messages, run("SELECT v FROM pad WHERE k = $1", strconv.Itoa(k)))
+			messages = seq(messages, run("UPDATE pad SET v = v + 1 WHERE k = $1 RETURNING v", strconv.Itoa(k)))
 		}
 		p.send(messages, syncUp)
 		p.until("Notice")
-		holder.ask("UPDATE pad SET v = 5 WHERE k > 1; COMMIT")
-		require.Equal(t, "5,5,5,5,5,5,5", p.answer())
+		require.Empty(t, holder.ask("UPDATE pad SET v = 5 WHERE k > 1; COMMIT"))
+		require.Equal(t, "6,6,6,6,6,6,6", p.answer())
 	})
+}
+
+func TestPipelinesThatAgreeOnAnOrderDoNotDeadlock(t *testing.T) {
+	sherd, _ := sides(t)
+	peers := []*peer{sherd.connect(t), sherd.connect(t), sherd.connect(t)}
+	peers[0].send(resetScript)
+	peers[0].answer()
+	messages := parse("", "UPDATE pad SET v = v + 1 WHERE k = $1")
+	for k := 1; k <= 8; k++ {
+		messages = seq(messages, call("", strconv.Itoa(k)))
+	}
+	const rounds = 30
+	for _, p := range peers {
+		p.send(slices.Repeat(seq(messages, syncUp), rounds))
+	}
+	for _, p := range slices.Repeat(peers, rounds) {
+		require.Empty(t, p.answer())
+	}
+	require.Equal(t, strconv.Itoa(len(peers)*rounds), peers[0].ask("SELECT DISTINCT v FROM pad"))
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"sync"
 
+	"sherd/internal/catalog"
 	"sherd/internal/exec"
 	"sherd/internal/txn"
 	"sherd/internal/wire"
@@ -19,8 +20,8 @@ type pipeline struct {
 	steps   []exec.Step
 	entries []entry
 	size    int // roughly, of what the nodes will be sent
-	// spread says that the steps are on several nodes, and writes that one may have an effect.
-	spread, writes bool
+	// mixed says that some steps are for the home node and some are not, and writes that one may have an effect.
+	mixed, writes bool
 
 	client *wire.Writer
 	held   bytes.Buffer
@@ -84,22 +85,25 @@ func (s *Session) enqueue(p *portal) (bool, error) {
 }
 
 func (q *pipeline) cost(p *portal) int {
-	if last := len(q.entries) - 1; last >= 0 && q.entries[last].portal.statement == p.statement && p.statement.Named && !q.spread {
+	if last := len(q.entries) - 1; last >= 0 && q.entries[last].portal.statement == p.statement && p.statement.Named {
 		return stepOverhead + len(p.message)
 	}
 	return stepOverhead + len(p.message) + len(p.statement.Text)
 }
 
 func (q *pipeline) admits(step *exec.Step, p *portal) bool {
-	sameNode := !q.spread && step.Node() == q.steps[0].Node()
-	return q.size+q.cost(p) <= maxQueued && (sameNode || !q.writes && step.OnlyReads())
+	return q.size+q.cost(p) <= maxQueued && (!q.mixed && !q.mixes(step) || !q.writes && step.OnlyReads())
+}
+
+func (q *pipeline) mixes(step *exec.Step) bool {
+	return (step.Node() == catalog.HomeID) != (q.steps[0].Node() == catalog.HomeID)
 }
 
 func (q *pipeline) add(step *exec.Step, p *portal) {
 	_ = q.hold.Flush() // to memory
 	q.size += q.cost(p)
 	q.steps, q.entries = append(q.steps, *step), append(q.entries, entry{p, q.held.Len(), q.session.prepared[""]})
-	q.spread, q.writes = q.spread || step.Node() != q.steps[0].Node(), q.writes || !step.OnlyReads()
+	q.mixed, q.writes = q.mixed || q.mixes(step), q.writes || !step.OnlyReads()
 	p.started, p.queued = true, true
 }
 
@@ -187,7 +191,7 @@ func (q *pipeline) recycle() {
 	clear(q.entries)
 	q.held.Reset()
 	q.session, q.client, q.current, q.steps, q.entries = nil, nil, nil, q.steps[:0], q.entries[:0]
-	q.size, q.passed, q.spread, q.writes = 0, 0, false, false
+	q.size, q.passed, q.mixed, q.writes = 0, 0, false, false
 	pipelines.Put(q)
 }
 
