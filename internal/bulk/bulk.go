@@ -74,13 +74,12 @@ func (c *command) run() (rows int64, err error) {
 	if c.base, err = c.DB.Current(); err != nil {
 		return 0, err
 	}
-	if c.view, err = c.View(); err != nil {
-		return 0, err
+	err = c.resolve(c.AnyView())
+	if c.view.StandIn != nil && c.stmt.Relation != nil && !c.distributed() {
+		err = c.resolve(c.View())
 	}
-	if name := c.stmt.Relation; name != nil {
-		if c.table, err = c.view.Relation(name.Schemaname, name.Relname); err != nil {
-			return 0, err
-		}
+	if err != nil {
+		return 0, err
 	}
 	switch {
 	case c.onServer() && (c.stmt.Query != nil || !c.allAtHome()):
@@ -92,6 +91,14 @@ func (c *command) run() (rows int64, err error) {
 		return c.from()
 	}
 	return c.tableTo()
+}
+
+// resolve finds the table in a view of the catalog.
+func (c *command) resolve(view cluster.View, err error) error {
+	if c.view = view; err == nil && c.stmt.Relation != nil {
+		c.table, err = view.Relation(c.stmt.Relation.Schemaname, c.stmt.Relation.Relname)
+	}
+	return err
 }
 
 // onServer reports whether the data is in a file or a program, and not with the client.

@@ -52,7 +52,7 @@ func (c *command) probe(try func(*node.Conn) ([]byte, error)) (p probe, err erro
 			return p, err
 		}
 	}
-	asked := c.view.Map.Home()
+	asked := c.view.Describer()
 	if c.distributed() {
 		asked = cmp.Or(c.Txn.First(), asked)
 	}
@@ -93,7 +93,7 @@ func (c *command) copyNothingIn(conn *node.Conn) ([]byte, error) {
 // aside runs use outside the transaction, with the session's role and settings. It
 // works while every node is in a COPY, and an error in it aborts nothing.
 func (c *command) aside(use func(*node.Conn) error) error {
-	conn, err := c.view.Map.Home().Pool.Acquire(node.Request{Login: c.Txn.Login(), Settings: c.Txn.Settings, Urgent: true})
+	conn, err := c.view.Describer().Pool.Acquire(node.Request{Login: c.Txn.Login(), Settings: c.Txn.Settings, Urgent: true})
 	if err != nil {
 		return err
 	}

@@ -150,6 +150,9 @@ func (d *Database) holdLease(ctx context.Context) {
 			if err == nil {
 				err = d.checkIdentity(c)
 			}
+			if err == nil {
+				_, err = c.Run(&noteStart)
+			}
 			for err == nil {
 				err = d.holdVersion(c)
 			}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -47,7 +48,10 @@ func (d *Database) revoke(hold func() error, changes func(worker int32) bool) (r
 		}
 		c.Release()
 	}
-	if err = lockOut(c); err == nil {
+	if err = outlastEarlierRun(c); err == nil {
+		err = lockOut(c)
+	}
+	if err == nil {
 		err = hold()
 	}
 	if err == nil {
@@ -58,6 +62,16 @@ func (d *Database) revoke(hold func() error, changes func(worker int32) bool) (r
 		return nil, err
 	}
 	return release, nil
+}
+
+var noteStart = node.Prepared("INSERT INTO sherd.starts VALUES (pg_postmaster_start_time(), now()) ON CONFLICT DO NOTHING")
+
+// outlastEarlierRun waits out any lease from before the home node last started. Its holder may not know of that.
+func outlastEarlierRun(c *node.Conn) error {
+	c.Queue(&noteStart)
+	_, err := c.Query("SELECT pg_sleep($1::float8 - greatest(extract(epoch FROM clock_timestamp() - found), 0)) FROM sherd.starts WHERE started = pg_postmaster_start_time()",
+		fmt.Sprint(leaseTime.Seconds()))
+	return err
 }
 
 // lockOut takes the exclusive lock from the holders of leases. One that has not checked

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"sherd/internal/catalog"
+	"sherd/internal/cluster"
 	"sherd/internal/introspect"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -62,9 +63,8 @@ func (v *variant) serves(s *Statement, options plan.Options) bool {
 	return v.options == options && s.matches(v.fixed) && (!v.plan.Estimated || time.Now().Before(v.expires))
 }
 
-// refresh brings s to the catalog that the session sees now.
-func (r *Runner) refresh(s *Statement) error {
-	view, err := r.View()
+// see brings s to a view of the catalog.
+func (s *Statement) see(view cluster.View, err error) error {
 	if err == nil && view.Scope != s.view.Scope {
 		s.view, s.description, s.last, s.id = view, nil, nil, 0
 	}
@@ -79,18 +79,19 @@ func (s *Statement) cached() []*variant {
 
 // Describe checks a query, and returns its parameters and columns.
 func (r *Runner) Describe(s *Statement) (*Description, error) {
-	if err := r.refresh(s); err != nil {
-		return nil, err
-	}
-	if s.description == nil {
-		for _, v := range s.cached() {
-			if s.matches(v.fixed) {
-				s.description = v.description
-				return s.description, nil
+	err := r.withCatalog(s, func() (_ *plan.Plan, err error) {
+		if s.description == nil {
+			for _, v := range s.cached() {
+				if s.matches(v.fixed) {
+					s.description = v.description
+					return nil, nil
+				}
 			}
 		}
-	}
-	return r.describe(s)
+		_, err = r.describe(s)
+		return nil, err
+	})
+	return s.description, err
 }
 
 func (r *Runner) describe(s *Statement) (*Description, error) {
@@ -100,8 +101,8 @@ func (r *Runner) describe(s *Statement) (*Description, error) {
 	if err := s.CheckSyntax(); err != nil {
 		return nil, err
 	}
-	err := r.Txn.Consult(s.view.Map.Home(), func(c *node.Conn) error {
-		described, err := c.Describe(s.Text, s.Declared)
+	err := s.view.Ask(func(c *node.Conn) error {
+		described, err := s.view.StandIn.Describe(c, s.Text, s.Declared)
 		if err == nil {
 			s.description, err = NewDescription(described)
 		}

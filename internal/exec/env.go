@@ -34,8 +34,8 @@ func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, erro
 	}
 	var described node.Description
 	var exact node.Result
-	err = e.run.Txn.Consult(e.Map.Home(), func(c *node.Conn) error {
-		if described, err = c.Describe(stmt.SQL, stmt.ParamTypes); err != nil || writes || len(described.Row.Fields) == 0 {
+	err = e.run.stmt.view.Ask(func(c *node.Conn) error {
+		if described, err = e.StandIn.Describe(c, stmt.SQL, stmt.ParamTypes); err != nil || writes || len(described.Row.Fields) == 0 {
 			return err
 		}
 		stmt.SQL = exactTypesQuery(stmt.SQL, len(described.Row.Fields))
@@ -52,8 +52,13 @@ func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, erro
 		oid, typmod := field.DataTypeOID, field.TypeModifier
 		if len(exact.Rows) > 0 {
 			row := exact.Rows[0][3*i:]
-			if own, _ := strconv.ParseUint(string(row[0]), 10, 32); uint32(own) != oid {
-				oid, typmod = uint32(own), -1 // a domain, which descriptions resolve
+			number, _ := strconv.ParseUint(string(row[0]), 10, 32)
+			own := uint32(number)
+			if err := e.StandIn.HomeType(&own); err != nil {
+				return nil, err
+			}
+			if own != oid {
+				oid, typmod = own, -1 // a domain, which descriptions resolve
 			}
 			if string(row[1]) != `"default"` {
 				c.Collation = string(row[1])
@@ -94,6 +99,9 @@ func (e *env) Estimate(query *plan.Template, n *catalog.Node) (float64, error) {
 			Rows  float64 `json:"Plan Rows"`
 			Width float64 `json:"Plan Width"`
 		}
+	}
+	if n.ID == catalog.HomeID {
+		n = e.run.stmt.view.Describer()
 	}
 	err = e.run.Txn.Consult(n, func(c *node.Conn) error {
 		result, err := c.Run(stmt)

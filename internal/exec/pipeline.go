@@ -24,20 +24,16 @@ type Step struct {
 // Route fills in step and reports true if s can be one. It sends nothing that has an effect.
 // The statement and its arguments must stay as they are until RunSteps.
 func (r *Runner) Route(step *Step, s *Statement, args *Args) (bool, error) {
-	if err := r.refresh(s); err != nil {
-		return false, err
-	}
 	x := &step.run
 	*x = run{Runner: r, stmt: s, args: args, shares: x.shares}
 	for options := (plan.Options{Skip: r.skippedTiers()}); ; options.FixNow = true {
-		var err error
-		if x.variant, err = x.compile(s, args, options); err != nil {
+		if err := x.choosePlan(options); err != nil {
 			if _, ok := errors.AsType[substituted](err); ok {
 				err = nil
 			}
 			return false, err
 		}
-		if x.plan = x.variant.plan; !travelsTogether(x.plan) {
+		if !travelsTogether(x.plan) {
 			return false, nil
 		}
 		b, err := x.target(x.plan.Main)

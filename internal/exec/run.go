@@ -65,9 +65,6 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != "", OnNodes: args.Prefix != "" || args.Portal != ""}
 	alone, retries := !r.Txn.Open(), 0
 	for {
-		if err := r.refresh(s); err != nil {
-			return Result{}, err
-		}
 		x := &r.current
 		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.analyze, alone: alone, shares: x.shares}
 		r.serial++
@@ -108,12 +105,20 @@ func mayBeStale(err error) bool {
 	return code == "40001" || code == "0A000" || code == "23514" || code[:2] == "42"
 }
 
+func (x *run) choosePlan(options plan.Options) error {
+	return x.withCatalog(x.stmt, func() (_ *plan.Plan, err error) {
+		if x.variant, err = x.compile(x.stmt, x.args, options); err == nil {
+			x.plan = x.variant.plan
+		}
+		return x.plan, err
+	})
+}
+
 func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error) {
-	if x.variant, err = x.compile(x.stmt, x.args, options); err != nil {
+	if err := x.choosePlan(options); err != nil {
 		return result, err
 	}
-	p := x.variant.plan
-	x.plan = p
+	p := x.plan
 	if err := x.CheckFrozen(p.Relations...); err != nil {
 		return result, err
 	}

@@ -115,10 +115,10 @@ func (r *Runner) Query(text string, args Args, sink Sink) (Result, error) {
 	return r.Run(&s, &args, sink)
 }
 
-// consult runs use on a node that the transaction already holds, or else on the home node.
+// consult runs use on a node that the transaction already holds, or else on the one that describes view.
 func (r *Runner) consult(view cluster.View, use func(*node.Conn) error) error {
-	if first := r.Txn.First(); first != nil {
+	if first := r.Txn.First(); first != nil && (first.ID != catalog.HomeID || view.StandIn == nil) {
 		return r.Txn.Consult(first, use)
 	}
-	return r.Txn.Consult(view.Map.Home(), use)
+	return view.Ask(use)
 }

@@ -66,7 +66,7 @@ func (b *batch) add(n *catalog.Node) *share {
 }
 
 // anyNode prefers a node that the transaction holds. Where the statement has changed
-// nothing and holds none, that is the home node.
+// nothing and holds none, that is the home node or its stand-in.
 func (x *run) anyNode() *catalog.Node {
 	if x.plan.Stages > 1 {
 		if workers := x.stmt.view.Map.Workers(); len(workers) > 0 && !x.Changed() {
@@ -76,7 +76,7 @@ func (x *run) anyNode() *catalog.Node {
 	if first := x.Txn.First(); first != nil && !x.Txn.Holds(catalog.HomeID) && !x.Temporary() {
 		return first
 	}
-	return x.home()
+	return x.stmt.view.Describer()
 }
 
 // heldOr returns one of nodes: if it can, one that the transaction holds. Sessions

@@ -104,7 +104,7 @@ func (s *Session) setModeByName(name string, stmt *pg.VariableSetStmt) error {
 		return err
 	}
 	var values map[string]string
-	err = s.consultHome(func(c *node.Conn) error {
+	err = s.runner.ConsultAny(func(c *node.Conn) error {
 		defer c.Assume(nil)
 		values, err = trySetting(c, text, check.Name)
 		return err
@@ -121,7 +121,7 @@ func (s *Session) setModeByName(name string, stmt *pg.VariableSetStmt) error {
 
 // setAtHome has the home node check a SET, and keeps the values that it leaves.
 func (s *Session) setAtHome(text string, local bool, names ...string) error {
-	return s.consultHome(func(c *node.Conn) error {
+	return s.runner.ConsultAny(func(c *node.Conn) error {
 		values, err := trySetting(c, withoutLocal(text, local), append(names, isSuperuser)...)
 		for _, name := range names {
 			if err == nil {
@@ -154,7 +154,7 @@ func withoutLocal(text string, local bool) string {
 // reset needs no node for a parameter that is set, so it works even if its value no longer does.
 func (s *Session) reset(text, name string, local bool) error {
 	if _, set := s.runner.Txn.Settings.Get(name); !set && !s.settings.free[name] {
-		err := s.consultHome(func(c *node.Conn) error {
+		err := s.runner.ConsultAny(func(c *node.Conn) error {
 			_, err := c.Query(withoutLocal(text, local))
 			if err == nil && isCustom(name) { // it now exists in the back end
 				c.Assume(s.runner.Txn.Settings.With(name, node.Default))
@@ -175,7 +175,7 @@ func (s *Session) show(stmt *exec.Statement, name string, args *exec.Args, sink 
 	if name == "all" || slices.Contains(modeNames, name) {
 		return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
 	}
-	return tag("SHOW"), s.consultHome(func(c *node.Conn) error {
+	return tag("SHOW"), s.runner.ConsultAny(func(c *node.Conn) error {
 		err := c.Start(&node.Statement{SQL: admin.ShowQuery(name, stmt.Text), ResultFormats: args.ResultFormats, Describe: args.Describe})
 		for err == nil && c.Busy() {
 			var kind byte

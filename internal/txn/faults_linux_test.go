@@ -60,6 +60,8 @@ type stage struct {
 	folders      []string            // of the nodes
 	// longFaults is how many in a hundred outlast every time-out.
 	longFaults int
+	// outagesWorked counts those of the home node during which the bank went on.
+	outagesWorked int
 }
 
 func newStage(t *testing.T, seed uint64) *stage {
@@ -98,15 +100,22 @@ var faults = []struct {
 	{"SIGSTOP of a coordinator", func(s *stage) { s.suspend([]int{pick(s, s.coordinators).cmd.Process.Pid}) }},
 	{"silent partition", func(s *stage) { s.during(pick(s, s.links).Freeze) }},
 	{"partition with resets", func(s *stage) { s.during(pick(s, s.links).Refuse) }},
+	{"outage of the home node", (*stage).loseHome},
 	{"cut in a commit", (*stage).cutCommit},
 }
 
 func pick[T any](s *stage, from []T) T { return from[s.random.IntN(len(from))] }
 
-// play injects each kind of fault in turn, and lets the bank work in between.
+// play injects each kind of fault in turn, and lets the bank work in between. Halfway,
+// it changes the schema so that commits take their other course.
 func (s *stage) play(count int) {
 	injected := map[string]int{}
 	for i := range count {
+		if i == count/2 {
+			await(s.t, "the key is deferred", func() bool {
+				return answers(s.t, s.urls[0]) && try(pgtest.Connect(s.t, s.urls[0]), deferKey) == nil
+			})
+		}
 		s.awaitProgress(5)
 		fault := faults[i%len(faults)]
 		fault.inject(s)
@@ -114,7 +123,7 @@ func (s *stage) play(count int) {
 	}
 	s.awaitProgress(5)
 	s.check()
-	s.t.Logf("%d faults: %v", count, injected)
+	s.t.Logf("%d faults: %v; the bank worked through %d outages", count, injected, s.outagesWorked)
 }
 
 func (s *stage) during(set func(on bool)) {
@@ -160,6 +169,31 @@ func (s *stage) killNode() {
 		if !answers(s.t, url) {
 			s.KillNode(s.t, url)
 			s.StartNode(s.t, url)
+		}
+	}
+}
+
+// loseHome keeps the home node away from both coordinators, until the bank has gone on without it.
+func (s *stage) loseHome() {
+	if s.random.IntN(2) == 0 {
+		s.KillNode(s.t, s.HomeURL)
+		defer s.StartNode(s.t, s.HomeURL)
+	} else {
+		cut := (*faultproxy.Proxy).Refuse
+		if s.random.IntN(100) < s.longFaults {
+			cut = (*faultproxy.Proxy).Freeze
+		}
+		for _, link := range s.links[len(s.proxies):] {
+			cut(link, true)
+			defer cut(link, false)
+		}
+	}
+	// It may not, if the home node was deciding a transaction.
+	commits, reads := s.commits.Load()+5, s.reads.Load()+5
+	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if s.commits.Load() >= commits && s.reads.Load() >= reads {
+			s.outagesWorked++
+			return
 		}
 	}
 }

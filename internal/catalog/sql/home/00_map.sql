@@ -68,10 +68,3 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         'Eras', (SELECT json_object_agg(relation::oid, era) FROM sherd.eras),
         'Placed', (SELECT json_object_agg(relation::oid, coalesce(group_id, 0)) FROM sherd.tables))
 $$;
-
--- 'distributed', 'reference' or 'local'.
-CREATE FUNCTION sherd.placement(relation oid) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT coalesce((SELECT CASE WHEN group_id IS NULL THEN 'reference' ELSE 'distributed' END
-                     FROM sherd.tables t WHERE t.relation = coalesce(pg_partition_root($1), $1)), 'local')
-$$;

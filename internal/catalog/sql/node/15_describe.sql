@@ -1,6 +1,14 @@
 -- What the planner asks about the user's schema. Every name in an answer is
 -- qualified, and every constant is in a form that any session reads the same.
 
+-- 'distributed', 'reference' or 'local'.
+CREATE FUNCTION sherd.placement(relation oid) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce((SELECT CASE WHEN group_id IS NULL THEN 'reference' ELSE 'distributed' END
+                     FROM sherd.tables t WHERE t.relation = coalesce(pg_partition_root($1), $1)), 'local');
+END $$;
+
 CREATE FUNCTION sherd.base_type(type oid, typmod int, OUT base oid, OUT base_typmod int)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE chain (type, typmod, depth) AS (
