@@ -208,7 +208,10 @@ func TestClientsLoseNothingWhileATableMoves(t *testing.T) {
 		})
 	}
 	_, err := conn.Exec(t.Context(), "SELECT create_distributed_table('t', 'k')")
-	for _, call := range []string{"undistribute_table('t')", "create_reference_table('t')", "undistribute_table('t')", "create_distributed_table('t', 'k')"} {
+	for _, call := range []string{
+		"undistribute_table('t')", "create_reference_table('t')", "undistribute_table('t')", "create_distributed_table('t', NULL, colocate_with => 'none')",
+		"alter_distributed_table('t', 'k', 5, 'none')", "alter_distributed_table('t', shard_count => 8, colocate_with => 'none')",
+	} {
 		if err == nil {
 			_, err = conn.Exec(t.Context(), "SELECT "+call)
 		}

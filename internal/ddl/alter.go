@@ -125,12 +125,6 @@ func (s *statement) checkCommand(table *object, cmd *pg.AlterTableCmd) error {
 		return s.checkEvaluable(table, "the constraint", check)
 	case pg.AlterTableType_AT_AddInherit:
 		return s.refuseTemporaryChild([]*pg.Node{cmd.Def})
-	case pg.AlterTableType_AT_DetachPartition:
-		if table.placed() && cmd.Def.GetPartitionCmd().Concurrent {
-			return pgerr.Unsupported("cannot detach a partition of the %s table %q concurrently", table.Placement, table.Name).
-				WithDetail("The partition must leave the table on every node at once.").
-				WithHint("Leave out CONCURRENTLY.")
-		}
 	default:
 	}
 	return nil

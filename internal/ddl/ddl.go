@@ -98,6 +98,9 @@ func (s *statement) run() error {
 	case *pg.Node_CreateStmt:
 		return s.change(s.Text, s.createTableOnWorkers)
 	case *pg.Node_AlterTableStmt:
+		if s.alone && s.subjects[0].placed() {
+			return s.detachAtOnce()
+		}
 		return s.alterTable()
 	case *pg.Node_IndexStmt:
 		return s.createIndex(n.IndexStmt)

@@ -108,7 +108,9 @@ func (s *statement) refreshStaged(view *object, text string) error {
 	if err != nil {
 		return err
 	}
-	// The query has its owner's rights. checkMaterialized has made sure that it sets no role itself.
+	if err := s.checkConfined(view, owner[0].Value()); err != nil {
+		return err
+	}
 	restore := s.setTemporarily("role", owner[0].Value())
 	_, err = s.Execute("DECLARE sherd_refresh NO SCROLL CURSOR FOR ", definition)
 	restore()
@@ -120,6 +122,27 @@ func (s *statement) refreshStaged(view *object, text string) error {
 	}
 	_, err = placement.Call(s.client, home, txn.Write, restoreView, view.oidText())
 	return err
+}
+
+// checkConfined makes sure that the query, which runs under SET ROLE to the view's owner, cannot
+// get back to the session's own rights. checkMaterialized has seen the code that it names. What is
+// left is a function's own SET clause, and the expressions that planning a query can evaluate.
+func (s *statement) checkConfined(view *object, owner string) error {
+	found, err := s.ask(`
+		SELECT EXISTS (SELECT FROM pg_catalog.pg_proc, pg_catalog.unnest(proconfig) c WHERE c ~* '^(role|session_authorization)='),
+		       (SELECT pg_catalog.string_agg(DISTINCT call, ', ') FROM pg_catalog.pg_depend, sherd.calls_of(classid, objid) call
+		        WHERE refclassid IN ('pg_catalog.pg_proc'::pg_catalog.regclass, 'pg_catalog.pg_operator'::pg_catalog.regclass)
+		          AND classid = ANY ('{pg_catalog.pg_class, pg_catalog.pg_constraint, pg_catalog.pg_statistic_ext}'::pg_catalog.regclass[]))
+		WHERE NOT pg_catalog.pg_has_role($1, $2, 'USAGE')`, owner, s.client.Txn.Login().Role)
+	if err != nil || len(found.Rows) == 0 {
+		return err
+	}
+	effects, err := s.view.Code(string(found.Rows[0][1]))
+	if err != nil || found.Value() != "t" && effects.Refusal == "" && len(effects.Settings) == 0 {
+		return err
+	}
+	return pgerr.Unsupported("cannot refresh materialized view %q for its owner, because the database has a function that may change the role", view.Name).
+		WithHint("Log in as %s to refresh it.", sql.QuoteIdent(owner))
 }
 
 func withoutPosition(err error) error {

@@ -11,8 +11,8 @@
 // is refused if its logic reads a distributed table, reads any table after the first step,
 // has an effect of its own, or would have caught an error that only the real run meets.
 //
-// scan.go finds the steps, and rehearsal.go rewrites them. The SQL is in package
-// catalog: home/51_rehearsal.sql.
+// scan.go finds the steps, and rehearsal.go and variables.go rewrite them. The SQL is in
+// package catalog: home/51_rehearsal.sql.
 package doblock
 
 import (
@@ -51,6 +51,12 @@ func Run(c *cluster.Client, body string, execute func(statement string, quiet bo
 		return err
 	}
 	b, err := scan(body)
+	if err == nil {
+		body, err = b.withoutOwnObjects(view.Schema)
+	}
+	if err == nil {
+		b, err = scan(body)
+	}
 	if err != nil {
 		return err
 	}
@@ -58,7 +64,7 @@ func Run(c *cluster.Client, body string, execute func(statement string, quiet bo
 	if err != nil {
 		return err
 	}
-	records, err := rehearse(c, view.Map.Home(), script)
+	records, err := b.rehearse(c, view, script)
 	if err != nil {
 		return err
 	}
@@ -81,11 +87,11 @@ type record struct {
 	statements []string
 }
 
-func rehearse(c *cluster.Client, home *catalog.Node, script string) ([]*record, error) {
+func (b *block) rehearse(c *cluster.Client, view cluster.View, script string) ([]*record, error) {
 	if err := c.Txn.Savepoint(halted); err != nil {
 		return nil, err
 	}
-	conn, err := c.Txn.Conn(home, txn.Write)
+	conn, err := c.Txn.Conn(view.Map.Home(), txn.Write)
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +113,12 @@ func rehearse(c *cluster.Client, home *catalog.Node, script string) ([]*record, 
 		}
 		if err := records[i].split(); err != nil {
 			conn.Spend() // the step may have left something in the back end
+			return nil, err
+		}
+	}
+	// The logic may have called a function that the block made.
+	if slices.ContainsFunc(records, func(r *record) bool { return Mentions(r.Text, "function", "procedure") }) {
+		if err := checkLogic(b.logic, catalog.Schema{Scope: catalog.NewScope(view.Map, nil), Home: view.Home}); err != nil {
 			return nil, err
 		}
 	}

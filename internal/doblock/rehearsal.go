@@ -19,17 +19,18 @@ EXCEPTION WHEN OTHERS OR assert_failure THEN sherd_state := sherd.check_logic(sh
 END`
 	// A step's parts are what sets sherd_text, sherd_args and sherd_skip, and what runs or checks it.
 	stepFrame = `sherd_args := '{}'; %s sherd_state := sherd.check_logic(sherd_state);
-BEGIN %s; sherd_state := sherd.record_step(sherd_state, sherd_text, sherd_args, sherd_skip);
-EXCEPTION WHEN OTHERS THEN sherd_state := sherd.drop_step(sherd_state, SQLSTATE, SQLERRM); RAISE; END`
+BEGIN IF NOT sherd_skip THEN sherd_plan := sherd.spare_sequences(sherd_text); END IF;
+%s; sherd_state := sherd.record_step(sherd_state, sherd_text, sherd_args, sherd_skip);
+EXCEPTION WHEN OTHERS THEN GET STACKED DIAGNOSTICS sherd_text = PG_EXCEPTION_CONTEXT;
+sherd_state := sherd.drop_step(sherd_state, sherd_text, SQLERRM); RAISE; END`
 	runText = "sherd_plan := sherd.run_step(sherd_state, sherd_text)"
 )
 
 // logicWords start the statements that are never steps.
 var logicWords = []string{"", "raise", "assert", "get", "open", "fetch", "move", "close", "exit", "continue", "null", "select", "call"}
 
-// rehearsal returns the body of the DO block that rehearses b.
+// rehearsal returns the body of the DO block that rehearses b, and sets b.logic.
 func (b *block) rehearsal(schema catalog.Schema) (string, error) {
-	// logic is b without its steps, but with the expressions that it computes for them.
 	var script, logic strings.Builder
 	at, steps, skips := 0, false, false
 	settled := map[int]bool{} // the tokens that follow a query of the logic's
@@ -51,11 +52,15 @@ func (b *block) rehearsal(schema catalog.Schema) (string, error) {
 	if b.word(last) == ";" {
 		last--
 	}
-	rest := b.text[at:max(at, b.tokens[max(last, 0)].End)]
+	rest := ""
+	if last >= 0 {
+		rest = b.text[at:max(at, b.tokens[last].End)]
+	}
 	if steps && Mentions(b.text, "row_count") || skips && b.usesFound(settled) {
 		return "", refuse("it asks how many rows a statement has changed")
 	}
-	return fmt.Sprintf(frame, script.String()+rest), checkLogic(logic.String()+rest, schema)
+	b.logic = logic.String() + rest
+	return fmt.Sprintf(frame, script.String()+rest), checkLogic(b.logic, schema)
 }
 
 // usesFound reports whether FOUND is read anywhere but in an IF that starts at a settled token.
@@ -111,6 +116,8 @@ func (b *block) step(s span, schema catalog.Schema) (step, error) {
 		return step{code: "EXIT sherd_block", expressions: "NULL"}, nil
 	case command == "commit", command == "rollback", command == "do", command == "copy":
 		return step{}, refuse("it runs " + strings.ToUpper(command))
+	case command == "create" && b.word(s.start+1) == "extension" && Mentions(b.source(s), "citus"):
+		return staticStep(b.source(s), false, "NULL") // the nodes do not know it
 	case command == "execute":
 		return b.dynamicStep(s), nil
 	case command == "perform":

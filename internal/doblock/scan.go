@@ -15,7 +15,10 @@ type block struct {
 	tokens []sql.Token
 
 	statements []span
+	loops      []span   // what each FOR goes over
 	conditions []string // the words in the heads of its exception handlers
+	// logic is the text without its steps, but with the expressions that it computes for them.
+	logic string
 }
 
 // span is the tokens from start up to end, without the semicolon.
@@ -46,7 +49,10 @@ func scan(text string) (*block, error) {
 			}
 			i = then
 		case word == "while", word == "for", word == "foreach":
-			i = b.find(i, "loop")
+			over := b.find(i, "in") + 1
+			if i = b.find(i, "loop"); word == "for" && over < i {
+				b.loops = append(b.loops, span{over, i})
+			}
 		default:
 			end := b.statementEnd(i)
 			b.statements, i = append(b.statements, span{i, end}), end

@@ -43,6 +43,9 @@ func withVariables(statement string) (text, probes string, err error) {
 			variable, ending = statement[start:tokens[last-2].End], ".*"
 		} else if outputs[name] {
 			ending = " AS " + sql.QuoteIdent(field.GetString_().Sval)
+			if tree != parts[0].Tree {
+				variable = "sherd.column_value(" + variable + ")"
+			}
 		}
 		probes += fmt.Sprintf(probe, n+1, variable, sql.QuoteLiteral(ending), sql.QuoteLiteral(statement[start:end]))
 		text, at = text+statement[at:start]+fmt.Sprintf(" $%d ", n+1), end

@@ -1,15 +1,19 @@
 package introspect_test
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
@@ -31,23 +35,27 @@ func psql(t *testing.T, url, script string) string {
 	return program(t, script, "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", "-d", url)
 }
 
-func newDatabase(t *testing.T, url, name string) string {
+var databases atomic.Int64
+
+// newDatabase creates a database beside url's, which is postgres, and returns its URL.
+func newDatabase(t *testing.T, url string) string {
+	name := fmt.Sprint("db", databases.Add(1))
 	pgtest.Exec(t, url, "CREATE DATABASE "+name)
 	return strings.Replace(url, "/postgres?", "/"+name+"?", 1)
 }
 
 // newApp returns a database with testdata/app.sql on a cluster, and one on plain PostgreSQL.
-func newApp(t *testing.T, name string) (cluster, plain string) {
+func newApp(t *testing.T) (cluster, plain string) {
 	script, err := os.ReadFile("testdata/app.sql")
 	require.NoError(t, err)
-	cluster, plain = newDatabase(t, clustertest.Shared(t, 2).URL, name), newDatabase(t, pgtest.Postgres(t), name)
+	cluster, plain = newDatabase(t, clustertest.Shared(t, 2).URL), newDatabase(t, pgtest.Postgres(t))
 	psql(t, cluster, string(script))
 	psql(t, plain, regexp.MustCompile(`(?m)^.*-- cluster$`).ReplaceAllString(string(script), ""))
 	return cluster, plain
 }
 
 func TestCatalogsShowOnlyTheUsersSchema(t *testing.T) {
-	cluster, plain := newApp(t, "looked_at")
+	cluster, plain := newApp(t)
 	const system = " NOT IN ('pg_catalog', 'information_schema', 'pg_toast')"
 	for _, query := range []string{
 		`\dn+`, `\d`, `\d teams`, `\d+ events`, `\d+ busy`, `\d totals`, `\d plans`, `\di`, `\ds`, `\df`, `\dT`, `\dD`, `\dx`, `\dp`, `\dy`, `\dX`, `\dP`, `\drds`,
@@ -77,12 +85,11 @@ func dump(t *testing.T, url string) []string {
 
 // TestDumpAndRestore follows the steps in docs/tables.md.
 func TestDumpAndRestore(t *testing.T) {
-	cluster, plain := newApp(t, "dumped")
+	cluster, plain := newApp(t)
 	want := dump(t, plain)
 	require.Equal(t, want, dump(t, cluster))
 
-	archive, restored := filepath.Join(t.TempDir(), "dump"), newDatabase(t, cluster, "restored")
-	restored = strings.Replace(restored, "/dumped?", "/restored?", 1)
+	archive, restored := filepath.Join(t.TempDir(), "dump"), newDatabase(t, clustertest.Shared(t, 2).URL)
 	program(t, "", "pg_dump", "-Fc", "-f", archive, "-d", cluster)
 	distribution := psql(t, cluster, "SELECT sherd_distribution()")
 	program(t, "", "pg_restore", "--exit-on-error", "--section=pre-data", "-d", restored, archive)
@@ -93,4 +100,30 @@ func TestDumpAndRestore(t *testing.T) {
 	const placement = `SELECT table_name::text, citus_table_type, distribution_column, shard_count, min(table_name::text) OVER (PARTITION BY colocation_id)
 		FROM citus_tables ORDER BY 1; TABLE totals ORDER BY 1`
 	require.Equal(t, psql(t, cluster, placement), psql(t, restored, placement))
+}
+
+func TestDumpIsConsistentUnderWrites(t *testing.T) {
+	url := newDatabase(t, clustertest.Shared(t, 2).URL)
+	psql(t, url, `CREATE TABLE a (k int, n int); CREATE TABLE z (k int, n int); CREATE TABLE l (k int, n int);
+		SELECT create_distributed_table('a', 'k'), create_distributed_table('z', 'k');
+		INSERT INTO a SELECT generate_series(1, 8), 0; INSERT INTO z TABLE a; INSERT INTO l VALUES (1, 0)`)
+	var done atomic.Bool
+	var writer errgroup.Group
+	conn := pgtest.Connect(t, url)
+	writer.Go(func() (err error) {
+		for err == nil && !done.Load() {
+			_, err = conn.Exec(t.Context(), "UPDATE a SET n = n + 1; UPDATE l SET n = n + 1; UPDATE z SET n = n + 1")
+		}
+		return err
+	})
+	for range 3 {
+		var counts []string
+		for _, row := range regexp.MustCompile(`(?m)^\d\t(\d+)$`).FindAllStringSubmatch(program(t, "", "pg_dump", "-a", "-d", url), -1) {
+			counts = append(counts, row[1])
+		}
+		assert.Len(t, counts, 17)
+		assert.Len(t, slices.Compact(counts), 1)
+	}
+	done.Store(true)
+	require.NoError(t, writer.Wait())
 }

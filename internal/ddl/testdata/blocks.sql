@@ -29,6 +29,14 @@ DO $$ BEGIN SET LOCAL lock_timeout = '7s'; PERFORM set_config('app.step', 'one',
 SELECT current_setting('lock_timeout'), current_setting('app.step'), nextval('plans_id_seq'), two() FROM teams WHERE id = 1
 DO $$ DECLARE n int; BEGIN EXECUTE 'SELECT count(*) FROM pg_class WHERE relname = $1' INTO n USING 'nowhere'; IF n = 0 THEN EXECUTE 'CREATE TEMP TABLE scratch (n int); INSERT INTO scratch VALUES (1)'; END IF; END $$
 SELECT * FROM scratch
+DO $$ BEGIN CREATE EXTENSION nowhere; EXCEPTION WHEN OTHERS THEN RAISE NOTICE 'without it'; END $$
+DO $$ DECLARE r record; n int; BEGIN FOR r IN (SELECT * FROM pg_tables WHERE schemaname ~ '^sher') LOOP EXECUTE 'TRUNCATE sherd.' || r.tablename; END LOOP; SELECT count(*) INTO STRICT n FROM pg_namespace WHERE nspname ~ '^sher'; ASSERT n = 0; EXECUTE (SELECT coalesce(max('DROP SCHEMA ' || nspname), 'SELECT') FROM pg_namespace WHERE nspname ~ '^sher'); END $$
+DO $$ BEGIN EXECUTE 'SET LOCAL work_mem = 99; INSERT INTO teams (id, slug) VALUES (50, '''')'; EXCEPTION WHEN OTHERS THEN NULL; END $$ -- refused
+CREATE SEQUENCE numbers
+DO $$ BEGIN CREATE TABLE numbered AS SELECT nextval('numbers') FROM generate_series(1, 2); ALTER TABLE plans ADD n bigint DEFAULT nextval('numbers'); END $$
+SELECT (SELECT min(nextval) FROM numbered), min(n), nextval('numbers') FROM plans
+DO $$ DECLARE code varchar(3); BEGIN CREATE TABLE coded AS SELECT code; END $$ -- refused
+DO $$ BEGIN CREATE FUNCTION sets() RETURNS text RETURN set_config('app.lost', 'y', false); PERFORM sets(); END $$ -- refused
 BEGIN
 DO $$ BEGIN ALTER TABLE teams DROP slug; END $$
 ROLLBACK

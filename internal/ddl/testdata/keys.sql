@@ -38,3 +38,13 @@ SELECT (SELECT count(*) FROM visits WHERE zone = 'north'), (SELECT count(*) FROM
 SELECT alter_distributed_table('visits', 'at', 3) -- cluster
 ALTER TABLE visits ALTER at TYPE numeric(4,0)
 SELECT (SELECT count(*) FROM visits WHERE at = 1), (SELECT count(*) FROM visits WHERE at = 3), (SELECT count(*) FROM visits WHERE at = 4), (SELECT count(*) FROM visits WHERE at = 5)
+ALTER TABLE visits DETACH PARTITION visits_1 CONCURRENTLY
+CREATE TABLE days (k int, at date) PARTITION BY RANGE (at)
+CREATE TABLE days_1 PARTITION OF days FOR VALUES FROM ('2024-01-01') TO ('2024-02-01')
+SELECT create_distributed_table('days', 'k') -- cluster
+INSERT INTO days SELECT generate_series(1, 9), '2024-01-02'
+ALTER TABLE days DETACH PARTITION nothing CONCURRENTLY
+ALTER TABLE days DETACH PARTITION teams CONCURRENTLY
+ALTER TABLE days DETACH PARTITION days_1 CONCURRENTLY
+SELECT (SELECT count(*) FROM days), (SELECT count(*) FROM days_1)
+INSERT INTO days_1 VALUES (1, '2025-01-01')

@@ -51,5 +51,5 @@ SELECT create_distributed_table('events', 'k'); -- cluster
 CREATE TABLE past PARTITION OF events FOR VALUES FROM (MINVALUE) TO (now());
 CREATE TABLE future (LIKE events);
 ALTER TABLE events ATTACH PARTITION future FOR VALUES FROM (clock_timestamp()) TO (MAXVALUE);
-ALTER TABLE events DETACH PARTITION future CONCURRENTLY; -- refused
+ALTER TABLE events DETACH PARTITION future CONCURRENTLY;
 REINDEX TABLE events;

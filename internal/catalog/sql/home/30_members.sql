@@ -82,3 +82,8 @@ BEGIN
         PERFORM FROM sherd.nodes WHERE node_id = 0 FOR SHARE;
     END IF;
 END $$;
+
+-- What a partition's rows satisfy, as text that any session reads the same.
+CREATE FUNCTION sherd.partition_bound(rel oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres
+RETURN pg_get_partition_constraintdef(rel);

@@ -26,7 +26,7 @@ BEGIN
     RETURN (SELECT coalesce(jsonb_object_agg(oid, ARRAY[scans, writes]), '{}')
             FROM (SELECT oid, CASE WHEN oid >= 16384 THEN pg_stat_get_xact_numscans(oid) ELSE 0 END,
                          pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid) + pg_stat_get_xact_tuples_deleted(oid)
-                  FROM pg_class WHERE (relkind = 'r' OR oid >= 16384 AND relkind IN ('m', 'i'))
+                  FROM pg_class WHERE (relkind = 'r' OR oid >= 16384 AND relkind IN ('m', 'i', 'S'))
                     AND relnamespace NOT IN ('sherd'::regnamespace, 'pg_toast'::regnamespace)) c (oid, scans, writes)
             WHERE scans + writes > 0);
 END $$;
@@ -63,6 +63,29 @@ RETURN statement ~* '^(\s|\(|--[^\n]*\n|/\*([^*]|\*[^/])*\*/)*(insert|update|del
     SELECT FROM regexp_matches(lower(statement), '(\w+)\s*\(', 'g') call JOIN pg_proc ON proname = call[1]::name
     WHERE pronamespace = 'pg_catalog'::regnamespace AND (oid >= 16384 OR proname = 'set_config') AND statement !~* '^\s*(insert|update|delete|merge)\M');
 
+-- A variable that becomes a column. Its type's modifier cannot be learned.
+CREATE FUNCTION sherd.column_value(value anyelement) RETURNS anyelement
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.halt(format('a variable of type %s becomes a column', pg_typeof(value))) FROM pg_type WHERE oid = pg_typeof(value) AND typmodin <> 0;
+    RETURN value;
+END $$;
+
+-- Keeps DDL that fills a column from using up values. A sequence that has been altered is rolled back like a table.
+CREATE FUNCTION sherd.spare_sequences(statement text) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    s pg_catalog.pg_sequence;
+BEGIN
+    FOR s IN SELECT q.* FROM pg_catalog.regexp_matches(statement, 'nextval\s*\(\s*''([^'']+)''', 'gi') name
+             JOIN pg_catalog.pg_sequence q ON seqrelid = pg_catalog.to_regclass(name[1]) WHERE statement ~* '\m(add|using|select)\M' LOOP
+        EXECUTE pg_catalog.format('ALTER SEQUENCE %s INCREMENT BY %s', s.seqrelid::pg_catalog.regclass, s.seqincrement);
+    END LOOP;
+    RETURN NULL;
+EXCEPTION WHEN insufficient_privilege THEN
+    PERFORM sherd.halt('it fills a column from another role''s sequence');
+END $$;
+
 -- Runs DDL. It may need a write that was skipped, as SET NOT NULL does after UPDATE. The
 -- logic can no longer read any table, so the rehearsal does without the rows in its way.
 CREATE FUNCTION sherd.run_step(state sherd.rehearsal, statement text) RETURNS text
@@ -98,15 +121,16 @@ END $$;
 CREATE FUNCTION sherd.record_step(state sherd.rehearsal, statement text, args text[], skipped boolean) RETURNS sherd.rehearsal
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM sherd.halt('the transaction is read-only') WHERE current_setting('transaction_read_only')::boolean;
     INSERT INTO sherd.steps VALUES (pg_current_xact_id(), json_build_object('Text', statement, 'Args', args, 'Skipped', skipped));
     RETURN (state.distributed, state.seen || sherd.activity(), true, state.skipped OR skipped);
 END $$;
 
 -- Follows a step that has failed. A refusal, as by a guard, is not an error that one server would give.
-CREATE FUNCTION sherd.drop_step(state sherd.rehearsal, code text, message text) RETURNS sherd.rehearsal
+CREATE FUNCTION sherd.drop_step(state sherd.rehearsal, context text, message text) RETURNS sherd.rehearsal
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM sherd.halt(message) WHERE code = '0A000';
+    PERFORM sherd.halt(message) WHERE context ~ '^PL/pgSQL \S+ (sherd\.)?refuse';
     state.seen := state.seen || sherd.activity();
     RETURN state;
 END $$;
