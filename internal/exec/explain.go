@@ -98,24 +98,8 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 	}
 	stage.Query = x.showQuery(t.Query)
 	start := time.Now()
-	for i := range b.shares {
-		s := &b.shares[i]
-		if !x.dry {
-			if err := x.upload(t, s.node); err != nil {
-				return err
-			}
-		}
-		stmt, err := x.shareStatement(t, s, len(b.shares), main)
-		if err != nil {
-			return err
-		}
-		stmt.ID, stmt.SQL, stmt.ResultFormats, stmt.Describe = 0, prefix+stmt.SQL, nil, false
-		if s.conn, err = x.Txn.Conn(s.node, txn.Access(t.Writes && e.analyze)); err == nil {
-			err = s.conn.Start(stmt)
-		}
-		if err != nil {
-			return err
-		}
+	if err := x.startExplain(t, b, main, prefix); err != nil {
+		return err
 	}
 	for _, s := range b.shares {
 		result, err := s.conn.Collect()
@@ -136,6 +120,41 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 	}
 	e.Stages = append(e.Stages, stage)
 	return nil
+}
+
+// startExplain sends a task to its nodes behind prefix.
+func (x *run) startExplain(t *plan.Task, b batch, main bool, prefix string) (err error) {
+	for i := range b.shares {
+		s := &b.shares[i]
+		if !x.dry {
+			err = x.upload(t, s.node)
+		}
+		if err == nil {
+			s.conn, err = x.Txn.Conn(s.node, txn.Access(t.Writes && !x.dry))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	send := func() error {
+		for i := range b.shares {
+			stmt, err := x.shareStatement(t, &b.shares[i], len(b.shares), main)
+			if err != nil {
+				return err
+			}
+			stmt.ID, stmt.SQL, stmt.ResultFormats, stmt.Describe = 0, prefix+stmt.SQL, nil, false
+			if err := b.shares[i].conn.Start(stmt); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if main && !x.dry && t.Acked != nil && len(b.shares) > 1 {
+		acked := *t
+		acked.Query, t = t.Acked, &acked
+		return x.untilAcked(b, send)
+	}
+	return send()
 }
 
 func (x *run) explainFold(rows int, took time.Duration) {

@@ -52,6 +52,7 @@ type run struct {
 var (
 	errUnroute = errors.New("the keys have several owners")
 	errFixNow  = errors.New("the nodes' clocks would disagree")
+	errFrozen  = errors.New("the transaction has one snapshot anyway")
 	errOnNodes = errors.New("a node must judge the values of LIMIT and OFFSET")
 )
 
@@ -85,6 +86,8 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			options.Unroute = true
 		case errors.Is(err, errFixNow) && !options.FixNow:
 			options.FixNow = true
+		case errors.Is(err, errFrozen):
+			options.Frozen = true
 		case errors.Is(err, errOnNodes):
 			options.OnNodes = true
 		case alone && !x.answered && (x.unlucky || r.Outdated() && mayBeStale(err)) && retries < maxRetries:
@@ -121,6 +124,9 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	p := x.plan
 	if err := x.CheckFrozen(p.Relations...); err != nil {
 		return result, err
+	}
+	if p.Apart && x.Txn.KeepsSnapshot() {
+		return result, errFrozen
 	}
 	if options.FixNow {
 		if err := x.clock.fix(x.Txn); err != nil {

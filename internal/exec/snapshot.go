@@ -23,17 +23,34 @@ func onlyReads(t *plan.Task) bool { return t.Reads && !t.Writes && !t.Locks }
 
 // shareSnapshots gives one snapshot to all the tasks that only read, if there are several.
 func (x *run) shareSnapshots() (err error) {
-	if x.plan.Reads < 2 || x.dry {
+	if x.plan.Reads < 2 && !x.plan.Apart || x.dry {
 		return nil
 	}
-	tasks := slices.DeleteFunc(x.plan.Tasks(), func(t *plan.Task) bool { return !onlyReads(t) })
+	tasks := slices.DeleteFunc(x.plan.Tasks(), func(t *plan.Task) bool { return !onlyReads(t) && t.Matches == nil })
 	switch {
 	case !x.Txn.Open():
 		return x.Txn.Freeze(x.readNodes(tasks), x.plan.Relations)
-	case len(tasks) > 1 && x.Txn.Isolation() != txn.RepeatableRead && x.Txn.Isolation() != txn.Serializable:
+	case len(tasks) > 1 && !x.Txn.KeepsSnapshot(), len(tasks) == 1 && tasks[0].Matches != nil:
 		x.stages, err = x.Txn.Stages(x.readNodes(tasks), x.plan.Relations)
 	}
 	return err
+}
+
+// offerMatches lets a write find out on n which rows it had under the shared snapshot.
+func (x *run) offerMatches(t *plan.Task, n *catalog.Node) error {
+	if t.Matches == nil || x.dry {
+		return nil
+	}
+	conn, err := x.Txn.Conn(n, txn.Write)
+	if err != nil {
+		return err
+	}
+	matches, err := x.statement(t.Matches, nil, n)
+	if err != nil {
+		return err
+	}
+	otherWrites := slices.ContainsFunc(x.plan.Tasks(), func(other *plan.Task) bool { return other != t && other.Writes })
+	return withoutPosition(x.stages.Offer(conn, matches, otherWrites))
 }
 
 // readNodes returns every node that tasks could run on, in order of id.
@@ -103,7 +120,7 @@ func (x *run) sendTogether(t *plan.Task, b batch, main bool) error {
 	case x.Txn.Frozen() != nil:
 		return x.sendEach(t, b, main)
 	case t.Writes:
-		return x.writeTogether(t, b, main, nodes)
+		return x.writeTogether(t, b, main)
 	}
 	// A SELECT takes its snapshot at Bind. Execute goes with it where a run in vain does no harm.
 	eager := !t.Locks && !x.plan.Has(catalog.Volatile) && (!main || !x.portal)
@@ -185,9 +202,9 @@ func (x *run) needlessDeadlock(err error) bool {
 
 // writeTogether binds a write, which locks its tables and plans it, and then runs it
 // inside the gate until each node has told of its snapshot.
-func (x *run) writeTogether(t *plan.Task, b batch, main bool, nodes []*catalog.Node) error {
+func (x *run) writeTogether(t *plan.Task, b batch, main bool) error {
 	if x.alone {
-		if err := x.Txn.TakeTurn(nodes[0], x.plan.Relations[0].Root); err != nil {
+		if err := x.Txn.TakeTurn(b.shares[0].node, x.plan.Relations[0].Root); err != nil {
 			return err
 		}
 	}
@@ -204,8 +221,13 @@ func (x *run) writeTogether(t *plan.Task, b batch, main bool, nodes []*catalog.N
 			s.description = slices.Clone(body)
 		}
 	}
-	return x.Txn.Together(nodes, writePatience, func() error {
-		err := x.executeAll(b)
+	return x.untilAcked(b, func() error { return x.executeAll(b) })
+}
+
+// untilAcked calls execute inside the gate, and stays there until each node has told of the write's snapshot.
+func (x *run) untilAcked(b batch, execute func() error) error {
+	return x.Txn.Together(b.nodes(), writePatience, func() error {
+		err := execute()
 		for i := 0; err == nil && i < len(b.shares); i++ {
 			b.shares[i].conn.AwaitAck()
 		}

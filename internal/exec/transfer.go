@@ -133,7 +133,7 @@ func (x *run) parkedPrefix(in *plan.Input) string {
 	return fmt.Sprintf("sherd_chunk_%d_%d_", x.serial, in.ID)
 }
 
-// upload parks on n those of a task's inputs that are too large for parameters.
+// upload parks on n those of a task's inputs that are too large for parameters, and its Matches.
 func (x *run) upload(task *plan.Task, n *catalog.Node) error {
 	if x.plan.Stages == 1 {
 		return nil
@@ -157,7 +157,7 @@ func (x *run) upload(task *plan.Task, n *catalog.Node) error {
 		}
 		x.parked = append(x.parked, parked{in, n, len(p.chunks)})
 	}
-	return nil
+	return x.offerMatches(task, n)
 }
 
 // parked is an input whose chunks wait on a node.

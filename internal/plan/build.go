@@ -58,11 +58,10 @@ type planner struct {
 	typeNames map[string]*pg.TypeName
 }
 
-// Build plans a statement.
-func Build(stmt Statement, nodes *catalog.Map, env Env, options Options) (*Plan, error) {
+func build(stmt Statement, nodes *catalog.Map, env Env, options Options, apart bool) (*Plan, error) {
 	sequenceState := usesSequenceState(stmt.Tree)
 	p := &planner{
-		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{SequenceState: sequenceState},
+		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{SequenceState: sequenceState, Apart: apart},
 		edited:   !stmt.Portable || sequenceState,
 		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
 		described: map[*bind.Query][]catalog.Column{}, types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
@@ -135,7 +134,7 @@ func (p *planner) unrouted(tree *bind.Tree) *Task {
 
 // atHome brings a task's result to the home node.
 func (p *planner) atHome(t *Task) *Task {
-	if t.Target.Place <= AnyNode {
+	if t.Target.Place <= AnyNode && (!p.plan.Apart || !t.Reads) {
 		t.Target.Place, t.Lifted = Home, nil
 		return t
 	}
@@ -154,7 +153,7 @@ func (p *planner) atHome(t *Task) *Task {
 
 // local plans a statement that needs no distributed table.
 func (p *planner) local(tree *bind.Tree) *Task {
-	if p.err != nil {
+	if tree = p.apartAtHome(tree); p.err != nil {
 		return &Task{}
 	}
 	q, place := tree.Root, AnyNode
@@ -189,7 +188,8 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 		p.fail(err)
 	}
 	t.Moves = movedGroup(tree, tier)
-	if t.Writes && tier == Scatter && p.err == nil {
+	t.onlyInserts = onlyInserts(q)
+	if p.err == nil && !p.sift(t, tree) && t.Writes && tier == Scatter {
 		t.Acked = p.acked(q.Node)
 	}
 	return t

@@ -115,7 +115,7 @@ func (p *planner) insertNumbered(tree *bind.Tree, in insertion, width int) *Task
 // insertColocated has each node insert the rows that it selects, or returns nil.
 func (p *planner) insertColocated(tree *bind.Tree, in insertion) *Task {
 	source := tree.Root.Source
-	if in.rows != nil || source.Effects.Has(catalog.UsesHome) || p.options.Skip&Scatter != 0 {
+	if in.rows != nil || source.Effects.Has(catalog.UsesHome) || p.options.Skip&Scatter != 0 || p.plan.Apart && !onlyInserts(tree.Root) {
 		return nil
 	}
 	key := slices.Index(in.columns, in.table.Key)

@@ -76,7 +76,7 @@ func (p *planner) around(tree *bind.Tree, q *bind.Query, anchor *bind.Item, l la
 	for v, pinned := range pins.levels[q].pins {
 		l.keys[v] = l.keys[v] || pinned.exact && !v.Item.Nullable()
 	}
-	search := obstacleSearch{pins: pins, group: l.group, anchor: anchor}
+	search := obstacleSearch{pins: pins, group: l.group, anchor: anchor, apart: p.setsApart(q)}
 	search.level(q)
 	l.obstacles = slices.Concat(l.obstacles, search.found)
 	return l
@@ -224,10 +224,15 @@ type obstacleSearch struct {
 	pins   *pinner
 	group  *catalog.Group
 	anchor *bind.Item
-	found  []obstacle
+	// apart says that the node lacks every table, inputs aside.
+	apart bool
+	found []obstacle
 }
 
 func (s *obstacleSearch) lacks(table *bind.Item) bool {
+	if s.apart && !isInput(table) {
+		return true
+	}
 	if table.Placement() != catalog.Distributed {
 		return s.group != nil && table.Placement() == catalog.Local
 	}
@@ -286,7 +291,7 @@ func (s *obstacleSearch) level(q *bind.Query) {
 }
 
 func (s *obstacleSearch) subquery(o obstacle) {
-	if s.group == nil && !o.query.Uses(catalog.Distributed) {
+	if s.group == nil && !s.apart && !o.query.Uses(catalog.Distributed) {
 		return
 	}
 	if o.query.Correlated || o.query.Parent.Source == o.query && len(o.query.Select.ValuesLists) > 0 {

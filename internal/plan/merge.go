@@ -161,7 +161,7 @@ func (p *planner) colocateSource(tree *bind.Tree, joined bind.Var, table *catalo
 	q, source := tree.Root, joined.Item
 	keys := map[bind.Var]bool{joined: true, {Item: q.Target, Column: table.Key}: true}
 	obstacles := p.around(tree, q, source, layout{group: table.Group, keys: keys}).obstacles
-	if slices.ContainsFunc(p.spreadItem(tree, source), func(l layout) bool {
+	if !p.plan.Apart && slices.ContainsFunc(p.spreadItem(tree, source), func(l layout) bool {
 		return len(l.obstacles) == 0 && l.group == table.Group && l.isKey(joined)
 	}) {
 		return p.stage(tree, obstacles), nil

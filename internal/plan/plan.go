@@ -51,6 +51,8 @@ type Options struct {
 	Home bool
 	// OnNodes leaves no part of a merge to the coordinator, as a portal needs.
 	OnNodes bool
+	// Frozen says that the transaction has one snapshot throughout.
+	Frozen bool
 }
 
 // Env answers the planner's questions.
@@ -84,6 +86,8 @@ type Plan struct {
 	Writes bool
 	// Ordered says that some task is.
 	Ordered bool
+	// Apart says that the plan is for READ COMMITTED, where it needs its reads to share a snapshot.
+	Apart bool
 	// Atomic says that the plan needs a transaction block even on one node.
 	Atomic bool
 	// NodeTime says that the plan uses a node's own transaction start time.
@@ -152,6 +156,9 @@ type Task struct {
 
 	// Acked is Query with a call of sherd.ack, for a write that reads on several nodes.
 	Acked *Template
+	// Matches selects the tableoid and ctid of a write's rows. Query then calls sherd.newcomers, which needs it.
+	Matches     *Template
+	onlyInserts bool
 	// Lifted is Query with its literals as parameters, where that cannot change the
 	// node's plan. It applies while the literals in LiftedFixed keep their values.
 	Lifted      *Template

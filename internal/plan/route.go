@@ -17,7 +17,7 @@ import (
 // nil. Unless hopeful is set, the keys must be sure to have one owner.
 func (p *planner) route(tree *bind.Tree, hopeful bool) *Task {
 	q := tree.Root
-	if p.options.Skip&Routed != 0 || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) {
+	if p.options.Skip&Routed != 0 || p.setsApart(q) || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) {
 		return nil
 	}
 	pins := findPins(tree, q, nil, nil)

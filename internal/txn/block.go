@@ -58,6 +58,12 @@ func (t *Txn) Isolation() string {
 	return cmp.Or(t.mode.Isolation, level, t.DefaultIsolation)
 }
 
+// KeepsSnapshot reports whether the isolation level has one snapshot for the whole transaction.
+func (t *Txn) KeepsSnapshot() bool {
+	level := t.Isolation()
+	return level == RepeatableRead || level == Serializable
+}
+
 // SetMode changes the modes of the open transaction that m names.
 func (t *Txn) SetMode(m Mode) error {
 	if m == (Mode{}) {

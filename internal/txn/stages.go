@@ -56,32 +56,48 @@ func (t *Txn) Stages(nodes []*catalog.Node, tables []*catalog.Relation) (*Stages
 
 // Open queues the opening of a SELECT under the node's snapshot, and returns the FETCH that stands for it.
 func (s *Stages) Open(c *node.Conn, query *node.Statement) (*node.Statement, error) {
+	name := s.name + "_" + strconv.Itoa(len(s.cursors))
+	if err := s.bind(c, query, "sherd_stage", "SELECT '"+name+"'"); err != nil {
+		return nil, err
+	}
+	s.cursors = append(s.cursors, cursor{c, name})
+	c.Queue(&node.Statement{SQL: "MOVE " + s.name})
+	return &node.Statement{SQL: "FETCH ALL FROM " + name, ResultFormats: query.ResultFormats, Describe: query.Describe}, nil
+}
+
+// Offer adds to the batch what sherd.newcomers needs in the write that follows: the query
+// for that write's rows, and whether another stage may have written.
+func (s *Stages) Offer(c *node.Conn, matches *node.Statement, wrote bool) error {
+	const portal = "sherd_matches"
+	c.ClosePortal(portal)
+	s.cursors = append(s.cursors, cursor{c, portal})
+	return s.bind(c, matches, portal, fmt.Sprintf("SELECT '%s', %t, NULL, NULL UNION ALL SELECT '%[1]s', NULL", s.name, wrote))
+}
+
+// bind opens a portal on head with two more columns: query as a format, and its parameters as SQL.
+func (s *Stages) bind(c *node.Conn, query *node.Statement, portal, head string) error {
 	if !slices.Contains(s.conns, c) {
-		return nil, fmt.Errorf("node %s has no snapshot of the statement", c.Address())
+		return fmt.Errorf("node %s has no snapshot of the statement", c.Address())
 	}
 	types := query.ParamTypes
 	if len(types) < len(query.Params) || slices.Contains(types, 0) {
 		described, err := c.Describe(query.SQL, types)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		types = described.ParamTypes
 	}
-	name := s.name + "_" + strconv.Itoa(len(s.cursors))
-	s.cursors = append(s.cursors, cursor{c, name})
-
 	n := len(query.Params)
 	constants, formats := make([]string, n), make(wire.Formats, n+1)
 	for i := range constants {
 		constants[i], formats[i] = fmt.Sprintf("sherd.constant($%d)", i+1), query.ParamFormats.At(i)
 	}
 	c.Bind(&node.Statement{
-		SQL:        fmt.Sprintf("SELECT '%s', $%d, ARRAY[%s]::pg_catalog.text[]", name, n+1, strings.Join(constants, ", ")),
+		SQL:        fmt.Sprintf("%s, $%d, ARRAY[%s]::pg_catalog.text[]", head, n+1, strings.Join(constants, ", ")),
 		ParamTypes: append(slices.Clone(types), pgtype.TextOID), ParamFormats: formats, Streams: query.Streams,
-		Params: append(slices.Clone(query.Params), asFormat(query.SQL)), Portal: "sherd_stage",
+		Params: append(slices.Clone(query.Params), asFormat(query.SQL)), Portal: portal,
 	})
-	c.Queue(&node.Statement{SQL: "MOVE " + s.name})
-	return &node.Statement{SQL: "FETCH ALL FROM " + name, ResultFormats: query.ResultFormats, Describe: query.Describe}, nil
+	return nil
 }
 
 // asFormat turns a query into a string for format(), whose arguments replace the parameters.

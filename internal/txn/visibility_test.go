@@ -185,6 +185,7 @@ func TestAtomicVisibility(t *testing.T) {
 	for i, sql := range []string{
 		"UPDATE entries SET amount = 1 WHERE transfer = %d RETURNING 1",
 		"BEGIN; DELETE FROM entries WHERE transfer = %d RETURNING 1; COMMIT",
+		"EXPLAIN ANALYZE UPDATE entries SET amount = 3 WHERE transfer = %d; SELECT count(*) FROM entries WHERE amount = 3",
 		"SELECT 1 FROM entries WHERE transfer = %d FOR UPDATE",
 		"MERGE INTO entries USING accounts ON account = id AND transfer = %d WHEN MATCHED THEN UPDATE SET amount = 2; SELECT count(*) FROM entries WHERE amount = 2",
 	} {

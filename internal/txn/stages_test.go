@@ -1,0 +1,173 @@
+package txn_test
+
+import (
+	"fmt"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/faultproxy"
+	"sherd/internal/pgtest"
+)
+
+const stagesSchema = `
+	CREATE TABLE items (id int, n int, v int) PARTITION BY RANGE (n);
+	CREATE TABLE low_items PARTITION OF items FOR VALUES FROM (0) TO (100);
+	CREATE TABLE high_items PARTITION OF items DEFAULT;
+	CREATE TABLE prices (id int PRIMARY KEY, v int);
+	CREATE TABLE results (id int, v int);
+	CREATE TABLE rates (id int PRIMARY KEY, v int);
+	CREATE TABLE notes (id int, v int);
+	GRANT ALL ON items, prices, results, rates, notes TO PUBLIC`
+
+const stagesRows = `
+	DELETE FROM items; DELETE FROM prices; DELETE FROM results; DELETE FROM rates; DELETE FROM notes;
+	INSERT INTO items SELECT i, i % 2, i FROM generate_series(1, 12) i;
+	INSERT INTO prices SELECT i, 10 * i FROM generate_series(1, 12) i;
+	INSERT INTO rates SELECT i, i FROM generate_series(0, 3) i;
+	INSERT INTO notes SELECT i, i FROM generate_series(1, 3) i`
+
+// overtaker changes rows in every way: into a condition and out of it, once and twice, and there and back.
+const overtaker = `BEGIN;
+	UPDATE prices SET v = v + 1000; UPDATE rates SET v = v + 100; UPDATE notes SET v = v + 100;
+	INSERT INTO items SELECT i, 1, i FROM generate_series(11, 20) i; INSERT INTO prices VALUES (13, 1), (14, 1); INSERT INTO notes VALUES (4, 4);
+	UPDATE items SET n = 1 - n WHERE id <= 4; UPDATE items SET v = v + 100 WHERE id BETWEEN 5 AND 8; UPDATE items SET v = v + 100 WHERE id IN (7, 8);
+	DELETE FROM items WHERE id IN (9, 10);
+	COMMIT`
+
+func contents(t *testing.T, conn *pgx.Conn) (all []string) {
+	t.Helper()
+	for _, table := range []string{"items", "prices", "results", "rates", "notes"} {
+		var rows string
+		require.NoError(t, conn.QueryRow(t.Context(), "SELECT coalesce(string_agg(t::text, ' ' ORDER BY t), '') FROM "+table+" t").Scan(&rows))
+		all = append(all, rows)
+	}
+	return all
+}
+
+// A transaction commits between a statement's reads and its write. The outcome must be that
+// of PostgreSQL, where it commits once the statement has its snapshot.
+func TestOvertakenStages(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	second, home := r.another(t)
+	plainURL := pgtest.Postgres(t)
+	// On PostgreSQL the statement waits here. A worker has nothing to wait for.
+	const pause = "CREATE FUNCTION pause() RETURNS boolean STABLE LANGUAGE sql AS 'SELECT %s'"
+	pgtest.Exec(t, plainURL, stagesSchema, fmt.Sprintf(pause, "pg_advisory_xact_lock_shared(1) IS NOT NULL"))
+	pgtest.Exec(t, r.URL, stagesSchema, fmt.Sprintf(pause, "true"), `SELECT create_distributed_table('items', 'id'),
+		create_distributed_table('prices', 'id'), create_distributed_table('results', 'id'), create_reference_table('rates')`)
+	plain, plainOther := pgtest.Connect(t, plainURL), pgtest.Connect(t, plainURL)
+	conn, other := pgtest.Connect(t, asTeller(t, second)), pgtest.Connect(t, r.URL)
+	late := regexp.MustCompile(`(UPDATE|DELETE FROM|INSERT INTO|MERGE INTO) (public\.)?(items|results|notes|rates)|DECLARE`)
+
+	overtake := func(t *testing.T, sql, overtaker string) (int, []string) {
+		run(t, other, stagesRows)
+		reached, released := make(chan struct{}), make(chan struct{})
+		reach, release := sync.OnceFunc(func() { close(reached) }), sync.OnceFunc(func() { close(released) })
+		defer release()
+		for _, p := range append(r.proxies[:3:3], home) {
+			parsed := false
+			p.SetRule(func(m faultproxy.Message) faultproxy.Action {
+				// The home node also gets statements that it is only to describe.
+				if m.Role == teller && !m.FromServer {
+					if parsed && m.Kind == 'B' {
+						reach()
+						<-released
+					}
+					parsed = m.Kind == 'P' && late.Match(m.Body) && !saying("EXPLAIN (")(m)
+				}
+				return faultproxy.Pass
+			})
+			defer p.SetRule(nil)
+		}
+		done := bySQL("", sql).later(conn)
+		select {
+		case <-reached:
+		case got := <-done:
+			require.Fail(t, "the statement was not held", "%v", got)
+		}
+		run(t, other, overtaker)
+		release()
+		got := <-done
+		require.NoError(t, got.err)
+		return got.total, contents(t, other)
+	}
+	onPostgres := func(t *testing.T, sql, overtaker string) (int, []string) {
+		run(t, plainOther, stagesRows, "SELECT pg_advisory_lock(1)")
+		done := bySQL("", sql).later(plain)
+		await(t, "it waits", func() bool { return value(t, plainOther, "SELECT count(*) FROM pg_locks WHERE NOT granted") > 0 })
+		run(t, plainOther, overtaker, "SELECT pg_advisory_unlock(1)")
+		want := <-done
+		require.NoError(t, want.err)
+		return want.total, contents(t, plainOther)
+	}
+
+	const sum = "(SELECT sum(v) FROM prices)"
+	for _, sql := range []string{
+		"UPDATE items SET v = v + " + sum + " WHERE (SELECT pause()) RETURNING v",
+		"UPDATE items SET v = v + " + sum + " WHERE (SELECT pause()) AND n = 1 AND random() < 2",
+		"UPDATE items SET v = " + sum + " WHERE (SELECT pause()) AND id = 11",
+		"EXPLAIN ANALYZE UPDATE items SET v = v + " + sum + " WHERE (SELECT pause()) AND n = 0",
+		"UPDATE items i SET v = i.v + p.v FROM prices p WHERE (SELECT pause()) AND p.id = i.id % 3 + 1",
+		"UPDATE items i SET v = p.v + r.v + " + sum + " FROM prices p, rates r WHERE (SELECT pause()) AND p.id = i.id AND r.id = i.id % 4",
+		"UPDATE items i SET v = (SELECT v FROM prices p WHERE p.id = i.id) + " + sum + " WHERE (SELECT pause())",
+		"DELETE FROM items WHERE (SELECT pause()) AND n = 1 AND v < " + sum,
+		"INSERT INTO results SELECT i.id, i.v + p.v FROM items i JOIN prices p ON p.id = i.n + 1 WHERE (SELECT pause())",
+		"MERGE INTO items i USING (SELECT id % 12 + 1 AS id, v FROM prices WHERE id < 13 AND (SELECT pause())) p ON i.id = p.id AND i.id NOT IN (9, 10) " +
+			"WHEN MATCHED THEN UPDATE SET v = i.v + p.v WHEN NOT MATCHED THEN INSERT VALUES (p.id, 0, p.v)",
+		"MERGE INTO results r USING prices p ON r.id = p.id WHEN NOT MATCHED AND (SELECT pause()) THEN INSERT VALUES (p.id, p.v + " + sum + ")",
+		"WITH gone AS (DELETE FROM items WHERE (SELECT pause()) AND n = 1 RETURNING id) INSERT INTO results SELECT p.id, v FROM gone g JOIN prices p ON p.id = g.id + 1",
+		"UPDATE notes SET v = v + (SELECT sum(v) FROM rates) + " + sum + " WHERE (SELECT pause())",
+		"INSERT INTO notes SELECT id, v + " + sum + " FROM notes WHERE (SELECT pause())",
+		"DECLARE c CURSOR FOR SELECT v + " + sum + " FROM notes WHERE (SELECT pause()); FETCH ALL FROM c",
+	} {
+		for _, sql := range []string{sql, inBlock(sql)} {
+			t.Run(sql, func(t *testing.T) {
+				wantTotal, want := onPostgres(t, sql, overtaker)
+				gotTotal, got := overtake(t, sql, overtaker)
+				require.Equal(t, want, got)
+				require.Equal(t, wantTotal, gotTotal)
+			})
+		}
+	}
+	// PostgreSQL gives up on such a row with 40001.
+	t.Run("a row that has moved to another partition is not lost", func(t *testing.T) {
+		updated, _ := overtake(t, "UPDATE items SET v = "+sum+" RETURNING 1", "UPDATE items SET n = 100 WHERE id = 1")
+		require.Equal(t, 12, updated)
+	})
+	t.Run("rows that are updated all the while are neither missed nor refused", func(t *testing.T) {
+		run(t, other, stagesRows)
+		var stop atomic.Bool
+		var updates atomic.Int64
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		defer stop.Store(true)
+		for id := 1; id <= 3; id++ {
+			hot := r.connect(t)
+			wg.Go(func() {
+				for !stop.Load() && assert.NoError(t, try(hot, fmt.Sprint("UPDATE items SET v = v + 1 WHERE id = ", id))) {
+					updates.Add(1)
+				}
+			})
+		}
+		const rounds = 40
+		before := 12 * 13 / 2
+		for range rounds {
+			require.Equal(t, 12, value(t, conn, "UPDATE items SET v = v + (SELECT min(id) FROM prices) RETURNING 1"))
+		}
+		stop.Store(true)
+		wg.Wait()
+		require.Equal(t, before+12*rounds+int(updates.Load()), value(t, conn, "SELECT sum(v) FROM items"))
+	})
+	t.Run("a write does not find the rows that its statement has added", func(t *testing.T) {
+		const sql = "WITH added AS (INSERT INTO items SELECT id + 1, 0, v FROM prices RETURNING v) UPDATE items SET v = (SELECT max(v) FROM added) RETURNING 1"
+		run(t, other, stagesRows)
+		require.Equal(t, 12, value(t, conn, sql))
+	})
+}
