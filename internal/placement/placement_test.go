@@ -109,6 +109,14 @@ func TestRefusesWhatNoNodeCanEnforce(t *testing.T) {
 	}
 }
 
+func TestHintsSpellOutTheFix(t *testing.T) {
+	f := newFixture(t, shop+"; CREATE TABLE parent (k int, id int PRIMARY KEY); CREATE TABLE child (k int, parent int REFERENCES parent)")
+	require.Contains(t, failure(t, f.conn, "CREATE UNIQUE INDEX ON a (id, lower(span))").Hint, "(k, id, lower(span))")
+	require.Contains(t, failure(t, f.conn, "SELECT create_distributed_table('parent', 'k')").Hint, "(k, id)")
+	require.Regexp(t, `FOREIGN KEY \(k, parent\) REFERENCES \S*parent \(k, id\)`,
+		failure(t, f.conn, "SELECT create_distributed_table('child', 'k'), create_distributed_table('parent', 'k')").Hint)
+}
+
 func TestAllowsWhatEachNodeCanEnforce(t *testing.T) {
 	f := newFixture(t, shop)
 	f.exec(`CREATE UNIQUE INDEX ON b (id, k);
