@@ -161,7 +161,7 @@ func (d *Database) askForLeases(v *Version) (granted []*catalog.Node) {
 
 // awaitStandIn reports whether err is a failure to reach the home node, and a worker now stands in for it.
 func (d *Database) awaitStandIn(err error) bool {
-	if !node.IsLoss(err) {
+	if !node.IsLoss(err) || d.latest.Load() == nil {
 		return false
 	}
 	// If the node is gone, the lease's connection finds out within moments.
