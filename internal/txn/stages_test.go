@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -164,6 +165,10 @@ func TestOvertakenStages(t *testing.T) {
 		stop.Store(true)
 		wg.Wait()
 		require.Equal(t, before+12*rounds+int(updates.Load()), value(t, conn, "SELECT sum(v) FROM items"))
+	})
+	t.Run("a stage that cannot be planned fails only a write that needs it", func(t *testing.T) {
+		run(t, conn, "UPDATE items SET v = CASE WHEN false THEN (SELECT max(1 / 0) FROM prices) ELSE "+sum+" END")
+		requireCode(t, pgerrcode.DivisionByZero, try(conn, "UPDATE items SET v = (SELECT max(1 / 0) FROM prices)"))
 	})
 	t.Run("a write does not find the rows that its statement has added", func(t *testing.T) {
 		const sql = "WITH added AS (INSERT INTO items SELECT id + 1, 0, v FROM prices RETURNING v) UPDATE items SET v = (SELECT max(v) FROM added) RETURNING 1"

@@ -38,7 +38,12 @@ DECLARE
 BEGIN
     FETCH source INTO stage, query, constants;
     CLOSE source;
-    OPEN stage NO SCROLL FOR EXECUTE pg_catalog.format(query, VARIADIC constants);
+    BEGIN
+        OPEN stage NO SCROLL FOR EXECUTE pg_catalog.format(query, VARIADIC constants);
+    EXCEPTION WHEN data_exception THEN
+        -- The statement may do without this stage, so the error waits for its first row, and spares the portal.
+        OPEN stage NO SCROLL FOR EXECUTE pg_catalog.format('SELECT sherd.raise(%L, %L)', SQLSTATE, SQLERRM);
+    END;
 END $$;
 
 -- A parameter as SQL.
