@@ -8,10 +8,9 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
-	"sherd/internal/sql"
 )
 
-// Bind resolves the names in a SELECT, INSERT, UPDATE, DELETE or MERGE.
+// Bind resolves the names in a SELECT, INSERT, UPDATE, DELETE, MERGE or CALL.
 func Bind(stmt *pg.Node, c Catalog) (*Tree, error) {
 	b := &binder{catalog: c, tree: &Tree{
 		vars: map[*pg.ColumnRef]Var{}, calls: map[*pg.Node]call{}, subqueries: map[*pg.SubLink]*Query{},
@@ -58,6 +57,9 @@ func (b *binder) statement(node *pg.Node, outer *scope) *Query {
 		b.outputs(s, d.ReturningList)
 	case *pg.Node_MergeStmt:
 		b.merge(stmt.MergeStmt, s)
+	case *pg.Node_CallStmt:
+		s.query.Call = &pg.Node{Node: &pg.Node_FuncCall{FuncCall: stmt.CallStmt.Funccall}}
+		b.expressions(s, s.query.Call)
 	default:
 		b.fail(pgerr.Unsupported("this kind of statement cannot be planned"))
 	}
@@ -274,21 +276,4 @@ func (q *Query) correlate(owner *Query) {
 	for ; q != nil && q != owner; q = q.Parent {
 		q.Correlated = true
 	}
-}
-
-// ParseFragment parses one statement that does not come from the client, such as
-// a view's query. Its constants get no location, so that none is taken for one of
-// the client's literals.
-func ParseFragment(text string) (*pg.Node, error) {
-	statements, err := sql.Parse(text)
-	if err != nil {
-		return nil, pgerr.Unsupported("cannot read stored SQL: %s", pgerr.From(err).Message).WithDetail("%s", text)
-	}
-	sql.Walk(statements[0].Tree, func(n *pg.Node) bool {
-		if c := n.GetAConst(); c != nil {
-			c.Location = -1
-		}
-		return true
-	})
-	return statements[0].Tree, nil
 }

@@ -104,6 +104,10 @@ func (b *binder) routine(s *scope, node *pg.Node, names []string) {
 	if r.Builtin && (name == "currval" || name == "lastval") {
 		effects.Traits = catalog.Stable // the planner passes the session's values to any node
 	}
+	if r.Spans && node.GetFuncCall() != nil {
+		effects = catalog.Effects{Traits: r.Traits&(catalog.Stable|catalog.Volatile) | catalog.Interpreted | catalog.UsesHome}
+		b.tree.Sites = append(b.tree.Sites, Site{node, s.query})
+	}
 	b.tree.calls[node] = call{routine: r, effects: effects}
 	s.query.addEffects(effects)
 }
@@ -200,7 +204,7 @@ func (t *Tree) Inspect(expr *pg.Node) Facts {
 
 // Constant reports whether an expression has one value for the whole statement,
 // and reads no table.
-func (f Facts) Constant() bool { return f.Closed() && !f.Has(catalog.Volatile) }
+func (f Facts) Constant() bool { return f.Closed() && !f.Has(catalog.Volatile|catalog.Interpreted) }
 
 // Closed reports whether an expression can be evaluated on its own, to one value.
 func (f Facts) Closed() bool {

@@ -142,7 +142,7 @@ func (b *binder) function(s *scope, item *Item) {
 	item.Kind, item.Open = Function, true
 	b.filter(s, item.Node)
 	facts := b.tree.Inspect(item.Node)
-	item.Lateral, item.Volatile = len(facts.Vars) > 0, facts.Has(catalog.Volatile)
+	item.Lateral, item.Volatile = len(facts.Vars) > 0, facts.Has(catalog.Volatile|catalog.Interpreted)
 	f := item.Node.GetRangeFunction()
 	if f == nil {
 		item.alias(cmp.Or(item.Node.GetRangeTableFunc().GetAlias(), item.Node.GetJsonTable().GetAlias()))

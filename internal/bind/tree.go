@@ -28,6 +28,8 @@ type Tree struct {
 	Queries []*Query
 	// Relations lists every table and view that is named, directly or by a view.
 	Relations []*catalog.Relation
+	// Sites lists the calls of routines that span nodes, outer before inner.
+	Sites []Site
 
 	vars       map[*pg.ColumnRef]Var
 	calls      map[*pg.Node]call
@@ -45,9 +47,10 @@ type Query struct {
 	View *catalog.Relation
 
 	CTEs        []*CTE
-	Left, Right *Query // the arms of a set operation
-	Target      *Item  // of a write; but for INSERT, it is also first in From
-	Source      *Query // of an INSERT; nil for DEFAULT VALUES
+	Left, Right *Query   // the arms of a set operation
+	Target      *Item    // of a write; but for INSERT, it is also first in From
+	Source      *Query   // of an INSERT; nil for DEFAULT VALUES
+	Call        *pg.Node // of a CALL
 	From        []*Item
 	Where       *pg.Node
 	Sublinks    []*Sublink
@@ -155,7 +158,7 @@ type Item struct {
 	Starred  bool
 	// Lateral says that a function refers to a column.
 	Lateral bool
-	// Volatile says that a function or a sample differs each time.
+	// Volatile says that a function or a sample differs each time, or must be computed once for another reason.
 	Volatile bool
 }
 

@@ -14,6 +14,9 @@ type Routine struct {
 	Aggregate     bool // some are aggregates
 	OnlyAggregate bool // all are
 	ReturnsSet    bool // some return sets
+	Readable      bool // some are written in SQL or PL/pgSQL, and none is an aggregate
+	// Spans says that a call is right on no one node, and that the coordinator can make it instead.
+	Spans bool
 }
 
 // Routine resolves the name of a function, a procedure or a user's operator. It
@@ -32,6 +35,7 @@ func (s Schema) Routine(schema, name string) (*Routine, error) {
 			r.Aggregate = r.Aggregate || overload.Kind == "a"
 			r.OnlyAggregate = r.OnlyAggregate && overload.Kind == "a"
 			r.ReturnsSet = r.ReturnsSet || overload.Set
+			r.Readable = r.Readable || overload.Body != "" && overload.Called == overload.Name
 			r.Traits |= volatility[overload.Volatility]
 		}
 		effects, err := s.analyse(func(a *analysis) {
@@ -41,6 +45,8 @@ func (s Schema) Routine(schema, name string) (*Routine, error) {
 		})
 		effects.Traits &^= Stable | Volatile // the declaration is trusted
 		r.Add(effects)
+		r.Readable = r.Readable && !r.Aggregate
+		r.Spans = r.Readable && r.Refusal != "" && len(s.Map.Nodes) > 1
 		return r, err
 	})
 }
@@ -202,6 +208,7 @@ func (a *analysis) routine(r describedRoutine) {
 		a.source(code, owner)
 	}
 	switch {
+	case r.Own && slices.Contains(ownHelpers, r.Name):
 	case r.Own && r.Name != "next_identity":
 		a.effects.Traits |= UsesHome | Manages
 	case r.Name == "currval" || r.Name == "lastval":

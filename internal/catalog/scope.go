@@ -25,6 +25,10 @@ type Scope struct {
 	routines  memo[qualified, *Routine]
 	types     memo[[2]int64, Type]
 	code      memo[string, Effects]
+
+	functions  memo[qualified, []*Function]
+	structures memo[uint32, *Structure]
+	coercions  memo[[2]uint32, Coercion]
 }
 
 type qualified struct{ schema, name string }

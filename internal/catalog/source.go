@@ -133,6 +133,9 @@ func (s *sourceScan) name(i int, name string) {
 }
 
 func (s *sourceScan) command(i int, word string) {
+	if (word == "commit" || word == "rollback") && (s.at(i+1) == ";" || s.at(i+1) == "and") {
+		s.refuse("ends the transaction")
+	}
 	// A variable or a column may be named like a command.
 	if i+1 >= len(s.tokens) || s.tokens[i+1].Kind == sql.Operator || s.tokens[i+1].Kind == sql.Punct ||
 		slices.Contains([]string{"end", "else", "when"}, s.at(i+1)) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"sherd/internal/catalog"
 	"sherd/internal/plan"
 	"sherd/internal/txn"
 )
@@ -68,6 +69,9 @@ func (r *Runner) Explain(s *Statement, args *Args, prefix, estimate string, anal
 	}
 	p := r.current.plan
 	e.NodeType, e.Tier, e.Plain = "Sherd", p.Tier.String(), p.Tier == plan.Local && p.Main.Target.Place == plan.Home || len(p.Relations) == 0
+	if p.Has(catalog.Interpreted) {
+		e.Tier, e.Plain = e.Tier+", with routines run by the coordinator", false
+	}
 	if p.Tier == plan.Routed && len(e.Stages[len(e.Stages)-1].Nodes) > 1 {
 		e.Tier = plan.Scatter.String()
 	}
@@ -207,6 +211,8 @@ func (x *run) showQuery(t *plan.Template) string {
 			fmt.Fprintf(&text, "$%d", h.Index+1)
 		case plan.DrawnHole, plan.DrawnTextHole:
 			text.WriteString("<value from the home node>")
+		case plan.AnswersHole:
+			text.WriteString("<results of calls>")
 		case plan.SequencesHole:
 			text.WriteString("<the session's sequences>")
 		default:

@@ -28,6 +28,9 @@ type run struct {
 	// portal says that the main task leaves its rows in portals.
 	portal bool
 
+	serial uint64
+	// known is the parameter of the task that is being rendered, if it has stubs.
+	known   []byte
 	tables  map[*plan.Input]*table
 	parked  []parked
 	drawn   [][][]byte // by draw, then by row
@@ -68,7 +71,8 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 	for {
 		x := &r.current
 		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.analyze, alone: alone, shares: x.shares}
-		r.serial++
+		r.runs++
+		x.serial = r.runs
 		result, err := x.attempt(options, sink)
 		if !x.sent.IsZero() {
 			x.variant.pace.note(time.Since(x.sent))
@@ -152,6 +156,9 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	if err := x.inputs(p.Before); err != nil {
 		return result, err
 	}
+	if p.Procedure != nil {
+		return x.callProcedure(sink)
+	}
 	if result, err = x.mainWithErrands(sink); err != nil {
 		return result, err
 	}
@@ -177,6 +184,9 @@ func (x *run) prepare() error {
 	p := x.plan
 	if p.Atomic || p.Writes && p.Stages > 1 || p.Has(catalog.WritesReference|catalog.Manages) || len(p.Settings)+len(p.SetConfigs) > 0 {
 		x.Txn.Begin()
+	}
+	if err := x.prepareCalls(); err != nil {
+		return err
 	}
 	if p.Has(catalog.PinsHome) {
 		if err := x.Txn.Pin(x.home()); err != nil {
@@ -283,7 +293,7 @@ func (x *run) release() {
 	for _, t := range x.tables {
 		t.close()
 	}
-	x.tables, x.drawn = nil, nil
+	x.tables, x.drawn, x.known = nil, nil, nil
 	clear(x.shares[:cap(x.shares)])
 	x.render.shrink()
 }

@@ -30,6 +30,8 @@ type Runner struct {
 	Charset charset.Charset
 	// Substitute is asked about each statement before it is planned. It may edit the tree if it returns one.
 	Substitute func(tree *pg.Node) (*Substitute, error)
+	// Call runs a routine. Its arguments and the rows of its result are text.
+	Call func(call *plan.Call, args [][]byte, emit func(row [][]byte) error) error
 	// Source is the node that the row which a Sink is being given has come from.
 	Source *catalog.Node
 	// OnSettings is told of parameters that code has set in the home node's back end.
@@ -44,7 +46,7 @@ type Runner struct {
 	shape   sql.Shape
 	key     []byte
 	current run
-	serial  uint64 // counts runs
+	runs    uint64
 	render  renderer
 }
 

@@ -83,7 +83,7 @@ func isQuery(key []byte) bool {
 	if is("select") || is("with") || is("(") {
 		return !hasWord(rest, "into") || is("with") && hasWord(rest, "insert")
 	}
-	return is("update") || is("insert") || is("delete") || is("merge") || is("values") || is("table")
+	return is("update") || is("insert") || is("delete") || is("merge") || is("values") || is("table") || is("call")
 }
 
 func hasWord(key []byte, word string) bool {
@@ -126,7 +126,7 @@ func isPlanned(tree *pg.Node) bool {
 		first = first.Larg
 	}
 	return first != nil && first.IntoClause == nil ||
-		tree.GetInsertStmt() != nil || tree.GetUpdateStmt() != nil || tree.GetDeleteStmt() != nil || tree.GetMergeStmt() != nil
+		tree.GetInsertStmt() != nil || tree.GetUpdateStmt() != nil || tree.GetDeleteStmt() != nil || tree.GetMergeStmt() != nil || tree.GetCallStmt() != nil
 }
 
 // Shrink gives up the buffers of a large statement.

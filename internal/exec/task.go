@@ -50,6 +50,9 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 	if err := x.inputs(inputs); err != nil {
 		return batch{}, err
 	}
+	if err := x.makeCalls(t); err != nil {
+		return batch{}, err
+	}
 	if err := x.draw(t); err != nil {
 		return batch{}, err
 	}
@@ -109,7 +112,7 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) error {
 		return err
 	}
 	onHome := s.node.ID == catalog.HomeID
-	s.harvest = onHome && t.Target.Place == plan.Home && x.plan.Has(catalog.UsesSequences)
+	s.harvest = onHome && t.Target.Place == plan.Home && x.plan.Has(catalog.UsesSequences) && (!t.Commits || x.Txn.Open())
 	if onHome && (x.plan.SequenceState || x.plan.Has(catalog.UsesSequences)) {
 		x.sequences.claim(s.conn)
 	}

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"errors"
 	"slices"
 
 	"sherd/internal/node"
@@ -21,7 +22,7 @@ var (
 
 // mayBeNeedless reports whether the statement could succeed although t, an input's task, fails.
 func (x *run) mayBeNeedless(t *plan.Task) bool {
-	return t != x.plan.Main && !t.Writes && !t.Locks && x.plan.Tier > plan.Scatter
+	return t != x.plan.Main && !t.Writes && !t.Locks && (t.Calls == nil || !t.Calls.Ordered) && x.plan.Tier > plan.Scatter
 }
 
 // tentative reports whether t runs under a savepoint of its own.
@@ -44,7 +45,8 @@ func (x *run) deferrable(t *plan.Task, err error) bool {
 
 // postpone keeps err for the readers of t, and brings the nodes back to where they were. It returns err if it cannot.
 func (x *run) postpone(t *table, b batch, err error) error {
-	if !x.deferrable(t.input.Task, err) || len(b.shares) == 0 || b.shares[0].conn == nil {
+	_, undone := errors.AsType[undoneCall](err)
+	if !x.deferrable(t.input.Task, err) || !undone && (len(b.shares) == 0 || b.shares[0].conn == nil) {
 		return err
 	}
 	for _, s := range b.shares {
@@ -54,11 +56,7 @@ func (x *run) postpone(t *table, b batch, err error) error {
 		if other := s.conn.Drain(); other != nil && !x.deferrable(t.input.Task, other) {
 			return err
 		}
-		if s.conn.Status() != node.Failed {
-			continue
-		}
-		s.conn.Queue(&undoStatement)
-		if _, failure := s.conn.Run(&releaseStatement); failure != nil {
+		if recoverStage(s.conn) != nil {
 			return err
 		}
 	}
@@ -66,6 +64,16 @@ func (x *run) postpone(t *table, b batch, err error) error {
 	failed := newTable(t.input)
 	failed.failure, x.tables[t.input] = pgerr.From(x.original(err)), failed
 	return nil
+}
+
+// recoverStage goes back to the savepoint of a batch that may have failed.
+func recoverStage(c *node.Conn) error {
+	if c.Status() != node.Failed {
+		return nil
+	}
+	c.Queue(&undoStatement)
+	_, err := c.Run(&releaseStatement)
+	return err
 }
 
 // raising returns a condition that raises e.

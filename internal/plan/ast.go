@@ -16,34 +16,20 @@ import (
 func expr(text string, args ...*pg.Node) *pg.Node {
 	tree, ok := snippets.Load(text)
 	if !ok {
-		parsed, err := parseExpr(text)
+		parsed, err := bind.Expression(text)
 		if err != nil {
 			panic("plan: bad snippet " + text + ": " + err.Error())
 		}
 		tree, _ = snippets.LoadOrStore(text, parsed)
 	}
-	return bind.Rewrite(tree.(*pg.Node), func(n *pg.Node) *pg.Node {
-		if param := n.GetParamRef(); param != nil {
-			return args[param.Number-1]
-		}
-		return nil
-	})
+	return bind.Substitute(tree.(*pg.Node), args)
 }
 
 var snippets sync.Map
 
-// parseExpr parses an expression that PostgreSQL has printed.
-func parseExpr(text string) (*pg.Node, error) {
-	stmt, err := bind.ParseFragment("SELECT " + text)
-	if err != nil {
-		return nil, err
-	}
-	return stmt.GetSelectStmt().TargetList[0].GetResTarget().Val, nil
-}
-
 // stored parses an expression from the catalog, such as a default.
 func (p *planner) stored(text string) *pg.Node {
-	tree, err := parseExpr(text)
+	tree, err := bind.Expression(text)
 	if p.fail(err); err != nil {
 		return expr("NULL")
 	}

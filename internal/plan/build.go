@@ -14,7 +14,7 @@ import (
 	"sherd/internal/sql"
 )
 
-// Statement is a SELECT, INSERT, UPDATE, DELETE or MERGE that PostgreSQL has accepted.
+// Statement is a SELECT, INSERT, UPDATE, DELETE, MERGE or CALL that PostgreSQL has accepted.
 type Statement struct {
 	Text string
 	// Tree is edited by Build.
@@ -40,6 +40,8 @@ type planner struct {
 	edited   bool
 	isolated bool
 	picking  bool
+	// native has routines that span nodes bound as any others, once it is known where they run.
+	native bool
 	// anySequence says that the statement may advance sequences that it does not name.
 	anySequence bool
 	aliases     int // counts the FROM items that the planner has added
@@ -56,16 +58,22 @@ type planner struct {
 	keyValues map[keyExpr]Value
 	types     map[string]catalog.Type
 	typeNames map[string]*pg.TypeName
+	confined  map[*catalog.Function]*confinement
+}
+
+func newPlanner(stmt Statement, nodes *catalog.Map, env Env, options Options) *planner {
+	return &planner{
+		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{}, literals: &literals{},
+		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
+		described: map[*bind.Query][]catalog.Column{}, types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
+		confined: map[*catalog.Function]*confinement{},
+	}
 }
 
 func build(stmt Statement, nodes *catalog.Map, env Env, options Options, apart bool) (*Plan, error) {
-	sequenceState := usesSequenceState(stmt.Tree)
-	p := &planner{
-		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{SequenceState: sequenceState, Apart: apart},
-		edited:   !stmt.Portable || sequenceState,
-		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
-		described: map[*bind.Query][]catalog.Column{}, types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
-	}
+	p := newPlanner(stmt, nodes, env, options)
+	p.plan.SequenceState, p.plan.Apart = usesSequenceState(stmt.Tree), apart
+	p.edited = !stmt.Portable || p.plan.SequenceState
 	tree := p.bind(stmt.Tree)
 	if p.err != nil {
 		return nil, p.err
@@ -94,6 +102,12 @@ func (p *planner) fail(err error) {
 }
 
 func (p *planner) main(tree *bind.Tree) *Task {
+	if tree.Sites != nil {
+		if t := p.delegate(tree); t != nil {
+			return t
+		}
+		return p.statement(p.checkRowIdentity(p.exposeCalls(tree)).Root.Node)
+	}
 	if !tree.Root.Uses(catalog.Distributed) {
 		return p.local(tree)
 	}
@@ -116,6 +130,9 @@ func (p *planner) statement(node *pg.Node) *Task {
 	defer func() { p.depth-- }()
 	p.edited = true
 	tree := p.bind(node)
+	if p.err == nil && returnsCalls(tree) {
+		return p.returnCalls(tree)
+	}
 	if p.err != nil || !tree.Root.Uses(catalog.Distributed) {
 		return p.local(tree)
 	}
@@ -134,7 +151,7 @@ func (p *planner) unrouted(tree *bind.Tree) *Task {
 
 // atHome brings a task's result to the home node.
 func (p *planner) atHome(t *Task) *Task {
-	if t.Target.Place <= AnyNode && (!p.plan.Apart || !t.Reads) {
+	if t.Target.Place <= AnyNode && t.Calls == nil && (!p.plan.Apart || !t.Reads) {
 		t.Target.Place, t.Lifted = Home, nil
 		return t
 	}
@@ -153,12 +170,15 @@ func (p *planner) atHome(t *Task) *Task {
 
 // local plans a statement that needs no distributed table.
 func (p *planner) local(tree *bind.Tree) *Task {
+	if p.err == nil && tree.Sites != nil {
+		return p.calling(tree)
+	}
 	if tree = p.apartAtHome(tree); p.err != nil {
 		return &Task{}
 	}
 	q, place := tree.Root, AnyNode
 	writes := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
-	if writes || q.Locks || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || contains(q.Node, isOIDCast) {
+	if writes || q.Locks || q.Call != nil || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || contains(q.Node, isOIDCast) {
 		place = Home
 	}
 	t := p.task(Local, tree, Target{Place: place})
@@ -180,7 +200,9 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 	q := tree.Root
 	t := &Task{Tier: tier, Target: where, Locks: q.Locks, Query: &Template{AsWritten: true}}
 	t.Reads = slices.ContainsFunc(q.Tables, func(table *bind.Item) bool { return !isInput(table) })
-	t.Writes = q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome) ||
+	p.checkCalls(tree)
+	t.Commits = q.Call != nil
+	t.Writes = t.Commits || q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome) ||
 		slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
 	if (p.edited || q.Node != p.stmt.Tree) && p.err == nil {
 		var err error
@@ -217,6 +239,9 @@ func (n names) Relation(schema, name string) (*catalog.Relation, error) {
 // Routine keeps the planner's own helpers from counting as management functions.
 func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	r, err := n.Env.Routine(schema, name)
+	if r != nil && r.Spans && n.planner.native {
+		return &catalog.Routine{Effects: catalog.Effects{Traits: r.Traits & (catalog.Stable | catalog.Volatile)}, ReturnsSet: r.ReturnsSet}, err
+	}
 	if r != nil && schema == "sherd" && n.planner.edited {
 		helper := *r
 		if name != "next_identity" {
@@ -249,7 +274,7 @@ func (p *planner) check(stmt *pg.Node) error {
 func (p *planner) summarize() {
 	plan := p.plan
 	for _, t := range plan.Tasks() {
-		plan.Tier, plan.Stages, plan.Writes = max(plan.Tier, t.Tier), plan.Stages+1, plan.Writes || t.Writes || t.Locks
+		plan.Tier, plan.Stages, plan.Writes = max(plan.Tier, t.Tier), plan.Stages+1, plan.Writes || t.changes() || t.Locks || plan.Procedure != nil
 		plan.Ordered = plan.Ordered || t.Ordered
 		if t.Reads {
 			plan.Reads++

@@ -36,10 +36,13 @@ func (p *planner) newValue(tree *bind.Tree, assignment *pg.ResTarget, c catalog.
 	return p.cast(value, c.Type.Bare)
 }
 
-// updateByIdentity plans an UPDATE whose new values only the home node can compute.
-// A query locks the rows and computes those values, and each node then updates its own.
-func (p *planner) updateByIdentity(tree *bind.Tree, table *catalog.Relation) *Task {
+// writeByIdentity plans an UPDATE or a DELETE whose rows or new values only the home node can compute.
+// A query locks the rows and computes those values, and each node then writes its own.
+func (p *planner) writeByIdentity(tree *bind.Tree, table *catalog.Relation) *Task {
 	q, update := tree.Root, tree.Root.Node.GetUpdateStmt()
+	if remove := q.Node.GetDeleteStmt(); remove != nil {
+		update = &pg.UpdateStmt{Relation: remove.Relation, FromClause: remove.UsingClause, WhereClause: remove.WhereClause}
+	}
 	if q.Target.Sub != nil || q.Unclear {
 		p.checkAssignments(tree, update.TargetList)
 		p.checkOnWorkers(tree, q.Node)
@@ -76,6 +79,11 @@ func (p *planner) updateByIdentity(tree *bind.Tree, table *catalog.Relation) *Ta
 	final.FromClause, final.WhereClause = []*pg.Node{rows.from(rowsAlias)}, same
 	if p.err != nil {
 		return &Task{}
+	}
+	if q.Node.GetDeleteStmt() != nil {
+		return p.statement(&pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: &pg.DeleteStmt{
+			Relation: final.Relation, UsingClause: final.FromClause, WhereClause: same, ReturningList: final.ReturningList,
+		}}})
 	}
 	return p.statement(&pg.Node{Node: &pg.Node_UpdateStmt{UpdateStmt: final}})
 }

@@ -133,8 +133,8 @@ func (p *planner) insertColocated(tree *bind.Tree, in insertion) *Task {
 	return p.task(Scatter, p.stage(tree, l.obstacles), where)
 }
 
-// insertRows has a query compute the rows, and sends each to its node.
-func (p *planner) insertRows(tree *bind.Tree, in insertion) *Task {
+// standAlone makes an INSERT's source a query that gives the same values by itself.
+func (p *planner) standAlone(tree *bind.Tree, in insertion) {
 	stmt := tree.Root.Node.GetInsertStmt()
 	if in.rows == nil {
 		p.typeConstants(tree.Root, in)
@@ -146,6 +146,12 @@ func (p *planner) insertRows(tree *bind.Tree, in insertion) *Task {
 		}
 		stmt.SelectStmt = selectNode(newSelect(targets))
 	}
+}
+
+// insertRows has a query compute the rows, and sends each to its node.
+func (p *planner) insertRows(tree *bind.Tree, in insertion) *Task {
+	stmt := tree.Root.Node.GetInsertStmt()
+	p.standAlone(tree, in)
 	columns := p.describe(stmt.SelectStmt)
 	if skipsRows(tree.Root) && len(in.rows) != 1 {
 		return p.insertNumbered(tree, newInsertionOver(in, stmt), len(columns))

@@ -64,8 +64,9 @@ func (p *planner) write(tree *bind.Tree) *Task {
 		return &Task{}
 	}
 	needsHome := func(n *pg.Node) bool { return tree.Inspect(n).Has(catalog.UsesHome) }
-	if slices.ContainsFunc(tree.Root.Node.GetUpdateStmt().GetTargetList(), needsHome) || slices.ContainsFunc(usedDefaults(tree.Root), p.homeDefault) {
-		return p.updateByIdentity(tree, table)
+	if slices.ContainsFunc(tree.Root.Node.GetUpdateStmt().GetTargetList(), needsHome) || slices.ContainsFunc(usedDefaults(tree.Root), p.homeDefault) ||
+		needsHome(tree.Root.Where) && tree.Root.Where.GetCurrentOfExpr() == nil {
+		return p.writeByIdentity(tree, table)
 	}
 	p.checkOnWorkers(tree, tree.Root.Node)
 	return p.task(Scatter, tree, p.owners(tree, l))

@@ -59,6 +59,9 @@ type Options struct {
 type Env interface {
 	bind.Catalog
 	Type(oid uint32, typmod int32) (catalog.Type, error)
+	Functions(schema, name string) ([]*catalog.Function, error)
+	Structure(oid uint32) (*catalog.Structure, error)
+	Coercion(from, to uint32) (catalog.Coercion, error)
 	// Role returns the current role.
 	Role() string
 	// Columns describes a query's result without running it.
@@ -75,6 +78,8 @@ type Plan struct {
 	Before, After []*Input
 	// Verb replaces the first word of the command tag, if it is set.
 	Verb string
+	// Procedure is set for a CALL that the coordinator makes. Main gives its arguments.
+	Procedure *Call
 
 	catalog.Effects
 	Relations []*catalog.Relation
@@ -148,6 +153,11 @@ type Task struct {
 	Probes bool
 	// Moves is set if it may give rows keys that other nodes of this group own.
 	Moves *catalog.Group
+
+	// Calls is set if Query has stubs.
+	Calls *Calls
+	// Commits says that it is a CALL, which may end its transaction if it is alone in its batch.
+	Commits bool
 
 	// Finish is set if each node's result is sorted, and the coordinator merges them.
 	Finish *Finish

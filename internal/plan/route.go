@@ -15,7 +15,8 @@ import (
 
 // route plans a statement whose distributed tables are all pinned to keys, or returns
 // nil. Unless hopeful is set, the keys must be sure to have one owner.
-func (p *planner) route(tree *bind.Tree, hopeful bool) *Task {
+// The node must own others too.
+func (p *planner) route(tree *bind.Tree, hopeful bool, others ...Key) *Task {
 	q := tree.Root
 	if p.options.Skip&Routed != 0 || p.setsApart(q) || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) {
 		return nil
@@ -29,7 +30,7 @@ func (p *planner) route(tree *bind.Tree, hopeful bool) *Task {
 			keys = append(keys, more...)
 		}
 	}
-	if !ok {
+	if keys = append(keys, others...); !ok || len(keys) == 0 {
 		return nil
 	}
 	if keys = slices.CompactFunc(keys, func(a, b Key) bool { return a == b }); !hopeful && (len(keys) > 1 || keys[0].Array) {

@@ -113,10 +113,10 @@ func (p *planner) stage(tree *bind.Tree, obstacles []obstacle) *bind.Tree {
 func (p *planner) readFirst() {
 	var follows func(t *Task) bool
 	follows = func(t *Task) bool {
-		return t.Writes || slices.ContainsFunc(t.Query.Inputs(), func(in *Input) bool { return follows(in.Task) })
+		return t.changes() || slices.ContainsFunc(t.Query.Inputs(), func(in *Input) bool { return follows(in.Task) })
 	}
 	tasks := p.plan.Tasks()
-	if !slices.ContainsFunc(tasks[1:], func(t *Task) bool { return t.Writes }) {
+	if !slices.ContainsFunc(tasks[1:], (*Task).changes) {
 		return
 	}
 	reads := slices.DeleteFunc(slices.Clone(p.inputs), func(in *Input) bool { return !slices.Contains(tasks, in.Task) || follows(in.Task) })

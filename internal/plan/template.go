@@ -50,6 +50,7 @@ const (
 	NowHole                // when the transaction started
 	StatementTimeHole
 	SequencesHole // the session's currval and lastval, for sherd.currval
+	AnswersHole   // the results of the task's calls, for sherd.answer
 )
 
 // Hole is a place in a Template.

@@ -15,7 +15,7 @@ import (
 // has to compute them first.
 func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 	q := tree.Root
-	if in.rows == nil || q.Source.Uses(catalog.Distributed) || q.Source.Uses(catalog.Local) || p.options.Skip&Routed != 0 {
+	if in.rows == nil || q.Source.Uses(catalog.Distributed) || q.Source.Uses(catalog.Local) || tree.Sites != nil || p.options.Skip&Routed != 0 {
 		return nil
 	}
 	place := Filled

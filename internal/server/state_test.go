@@ -35,8 +35,8 @@ func TestViewsOfTheSession(t *testing.T) {
 	})
 	sherd, _ := sides(t)
 	p := sherd.connect(t)
-	require.Equal(t, "0A000", p.ask("DO $$BEGIN ASSERT EXISTS (SELECT FROM pg_prepared_statements); END$$"))
-	require.Equal(t, "0A000", p.ask("DO $$BEGIN ASSERT EXISTS (SELECT pg_listening_channels()); END$$"))
+	require.Equal(t, "P0004", p.ask("DO $$BEGIN ASSERT EXISTS (SELECT FROM pg_prepared_statements); END$$"))
+	require.Equal(t, "P0004", p.ask("DO $$BEGIN ASSERT EXISTS (SELECT pg_listening_channels()); END$$"))
 }
 
 func TestCurrentOf(t *testing.T) {

@@ -147,7 +147,7 @@ func onlyReads(stmt *exec.Statement) bool {
 	if reads {
 		sql.Walk(parts[0].Tree, func(n *pg.Node) bool {
 			switch n.Node.(type) {
-			case *pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt, *pg.Node_LockingClause:
+			case *pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt, *pg.Node_CallStmt, *pg.Node_LockingClause:
 				reads = false
 			}
 			return reads

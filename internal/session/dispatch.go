@@ -124,8 +124,6 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 			s.listener.notified = true
 		}
 		return s.runner.AtHome(stmt, catalog.Effects{Traits: catalog.UsesHome}, args, sink)
-	case *pg.Node_CallStmt:
-		return s.code(stmt, stmt.Text, args, sink)
 	case *pg.Node_DoStmt:
 		return s.do(stmt, n.DoStmt, args, sink)
 	case *pg.Node_ListenStmt:
@@ -176,7 +174,7 @@ func (s *Session) describe(stmt *exec.Statement) (*exec.Description, error) {
 		return s.describeCursor(n.FetchStmt.Portalname, stmt.Text, stmt.Declared)
 	case *pg.Node_VariableShowStmt:
 		return s.describeAtHome(admin.ShowQuery(strings.ToLower(n.VariableShowStmt.Name), stmt.Text), stmt.Declared)
-	case *pg.Node_ExplainStmt, *pg.Node_CallStmt,
+	case *pg.Node_ExplainStmt,
 		*pg.Node_DeclareCursorStmt, *pg.Node_CreateTableAsStmt:
 		return s.describeAtHome(stmt.Text, stmt.Declared)
 	}

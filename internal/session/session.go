@@ -16,6 +16,7 @@ import (
 	"sherd/internal/exec"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
+	"sherd/internal/routine"
 	"sherd/internal/wire"
 )
 
@@ -32,6 +33,7 @@ type Session struct {
 	hangUp      func()
 	timeouts    timeouts
 
+	routines *routine.Interpreter // nil until one is run
 	hubs     *Hubs
 	listener *listener // nil until LISTEN
 
@@ -82,6 +84,7 @@ func Open(db *cluster.Database, hubs *Hubs, role string, parameters map[string]s
 	s := &Session{hubs: hubs, in: link.In, out: link.Out, hangUp: link.HangUp, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
 	s.runner = exec.NewRunner(cluster.NewClient(db, role, s.relayNotice))
 	s.runner.OnSettings, s.runner.Substitute = s.readSettings, s.substitute
+	s.runner.Call = (*host)(s).call
 	return s, s.startSettings(parameters)
 }
 

@@ -294,7 +294,7 @@ SELECT day::date, count(e.event_id), count(DISTINCT e.member_id)
 FROM generate_series(timestamp '2023-12-30', '2024-01-08', '1 day') day LEFT JOIN events e ON e.at >= day AND e.at < day + interval '1 day'
 GROUP BY 1 ORDER BY 1;
 
--- case: a function that reads a distributed table is called for each row [may-refuse]
+-- case: a function that reads a distributed table is called for each row
 CREATE FUNCTION billed(int) RETURNS numeric LANGUAGE plpgsql STABLE AS 'BEGIN RETURN (SELECT sum(amount) FROM c_joins.invoices WHERE account_id = $1); END';
 SELECT account_id, billed(account_id) FROM accounts WHERE account_id <= 5 ORDER BY 1;
 

@@ -31,26 +31,27 @@ DO $$ DECLARE n int; BEGIN EXECUTE 'SELECT count(*) FROM pg_class WHERE relname 
 SELECT * FROM scratch
 DO $$ BEGIN CREATE EXTENSION nowhere; EXCEPTION WHEN OTHERS THEN RAISE NOTICE 'without it'; END $$
 DO $$ DECLARE r record; n int; BEGIN FOR r IN (SELECT * FROM pg_tables WHERE schemaname ~ '^sher') LOOP EXECUTE 'TRUNCATE sherd.' || r.tablename; END LOOP; SELECT count(*) INTO STRICT n FROM pg_namespace WHERE nspname ~ '^sher'; ASSERT n = 0; EXECUTE (SELECT coalesce(max('DROP SCHEMA ' || nspname), 'SELECT') FROM pg_namespace WHERE nspname ~ '^sher'); END $$
-DO $$ BEGIN EXECUTE 'SET LOCAL work_mem = 99; INSERT INTO teams (id, slug) VALUES (50, '''')'; EXCEPTION WHEN OTHERS THEN NULL; END $$ -- refused
+DO $$ BEGIN EXECUTE 'SET LOCAL work_mem = 99; INSERT INTO teams (id, slug) VALUES (50, '''')'; EXCEPTION WHEN OTHERS THEN NULL; END $$
 CREATE SEQUENCE numbers
 DO $$ BEGIN CREATE TABLE numbered AS SELECT nextval('numbers') FROM generate_series(1, 2); ALTER TABLE plans ADD n bigint DEFAULT nextval('numbers'); END $$
 SELECT (SELECT min(nextval) FROM numbered), min(n), nextval('numbers') FROM plans
-DO $$ DECLARE code varchar(3); BEGIN CREATE TABLE coded AS SELECT code; END $$ -- refused
-DO $$ BEGIN CREATE FUNCTION sets() RETURNS text RETURN set_config('app.lost', 'y', false); PERFORM sets(); END $$ -- refused
+DO $$ DECLARE code varchar(3); BEGIN CREATE TABLE coded AS SELECT code; END $$
+DO $$ BEGIN CREATE FUNCTION sets() RETURNS text RETURN set_config('app.lost', 'y', false); PERFORM sets(); END $$
 BEGIN
 DO $$ BEGIN ALTER TABLE teams DROP slug; END $$
 ROLLBACK
 SELECT min(slug) FROM teams
-DO $$ BEGIN IF EXISTS (SELECT FROM teams) THEN DROP TABLE early; END IF; END $$ -- refused
-DO $$ DECLARE n int; BEGIN EXECUTE 'SELECT count(*) FROM teams' INTO n; IF n = 0 THEN DROP TABLE early; END IF; END $$ -- refused
-DO $$ DECLARE n int; BEGIN EXECUTE 'SELECT min(id) FROM teams' INTO n; ASSERT n = 1; EXCEPTION WHEN OTHERS THEN NULL; END $$ -- refused
-DO $$ DECLARE n int; BEGIN ALTER TABLE teams RENAME TO crews; SELECT count(*) INTO n FROM crews; RAISE 'has %', n; END $$ -- refused
-DO $$ BEGIN DELETE FROM plans; IF EXISTS (SELECT FROM plans) THEN DROP TABLE early; END IF; END $$ -- refused
-DO $$ BEGIN UPDATE teams SET name = ''; IF NOT FOUND THEN DROP TABLE early; END IF; END $$ -- refused
-DO $$ DECLARE n int; BEGIN UPDATE teams SET name = ''; GET DIAGNOSTICS n = ROW_COUNT; END $$ -- refused
-DO $$ DECLARE n int; BEGIN INSERT INTO early VALUES (1) RETURNING 1 INTO n; DROP TABLE handled; END $$ -- refused
-DO $$ DECLARE n int; BEGIN EXECUTE 'INSERT INTO early VALUES (1) RETURNING 1' INTO n; END $$ -- refused
-DO $$ BEGIN INSERT INTO teams (id, slug) VALUES (1, ''); EXCEPTION WHEN unique_violation THEN NULL; END $$ -- refused
-DO $$ BEGIN EXECUTE 'PREPARE leaked AS SELECT'; END $$ -- refused
-DO $$ BEGIN DROP TABLE early; COMMIT; END $$ -- refused
+DO $$ BEGIN IF EXISTS (SELECT FROM teams) THEN DROP TABLE early; END IF; END $$
+CREATE TABLE early (n int)
+DO $$ DECLARE n int; BEGIN EXECUTE 'SELECT count(*) FROM teams' INTO n; IF n = 0 THEN DROP TABLE early; END IF; END $$
+DO $$ DECLARE n int; BEGIN EXECUTE 'SELECT min(id) FROM teams' INTO n; ASSERT n = 1; EXCEPTION WHEN OTHERS THEN NULL; END $$
+DO $$ DECLARE n int; BEGIN ALTER TABLE teams RENAME TO crews; SELECT count(*) INTO n FROM crews; RAISE 'has %', n; END $$
+DO $$ BEGIN DELETE FROM plans; IF EXISTS (SELECT FROM plans) THEN DROP TABLE early; END IF; END $$
+DO $$ BEGIN UPDATE teams SET name = ''; IF NOT FOUND THEN DROP TABLE early; END IF; END $$
+DO $$ DECLARE n int; BEGIN UPDATE teams SET name = ''; GET DIAGNOSTICS n = ROW_COUNT; END $$
+DO $$ DECLARE n int; BEGIN INSERT INTO early VALUES (1) RETURNING 1 INTO n; DROP TABLE handled; END $$
+DO $$ DECLARE n int; BEGIN EXECUTE 'INSERT INTO early VALUES (1) RETURNING 1' INTO n; END $$
+DO $$ BEGIN INSERT INTO teams (id, slug) VALUES (1, ''); EXCEPTION WHEN unique_violation THEN NULL; END $$
+DO $$ BEGIN EXECUTE 'PREPARE leaked AS SELECT'; END $$
+DO $$ BEGIN DROP TABLE early; COMMIT; END $$
 SELECT to_regclass('early'), (SELECT count(*) FROM plans), (SELECT max(name) FROM teams)

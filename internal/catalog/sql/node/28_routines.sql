@@ -1,0 +1,85 @@
+-- What a routine that the coordinator runs needs of a node.
+
+-- Stands in a query for a call of such a routine, and returns its rows, each an array of
+-- text. If the coordinator has yet to make the call, it is told so and the query goes on
+-- with a NULL, for as many calls as the budget allows. It will run again.
+--
+-- Ordered calls are known by their number in the query's run, and others by their arguments.
+-- Each run counts on from a higher Base than the last.
+CREATE FUNCTION sherd.answer(known jsonb, site int, args text[]) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    call text := jsonb_build_array(site, args);
+    answer jsonb := known #> ARRAY['Answers', call];
+    base bigint := known -> 'Base';
+    number bigint;
+BEGIN
+    IF answer IS NOT NULL THEN
+        RETURN answer -> 'Rows';
+    END IF;
+    number := set_config('sherd.calls', (greatest(nullif(current_setting('sherd.calls', true), '')::bigint, base) + 1)::text, true)::bigint - base;
+    answer := known #> ARRAY['Answers', number::text];
+    IF answer ->> 'Call' = call THEN
+        RETURN answer -> 'Rows';
+    ELSIF answer IS NOT NULL OR number > (known -> 'Budget')::bigint THEN
+        PERFORM sherd.refuse('a query that calls a routine across nodes made other calls when it was run again',
+                             'Compute volatile arguments in a statement of their own.');
+    END IF;
+    RAISE INFO USING ERRCODE = 'SH002', MESSAGE = call;
+    IF number = (known -> 'Budget')::bigint THEN
+        RAISE USING ERRCODE = 'SH002';
+    END IF;
+    RETURN NULL;
+END $$;
+
+-- A row of an answer, as a record like template.
+CREATE FUNCTION sherd.as_record(template record, names text[], fields jsonb) RETURNS record
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF jsonb_typeof(fields) IS DISTINCT FROM 'array' THEN
+        RETURN NULL;
+    END IF;
+    RETURN jsonb_populate_record(template, (SELECT jsonb_object_agg(name, fields -> (i::int - 1)) FROM unnest(names) WITH ORDINALITY n (name, i)));
+END $$;
+
+-- The SQLSTATE that a condition's name stands for.
+CREATE FUNCTION sherd.condition_code(name text) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE USING ERRCODE = name, MESSAGE = '';
+EXCEPTION WHEN others OR query_canceled OR assert_failure THEN
+    IF SQLERRM OPERATOR(pg_catalog.<>) '' THEN
+        RAISE;
+    END IF;
+    RETURN SQLSTATE;
+END $$;
+
+-- PL/pgSQL's assignments to elements, and its FOREACH with SLICE.
+CREATE FUNCTION sherd.with_element(INOUT whole anyarray, value anyelement, VARIADIC at int[])
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    CASE cardinality(at)
+        WHEN 1 THEN whole[at[1]] := value;
+        WHEN 2 THEN whole[at[1]][at[2]] := value;
+        WHEN 3 THEN whole[at[1]][at[2]][at[3]] := value;
+        ELSE PERFORM sherd.refuse('a routine that spans nodes cannot assign to an element with more than 3 subscripts', 'Build the array whole.');
+    END CASE;
+END $$;
+
+CREATE FUNCTION sherd.with_member(INOUT whole jsonb, value jsonb, key anyelement)
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    whole[key] := value;
+END $$;
+
+CREATE FUNCTION sherd.slices(whole anyarray, dimensions int) RETURNS SETOF anyarray
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    part ALIAS FOR $0;
+BEGIN
+    CASE dimensions
+        WHEN 1 THEN FOREACH part SLICE 1 IN ARRAY whole LOOP RETURN NEXT part; END LOOP;
+        WHEN 2 THEN FOREACH part SLICE 2 IN ARRAY whole LOOP RETURN NEXT part; END LOOP;
+        ELSE PERFORM sherd.refuse('a routine that spans nodes cannot loop over slices of more than 2 dimensions', 'Use subscripts.');
+    END CASE;
+END $$;

@@ -1,0 +1,181 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+)
+
+// overload is a function that a call fits, with the call's arguments in its order.
+type overload struct {
+	*catalog.Function
+	// given holds the arguments for each of Args. Only a variadic one can have several.
+	given [][]*pg.Node
+	// spread says that those of a variadic one are its elements.
+	spread bool
+}
+
+// overloads returns the functions that a call fits by the number and the names of its arguments.
+func (p *planner) overloads(call *pg.FuncCall, procedure bool) []overload {
+	c := bind.ReadCall(call)
+	functions, err := p.env.Functions(c.Schema, c.Name)
+	p.fail(err)
+	var found []overload
+	for _, f := range functions {
+		o := overload{f, make([][]*pg.Node, len(f.Args)), !call.FuncVariadic}
+		positions := f.Match(c.Names, o.spread)
+		for i, position := range positions {
+			o.given[position] = append(o.given[position], c.Args[i])
+		}
+		if positions != nil && f.IsProcedure() == procedure {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+// resolve returns the function that PostgreSQL would choose for a call. It follows the first
+// steps of PostgreSQL's rules, and fails where the later ones would decide.
+func (p *planner) resolve(tree *bind.Tree, site bind.Site) overload {
+	found := p.overloads(site.Node.GetFuncCall(), site.Node == tree.Root.Call)
+	best, bestScore := found[:0:0], -1
+	for i := 0; len(found) > 1 && i < len(found); i++ {
+		if score := p.score(tree, site.Query, found[i]); score > bestScore {
+			best, bestScore = found[i:i+1:i+1], score
+		} else if score == bestScore && score >= 0 {
+			best = append(best, found[i])
+		}
+	}
+	if len(found) == 1 {
+		best = found
+	}
+	if len(best) != 1 {
+		p.fail(pgerr.Unsupported("cannot tell which function %q is meant", bind.OutputName(site.Node)).WithHint("Cast each argument to its parameter's type."))
+		return overload{Function: &catalog.Function{}}
+	}
+	return best[0]
+}
+
+// score is higher for more arguments of exactly their types, and then for more constants that
+// can be text. It is negative if some argument does not fit.
+func (p *planner) score(tree *bind.Tree, q *bind.Query, o overload) (score int) {
+	const exact = 1000
+	for i, a := range o.Args {
+		wanted := p.parameterType(o, i)
+		for _, arg := range o.given[i] {
+			t := p.typeIn(tree, q, arg)
+			switch {
+			case !a.IsInput() || wanted.Pseudo || p.err != nil:
+			case t.OID == 0:
+				if wanted.Base == pgtype.TextOID {
+					score++
+				}
+			case t.Base == wanted.Base:
+				score += exact
+			default:
+				coercion, err := p.env.Coercion(t.Base, wanted.Base)
+				if p.fail(err); coercion != catalog.Implicit {
+					return -1
+				}
+			}
+		}
+	}
+	return score
+}
+
+// parameterType returns the type that each of the given arguments is converted to.
+func (p *planner) parameterType(o overload, i int) catalog.Type {
+	t := o.Args[i].Type
+	if o.Args[i].Mode != "v" || !o.spread || t.Pseudo {
+		return t
+	}
+	return p.related(t, func(s *catalog.Structure) uint32 { return s.Element })
+}
+
+func (p *planner) related(t catalog.Type, which func(*catalog.Structure) uint32) catalog.Type {
+	structure, err := p.env.Structure(t.Base)
+	if err == nil && which(structure) != 0 {
+		t, err = p.env.Type(which(structure), -1)
+	}
+	p.fail(err)
+	return t
+}
+
+// typeIn returns the type of an expression of level q. It is the zero Type for a constant that has none yet.
+func (p *planner) typeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) (t catalog.Type) {
+	switch c := tree.Var(value).Definition(); {
+	case untyped(value) || p.err != nil:
+	case c != nil:
+		t = c.Type
+	case tree.Inspect(value).Closed():
+		t, _ = p.typeOf(value, false)
+	case q.Select != nil && !q.Correlated && !refersOutside(tree, value, q):
+		query := newSelect([]*pg.Node{target("", value)}, q.Select.FromClause...)
+		query.WithClause = q.Select.WithClause
+		if columns := p.describe(selectNode(query)); len(columns) == 1 {
+			t = columns[0].Type
+		}
+	case value.GetTypeCast() != nil:
+		t, _ = p.typeOf(castTo(expr("NULL"), value.GetTypeCast().TypeName), false)
+	default:
+		p.fail(pgerr.Unsupported("cannot tell the type of an argument of an overloaded or polymorphic function here").WithHint("Cast it."))
+	}
+	return t
+}
+
+// specialize returns a function that turns each polymorphic type of a call into its actual one.
+func (p *planner) specialize(tree *bind.Tree, q *bind.Query, o overload) func(catalog.Type) catalog.Type {
+	isArray := func(t catalog.Type) bool { return t.SQL == "anyarray" || t.SQL == "anycompatiblearray" }
+	family := func(t catalog.Type) bool { return strings.HasPrefix(t.SQL, "anycompatible") }
+	polymorphic := func(t catalog.Type) bool {
+		return t.Pseudo && strings.HasPrefix(t.SQL, "any") && !strings.HasSuffix(t.SQL, "range")
+	}
+	elements, unsure := map[bool]catalog.Type{}, false
+	for i, a := range o.Args {
+		for _, arg := range o.given[i] {
+			if !polymorphic(a.Type) || untyped(arg) {
+				continue
+			}
+			t := p.typeIn(tree, q, arg)
+			if isArray(a.Type) && (a.Mode != "v" || !o.spread) {
+				t = p.related(t, func(s *catalog.Structure) uint32 { return s.Element })
+			}
+			known, seen := elements[family(a.Type)]
+			elements[family(a.Type)], unsure = t, unsure || seen && known.OID != t.OID
+		}
+	}
+	return func(t catalog.Type) catalog.Type {
+		if element, known := elements[family(t)]; polymorphic(t) && known && !unsure && p.err == nil {
+			if element.Typmod, element.SQL = -1, element.Bare; element.OID != element.Base {
+				element, _ = p.env.Type(element.OID, -1)
+			}
+			if t, element = element, t; isArray(element) {
+				t = p.related(t, func(s *catalog.Structure) uint32 { return s.Array })
+			}
+		}
+		if t.Pseudo && !slices.Contains([]string{"void", "record"}, t.SQL) {
+			p.fail(pgerr.Unsupported("cannot run %s across nodes with a value of type %s", o.Signature, t.SQL))
+		}
+		return t
+	}
+}
+
+// argument returns the expression that argument i of a call has, as a value of type t.
+func (p *planner) argument(o overload, i int, t catalog.Type) *pg.Node {
+	given := o.given[i]
+	switch {
+	case !o.Args[i].IsInput():
+		return p.cast(expr("NULL"), t.Bare)
+	case given == nil:
+		return p.cast(p.stored(o.Args[i].Default), t.SQL)
+	case o.Args[i].Mode == "v" && o.spread:
+		return p.cast(&pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: &pg.A_ArrayExpr{Elements: given}}}, t.SQL)
+	}
+	return p.cast(given[0], t.SQL)
+}

@@ -1,0 +1,167 @@
+package routine
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+)
+
+// coerce converts v as an assignment does.
+func (f *frame) coerce(v value, to *kind) (value, error) {
+	switch {
+	case to == anything:
+		return v, nil
+	case !to.holdsRows():
+		converted, err := f.coerceAll([]value{v}, []catalog.Type{to.Type})
+		return converted[0], err
+	case v.isNull():
+		return value{oid: to.Base, typmod: -1}, nil
+	}
+	v, err := f.expand(v, to.shape)
+	if err != nil || to == record || v.row.equal(to.shape) {
+		return v, err
+	}
+	return f.fill(to.shape, v.row.fields)
+}
+
+// fill makes a row of values, with NULL for any that are missing.
+func (f *frame) fill(s *shape, values []value) (value, error) {
+	fields, err := f.coerceAll(values[:min(len(values), len(s.types))], s.types)
+	return s.of(fields), err
+}
+
+// expand takes apart a composite value that is not NULL. An anonymous record is read as having shape like,
+// and stays whole if that is nil.
+func (f *frame) expand(v value, like *shape) (value, error) {
+	if v.row != nil || v.oid == pgtype.RecordOID && like == nil {
+		return v, nil
+	}
+	own, err := f.builtin(v.oid)
+	switch {
+	case err != nil:
+		return v, err
+	case own.shape == nil && like == nil:
+		return v, pgerr.Unsupported("input of anonymous composite types is not implemented")
+	case own.shape == nil: // PostgreSQL reads its text
+		read, err := f.coerceAll([]value{plain(pgtype.TextOID, v.data)}, []catalog.Type{like.composite})
+		if err != nil {
+			return v, err
+		}
+		v, own = read[0], &kind{shape: like}
+	}
+	texts, err := splitRecord(v.data, len(own.shape.types))
+	fields := make([]value, len(texts))
+	for i, text := range texts {
+		fields[i] = null(own.shape.types[i])
+		fields[i].data = text
+	}
+	return own.shape.of(fields), err
+}
+
+// coerceAll converts each value to the type at its place, in at most one round trip.
+func (f *frame) coerceAll(values []value, types []catalog.Type) ([]value, error) {
+	converted := slices.Clone(values)
+	var casts []string
+	var params []value
+	var places []int
+	for i, v := range values {
+		var ok bool
+		if converted[i], ok = coerceSimply(v, types[i]); ok {
+			continue
+		}
+		v, err := f.flatten(v)
+		if err != nil {
+			return converted, err
+		}
+		cast, err := f.castSQL("$"+strconv.Itoa(len(params)+1), v.oid, types[i])
+		if err != nil {
+			return converted, err
+		}
+		casts, params, places = append(casts, cast), append(params, v), append(places, i)
+	}
+	if casts == nil {
+		return converted, nil
+	}
+	results, err := f.ask("SELECT "+strings.Join(casts, ", "), params...)
+	for i, result := range results {
+		result.typmod = types[places[i]].Typmod
+		converted[places[i]] = result
+	}
+	return converted, err
+}
+
+// flatten turns a row into a value that can be a parameter.
+func (f *frame) flatten(v value) (value, error) {
+	if v.row == nil && v.oid != pgtype.RecordOID {
+		return v, nil
+	}
+	text, err := f.portable(v)
+	if v.oid == pgtype.RecordOID {
+		return plain(pgtype.TextOID, text), err
+	}
+	return plain(v.oid, text), err
+}
+
+// castSQL converts as PL/pgSQL does: by an assignment cast if there is one, and otherwise through text.
+func (f *frame) castSQL(expr string, from uint32, to catalog.Type) (string, error) {
+	schema, err := f.schema()
+	if err != nil {
+		return "", err
+	}
+	coercion, err := schema.Coercion(from, to.Base)
+	if coercion == catalog.Explicit && from != pgtype.TextOID {
+		expr = "sherd.portable(" + expr + ")"
+	}
+	// Unlike a cast, an assignment does not cut a string that is too long.
+	if name, sized := sizedTypes[to.Base]; sized && to.Typmod >= 0 {
+		expr = fmt.Sprintf("pg_catalog.%s(%s::%s, %d, false)", name, expr, to.Bare, to.Typmod)
+	}
+	return expr + "::" + to.SQL, err
+}
+
+var sizedTypes = map[uint32]string{pgtype.VarcharOID: `"varchar"`, pgtype.BPCharOID: "bpchar", pgtype.BitOID: `"bit"`, pgtype.VarbitOID: "varbit"}
+
+// portable returns text that reads back as v, and nil for NULL.
+func (f *frame) portable(v value) ([]byte, error) {
+	return f.print(v, "sherd.portable($1)", func(v value) bool { return v.binary })
+}
+
+// display returns v as the client would see it. Text that was made under other settings may differ from that.
+func (f *frame) display(v value) ([]byte, error) {
+	return f.print(v, "pg_catalog.concat($1)", func(v value) bool {
+		return v.binary || v.oid == pgtype.TimestamptzOID || v.oid != pgtype.RecordOID && !f.printsExactly()
+	})
+}
+
+func (f *frame) print(v value, query string, needsNode func(value) bool) ([]byte, error) {
+	switch {
+	case v.row != nil:
+		texts := make([][]byte, len(v.row.fields))
+		for i, field := range v.row.fields {
+			var err error
+			if texts[i], err = f.print(field, query, needsNode); err != nil {
+				return nil, err
+			}
+		}
+		return joinRecord(texts), nil
+	case v.data == nil || !needsNode(v):
+		return v.data, nil
+	}
+	printed, err := f.ask("SELECT "+query, v)
+	if err != nil {
+		return nil, err
+	}
+	return printed[0].data, nil
+}
+
+// printsExactly reports whether the session's settings make all text read back as the same value.
+func (f *frame) printsExactly() bool {
+	digits, style := f.host.Setting("extra_float_digits"), f.host.Setting("datestyle")
+	return strings.HasPrefix(style, "ISO") && digits != "0" && !strings.HasPrefix(digits, "-")
+}

@@ -1,0 +1,253 @@
+package routine
+
+import (
+	"strconv"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/plpgsql"
+)
+
+// A jump is the EXIT, CONTINUE or RETURN that a statement has ended with, or nil.
+type jump = *plpgsql.Exit
+
+var returning = &plpgsql.Exit{Label: "\x00"}
+
+func (f *frame) statements(list []plpgsql.Stmt) (j jump, err error) {
+	for len(list) > 0 && j == nil && err == nil {
+		var done int
+		if done, err = f.together(list); done == 0 && err == nil {
+			j, err = f.statement(list[0])
+		}
+		list = list[max(done, 1):]
+	}
+	return j, err
+}
+
+func (f *frame) statement(s plpgsql.Stmt) (j jump, err error) {
+	f.at = s.At()
+	switch s := s.(type) {
+	case *plpgsql.Block:
+		return f.block(s)
+	case *plpgsql.If:
+		return f.branch(s)
+	case *plpgsql.Loop:
+		return f.loop(s)
+	case *plpgsql.Exit:
+		var taken bool
+		if taken, err = f.test(s.When); taken {
+			j = s
+		}
+	case *plpgsql.Return:
+		if err = f.give(s); f.returned {
+			j = returning
+		}
+	case *plpgsql.Raise:
+		return nil, f.raise(s)
+	default:
+		err = f.act(s)
+	}
+	return j, f.located(err)
+}
+
+// act runs the statements that go on to the next.
+func (f *frame) act(s plpgsql.Stmt) error {
+	switch s := s.(type) {
+	case *plpgsql.Assign:
+		return f.assign(s)
+	case *plpgsql.Execute:
+		return f.execute(s)
+	case *plpgsql.Assert:
+		return f.assert(s)
+	case *plpgsql.Diagnostics:
+		return f.diagnostics(s)
+	case *plpgsql.Open:
+		return f.open(s)
+	case *plpgsql.Fetch:
+		return f.fetch(s)
+	case *plpgsql.Close:
+		return f.closeCursor(s.Var)
+	}
+	if end := s.(*plpgsql.End); f.atomic == 0 {
+		return f.host.End(end.Commit, end.Chain)
+	}
+	return pgerr.New(pgerrcode.InvalidTransactionTermination, "invalid transaction termination")
+}
+
+// located adds the running statement to the context of an error that it has caused.
+func (f *frame) located(err error) error {
+	if err == nil {
+		return nil
+	}
+	e := *pgerr.From(err)
+	if e.Position = 0; e.Where != "" {
+		e.Where += "\n"
+	}
+	e.Where += f.context()
+	return &e
+}
+
+func (f *frame) block(b *plpgsql.Block) (j jump, err error) {
+	f.at.Kind = "statement block local variable initialization"
+	for _, v := range b.Vars {
+		if err := f.declare(v); err != nil {
+			return nil, f.located(err)
+		}
+	}
+	if b.Handlers == nil {
+		j, err = f.statements(b.Body)
+	} else {
+		j, err = f.guarded(b)
+	}
+	if j != nil && j.Label == b.Label && b.Label != "" {
+		j = nil
+	}
+	return j, err
+}
+
+func (f *frame) branch(s *plpgsql.If) (jump, error) {
+	if s.Subject != nil {
+		subject, err := f.evaluate(s.Subject)
+		if err != nil {
+			return nil, f.located(err)
+		}
+		f.kinds[s.Temporary.Slot], f.values[s.Temporary.Slot] = anything, subject
+	}
+	for _, b := range s.Branches {
+		if taken, err := f.test(b.Condition); err != nil {
+			return nil, f.located(err)
+		} else if taken {
+			return f.statements(b.Body)
+		}
+	}
+	if s.Exhaustive {
+		return nil, f.located(pgerr.New(pgerrcode.CaseNotFound, "case not found").WithHint("CASE statement is missing ELSE part."))
+	}
+	return nil, nil
+}
+
+// loop runs any loop. Its head calls pass for each round, until that returns false.
+func (f *frame) loop(s *plpgsql.Loop) (j jump, failure error) {
+	rounds := 0
+	pass := func() bool {
+		rounds++
+		if failure = f.located(f.runner.Txn.Canceled()); failure == nil {
+			j, failure = f.statements(s.Body)
+		}
+		f.at = s.Place
+		if j == nil || j.Label != "" && j.Label != s.Label {
+			return j == nil && failure == nil
+		}
+		again := j.Continue
+		j = nil
+		return again
+	}
+	var err error
+	switch {
+	case s.Range != nil:
+		err = f.overRange(s, pass)
+	case s.Rows != nil:
+		err = f.overRows(s, pass)
+	case s.Array != nil:
+		err = f.overArray(s, pass)
+	default:
+		for more := true; more && err == nil; more = more && pass() {
+			more, err = f.test(s.While)
+		}
+	}
+	if s.Targets != nil {
+		f.setFound(rounds > 0)
+	}
+	if failure == nil {
+		failure = f.located(err)
+	}
+	return j, failure
+}
+
+func (f *frame) overRange(s *plpgsql.Loop, pass func() bool) error {
+	bounds := [3]int64{2: 1}
+	for i, bound := range []*plpgsql.SQL{s.Range.From, s.Range.To, s.Range.By} {
+		if bound == nil {
+			continue
+		}
+		v, err := f.evaluateAs(bound, pgtype.Int4OID)
+		if err != nil {
+			return err
+		}
+		if v.isNull() {
+			return pgerr.New(pgerrcode.NullValueNotAllowedDataException, "%s of FOR loop cannot be null", []string{"lower bound", "upper bound", "BY value"}[i])
+		}
+		bounds[i], _ = strconv.ParseInt(string(v.data), 10, 64)
+	}
+	if bounds[2] <= 0 {
+		return pgerr.New(pgerrcode.InvalidParameterValue, "BY value of FOR loop must be greater than zero")
+	}
+	sign, counter := int64(1), s.Targets[0].Var
+	if s.Range.Reverse {
+		sign = -1
+	}
+	err := f.declare(counter)
+	for i := bounds[0]; err == nil && sign*i <= sign*bounds[1]; i += sign * bounds[2] {
+		if f.values[counter.Slot] = integer(pgtype.Int4OID, i); !pass() {
+			break
+		}
+	}
+	return err
+}
+
+// overRows reads all the rows first, since the body needs the nodes' connections.
+func (f *frame) overRows(s *plpgsql.Loop, pass func() bool) error {
+	if s.Rows.Cursor != nil {
+		return f.overCursor(s, pass)
+	}
+	r, err := f.runQuery(s.Rows, use{}, true)
+	switch {
+	case err != nil:
+		return err
+	case r.shape == nil:
+		return pgerr.New(pgerrcode.InvalidCursorDefinition, "cannot open %s query as cursor", r.Verb)
+	case r.count == 0:
+		return f.storeRow(s.Targets, r.shape, nil)
+	}
+	return r.each(func(fields []value) (bool, error) {
+		err := f.storeRow(s.Targets, r.shape, fields)
+		return err == nil && pass(), err
+	})
+}
+
+func (f *frame) overArray(s *plpgsql.Loop, pass func() bool) error {
+	array, err := f.evaluate(s.Array)
+	if err != nil {
+		return err
+	}
+	if array.isNull() {
+		return pgerr.New(pgerrcode.NullValueNotAllowedDataException, "FOREACH expression must not be null")
+	}
+	query := "SELECT pg_catalog.unnest($1)"
+	if s.Slice > 0 {
+		query = "SELECT sherd.slices($1, " + strconv.Itoa(s.Slice) + ")"
+	}
+	r, err := f.runText(query, []value{array}, true)
+	if err != nil {
+		return err
+	}
+	return r.each(func(fields []value) (bool, error) {
+		var err error
+		element := fields[0]
+		switch {
+		case len(s.Targets) == 1:
+			err = f.store(s.Targets[0], element)
+		case element.isNull():
+			err = f.storeRow(s.Targets, &shape{}, nil)
+		default:
+			if element, err = f.coerce(element, record); err == nil && element.row != nil {
+				err = f.storeRow(s.Targets, element.row.shape, element.row.fields)
+			} else if err == nil {
+				err = pgerr.Unsupported("FOREACH cannot take anonymous records apart in a routine that spans nodes")
+			}
+		}
+		return err == nil && pass(), err
+	})
+}

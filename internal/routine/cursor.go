@@ -1,0 +1,116 @@
+package routine
+
+import (
+	"fmt"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/pgerr"
+	"sherd/internal/plpgsql"
+	"sherd/internal/sql"
+)
+
+// A routine's cursors are the session's own, so that its caller can read them too.
+
+func (f *frame) cursorName(v *plpgsql.Var) (string, error) {
+	name := f.values[v.Slot]
+	if name.isNull() {
+		return "", pgerr.New(pgerrcode.NullValueNotAllowedDataException, "cursor variable %q is null", v.Name)
+	}
+	return f.runner.Charset.Read(string(name.data)), nil
+}
+
+func (f *frame) open(s *plpgsql.Open) error {
+	query := s.Query
+	if err := f.passCursorArguments(&query); err != nil {
+		return err
+	}
+	if held := &f.values[s.Var.Slot]; held.isNull() {
+		f.cursors++
+		held.data, held.binary = fmt.Appendf(nil, "<unnamed portal %d>", f.cursors), false
+	}
+	name, err := f.cursorName(s.Var)
+	if err == nil {
+		_, err = f.runQuery(&query, use{prefix: "DECLARE " + sql.QuoteIdent(name) + " " + s.Scroll + " CURSOR FOR "}, false)
+	}
+	return err
+}
+
+// passCursorArguments turns the use of a bound cursor into that of its query.
+func (f *frame) passCursorArguments(q *plpgsql.Query) error {
+	if q.Cursor == nil {
+		return nil
+	}
+	cursor := q.Cursor.Cursor
+	values, err := f.evaluateAll(q.Args)
+	for i := 0; err == nil && i < len(values); i++ {
+		if err = f.declare(cursor.Args[i]); err == nil {
+			err = f.store(plpgsql.Ref{Var: cursor.Args[i]}, values[i])
+		}
+	}
+	*q = plpgsql.Query{Static: cursor.Query}
+	return err
+}
+
+func (f *frame) fetch(s *plpgsql.Fetch) error {
+	name, err := f.cursorName(s.Var)
+	if err != nil {
+		return err
+	}
+	direction := s.Direction
+	if s.Count != nil {
+		count, err := f.evaluateAs(s.Count, pgtype.Int4OID)
+		if err != nil {
+			return err
+		}
+		if count.isNull() {
+			return pgerr.New(pgerrcode.NullValueNotAllowedDataException, "relative or absolute cursor position is null")
+		}
+		direction += " " + string(count.data)
+	}
+	r, err := f.runText(s.Kind+" "+direction+" FROM "+sql.QuoteIdent(name), nil, false)
+	if err != nil {
+		return err
+	}
+	if f.rowCount = r.count; s.Into == nil {
+		_, _ = fmt.Sscanf(r.Verb, "MOVE %d", &f.rowCount)
+	}
+	if f.setFound(f.rowCount > 0); s.Into == nil {
+		return nil
+	}
+	return f.storeRow(s.Into, r.shape, r.values(r.first))
+}
+
+func (f *frame) closeCursor(v *plpgsql.Var) error {
+	name, err := f.cursorName(v)
+	if err == nil {
+		_, err = f.runText("CLOSE "+sql.QuoteIdent(name), nil, false)
+	}
+	return err
+}
+
+// overCursor is a FOR over a bound cursor. That needs a real one only if the routine may ask where it stands.
+func (f *frame) overCursor(s *plpgsql.Loop, pass func() bool) error {
+	cursor, query := s.Rows.Cursor, *s.Rows
+	if err := f.declare(s.Targets[0].Var); err != nil {
+		return err
+	}
+	if !f.body.Positions {
+		if err := f.passCursorArguments(&query); err != nil {
+			return err
+		}
+		return f.overRows(&plpgsql.Loop{Targets: s.Targets, Rows: &query}, pass)
+	}
+	before := f.values[cursor.Slot]
+	err := f.open(&plpgsql.Open{Var: cursor, Scroll: cursor.Cursor.Scroll, Query: query})
+	for more := true; more && err == nil; {
+		err = f.fetch(&plpgsql.Fetch{Place: plpgsql.Place{Kind: "FETCH"}, Var: cursor, Into: s.Targets})
+		more = err == nil && f.rowCount > 0 && pass()
+	}
+	if err == nil {
+		err = f.closeCursor(cursor)
+	}
+	f.values[cursor.Slot] = before
+	return err
+}

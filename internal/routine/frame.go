@@ -1,0 +1,217 @@
+package routine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/plpgsql"
+)
+
+// frame is one run of a program.
+type frame struct {
+	*Interpreter
+	*program
+	caller *frame
+
+	// values and kinds hold the variables by slot. A kind is nil until its declaration is reached.
+	values []value
+	kinds  []*kind
+	at     plpgsql.Place
+	// rowCount is ROW_COUNT, and handling the error of the innermost running handler.
+	rowCount int64
+	handling *pgerr.Error
+
+	// emit takes a row of the result. returned says that RETURN has been reached, and gave that the result is out.
+	emit           func(row [][]byte) error
+	returned, gave bool
+}
+
+// provide gives the first variables their types, and leaves them NULL.
+func (f *frame) provide(types []catalog.Type) (err error) {
+	f.values, f.kinds = make([]value, len(f.body.Vars)), make([]*kind, len(f.body.Vars))
+	for slot, t := range types {
+		if f.kinds[slot], err = f.kindOf(t); err != nil {
+			return err
+		}
+		f.values[slot] = null(t)
+	}
+	f.setFound(false)
+	f.kinds[f.body.Found.Slot], err = f.builtin(pgtype.BoolOID)
+	return err
+}
+
+func (f *frame) setFound(found bool) { f.values[f.body.Found.Slot] = booleans[found] }
+
+// call runs the body of a function or a procedure.
+func (f *frame) call(args [][]byte, emit func([][]byte) error) error {
+	f.emit = emit
+	types := make([]catalog.Type, len(f.args), len(f.args)+1)
+	for slot, i := range f.args {
+		types[slot] = f.Args[i]
+	}
+	if len(f.Results) == 1 {
+		types = append(types, f.Results[0].Type)
+	}
+	if err := f.provide(types); err != nil {
+		return err
+	}
+	for slot, i := range f.args {
+		if !f.Function.Args[i].IsInput() || args[i] == nil {
+			continue
+		}
+		if f.values[slot].data = args[i]; f.kinds[slot].shape != nil {
+			var err error
+			if f.values[slot], err = f.expand(f.values[slot], nil); err != nil {
+				return err
+			}
+		}
+	}
+	if _, err := f.statement(f.body.Block); err != nil {
+		return err
+	}
+	return f.finish()
+}
+
+// context returns the line that names the frame in an error's context.
+func (f *frame) context() string {
+	if f.Function.Language == "sql" {
+		return fmt.Sprintf("SQL function %q statement %d", f.Function.Name, f.at.Line)
+	}
+	return fmt.Sprintf("PL/pgSQL function %s line %d at %s", f.Function.Signature, f.at.Line, f.at.Kind)
+}
+
+// declare starts a variable afresh.
+func (f *frame) declare(v *plpgsql.Var) (err error) {
+	k := anything
+	if v.Type.SQL != "" || v.Type.Like != nil || v.Type.Column != nil {
+		if k, err = f.declaredKind(v); err != nil {
+			return err
+		}
+	}
+	f.kinds[v.Slot], f.values[v.Slot] = k, null(k.Type)
+	initial := f.values[v.Slot]
+	switch {
+	case v.Default != nil:
+		if initial, err = f.evaluate(v.Default); err != nil {
+			return err
+		}
+	case k.OID == k.Base: // a domain may forbid NULL
+		return nil
+	}
+	return f.store(plpgsql.Ref{Var: v}, initial)
+}
+
+// shapeAt returns the fields that a variable has now, or nil.
+func (f *frame) shapeAt(v *plpgsql.Var) *shape {
+	if r := f.values[v.Slot].row; r != nil {
+		return r.shape
+	}
+	if k := f.kinds[v.Slot]; k != nil {
+		return k.shape
+	}
+	return nil
+}
+
+// field returns the shape that r's field belongs to, and its place there.
+func (f *frame) field(r plpgsql.Ref) (*shape, int, error) {
+	s := f.shapeAt(r.Var)
+	switch {
+	case s == nil && f.values[r.Var.Slot].data != nil:
+		return nil, 0, pgerr.Unsupported("the fields of record %q are not known, since it has come from an expression", r.Var.Name).
+			WithHint("Assign it with SELECT * INTO.")
+	case s == nil:
+		return nil, 0, pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "record %q is not assigned yet", r.Var.Name).
+			WithDetail("The tuple structure of a not-yet-assigned record is indeterminate.")
+	case !slices.Contains(s.names, r.Field):
+		return nil, 0, pgerr.New(pgerrcode.UndefinedColumn, "record %q has no field %q", r.Var.Name, r.Field)
+	}
+	return s, slices.Index(s.names, r.Field), nil
+}
+
+func (f *frame) kindAt(r plpgsql.Ref) (*kind, error) {
+	if r.Field == "" {
+		return cmp.Or(f.kinds[r.Var.Slot], anything), nil
+	}
+	s, i, err := f.field(r)
+	if err != nil {
+		return nil, err
+	}
+	return f.kindOf(s.types[i])
+}
+
+func (f *frame) load(r plpgsql.Ref) (value, error) {
+	whole := f.values[r.Var.Slot]
+	if r.Field == "" {
+		return whole, nil
+	}
+	s, i, err := f.field(r)
+	switch {
+	case err != nil:
+		return value{}, err
+	case whole.row == nil:
+		return null(s.types[i]), nil
+	}
+	return whole.row.fields[i], nil
+}
+
+// store assigns v to a variable or a field.
+func (f *frame) store(r plpgsql.Ref, v value) error {
+	k, err := f.kindAt(r)
+	if err == nil {
+		v, err = f.coerce(v, k)
+	}
+	if err != nil {
+		return err
+	}
+	return f.put(r, v)
+}
+
+// put is store for a value of the right type.
+func (f *frame) put(r plpgsql.Ref, v value) error {
+	slot := r.Var.Slot
+	if r.Field == "" {
+		if r.Var.NotNull && v.isNull() {
+			return pgerr.New(pgerrcode.NullValueNotAllowedDataException, "null value cannot be assigned to variable %q declared NOT NULL", r.Var.Name)
+		}
+		f.values[slot] = v
+		return nil
+	}
+	s, i, err := f.field(r)
+	if err != nil {
+		return err
+	}
+	var fields []value
+	if old := f.values[slot].row; old != nil {
+		fields = slices.Clone(old.fields)
+	}
+	f.values[slot] = s.of(fields)
+	f.values[slot].row.fields[i], err = f.flatten(v)
+	return err
+}
+
+// storeRow assigns a query's row, which is nil if there was none, to one variable that holds rows or to a list of others.
+func (f *frame) storeRow(targets []plpgsql.Ref, s *shape, fields []value) error {
+	fields = s.of(fields).row.fields
+	kinds, types := make([]*kind, len(targets)), make([]catalog.Type, len(targets))
+	for i, target := range targets {
+		var err error
+		if kinds[i], err = f.kindAt(target); err != nil {
+			return err
+		}
+		types[i] = kinds[i].Type
+	}
+	if len(targets) == 1 && targets[0].Field == "" && kinds[0].holdsRows() {
+		return f.store(targets[0], s.of(fields))
+	}
+	converted, err := f.fill(&shape{types: types}, fields)
+	for i := 0; err == nil && i < len(targets); i++ {
+		err = f.put(targets[i], converted.row.fields[i])
+	}
+	return err
+}

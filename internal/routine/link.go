@@ -1,0 +1,261 @@
+package routine
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/plpgsql"
+	"sherd/internal/sql"
+)
+
+// linked is a piece of SQL with parameters in place of its variables.
+type linked struct {
+	*query
+	tree   *pg.Node
+	params []param
+	// assumes holds what it took for granted of variables whose types can change.
+	assumes []assumption
+
+	// An expression may be a variable (direct), a row of the query's columns (asRow), or simple.
+	direct plpgsql.Ref
+	asRow  bool
+	simple *simple
+}
+
+// param is a variable or a field. With exists, it is only whether a row is not NULL.
+type param struct {
+	plpgsql.Ref
+	exists bool
+}
+
+type assumption struct {
+	variable *plpgsql.Var
+	oid      uint32
+	shape    *shape
+}
+
+// use is what a piece of SQL is linked for. Each piece has only one.
+type use struct {
+	expression bool
+	// limit is how many rows are read, or 0 for all.
+	limit int
+	// prefix makes it part of another statement.
+	prefix string
+}
+
+func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {
+	schema, err := f.schema()
+	if err != nil {
+		return nil, err
+	}
+	cache := f.linked
+	if l := cache[s.Index]; l != nil && u.prefix == "" && f.holds(l.assumes) {
+		return l, nil
+	}
+	k := &linker{Schema: schema, frame: f, linked: &linked{}}
+	if k.tree, err = s.Parse(); err != nil {
+		return nil, err
+	}
+	if targets := k.tree.GetSelectStmt().GetTargetList(); u.expression && len(targets) == 1 && len(k.tree.GetSelectStmt().FromClause) == 0 {
+		k.direct = s.Variable(targets[0].GetResTarget().Val)
+		if _, composite := k.Fields(k.direct.Var); k.direct.Field == "*" || k.direct.Field != "" && !composite || k.tree.GetSelectStmt().WhereClause != nil {
+			k.direct = plpgsql.Ref{}
+		}
+	}
+	// Of the statements that take variables, these take no parameters.
+	k.once = k.tree.GetCreateTableAsStmt() != nil
+	k.inline = k.once
+	if k.direct.Var == nil {
+		err = k.compile(s, u)
+	}
+	if err == nil && !k.once && u.prefix == "" {
+		cache[s.Index] = k.linked
+	}
+	return k.linked, err
+}
+
+func (f *frame) holds(assumptions []assumption) bool {
+	return !slices.ContainsFunc(assumptions, func(a assumption) bool {
+		return f.values[a.variable.Slot].oid != a.oid || !f.shapeAt(a.variable).equal(a.shape)
+	})
+}
+
+// linker is the plpgsql.Linker of one piece of SQL.
+type linker struct {
+	catalog.Schema
+	frame *frame
+	*linked
+	types []uint32
+	// inline puts in the values themselves. once says that the result is good for one run.
+	inline, once bool
+}
+
+func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
+	if k.tree, err = s.Link(k); err != nil {
+		return err
+	}
+	if err := k.nameCursors(s); err != nil {
+		return err
+	}
+	text := s.Text
+	if query := k.tree.GetSelectStmt(); query != nil {
+		k.adapt(query, u)
+	}
+	if k.tree.GetSelectStmt() != nil || len(k.params) > 0 || k.once {
+		if text, err = sql.Deparse(k.tree); err != nil {
+			return err
+		}
+	}
+	if k.query, err = k.frame.prepare(u.prefix+text, k.types); err != nil {
+		return err
+	}
+	k.stmt.Named = !k.once
+	if !u.expression || k.asRow {
+		return nil
+	}
+	if k.result == nil || len(k.result.types) != 1 {
+		return pgerr.New(pgerrcode.SyntaxError, "query returned %d columns", len(k.tree.GetSelectStmt().GetTargetList()))
+	}
+	if k.simple = simplify(k.tree.GetSelectStmt(), k.types); k.simple != nil && k.simple.oid != k.result.types[0].Base {
+		k.simple = nil
+	}
+	return nil
+}
+
+// adapt has a query return no more than is wanted of it.
+func (k *linker) adapt(query *pg.SelectStmt, u use) {
+	if u.limit > 0 && query.LimitCount == nil && len(query.FromClause) > 0 {
+		query.LimitCount, query.LimitOption = pg.MakeAConstIntNode(int64(u.limit), -1), pg.LimitOption_LIMIT_OPTION_COUNT
+	}
+	if !u.expression || len(query.TargetList) != 1 || len(query.FromClause) > 0 || query.TargetList[0].GetResTarget().Val.GetRowExpr() == nil {
+		return
+	}
+	// The text of an anonymous record would not say its fields' types.
+	fields := query.TargetList[0].GetResTarget().Val.GetRowExpr().Args
+	query.TargetList, k.asRow = nil, true
+	for i, field := range fields {
+		query.TargetList = append(query.TargetList, pg.MakeResTargetNodeWithNameAndVal("f"+strconv.Itoa(i+1), field, -1))
+	}
+}
+
+// nameCursors gives WHERE CURRENT OF the name that its cursor variable has now.
+func (k *linker) nameCursors(s *plpgsql.SQL) (err error) {
+	current := cmp.Or(k.tree.GetUpdateStmt().GetWhereClause(), k.tree.GetDeleteStmt().GetWhereClause()).GetCurrentOfExpr()
+	if current == nil {
+		return nil
+	}
+	if v := s.Variable(bind.ColumnRef("", current.CursorName)).Var; v != nil {
+		k.once = true
+		current.CursorName, err = k.frame.cursorName(v)
+	}
+	return err
+}
+
+func (k *linker) Fields(v *plpgsql.Var) ([]string, bool) {
+	if v == nil || k.frame.kinds[v.Slot] == nil {
+		return nil, false
+	}
+	k.assume(v)
+	if s := k.frame.shapeAt(v); s != nil {
+		return s.names, true
+	}
+	return nil, k.frame.kinds[v.Slot] == record
+}
+
+func (k *linker) assume(v *plpgsql.Var) {
+	own := k.frame.kinds[v.Slot]
+	if (own == record || own == anything) && !slices.ContainsFunc(k.assumes, func(a assumption) bool { return a.variable == v }) {
+		k.assumes = append(k.assumes, assumption{v, k.frame.values[v.Slot].oid, k.frame.shapeAt(v)})
+	}
+}
+
+func (k *linker) Value(r plpgsql.Ref) (*pg.Node, error) {
+	k.assume(r.Var)
+	if s := k.frame.shapeAt(r.Var); s != nil && r.Field == "" {
+		return k.wholeRow(r.Var, s)
+	}
+	n, err := k.param(param{Ref: r})
+	if err != nil || r.Var.Collation == "" {
+		return n, err
+	}
+	return bind.Expression("$1 COLLATE "+r.Var.Collation, n)
+}
+
+func (k *linker) param(p param) (*pg.Node, error) {
+	v, err := k.frame.read(p)
+	switch {
+	case err != nil:
+		return nil, err
+	case v.oid == pgtype.RecordOID && v.isNull(), v.oid == 0:
+		return bind.Expression("NULL")
+	case k.inline:
+		return k.literal(v)
+	case !slices.Contains(k.params, p):
+		k.params, k.types = append(k.params, p), append(k.types, v.oid)
+	}
+	return pg.MakeParamRefNode(int32(slices.Index(k.params, p)+1), -1), nil
+}
+
+func (k *linker) literal(v value) (*pg.Node, error) {
+	t, err := k.Type(v.oid, v.typmod)
+	if err != nil {
+		return nil, err
+	}
+	text, err := k.frame.portable(v)
+	if text == nil {
+		return bind.Expression("NULL::" + t.SQL)
+	} else if err != nil {
+		return nil, err
+	}
+	return bind.Expression(sql.QuoteLiteral(k.frame.runner.Charset.Read(string(text))) + "::" + t.SQL)
+}
+
+func (k *linker) wholeRow(v *plpgsql.Var, s *shape) (*pg.Node, error) {
+	var fields []*pg.Node
+	var list []string
+	for i, name := range s.names {
+		field, err := k.param(param{Ref: plpgsql.Ref{Var: v, Field: name}})
+		if err != nil {
+			return nil, err
+		}
+		if fields, list = append(fields, field), append(list, "$"+strconv.Itoa(i+1)); s.composite.OID == 0 {
+			list[i] += " AS " + sql.QuoteIdent(name)
+		}
+	}
+	if s.composite.OID == 0 {
+		return bind.Expression("(SELECT sherd_record FROM (SELECT "+strings.Join(list, ", ")+") sherd_record)", fields...)
+	}
+	exists, err := k.param(param{plpgsql.Ref{Var: v}, true})
+	if err != nil {
+		return nil, err
+	}
+	return bind.Expression("CASE WHEN $"+strconv.Itoa(len(fields)+1)+" THEN ROW("+strings.Join(list, ", ")+")::"+s.composite.Bare+" END", append(fields, exists)...)
+}
+
+func (f *frame) read(p param) (value, error) {
+	v, err := f.load(p.Ref)
+	if p.exists {
+		return booleans[!v.isNull()], err
+	}
+	return v, err
+}
+
+func (f *frame) paramsOf(l *linked) ([]value, error) {
+	values := make([]value, len(l.params))
+	for i, p := range l.params {
+		var err error
+		if values[i], err = f.read(p); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}

@@ -1,0 +1,147 @@
+package routine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/plpgsql"
+)
+
+// give runs RETURN, RETURN NEXT or RETURN QUERY.
+func (f *frame) give(s *plpgsql.Return) error {
+	switch {
+	case s.Rows != nil:
+		return f.giveRows(s.Rows)
+	case s.Value == nil && s.Next:
+		return f.giveOutputs()
+	case s.Value == nil:
+		f.returned = true
+		return nil
+	}
+	v, err := f.evaluate(s.Value)
+	if err != nil {
+		return err
+	}
+	f.returned, f.gave = !s.Next, true
+	return f.giveValue(v)
+}
+
+// finish follows the body's last statement.
+func (f *frame) finish() error {
+	fn := f.Function
+	switch {
+	case fn.Set || f.gave:
+		return nil
+	case slices.ContainsFunc(fn.Args, catalog.Argument.IsOutput):
+		return f.giveOutputs()
+	case fn.IsProcedure():
+		return nil
+	case fn.Returns.SQL == "void" && fn.Language == "sql":
+		return f.emit([][]byte{nil})
+	case fn.Returns.SQL == "void":
+		return f.emit([][]byte{{}})
+	}
+	e := pgerr.New(pgerrcode.FunctionExecutedNoReturnStatement, "control reached end of function without RETURN")
+	e.Where = "PL/pgSQL function " + fn.Signature
+	return e
+}
+
+func (f *frame) giveOutputs() error {
+	var outputs []value
+	for slot, i := range f.args {
+		if f.Function.Args[i].IsOutput() {
+			outputs = append(outputs, f.values[slot])
+		}
+	}
+	return f.send(outputs)
+}
+
+// resultKind returns the type of a whole row of the result.
+func (f *frame) resultKind() (*kind, error) {
+	if f.Record {
+		return &kind{Type: record.Type, shape: shapeOf(f.Results)}, nil
+	}
+	return f.kindOf(f.Results[0].Type)
+}
+
+func (f *frame) giveValue(v value) error {
+	k, err := f.resultKind()
+	if err != nil {
+		return err
+	}
+	if k.shape != nil && !v.isNull() {
+		if v, err = f.expand(v, k.shape); err != nil {
+			return err
+		}
+		if !sameTypes(v.row.shape, k.shape) {
+			return pgerr.New(pgerrcode.DatatypeMismatch, "returned record type does not match expected record type")
+		}
+	}
+	if v, err = f.coerce(v, k); err != nil {
+		return err
+	}
+	return f.sendWhole(v)
+}
+
+func sameTypes(a, b *shape) bool {
+	return slices.EqualFunc(a.types, b.types, func(x, y catalog.Type) bool { return x.Base == y.Base })
+}
+
+func (f *frame) giveRows(q *plpgsql.Query) error {
+	k, err := f.resultKind()
+	if err != nil {
+		return err
+	}
+	u, isSQL := use{}, f.Function.Language == "sql"
+	if !f.Function.Set {
+		u.limit, f.gave = 1, true
+	}
+	r, err := f.runQuery(q, u, f.Function.Set)
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	wanted := cmp.Or(k.shape, &shape{types: []catalog.Type{k.Type}})
+	// A SQL function may also return a composite value as one column, and has its columns converted.
+	whole := k.shape == nil || isSQL && r.shape != nil && len(r.shape.types) == 1 && (len(wanted.types) > 1 || r.shape.types[0].Base == k.Base)
+	if r.shape == nil || !isSQL && !sameTypes(r.shape, wanted) {
+		return pgerr.New(pgerrcode.DatatypeMismatch, "structure of query does not match function result type")
+	}
+	f.rowCount = r.count
+	f.setFound(r.count > 0)
+	return r.each(func(fields []value) (bool, error) {
+		v := r.shape.of(fields)
+		if whole {
+			v = fields[0]
+		}
+		v, err := f.coerce(v, k)
+		if err == nil {
+			err = f.sendWhole(v)
+		}
+		return true, err
+	})
+}
+
+func (f *frame) sendWhole(v value) error {
+	switch {
+	case !f.Record:
+		return f.send([]value{v})
+	case v.row == nil:
+		return f.emit(nil)
+	}
+	return f.send(v.row.fields)
+}
+
+func (f *frame) send(values []value) (err error) {
+	texts := make([][]byte, len(values))
+	for i, v := range values {
+		if texts[i], err = f.portable(v); err != nil {
+			return err
+		}
+	}
+	return f.emit(texts)
+}

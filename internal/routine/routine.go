@@ -1,0 +1,141 @@
+// Package routine runs the SQL and PL/pgSQL routines that no one node can. It follows
+// their control flow, and has the session plan and run each of their statements.
+//
+// A routine is parsed once (program.go). Each piece of its SQL is linked when it is first
+// reached, which turns variables into parameters (link.go). PostgreSQL evaluates every
+// expression and cast, except the simplest, whose round trips would cost most (simple.go).
+package routine
+
+import (
+	"strings"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/exec"
+	"sherd/internal/pgerr"
+	"sherd/internal/plan"
+)
+
+// Host is the session that routines run in.
+type Host interface {
+	// Enter opens the transaction, and reports whether the client's statement has it to itself.
+	Enter() (alone bool)
+	// Run runs a statement of any kind.
+	Run(stmt *exec.Statement, args *exec.Args, sink exec.Sink) (exec.Result, error)
+	// End ends the transaction and starts the next.
+	End(commit, chain bool) error
+	// Override puts settings in force until restore is called.
+	Override(settings map[string]string) (restore func() error, err error)
+	// Setting returns a setting's value, or "" if the session has not chosen one.
+	Setting(name string) string
+	// Role returns the current role.
+	Role() string
+	// Notify sends the client a notice.
+	Notify(notice *pgerr.Error)
+}
+
+// Interpreter runs one session's routines.
+type Interpreter struct {
+	host   Host
+	runner *exec.Runner
+
+	programs map[*catalog.Function]*program
+	// top is the innermost running routine.
+	top   *frame
+	depth int
+	// atomic counts what forbids ending the transaction: a block of the client's, calls of functions, and EXCEPTION blocks.
+	atomic  int
+	cursors int
+}
+
+// New returns the Interpreter of a session.
+func New(host Host, runner *exec.Runner) *Interpreter {
+	return &Interpreter{host: host, runner: runner}
+}
+
+// maxDepth bounds how deep routines call each other.
+const maxDepth = 400
+
+// Do runs a DO block.
+func (in *Interpreter) Do(body string) error {
+	f := &catalog.Function{Signature: "inline_code_block", Kind: "p", Volatility: "v", Language: "plpgsql", Body: body, Executable: true}
+	p, err := newProgram(&plan.Call{Function: f})
+	for i := 0; err == nil && i < len(p.body.SQL); i++ {
+		_, err = p.body.SQL[i].Parse() // as PostgreSQL does, before any of it runs
+	}
+	if err != nil {
+		return err
+	}
+	return in.invoke(p, func(f *frame) error { return f.call(nil, func([][]byte) error { return nil }) })
+}
+
+// Call runs a routine. args holds a value for each of its arguments, and emit gets the
+// rows of its result. All values are text.
+func (in *Interpreter) Call(call *plan.Call, args [][]byte, emit func(row [][]byte) error) error {
+	fn := call.Function
+	if !fn.Executable {
+		kind := map[bool]string{false: "function", true: "procedure"}[fn.IsProcedure()]
+		return pgerr.New(pgerrcode.InsufficientPrivilege, "permission denied for %s %s", kind, fn.Name)
+	}
+	for i, a := range fn.Args {
+		if fn.Strict && a.IsInput() && args[i] == nil {
+			return nil
+		}
+	}
+	p, err := in.program(call)
+	if err != nil {
+		return err
+	}
+	return in.invoke(p, func(f *frame) error { return f.call(args, emit) })
+}
+
+// invoke gives use a frame of p, with the rights and the settings that p asks for.
+func (in *Interpreter) invoke(p *program, use func(*frame) error) (err error) {
+	if in.depth >= maxDepth {
+		return pgerr.New(pgerrcode.StatementTooComplex, "stack depth limit exceeded").WithDetail("Routines that span nodes can nest %d deep.", maxDepth)
+	}
+	settings, err := in.settingsOf(p.Function)
+	if err != nil {
+		return err
+	}
+	f := &frame{Interpreter: in, program: p, caller: in.top}
+	atomic := in.atomic
+	if alone := in.host.Enter(); !alone && in.depth == 0 || !p.Function.IsProcedure() || p.Function.Definer != "" || len(settings) > 0 {
+		in.atomic++
+	}
+	in.top, in.depth = f, in.depth+1
+	defer func() { in.top, in.depth, in.atomic = f.caller, in.depth-1, atomic }()
+	if len(settings) == 0 {
+		return use(f)
+	}
+	restore, err := in.host.Override(settings)
+	if err == nil {
+		err = use(f)
+	}
+	if err != nil {
+		return err // the rollback that follows restores them
+	}
+	return restore()
+}
+
+func (in *Interpreter) settingsOf(fn *catalog.Function) (map[string]string, error) {
+	if len(fn.Config) == 0 && fn.Definer == "" {
+		return nil, nil
+	}
+	settings := map[string]string{}
+	for _, clause := range fn.Config {
+		name, value, _ := strings.Cut(clause, "=")
+		settings[strings.ToLower(name)] = value
+	}
+	if fn.Definer == "" || fn.Definer == in.host.Role() {
+		return settings, nil
+	}
+	if !fn.Assumable {
+		return nil, pgerr.Unsupported("cannot run %s across nodes with the rights of its owner %q", fn.Signature, fn.Definer).
+			WithDetail("A SECURITY DEFINER routine that no one node can run needs a session that may SET ROLE to its owner.").
+			WithHint("Tie each distributed table that it uses to one of its arguments.")
+	}
+	settings["role"] = fn.Definer
+	return settings, nil
+}

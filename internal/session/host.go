@@ -1,0 +1,88 @@
+package session
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"sherd/internal/exec"
+	"sherd/internal/pgerr"
+	"sherd/internal/plan"
+	"sherd/internal/routine"
+)
+
+// host is the session as its routines see it.
+type host Session
+
+func (s *Session) interpreter() *routine.Interpreter {
+	if s.routines == nil {
+		s.routines = routine.New((*host)(s), s.runner)
+	}
+	return s.routines
+}
+
+func (h *host) call(call *plan.Call, args [][]byte, emit func(row [][]byte) error) error {
+	return (*Session)(h).interpreter().Call(call, args, emit)
+}
+
+func (h *host) Enter() (alone bool) {
+	h.runner.Txn.Begin()
+	h.state = max(h.state, implicit)
+	return h.alone
+}
+
+func (h *host) Run(stmt *exec.Statement, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	alone := h.alone
+	defer func() { h.alone = alone }()
+	return (*Session)(h).run(stmt, args, sink, false)
+}
+
+// End leaves the portals alone: the only one is that of the running statement.
+func (h *host) End(commit, chain bool) (err error) {
+	t := h.runner.Txn
+	mode := t.Mode()
+	if commit {
+		err = t.Commit()
+	} else {
+		t.Rollback()
+	}
+	h.state = idle
+	(*Session)(h).stopTimer(transactionTimeout)
+	if (*Session)(h).beginImplicit(); chain && err == nil {
+		return t.SetMode(mode)
+	}
+	return err
+}
+
+func (h *host) Override(settings map[string]string) (restore func() error, err error) {
+	s, before := (*Session)(h), h.runner.Txn.Settings
+	return func() error {
+		return s.change(true, func(values map[string]string) {
+			for name := range settings {
+				if value, ok := before.Get(name); ok {
+					values[name] = value
+				} else {
+					s.resetIn(values, name)
+				}
+			}
+		})
+	}, s.change(true, func(values map[string]string) { maps.Copy(values, settings) })
+}
+
+func (h *host) Setting(name string) string { return (*Session)(h).reportedValue(name) }
+
+func (h *host) Role() string { return (*Session)(h).currentRole() }
+
+// levels are those of client_min_messages, the lowest first. INFO is sent at any.
+var levels = []string{"debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error", "info"}
+
+func (h *host) Notify(notice *pgerr.Error) {
+	level := strings.Replace(strings.ToLower(notice.Severity), "debug", "debug1", 1)
+	if slices.Index(levels, level) >= slices.Index(levels, cmp.Or(h.Setting("client_min_messages"), "notice")) {
+		h.out.Send((*pgproto3.NoticeResponse)(notice.Convert(h.runner.Charset.Show)))
+		_ = h.out.Flush() // the failure sticks
+	}
+}
