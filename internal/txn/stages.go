@@ -71,10 +71,10 @@ func (s *Stages) Offer(c *node.Conn, matches *node.Statement, wrote bool) error 
 	const portal = "sherd_matches"
 	c.ClosePortal(portal)
 	s.cursors = append(s.cursors, cursor{c, portal})
-	return s.bind(c, matches, portal, fmt.Sprintf("SELECT '%s', %t, NULL, NULL UNION ALL SELECT '%[1]s', NULL", s.name, wrote))
+	return s.bind(c, matches, portal, fmt.Sprintf("SELECT '%s', %t, NULL, NULL, NULL UNION ALL SELECT '%[1]s', NULL", s.name, wrote))
 }
 
-// bind opens a portal on head with two more columns: query as a format, and its parameters as SQL.
+// bind opens a portal on head with three more columns: query as a format, its parameters as SQL, and its width.
 func (s *Stages) bind(c *node.Conn, query *node.Statement, portal, head string) error {
 	if !slices.Contains(s.conns, c) {
 		return fmt.Errorf("node %s has no snapshot of the statement", c.Address())
@@ -93,7 +93,7 @@ func (s *Stages) bind(c *node.Conn, query *node.Statement, portal, head string) 
 		constants[i], formats[i] = fmt.Sprintf("sherd.constant($%d)", i+1), query.ParamFormats.At(i)
 	}
 	c.Bind(&node.Statement{
-		SQL:        fmt.Sprintf("%s, $%d, ARRAY[%s]::pg_catalog.text[]", head, n+1, strings.Join(constants, ", ")),
+		SQL:        fmt.Sprintf("%s, $%d, ARRAY[%s]::pg_catalog.text[], %d", head, n+1, strings.Join(constants, ", "), len(query.ResultFormats)),
 		ParamTypes: append(slices.Clone(types), pgtype.TextOID), ParamFormats: formats, Streams: query.Streams,
 		Params: append(slices.Clone(query.Params), asFormat(query.SQL)), Portal: portal,
 	})

@@ -168,7 +168,7 @@ func TestOvertakenStages(t *testing.T) {
 	})
 	t.Run("a stage that cannot be planned fails only a write that needs it", func(t *testing.T) {
 		run(t, conn, "UPDATE items SET v = CASE WHEN false THEN (SELECT max(1 / 0) FROM prices) ELSE "+sum+" END")
-		requireCode(t, pgerrcode.DivisionByZero, try(conn, "UPDATE items SET v = (SELECT max(1 / 0) FROM prices)"))
+		requireCode(t, pgerrcode.DivisionByZero, try(conn, "UPDATE items SET v = (SELECT max(1 / 0) + min(v) FROM prices)"))
 	})
 	t.Run("a write does not find the rows that its statement has added", func(t *testing.T) {
 		const sql = "WITH added AS (INSERT INTO items SELECT id + 1, 0, v FROM prices RETURNING v) UPDATE items SET v = (SELECT max(v) FROM added) RETURNING 1"

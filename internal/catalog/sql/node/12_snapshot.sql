@@ -35,14 +35,15 @@ DECLARE
     stage pg_catalog.refcursor;
     query pg_catalog.text;
     constants pg_catalog.text[];
+    width int; -- how many columns the coordinator gives formats for, if any
 BEGIN
-    FETCH source INTO stage, query, constants;
+    FETCH source INTO stage, query, constants, width;
     CLOSE source;
     BEGIN
         OPEN stage NO SCROLL FOR EXECUTE pg_catalog.format(query, VARIADIC constants);
     EXCEPTION WHEN data_exception THEN
         -- The statement may do without this stage, so the error waits for its first row, and spares the portal.
-        OPEN stage NO SCROLL FOR EXECUTE pg_catalog.format('SELECT sherd.raise(%L, %L)', SQLSTATE, SQLERRM);
+        OPEN stage NO SCROLL FOR EXECUTE pg_catalog.format('SELECT sherd.raise(%L, %L)%s', SQLSTATE, SQLERRM, pg_catalog.repeat(', NULL', width - 1));
     END;
 END $$;
 
