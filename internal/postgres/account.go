@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,12 +42,18 @@ func owner(info fs.FileInfo) *syscall.Credential {
 	return &syscall.Credential{Uid: stat.Uid, Gid: stat.Gid}
 }
 
-// command prepares a program to run in the data folder dir, as its owner. The
-// child has a process group of its own, so that Ctrl-C reaches only the parent,
-// which then stops things in order. It must be started with spawn.
-func (p Programs) command(ctx context.Context, dir, name string, args ...string) (*exec.Cmd, error) {
-	cmd := exec.CommandContext(ctx, p.Path(name), args...)
-	cmd.Dir = dir
+// command is a program that is to run as the owner of a data folder.
+type command struct {
+	*exec.Cmd
+	// opened holds the files that reach has opened for it.
+	opened []*os.File
+}
+
+// command prepares a program to work on the data folder dir. The child has a process
+// group of its own, so that Ctrl-C reaches only the parent, which then stops things in order.
+func (p Programs) command(ctx context.Context, dir, name string) (*command, error) {
+	cmd := &command{Cmd: exec.CommandContext(ctx, p.Path(name))}
+	cmd.Dir = "/"
 	// PGPORT and the like would override settings, and SHERD_HOME holds a password.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
 		return strings.HasPrefix(v, "PG") || strings.HasPrefix(v, "SHERD_")
@@ -61,18 +68,39 @@ func (p Programs) command(ctx context.Context, dir, name string, args ...string)
 		return nil, err
 	}
 	cmd.SysProcAttr.Credential = owner(info)
-	for _, path := range []string{dir, cmd.Path} {
-		closed, err := closedFolder(path, owner(info))
-		if err != nil {
-			return nil, err
-		}
-		if closed == "" {
-			continue
-		}
-		if err := allowPassage(cmd.SysProcAttr); err != nil {
-			return nil, fmt.Errorf("PostgreSQL cannot run as root, and its own account cannot enter %s to reach %s (%w): "+
-				"use a folder that other users can reach, or run Sherd as an ordinary user", closed, path, err)
-		}
+	closed, err := closedFolder(cmd.Path, owner(info))
+	if closed != "" {
+		err = fmt.Errorf("PostgreSQL cannot run as root, and its own account cannot enter %s to reach %s: "+
+			"install it where other users can reach it, or run Sherd as an ordinary user", closed, cmd.Path)
 	}
-	return cmd, nil
+	return cmd, err
+}
+
+// reach returns a path by which the program can use a file or a folder that it owns. If
+// the way there is closed to it, it inherits a descriptor, which opens nothing else.
+func (c *command) reach(path string) (string, error) {
+	if c.SysProcAttr.Credential == nil {
+		return path, nil
+	}
+	closed, err := closedFolder(path, c.SysProcAttr.Credential)
+	if closed == "" {
+		return path, err
+	}
+	if runtime.GOOS != "linux" {
+		return "", fmt.Errorf("PostgreSQL cannot run as root, and its own account cannot enter %s: "+
+			"use a folder that other users can reach, or run Sherd as an ordinary user", closed)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	c.opened, c.ExtraFiles = append(c.opened, file), append(c.ExtraFiles, file)
+	return "/proc/self/fd/" + strconv.Itoa(syscall.Stderr+len(c.ExtraFiles)), nil
+}
+
+// close gives up the parent's copies of the descriptors.
+func (c *command) close() {
+	for _, file := range c.opened {
+		_ = file.Close()
+	}
 }

@@ -64,21 +64,25 @@ func (p Programs) Init(ctx context.Context, dir string, opts InitOptions) error 
 	}
 	defer func() { _ = os.Remove(passwordFile) }()
 
-	args := []string{
-		"--pgdata", dir, "--username", Superuser, "--pwfile", passwordFile, "--auth", "scram-sha-256",
-		"--encoding", "UTF8", "--locale", opts.Locale, "--lc-messages", "C", "--no-instructions",
-	}
-	if opts.NoSync {
-		args = append(args, "--no-sync")
-	}
-	cmd, err := p.command(ctx, dir, "initdb", args...)
+	cmd, err := p.command(ctx, dir, "initdb")
 	if err != nil {
 		return err
+	}
+	defer cmd.close()
+	data, dataErr := cmd.reach(dir)
+	password, passwordErr := cmd.reach(passwordFile)
+	if err := errors.Join(dataErr, passwordErr); err != nil {
+		return err
+	}
+	cmd.Args = append(cmd.Args, "--pgdata", data, "--username", Superuser, "--pwfile", password, "--auth", "scram-sha-256",
+		"--encoding", "UTF8", "--locale", opts.Locale, "--lc-messages", "C", "--no-instructions")
+	if opts.NoSync {
+		cmd.Args = append(cmd.Args, "--no-sync")
 	}
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	exited, err := spawn(cmd)
+	exited, err := spawn(cmd.Cmd)
 	if err == nil {
 		err = <-exited
 	}

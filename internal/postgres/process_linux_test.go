@@ -16,7 +16,6 @@ import (
 
 func TestStartEndsBackendsThatOutlivedTheirPostmaster(t *testing.T) {
 	cfg, url := clone(t)
-	// Under root, a private folder gives the backends a capability as well.
 	private := filepath.Join(t.TempDir(), "data")
 	require.NoError(t, os.Rename(cfg.Dir, private))
 	cfg.Dir = private
@@ -37,18 +36,23 @@ func TestStartEndsBackendsThatOutlivedTheirPostmaster(t *testing.T) {
 	require.Equal(t, "42", pgtest.Value(t, url, "SELECT answer FROM kept"))
 }
 
-func TestServerIsUnprivilegedWhereItCanBe(t *testing.T) {
-	cfg, _ := clone(t)
-	for _, dir := range []string{os.TempDir(), pgtest.Programs(t).Dir} {
-		for ; dir != "/"; dir = filepath.Dir(dir) {
-			if info, err := os.Stat(dir); err == nil && info.Mode()&0o001 == 0 {
-				t.Skipf("%s is private", dir)
-			}
-		}
-	}
+func TestServerInAPrivateFolderIsUnprivileged(t *testing.T) {
+	cfg, url := clone(t)
+	private := t.TempDir()
+	require.NoError(t, os.Chmod(private, 0o700))
+	require.NoError(t, os.Rename(cfg.Dir, filepath.Join(private, "data")))
+	cfg.Dir = filepath.Join(private, "data")
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", start(t, cfg).PID()))
 	require.NoError(t, err)
 	require.Contains(t, string(status), "CapEff:\t0000000000000000")
+	pgtest.Exec(t, url, "ALTER SYSTEM SET work_mem = '5MB'", "SELECT pg_reload_conf()", "CREATE DATABASE other", "CHECKPOINT")
+	if os.Geteuid() == 0 {
+		require.NoError(t, os.WriteFile(filepath.Join(private, "note"), nil, 0o644))
+		for _, path := range []string{filepath.Join(private, "note"), "../note"} {
+			_, err = pgtest.Connect(t, url).Exec(t.Context(), "SELECT pg_read_file($1)", path)
+			require.ErrorContains(t, err, "Permission denied")
+		}
+	}
 }
 
 func TestFreePortIsNotEphemeral(t *testing.T) {

@@ -3,15 +3,9 @@
 package postgres
 
 import (
-	"errors"
 	"os"
 	"os/exec"
-	"syscall"
 )
-
-func allowPassage(*syscall.SysProcAttr) error {
-	return errors.New("this system has no capabilities")
-}
 
 // spawn starts cmd and returns a channel that yields the result of its Wait.
 func spawn(cmd *exec.Cmd) (<-chan error, error) {

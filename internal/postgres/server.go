@@ -74,13 +74,21 @@ func (p Programs) launch(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	defer func() { _ = log.Close() }()
 
-	cmd, err := p.command(context.WithoutCancel(ctx), cfg.Dir, "postgres", "-D", cfg.Dir, "-p", strconv.Itoa(cfg.Port),
-		"-c", "listen_addresses="+Host, "-c", "unix_socket_directories=")
+	cmd, err := p.command(context.WithoutCancel(ctx), cfg.Dir, "postgres")
 	if err != nil {
 		return nil, err
 	}
+	defer cmd.close()
 	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = log, log, []*os.File{lock}
-	exited, err := spawn(cmd)
+	data, err := cmd.reach(cfg.Dir)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Args = append(cmd.Args, "-D", data, "-p", strconv.Itoa(cfg.Port), "-c", "listen_addresses="+Host, "-c", "unix_socket_directories=")
+	if data != cfg.Dir { // so that a process list still tells the servers apart
+		cmd.Args = append(cmd.Args, "-c", "sherd.folder="+cfg.Dir)
+	}
+	exited, err := spawn(cmd.Cmd)
 	if err != nil {
 		return nil, err
 	}
