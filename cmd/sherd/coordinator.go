@@ -2,6 +2,7 @@ package main
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sherd/internal/local"
+	"sherd/internal/server"
 )
 
 // coordinatorFlags are the flags of every command that runs a coordinator.
@@ -20,7 +22,7 @@ type coordinatorFlags struct{ cert, key, pprof string }
 func (f *coordinatorFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.cert, "tls-cert", "", "PEM `file` with the certificate to offer to clients")
 	cmd.Flags().StringVar(&f.key, "tls-key", "", "PEM `file` with the certificate's private key")
-	cmd.Flags().StringVar(&f.pprof, "pprof", "", "serve Go profiles, without authentication, on `host:port`")
+	cmd.Flags().StringVar(&f.pprof, "pprof", "", "serve Go profiles, without authentication, on a loopback `host:port`")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -39,7 +41,14 @@ func (f *coordinatorFlags) apply() (*tls.Config, error) {
 }
 
 func serveProfiles(address string) error {
-	l, err := net.Listen("tcp", address)
+	at, err := net.ResolveTCPAddr("tcp", address)
+	if err == nil && !server.IsLoopback(at) {
+		err = errors.New("profiles have no authentication, so the address must be on loopback")
+	}
+	var l net.Listener
+	if err == nil {
+		l, err = net.ListenTCP("tcp", at)
+	}
 	if err != nil {
 		return fmt.Errorf("--pprof: %w", err)
 	}

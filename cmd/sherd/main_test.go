@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"sherd/internal/server"
 )
 
 // asProgram makes the test binary act as sherd, which saves building it.
@@ -105,10 +108,24 @@ func TestBadArguments(t *testing.T) {
 		"missing [tls-key]":          up("--tls-cert", "a.crt"),
 		"load the TLS certificate":   up("--tls-cert", "a.crt", "--tls-key", "a.key"),
 		"--home or SHERD_HOME":       {"serve", "--listen", "127.0.0.1:0"},
+		"must be on loopback":        up("--pprof", ":0"),
+		"percent-encoded":            {"serve", "--listen", "127.0.0.1:0", "--home", "postgres://127.0.0.1:1/hush@127.0.0.1:1/db"},
+		"must have the form":         {"serve", "--listen", "127.0.0.1:0", "--home", "host=127.0.0.1 password=hush"},
+		"sslmode is invalid":         {"serve", "--listen", "127.0.0.1:0", "--home", "postgres://127.0.0.1:1/db?sslmode=no&password=hush"},
+		"sslpassword would show":     {"serve", "--listen", "127.0.0.1:0", "--home", "postgres://127.0.0.1:1/db?sslpassword=hush"},
 		"no cluster is running":      {"demo", "--dir", dir},
 	} {
 		p := sherd(t, args...)
 		require.Equal(t, 1, p.wait(), args)
 		require.Contains(t, p.output(), want)
+		require.NotContains(t, p.output(), "hush")
+	}
+}
+
+func TestACoordinatorBeyondLoopbackOffersTLS(t *testing.T) {
+	for address, offered := range map[string]bool{"127.0.0.1": false, "::1": false, "::": true, "192.0.2.1": true} {
+		var cfg server.Config
+		require.NoError(t, secure(&cfg, &net.TCPAddr{IP: net.ParseIP(address)}))
+		require.Equal(t, offered, cfg.TLS != nil, address)
 	}
 }

@@ -10,14 +10,17 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sherd/internal/local"
 	"sherd/internal/postgres"
 	"sherd/internal/server"
 )
 
 func serveCommand() *cobra.Command {
 	var (
-		home, address string
-		coordinator   coordinatorFlags
+		home        homeFlag
+		address     string
+		cfg         server.Config
+		coordinator coordinatorFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -28,9 +31,8 @@ It finds the other nodes in the home node's catalog. Give the home node's URL in
 SHERD_HOME to keep its password off the command line.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			cfg := server.Config{HomeURL: cmp.Or(home, os.Getenv("SHERD_HOME")), Logger: slog.Default()}
-			if cfg.HomeURL == "" {
-				return errors.New("name the home node with --home or SHERD_HOME")
+			if cfg.HomeURL, err = home.url(); err != nil {
+				return err
 			}
 			if cfg.TLS, err = coordinator.apply(); err != nil {
 				return err
@@ -38,8 +40,9 @@ SHERD_HOME to keep its password off the command line.`,
 			return serve(cmd.Context(), cfg, address)
 		},
 	}
-	cmd.Flags().StringVar(&home, "home", "", "connection `URL` of the home node (default $SHERD_HOME)")
+	home.addTo(cmd)
 	cmd.Flags().StringVar(&address, "listen", postgres.Address(defaultPort), "`host:port` for clients")
+	cmd.Flags().BoolVar(&cfg.AllowPlaintext, "allow-plaintext", false, "let clients on other machines connect without TLS")
 	coordinator.addTo(cmd)
 	return cmd
 }
@@ -50,10 +53,36 @@ func serve(ctx context.Context, cfg server.Config, address string) error {
 		return err
 	}
 	defer func() { _ = l.Close() }()
+	if err := secure(&cfg, l.Addr()); err != nil {
+		return err
+	}
 	s, err := server.New(ctx, cfg)
 	if err != nil {
 		return unlessInterrupted(ctx, err)
 	}
 	slog.Info("ready", "address", l.Addr().String(), "tls", cfg.TLS != nil)
 	return s.Serve(ctx, l)
+}
+
+// secure makes sure that clients which must use TLS can.
+func secure(cfg *server.Config, address net.Addr) (err error) {
+	if cfg.TLS == nil && !cfg.AllowPlaintext && !server.IsLoopback(address) {
+		slog.Warn("offering a temporary self-signed certificate; give --tls-cert for one that clients can verify")
+		cfg.TLS, err = local.TemporaryTLS()
+	}
+	return err
+}
+
+// homeFlag is the URL of the home node.
+type homeFlag string
+
+func (f *homeFlag) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar((*string)(f), "home", "", "connection `URL` of the home node (default $SHERD_HOME)")
+}
+
+func (f *homeFlag) url() (string, error) {
+	if url := cmp.Or(string(*f), os.Getenv("SHERD_HOME")); url != "" {
+		return url, nil
+	}
+	return "", errors.New("name the home node with --home or SHERD_HOME")
 }

@@ -39,14 +39,35 @@ func selfSignedTLS(f *folder) (*tls.Config, error) {
 	return LoadTLS(f.path(certFile), f.path(keyFile))
 }
 
+// TemporaryTLS returns a configuration with a new self-signed certificate.
+func TemporaryTLS() (*tls.Config, error) {
+	certPEM, keyPEM, err := newCertificate()
+	if err != nil {
+		return nil, err
+	}
+	cert, err := tls.X509KeyPair(certPEM, keyPEM)
+	return &tls.Config{Certificates: []tls.Certificate{cert}}, err
+}
+
 func writeCertificate(f *folder) error {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	cert, key, err := newCertificate()
+	if err == nil {
+		err = f.write(keyFile, key)
+	}
 	if err != nil {
 		return err
 	}
+	return f.write(certFile, cert)
+}
+
+func newCertificate() (certPEM, keyPEM []byte, err error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	template := &x509.Certificate{
 		Subject:     pkix.Name{CommonName: "localhost"},
@@ -58,11 +79,5 @@ func writeCertificate(f *folder) error {
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return err
-	}
-	if err := f.write(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})); err != nil {
-		return err
-	}
-	return f.write(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
 }

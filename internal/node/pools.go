@@ -2,6 +2,7 @@ package node
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -37,7 +38,7 @@ type Pools struct {
 // NewPools takes the URL of the home node. Its role is the service role, and its
 // TLS options apply to every node.
 func NewPools(homeURL string) (*Pools, error) {
-	config, err := pgconn.ParseConfig(homeURL)
+	config, tlsParams, err := readURL(homeURL)
 	if err != nil {
 		return nil, fmt.Errorf("read the home URL: %w", err)
 	}
@@ -45,22 +46,37 @@ func NewPools(homeURL string) (*Pools, error) {
 		return nil, fmt.Errorf("the home URL must name a TCP host, not the socket folder %s", config.Host)
 	}
 	p := &Pools{
-		home:     Address{Host: config.Host, Port: int(config.Port)},
-		service:  Login{Database: config.Database, Role: config.User},
-		password: config.Password,
-		tls:      config.TLSConfig,
-		pools:    map[Address]*Pool{},
-		keys:     map[string]scram.Keys{},
+		home:      Address{Host: config.Host, Port: int(config.Port)},
+		service:   Login{Database: config.Database, Role: config.User},
+		password:  config.Password,
+		tls:       config.TLSConfig,
+		tlsParams: tlsParams,
+		pools:     map[Address]*Pool{},
+		keys:      map[string]scram.Keys{},
 	}
 	if p.service.Database == "" {
 		p.service.Database = config.User
 	}
-	if parsed, err := url.Parse(homeURL); err == nil {
-		p.tlsParams = parsed.Query()
-		maps.DeleteFunc(p.tlsParams, func(name string, _ []string) bool { return !strings.HasPrefix(name, "ssl") })
-	}
 	p.tlsOptional = slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
 	return p, nil
+}
+
+// readURL also returns the TLS options, for pg_dump. Its errors never quote the URL, which may hold a password anywhere.
+func readURL(text string) (*pgconn.Config, url.Values, error) {
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Scheme != "postgres" && parsed.Scheme != "postgresql" || strings.Contains(parsed.Path+parsed.Fragment, "@") {
+		return nil, nil, errors.New("it must have the form postgres://role:password@host:port/database, with special characters percent-encoded")
+	}
+	tlsParams := parsed.Query()
+	maps.DeleteFunc(tlsParams, func(name string, _ []string) bool { return !strings.HasPrefix(name, "ssl") })
+	if tlsParams.Has("sslpassword") {
+		return nil, nil, errors.New("sslpassword would show on the command line of pg_dump: use a key that is not encrypted")
+	}
+	config, err := pgconn.ParseConfig(text)
+	if e, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		e.ConnString = ""
+	}
+	return config, tlsParams, err
 }
 
 // Home returns the home node's pool.

@@ -19,25 +19,45 @@ var (
 
 // Server is the server's side of one exchange.
 type Server struct {
-	verifier            Verifier
-	header, nonce, told string
+	// Binding is the hash of the server's certificate, if the client can tie its proof to that.
+	Binding []byte
+
+	verifier Verifier
+	// bound is what the client must claim to be tied to.
+	bound, nonce, told string
 }
 
 // NewServer starts an exchange that checks against v.
 func NewServer(v Verifier) *Server { return &Server{verifier: v} }
 
+const boundMechanism = Mechanism + "-PLUS"
+
+// Mechanisms returns those to offer.
+func (s *Server) Mechanisms() []string {
+	if s.Binding == nil {
+		return []string{Mechanism}
+	}
+	return []string{boundMechanism, Mechanism}
+}
+
 // Challenge answers the client's first message.
-func (s *Server) Challenge(first string) (string, error) {
-	const headerSize = len("n,,")
-	if !strings.HasPrefix(first, "n,,n=") && !strings.HasPrefix(first, "y,,n=") {
+func (s *Server) Challenge(mechanism, first string) (string, error) {
+	flag, bare, _ := strings.Cut(first, ",,")
+	switch s.bound = flag + ",,"; {
+	case !strings.HasPrefix(bare, "n="):
+		return "", ErrMalformed
+	case mechanism == boundMechanism && flag == "p=tls-server-end-point" && s.Binding != nil:
+		s.bound += string(s.Binding)
+	// A client says y if it saw no offer of binding. If there was one, somebody has removed it.
+	case mechanism == Mechanism && (flag == "n" || flag == "y" && s.Binding == nil):
+	default:
 		return "", ErrMalformed
 	}
-	bare := first[headerSize:]
 	nonce, ok := attribute(bare, "r=")
 	if !ok {
 		return "", ErrMalformed
 	}
-	s.header, s.nonce = first[:headerSize], nonce+rand.Text()
+	s.nonce = nonce + rand.Text()
 	challenge := fmt.Sprintf("r=%s,s=%s,i=%d", s.nonce, b64.EncodeToString(s.verifier.salt), s.verifier.iterations)
 	s.told = bare + "," + challenge
 	return challenge, nil
@@ -50,7 +70,7 @@ func (s *Server) Verify(final string) (string, Keys, error) {
 	binding, _ := attribute(signed, "c=")
 	nonce, _ := attribute(signed, "r=")
 	key, err := b64.DecodeString(encoded)
-	if err != nil || len(key) != sha256.Size || nonce != s.nonce || binding != b64.EncodeToString([]byte(s.header)) {
+	if err != nil || len(key) != sha256.Size || nonce != s.nonce || binding != b64.EncodeToString([]byte(s.bound)) {
 		return "", Keys{}, ErrMalformed
 	}
 	transcript := s.told + "," + signed

@@ -13,7 +13,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 func logIn(v Verifier, c *Client) (Keys, error) {
 	s := NewServer(v)
-	message, err := s.Challenge(c.First())
+	message, err := s.Challenge(Mechanism, c.First())
 	if err == nil {
 		message, err = c.Prove(message)
 	}
@@ -79,11 +79,11 @@ func FuzzServer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stored, first, final string) {
 		v, _ := ParseVerifier(stored)
 		s := NewServer(v)
-		if _, err := s.Challenge(first); err != nil {
+		if _, err := s.Challenge(Mechanism, first); err != nil {
 			require.ErrorIs(t, err, ErrMalformed)
 			return
 		}
-		for _, message := range []string{final, "c=" + b64.EncodeToString([]byte(s.header)) + ",r=" + s.nonce + final} {
+		for _, message := range []string{final, "c=" + b64.EncodeToString([]byte(s.bound)) + ",r=" + s.nonce + final} {
 			_, keys, err := s.Verify(message)
 			require.Error(t, err)
 			require.Zero(t, keys)
@@ -104,4 +104,12 @@ func FuzzClient(f *testing.F) {
 		}
 		require.Error(t, c.Confirm(final))
 	})
+}
+
+func TestBindingCannotBeStripped(t *testing.T) {
+	s := &Server{Binding: []byte("hash")}
+	for first, mechanism := range map[string]string{"y,,n=,r=a": Mechanism, "n,,n=,r=a": boundMechanism, "p=tls-server-end-point,,n=,r=a": Mechanism} {
+		_, err := s.Challenge(mechanism, first)
+		require.ErrorIs(t, err, ErrMalformed, first)
+	}
 }

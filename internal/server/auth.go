@@ -35,6 +35,9 @@ func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
 	if role == "" {
 		return nil, pgerr.New(pgerrcode.InvalidAuthorizationSpecification, "no PostgreSQL user name specified in startup packet")
 	}
+	if err := c.checkEncryption(); err != nil {
+		return nil, err
+	}
 	c.in = wire.NewReader(c.socket, readBuffer, loginLimit)
 	a, err := c.server.account(role, database)
 	if err == nil {
@@ -106,7 +109,11 @@ func (c *client) authenticate(role, stored string) error {
 	if !ok {
 		verifier = scram.Decoy(c.server.decoySecret, role)
 	}
-	keys, err := c.exchange(scram.NewServer(verifier))
+	server := scram.NewServer(verifier)
+	if c.encrypted() {
+		server.Binding = c.server.binding
+	}
+	keys, err := c.exchange(server)
 	switch {
 	case errors.Is(err, scram.ErrProof):
 		c.server.log.Info("password authentication failed", "role", role, "client", c.socket.RemoteAddr(), "has_scram_password", ok)
@@ -122,16 +129,16 @@ func (c *client) authenticate(role, stored string) error {
 }
 
 func (c *client) exchange(server *scram.Server) (scram.Keys, error) {
-	body, err := c.ask(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{scram.Mechanism}})
+	body, err := c.ask(&pgproto3.AuthenticationSASL{AuthMechanisms: server.Mechanisms()})
 	if err != nil {
 		return scram.Keys{}, err
 	}
 	f := wire.NewFields(body)
 	mechanism, first := f.String(), f.Value()
-	if f.Finish() != nil || string(mechanism) != scram.Mechanism {
+	if f.Finish() != nil {
 		return scram.Keys{}, scram.ErrMalformed
 	}
-	challenge, err := server.Challenge(string(first))
+	challenge, err := server.Challenge(string(mechanism), string(first))
 	if err == nil {
 		body, err = c.ask(&pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)})
 	}

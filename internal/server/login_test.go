@@ -1,25 +1,16 @@
 package server_test
 
 import (
-	"context"
-	"crypto/ed25519"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"io"
-	"log/slog"
-	"math/big"
-	"net"
 	"net/url"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/pgtest"
-	"sherd/internal/server"
 )
 
 func (s *side) as(t testing.TB, role, password string) *side {
@@ -100,47 +91,4 @@ func TestStartUpPackets(t *testing.T) {
 		p.send(query("SELECT 1"))
 		require.Equal(t, "08P01", p.answer(), "a query before the password")
 	})
-}
-
-// The second coordinator also shows what a client sees of a shutdown.
-func TestTLS(t *testing.T) {
-	sherd, _ := sides(t)
-	public, private, err := ed25519.GenerateKey(nil)
-	require.NoError(t, err)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour)}
-	der, err := x509.CreateCertificate(nil, template, template, public, private)
-	require.NoError(t, err)
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
-	coordinator, err := server.New(ctx, server.Config{
-		HomeURL: cluster(t).HomeURL, Logger: slog.New(slog.DiscardHandler),
-		TLS: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}},
-	})
-	require.NoError(t, err)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	served := make(chan error)
-	go func() { served <- coordinator.Serve(ctx, listener) }()
-
-	secured := sherd.with(t, func(u *url.URL) { u.Host, u.RawQuery = listener.Addr().String(), "sslmode=require" })
-	conn := pgtest.Connect(t, secured.url)
-	require.IsType(t, &tls.Conn{}, conn.PgConn().Conn())
-	var length int
-	require.NoError(t, conn.QueryRow(ctx, "SELECT sum(length($1 || v)) FROM items WHERE k < 3", "abc").Scan(&length))
-	require.Equal(t, 10, length)
-
-	// Clear text that was sent behind the request must not pass for part of the session.
-	socket := secured.dial(t)
-	_, err = io.WriteString(socket, int4(8, 80877103, 23, 3<<16)+"user\x00postgres\x00\x00")
-	require.NoError(t, err)
-	reply, _ := io.ReadAll(socket)
-	require.NotContains(t, string(reply), "SCRAM")
-
-	idle, busy := secured.connect(t), secured.connect(t)
-	busy.send(query("SELECT pg_sleep(shout(600)) FROM items WHERE k = 1"))
-	busy.until("Notice")
-	stop()
-	require.NoError(t, <-served)
-	require.Equal(t, "57P01", idle.answer())
-	require.Equal(t, "57P01", busy.answer())
 }

@@ -1,12 +1,11 @@
 // Package server speaks the PostgreSQL protocol to clients: it accepts
-// connections (server.go), negotiates TLS and logs them in (startup.go, auth.go),
+// connections (server.go), negotiates TLS and logs them in (startup.go, tls.go, auth.go),
 // and then passes each message to a session (protocol.go).
 package server
 
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"log/slog"
@@ -24,16 +23,22 @@ type Config struct {
 	// HomeURL is the home node's, with the service role.
 	HomeURL string
 	// TLS is offered to clients if it is set.
-	TLS    *tls.Config
-	Logger *slog.Logger
+	TLS *tls.Config
+	// AllowPlaintext lets clients on other machines do without it.
+	AllowPlaintext bool
+	Logger         *slog.Logger
 }
 
 // Server is a coordinator.
 type Server struct {
 	cluster *cluster.Cluster
-	tls     *tls.Config
 	log     *slog.Logger
-	// decoySecret keeps the made-up salts of unknown roles from being predicted.
+
+	tls            *tls.Config
+	binding        []byte // ties SCRAM to the certificate; nil if it cannot be
+	allowPlaintext bool
+	// decoySecret keeps the made-up salts of unknown roles from being predicted. Every
+	// coordinator has the same, since a salt that varied would give them away too.
 	decoySecret []byte
 
 	seats seats
@@ -50,12 +55,21 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	log := cmp.Or(config.Logger, slog.Default())
-	c, err := cluster.Open(config.HomeURL, log)
+	s := &Server{log: cmp.Or(config.Logger, slog.Default()), allowPlaintext: config.AllowPlaintext, clients: map[uint32]*client{}}
+	err := s.useTLS(config.TLS)
+	if err == nil {
+		s.cluster, err = cluster.Open(config.HomeURL, s.log)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &Server{cluster: c, tls: config.TLS, log: log, decoySecret: []byte(rand.Text()), clients: map[uint32]*client{}}, nil
+	first, err := s.cluster.Database(s.cluster.Pools.Service().Database)
+	if err != nil {
+		s.cluster.Close()
+		return nil, err
+	}
+	s.decoySecret = []byte("decoy " + first.Secret)
+	return s, nil
 }
 
 // Serve serves clients until ctx ends. Then it lets commits finish, rolls back

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"crypto/tls"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -44,7 +43,7 @@ func (c *client) negotiate() (map[string]string, error) {
 			return nil, nil
 		case (code == sslRequest || code == gssRequest) && !asked[code]:
 			asked[code] = true
-			if err := c.answerEncryption(code == sslRequest && c.server.tls != nil); err != nil {
+			if err := c.answerEncryption(code == sslRequest && c.server.tls != nil && !c.encrypted()); err != nil {
 				return nil, err
 			}
 		case code>>16 != protocolMajor:
@@ -62,6 +61,12 @@ func (c *client) readPacket() ([]byte, error) {
 	if _, err := io.ReadFull(c.socket, header[:]); err != nil {
 		return nil, err
 	}
+	if header[0] == handshakeRecord && c.server.tls != nil && !c.encrypted() {
+		if err := c.startTLS(header[:]); err != nil {
+			return nil, err
+		}
+		return c.readPacket()
+	}
 	size := int64(binary.BigEndian.Uint32(header[:])) - 4
 	if size < 4 || size > maxSmallMessage {
 		return nil, pgerr.New(pgerrcode.ProtocolViolation, "invalid length of startup packet")
@@ -76,9 +81,7 @@ func (c *client) answerEncryption(accept bool) error {
 	if err := c.out.Flush(); err != nil || !accept {
 		return err
 	}
-	secured := tls.Server(c.socket, c.server.tls)
-	c.socket, c.out = secured, wire.NewWriter(secured)
-	return secured.Handshake()
+	return c.startTLS(nil)
 }
 
 func (c *client) readParameters(f *wire.Fields, minor int) (map[string]string, error) {
