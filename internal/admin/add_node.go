@@ -19,6 +19,9 @@ import (
 // in. All else is part of the client's transaction, so a failure leaves an empty
 // database, and the call can be repeated.
 func addNode(c *cluster.Client, id int32) error {
+	if err := c.DB.Cluster.NeedSuperuser("add a node"); err != nil {
+		return err
+	}
 	view, err := c.View()
 	if err != nil {
 		return err

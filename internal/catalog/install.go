@@ -35,6 +35,9 @@ func ReadIdentity(c *node.Conn) (*Identity, error) {
 		return nil, err
 	}
 	result, err := c.Query("SELECT format, cluster, node_id FROM sherd.identity")
+	if pgerr.Is(err, pgerrcode.InsufficientPrivilege) {
+		return nil, pgerr.New(pgerrcode.InsufficientPrivilege, `the service role lacks its rights on node %s: run "sherd grant"`, c.Address())
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +82,19 @@ func InstallHome(c *node.Conn) error {
 	return nil
 }
 
+// NeedSuperuser refuses an action unless c, a connection of the service role, is a superuser's.
+func NeedSuperuser(c *node.Conn, action string) error {
+	if c.Reported()["is_superuser"] == "on" {
+		return nil
+	}
+	return pgerr.New(pgerrcode.InsufficientPrivilege, "only a coordinator whose service role is a superuser can %s", action).
+		WithHint("Start one for the purpose, with a superuser in its home URL.")
+}
+
 func createHome(c *node.Conn) (*Identity, error) {
+	if err := NeedSuperuser(c, "install Sherd's catalog"); err != nil {
+		return nil, err
+	}
 	// Coordinators that start together take turns, and the later one finds the work done.
 	c.Spend()
 	if err := c.Script("SELECT pg_catalog.pg_advisory_lock(hashtext('sherd'), 0); COMMIT; BEGIN"); err != nil {

@@ -91,7 +91,7 @@ func lockOut(c *node.Conn) error {
 
 // cutOff ends the back ends that hold such a lock and have been sent nothing for that long.
 func cutOff(c *node.Conn, lock string, silence time.Duration) error {
-	_, err := c.Query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'ClientRead' "+
+	_, err := c.Query("SELECT sherd.end_backend(pid) FROM pg_stat_activity WHERE wait_event = 'ClientRead' "+
 		"AND state_change < now() - $1::interval AND pid IN (SELECT pid "+advisoryLocks+" AND "+lock+")", silence.String())
 	return err
 }

@@ -14,6 +14,9 @@ import (
 // createDatabase has each node copy its own part of the template. A template that
 // has workers passes on its catalog. Any other gives a new one, with the session's nodes.
 func (s *statement) createDatabase(create *pg.CreatedbStmt) error {
+	if err := s.client.DB.Cluster.NeedSuperuser("create a database"); err != nil {
+		return err
+	}
 	name := "template1"
 	if written := option(create.Options, "template").GetArg().GetString_(); written != nil {
 		name = written.Sval

@@ -108,6 +108,9 @@ func (s *statement) takeDatabase(name string, force bool) (*database, error) {
 }
 
 func (s *statement) dropDatabase(drop *pg.DropdbStmt) error {
+	if err := s.client.DB.Cluster.NeedSuperuser("drop a database"); err != nil {
+		return err
+	}
 	d, err := s.takeDatabase(drop.Dbname, option(drop.Options, "force") != nil)
 	if err != nil {
 		return err

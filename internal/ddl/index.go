@@ -86,7 +86,7 @@ func (s *statement) buildOnWorkers(index, text string) error {
 	}
 	// The session's own connections may have been cancelled.
 	undoErr := s.client.DB.Service(func(c *node.Conn) error {
-		_, err := c.Query("UPDATE pg_index SET indisvalid = false WHERE indexrelid = $1::regclass", index)
+		_, err := c.Query("SELECT sherd.invalidate_index($1)", index)
 		return err
 	})
 	if undoErr != nil {

@@ -88,11 +88,7 @@ func (s *statement) sumEstimates() error {
 	}
 	// The statement has done its work. An estimate that cannot be stored does not fail it.
 	if err := s.client.DB.Service(func(c *node.Conn) error {
-		_, err := c.Query(`
-			UPDATE pg_class SET reltuples = u.rows, relpages = least(u.pages, 2147483647)
-			FROM unnest($1::regclass[], $2::float8[], $3::float8[]) u (rel, rows, pages)
-			WHERE oid = rel AND oid IN (SELECT oid FROM pg_class WHERE oid = ANY ($1) FOR NO KEY UPDATE SKIP LOCKED)`,
-			catalog.ArrayLiteral(tables), numberArray(rows), numberArray(pages))
+		_, err := c.Query("SELECT sherd.store_estimates($1, $2, $3)", catalog.ArrayLiteral(tables), numberArray(rows), numberArray(pages))
 		return err
 	}); err != nil {
 		s.client.DB.Cluster.Log.Debug("cannot store row estimates", "error", err)

@@ -21,6 +21,9 @@ var nodeSettings = []string{
 // alterSystem reloads every node at once: pg_reload_conf() reaches only the home node,
 // and nodes that differ in a setting can give different answers.
 func (s *statement) alterSystem(set *pg.VariableSetStmt) error {
+	if err := s.client.DB.Cluster.NeedSuperuser("run ALTER SYSTEM"); err != nil {
+		return err
+	}
 	if slices.Contains(nodeSettings, strings.ToLower(set.Name)) {
 		return pgerr.Unsupported("cannot give %s one value on every node", set.Name).WithHint("Set it directly on each node.")
 	}

@@ -19,7 +19,7 @@ var accountStatement = node.Prepared(`
 	SELECT CASE WHEN rolvaliduntil IS NULL OR rolvaliduntil > now() THEN rolpassword END, rolcanlogin,
 	       datallowconn, has_database_privilege(r.oid, d.oid, 'CONNECT'),
 	       CASE WHEN NOT rolsuper THEN rolconnlimit END, CASE WHEN NOT rolsuper THEN datconnlimit END
-	FROM pg_authid r LEFT JOIN pg_database d ON datname = $2 WHERE rolname = $1`)
+	FROM sherd.account($1) r LEFT JOIN pg_database d ON datname = $2`)
 
 // account is what the home node knows of a role and a database.
 type account struct {

@@ -143,7 +143,5 @@ func TestTLSToNodes(t *testing.T) {
 	require.ErrorContains(t, add(bare), "does not offer TLS")
 	require.NoError(t, add(good))
 	require.Equal(t, "1", s.connect(t).ask("TABLE t"))
-	for _, node := range []string{c.HomeURL, c.WorkerURLs[0], good} {
-		require.Equal(t, "t", pgtest.Value(t, node, "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'sherd'"))
-	}
+	require.Equal(t, "t,t,t", s.connect(t).ask("SELECT result FROM run_command_on_all_nodes('SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()')"))
 }

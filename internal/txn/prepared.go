@@ -78,7 +78,7 @@ func (m *Manager) probe(decider *catalog.Node, g gid, force bool) (committed boo
 		result, err := insertDecision(d, g, "10ms")
 		if force && pgerr.Is(err, pgerrcode.LockNotAvailable) {
 			// The decider was alive just now, so the process is still the same.
-			_, err = d.Query("SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "+
+			_, err = d.Query("SELECT sherd.end_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid) "+
 				"WHERE pid = $1 AND wait_event = 'ClientRead' AND relation = 'sherd.decisions'::regclass", strconv.Itoa(int(g.backend)))
 			if err == nil {
 				result, err = insertDecision(d, g, "500ms")
@@ -111,8 +111,14 @@ func resolvePrepared(c *node.Conn, g gid, verb string) (bool, error) {
 	_, err := c.Run(g.statement(verb))
 	if pgerr.Is(err, pgerrcode.InsufficientPrivilege) {
 		c.Spend()
-		if _, err = c.Query("SELECT set_config('role', owner, false) FROM pg_prepared_xacts WHERE gid = $1", g.name); err == nil {
-			defer func() { _, _ = c.Query("RESET ROLE") }()
+		// The lock keeps another recovery from taking the role away. Its key spells "sher".
+		defer func() { _, _ = c.Query("SELECT pg_advisory_unlock(1936221554, 80)") }()
+		var owner node.Result
+		if owner, err = c.Query("SELECT sherd.borrow_role($1) FROM pg_advisory_lock(1936221554, 80)", g.name); owner.Value() == "" {
+			return false, err
+		}
+		defer func() { _ = c.Script("RESET ROLE; SELECT sherd.return_role(" + sql.QuoteLiteral(owner.Value()) + ")") }()
+		if _, err = c.Query("SELECT set_config('role', $1, false)", owner.Value()); err == nil {
 			_, err = c.Run(g.statement(verb))
 		}
 	}

@@ -1,0 +1,2 @@
+-- It comes last, when every object exists.
+SELECT sherd.seal();
