@@ -5,7 +5,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 # Tools are kept outside the checkout, one folder per version.
 GOLANGCI_LINT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 
-.PHONY: build postgres run test test-clients lint soak bench
+.PHONY: build postgres run test test-clients test-connections lint soak bench
 
 build:
 	$(GO) build -o bin/sherd ./cmd/sherd
@@ -25,6 +25,10 @@ test: postgres
 test-clients: postgres
 	@scripts/install-clients
 	$(GO) test -tags clients -count 1 ./internal/clients $(TEST_FLAGS)
+
+# For TLS: make test-connections TEST_FLAGS='-sslmode require'
+test-connections: postgres
+	$(GO) test -count 1 -v -run Connections ./cmd/sherd -idle 10000 -busy 1000 -busy-time 10s $(TEST_FLAGS)
 
 lint:
 	@unformatted=$$("$$($(GO) env GOROOT)/bin/gofmt" -l .) && test -z "$$unformatted" || \

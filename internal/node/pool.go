@@ -233,7 +233,8 @@ func (p *Pool) admit() {
 	}
 }
 
-// takeIdle prefers a connection that already has the settings asked for.
+// takeIdle prefers a connection that already has the settings asked for, and then one that knows the
+// most custom parameters. That keeps the others fit for sessions that have not set them.
 func (p *Pool) takeIdle(r Request) *Conn {
 	idle := p.idle[r.Login]
 	best := -1
@@ -246,7 +247,9 @@ func (p *Pool) takeIdle(r Request) *Conn {
 			best = i
 			break
 		}
-		best = max(best, i)
+		if best < 0 || len(state.custom) > len(idle[best].settings.custom) {
+			best = i
+		}
 	}
 	if best < 0 {
 		return nil

@@ -23,7 +23,7 @@ const (
 	loginTimeout = time.Minute
 	// farewellTimeout is how long a client has to take its last message.
 	farewellTimeout = time.Second
-	readBuffer      = 4 << 10
+	readBuffer      = 2 << 10
 )
 
 // client is one connection.

@@ -111,3 +111,15 @@ func TestSettingsDoNotFixTheSnapshot(t *testing.T) {
 		a.ask("COMMIT")
 	})
 }
+
+// A back end that has seen a custom parameter cannot serve a session that has not.
+func TestCustomSettingsDoNotUseUpConnections(t *testing.T) {
+	sherd, _ := sides(t)
+	backends := map[string]bool{}
+	for range 20 {
+		p := sherd.connect(t)
+		backends[p.ask("SELECT pg_backend_pid()")] = true
+		require.Equal(t, "a,a", p.ask("SET app.visitor = 'a';"+setting("app.visitor")))
+	}
+	require.Less(t, len(backends), 5)
+}

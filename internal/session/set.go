@@ -121,7 +121,19 @@ func (s *Session) setModeByName(name string, stmt *pg.VariableSetStmt) error {
 
 // setAtHome has the home node check a SET, and keeps the values that it leaves.
 func (s *Session) setAtHome(text string, local bool, names ...string) error {
+	t, before := s.runner.Txn, s.runner.Txn.Settings
+	// A back end never forgets a custom parameter, so let it be one that knows this one already.
+	if _, set := before.Get(names[0]); !set && isCustom(names[0]) {
+		t.Settings = before.With(names[0], node.Default)
+	}
+	asking := t.Settings
+	defer func() {
+		if t.Settings == asking {
+			t.Settings = before
+		}
+	}()
 	return s.runner.ConsultAny(func(c *node.Conn) error {
+		t.Settings = before
 		values, err := trySetting(c, withoutLocal(text, local), append(names, isSuperuser)...)
 		for _, name := range names {
 			if err == nil {

@@ -54,6 +54,7 @@ func (s *Session) startSettings(parameters map[string]string) error {
 		c.Assume(t.Settings)
 		s.settings.superuser, s.settings.free = map[string]string{s.currentRole(): values[isSuperuser]}, map[string]bool{}
 		encoding := charset.For(c.Reported()["client_encoding"])
+		s.settings.reported = make([]report, 0, len(c.Reported()))
 		for name, value := range c.Reported() {
 			s.settings.reported = append(s.settings.reported, report{name: name, key: strings.ToLower(name), initial: encoding.Read(value)})
 		}
