@@ -40,5 +40,5 @@ func needsHome(p *plan.Plan) bool {
 
 // mayNeedHome reports whether a worker's error could be about something that only the home node has.
 func mayNeedHome(err error) bool {
-	return slices.Contains([]string{pgerrcode.UndefinedTable, pgerrcode.UndefinedFunction, pgerrcode.UndefinedObject}, pgerr.From(err).Code)
+	return node.IsLoss(err) || slices.Contains([]string{pgerrcode.UndefinedTable, pgerrcode.UndefinedFunction, pgerrcode.UndefinedObject}, pgerr.From(err).Code)
 }

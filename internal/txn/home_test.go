@@ -62,7 +62,6 @@ func TestWithoutTheHomeNode(t *testing.T) {
 			}
 			require.Equal(t, 5, value(t, c, "SELECT count(*) FROM branches"))
 			require.Equal(t, 9, value(t, c, "SELECT count(*) FROM cross_moods a JOIN low_moods b ON a.id = 10 - b.id AND a.mood = b.mood"))
-			requireCode(t, pgerrcode.FeatureNotSupported, try(c, "SELECT counted()"))
 			requireCode(t, pgerrcode.UndefinedColumn, try(c, "SELECT nothing FROM accounts"))
 
 			described, err := c.PgConn().Prepare(t.Context(), "", "SELECT past FROM moods WHERE mood = $1 AND id = 1", []uint32{moodOID})
@@ -99,7 +98,7 @@ func TestWithoutTheHomeNode(t *testing.T) {
 		run(t, frozen, add(r.ids[1][1], 1), "COMMIT")
 		goesOn(t, r.URL, conn)
 		needsHome(t, conn, parse(t, r.HomeURL).Host,
-			"TABLE notes", "UPDATE branches SET visits = 0", "INSERT INTO tickets DEFAULT VALUES", "CREATE TABLE t ()", "TABLE citus_tables", "SELECT citus_version()")
+			"TABLE notes", "UPDATE branches SET visits = 0", "INSERT INTO tickets DEFAULT VALUES", "CREATE TABLE t ()", "TABLE citus_tables", "SELECT citus_version()", "SELECT counted()")
 		require.Equal(t, []int{1}, ring(t, []*pgx.Conn{conn, far}, []int{a, b}))
 		require.NoError(t, r.halfCommit(t, 1)("COMMIT"))
 		r.awaitSettled(t)
