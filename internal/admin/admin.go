@@ -13,6 +13,7 @@ import (
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/placement"
+	"sherd/internal/trigger"
 	"sherd/internal/txn"
 )
 
@@ -66,5 +67,5 @@ func After(c *cluster.Client) error {
 		}
 	}
 	c.CatalogChanged()
-	return nil
+	return trigger.Reconsider(c, "")
 }

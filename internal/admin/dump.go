@@ -13,6 +13,7 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/postgres"
+	"sherd/internal/sql"
 )
 
 // dumpSchema returns a script that creates the user's objects as the home node has them.
@@ -40,7 +41,7 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 	})
 	// A worker has no management functions or views to take grants.
 	grants := regexp.MustCompile(`(?m)^(GRANT|REVOKE) .* ON (TABLE|FUNCTION) pg_catalog\.(` + own.Value() + `)[ (].*;$`)
-	return stopInlining + grants.ReplaceAllString(withoutRestriction(string(script)), "") + resumeInlining, err
+	return stopInlining + grants.ReplaceAllString(sql.PassTimeInRoutines(withoutRestriction(string(script))), "") + resumeInlining, err
 }
 
 const (

@@ -23,11 +23,19 @@ func (c *command) from() (int64, error) {
 	if key := c.table.Stranded; key != nil && key.IsChild {
 		return 0, plan.StrandedError(c.table)
 	}
-	if c.distributed() && len(c.view.Map.Nodes) > 1 {
-		if err := plan.CheckWriteCode(c.table, c.view); err != nil {
-			return 0, err
-		}
+	firing, err := plan.Copying(c.table, c.view.Schema)
+	if err != nil {
+		return 0, err
 	}
+	var rows int64
+	err = c.Firing(firing, firing.Timed && !c.allAtHome(), func() (err error) {
+		rows, err = c.fromTable()
+		return err
+	})
+	return rows, err
+}
+
+func (c *command) fromTable() (int64, error) {
 	defaults, err := c.usedDefaults()
 	if err != nil {
 		return 0, err

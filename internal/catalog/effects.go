@@ -18,6 +18,7 @@ const (
 	WritesReference                   // may write a reference table
 	Manages                           // calls one of Sherd's management functions
 	Interpreted                       // calls a routine that the coordinator runs
+	ReadsClock                        // has a routine that uses the start time of the transaction
 )
 
 // Effects is what running some code may do, as far as its text shows.
@@ -74,8 +75,8 @@ var (
 		"schema_to_xml", "schema_to_xml_and_xmlschema", "database_to_xml", "database_to_xml_and_xmlschema",
 		"ts_stat", "ts_rewrite", "crosstab", "crosstab2", "crosstab3", "crosstab4", "connectby", "xpath_table",
 	}
-	// ownHelpers are the functions in schema sherd that routines use, and that only compute.
-	ownHelpers   = []string{"portable", "with_element", "with_member", "slices", "condition_code"}
+	// ownHelpers are the functions in schema sherd that Sherd puts into statements, and that manage nothing.
+	ownHelpers   = []string{"portable", "with_element", "with_member", "slices", "condition_code", "now", "pg_get_triggerdef"}
 	runsAnywhere = []string{
 		"pg_sleep", "pg_sleep_for", "pg_sleep_until", "pg_typeof", "pg_collation_for", "pg_column_size",
 		"pg_column_compression", "pg_size_pretty", "pg_size_bytes", "pg_input_is_valid", "pg_input_error_info",

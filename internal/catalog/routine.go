@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"sherd/internal/sql"
 )
 
 // Routine is what holds for every function, procedure or operator that a name can mean.
@@ -208,7 +210,10 @@ func (a *analysis) routine(r describedRoutine) {
 		a.source(code, owner)
 	}
 	switch {
+	case r.Schema == "pg_toast":
+		a.effects.Add(Effects{Refusal: "a write sets off a trigger that spans nodes"})
 	case r.Own && slices.Contains(ownHelpers, r.Name):
+		a.effects.Add(builtinEffects(r.Name))
 	case r.Own && r.Name != "next_identity":
 		a.effects.Traits |= UsesHome | Manages
 	case r.Name == "currval" || r.Name == "lastval":
@@ -216,7 +221,9 @@ func (a *analysis) routine(r describedRoutine) {
 	case r.Builtin || r.Own || r.Extension || r.Kind != "a" && (r.Language == "c" || r.Language == "internal"):
 		a.effects.Add(builtinEffects(r.Name))
 	case r.Body != "":
-		a.source(r.Body, owner)
+		if a.source(r.Body, owner); sql.PassTime(r.Body) != r.Body {
+			a.effects.Traits |= ReadsClock
+		}
 	case r.Volatility != "i" && r.Language != "sql":
 		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s is written in %s, which Sherd cannot read", owner, r.Language)})
 	}

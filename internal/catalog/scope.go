@@ -28,6 +28,7 @@ type Scope struct {
 
 	functions  memo[qualified, []*Function]
 	structures memo[uint32, *Structure]
+	triggers   memo[*Relation, []*Trigger]
 	coercions  memo[[2]uint32, Coercion]
 }
 
@@ -73,7 +74,7 @@ func (s Schema) loadRelation(quotedName string) (*Relation, error) {
 			r.Key = slices.IndexFunc(r.Columns, func(c Column) bool { return !c.Generated })
 		}
 	}
-	return r, nil
+	return r, s.loadTriggers(r)
 }
 
 // Stale returns the error of a statement that was planned before a table moved.

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
+	"sherd/internal/trigger"
 	"sherd/internal/txn"
 )
 
@@ -126,7 +128,21 @@ func (s *statement) publish() error {
 		}
 	}
 	s.client.CatalogChanged()
+	if name := concernsTriggers(s.Tree); name != "" {
+		return trigger.Reconsider(s.client, name)
+	}
 	return nil
+}
+
+// concernsTriggers returns the name of what a statement defines, if that can change where a trigger may run.
+func concernsTriggers(tree *pg.Node) (name string) {
+	if f := tree.GetCreateFunctionStmt(); f != nil {
+		_, name = splitName(f.Funcname)
+	} else if f := tree.GetAlterFunctionStmt(); f != nil {
+		_, name = splitName(f.Func.Objname)
+	}
+	table := cmp.Or(tree.GetCreateTrigStmt().GetRelation(), tree.GetCreateStmt().GetRelation(), tree.GetAlterTableStmt().GetRelation(), tree.GetViewStmt().GetView())
+	return cmp.Or(name, table.GetRelname(), tree.GetRenameStmt().GetNewname())
 }
 
 // catchUp takes the newest map, once the statement holds its locks on the home node.

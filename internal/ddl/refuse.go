@@ -120,13 +120,7 @@ func (s *statement) refuseTrigger(trigger *pg.CreateTrigStmt) error {
 	if table.Placement != catalog.Distributed {
 		return nil
 	}
-	if !trigger.Row {
-		return pgerr.Unsupported("a statement-level trigger on the distributed table %q is not supported", table.Name).
-			WithDetail("It would fire once on each node.").
-			WithHint("Use a trigger FOR EACH ROW.")
-	}
-	call := pg.MakeFuncCallNode(trigger.Funcname, nil, -1)
-	return s.checkEvaluable(table, "the trigger", call, trigger.WhenClause)
+	return s.checkEvaluable(table, "the trigger's condition", trigger.WhenClause)
 }
 
 // refuseDomainCheck looks at a constraint that is about to be checked against every

@@ -59,7 +59,7 @@ func needsRestart(options []*pg.Node) bool {
 // and it may name objects that only the home node has.
 func (s *statement) createFunctionOnWorkers() error {
 	defer s.setTemporarily("check_function_bodies", "off")()
-	return s.onWorkers(s.Text)
+	return s.onWorkers(sql.PassTimeInRoutines(s.Text))
 }
 
 func (s *statement) createTableOnWorkers() error {

@@ -204,9 +204,10 @@ func (x *run) call(call *plan.Call, args [][]byte, emit func(row [][]byte) error
 	return x.nested(func() error { return x.Call(call, args, emit) })
 }
 
-func (x *run) nested(use func() error) error {
-	r, outer := x.Runner, *x
-	defer func() { *x = outer }()
+// nested lets use run statements in the middle of the current one.
+func (r *Runner) nested(use func() error) error {
+	outer := r.current
+	defer func() { r.current = outer }()
 	r.current.shares = nil
 	return use()
 }

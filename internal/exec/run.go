@@ -144,10 +144,22 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	}
 	x.portal = x.args.Portal != "" && !p.Main.Writes && len(p.After) == 0 && !p.Has(catalog.UsesHome|catalog.Manages)
 	staged := p.Stages > 1
-	if p.NodeTime && (staged || len(p.Main.Draws) > 0) {
+	if p.NodeTime && (staged || len(p.Firing.Before) > 0 || len(p.Main.Draws) > 0) {
 		return result, errFixNow
 	}
-	if !staged && p.Traits&^(catalog.Stable|catalog.Volatile) == 0 && !p.Atomic {
+	if !p.PassesTime && !p.Firing.Diverts || x.dry {
+		return x.perform(sink)
+	}
+	err = x.Firing(p.Firing, p.PassesTime, func() (err error) {
+		result, err = x.perform(sink)
+		return err
+	})
+	return result, err
+}
+
+func (x *run) perform(sink Sink) (result Result, err error) {
+	p := x.plan
+	if p.Stages == 1 && p.Traits&^(catalog.Stable|catalog.Volatile) == 0 && !p.Atomic {
 		return x.main(sink)
 	}
 	if err := x.prepare(); err != nil {

@@ -32,11 +32,14 @@ type Runner struct {
 	Substitute func(tree *pg.Node) (*Substitute, error)
 	// Call runs a routine. Its arguments and the rows of its result are text.
 	Call func(call *plan.Call, args [][]byte, emit func(row [][]byte) error) error
+	// Fire runs a trigger's function.
+	Fire func(Fired) error
 	// Source is the node that the row which a Sink is being given has come from.
 	Source *catalog.Node
 	// OnSettings is told of parameters that code has set in the home node's back end.
 	OnSettings func(home *catalog.Node, changes []catalog.SettingChange) error
 
+	reports   *reports // of the running statement, if it has diverted triggers
 	clock     clock
 	sequences sequences
 	tiers     plan.Tier

@@ -29,6 +29,9 @@ var conditions = map[string]string{
 	"pg_rewrite":    "NOT EXISTS (SELECT FROM pg_catalog.pg_class sherd_c WHERE sherd_c.oid = %s.ev_class AND sherd_c.relnamespace = " + ownSchema + ")",
 }
 
+// triggerDefinitions would name the function that stands in for that of a diverted trigger.
+var triggerDefinitions = []string{"pg_get_triggerdef", "pg_catalog.pg_get_triggerdef"}
+
 // Hide edits a statement so that the catalogs which it reads seem to lack Sherd's
 // objects, and reports whether it did.
 func Hide(tree *pg.Node, schema catalog.Schema) (edited bool, err error) {
@@ -37,6 +40,9 @@ func Hide(tree *pg.Node, schema catalog.Schema) (edited bool, err error) {
 	sql.Walk(tree, func(n *pg.Node) bool {
 		if cte := n.GetCommonTableExpr(); cte != nil {
 			h.shadowed = append(h.shadowed, cte.Ctename)
+		}
+		if call := n.GetFuncCall(); call != nil && slices.Contains(triggerDefinitions, strings.Join(bind.Names(call.Funcname), ".")) {
+			call.Funcname, h.edits = []*pg.Node{pg.MakeStrNode("sherd"), call.Funcname[len(call.Funcname)-1]}, h.edits+1
 		}
 		if query := n.GetSelectStmt(); query != nil {
 			queries = append(queries, query)

@@ -58,6 +58,7 @@ type planner struct {
 	keyValues map[keyExpr]Value
 	types     map[string]catalog.Type
 	typeNames map[string]*pg.TypeName
+	staying   map[[3]string]bool // by schema, table and trigger
 	confined  map[*catalog.Function]*confinement
 }
 
@@ -66,7 +67,7 @@ func newPlanner(stmt Statement, nodes *catalog.Map, env Env, options Options) *p
 		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{}, literals: &literals{},
 		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
 		described: map[*bind.Query][]catalog.Column{}, types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
-		confined: map[*catalog.Function]*confinement{},
+		confined: map[*catalog.Function]*confinement{}, staying: map[[3]string]bool{},
 	}
 }
 
@@ -244,7 +245,7 @@ func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	}
 	if r != nil && schema == "sherd" && n.planner.edited {
 		helper := *r
-		if name != "next_identity" {
+		if name != "next_identity" && name != "pg_get_triggerdef" {
 			helper.Effects = catalog.Effects{}
 		}
 		return &helper, err
@@ -276,6 +277,9 @@ func (p *planner) summarize() {
 	for _, t := range plan.Tasks() {
 		plan.Tier, plan.Stages, plan.Writes = max(plan.Tier, t.Tier), plan.Stages+1, plan.Writes || t.changes() || t.Locks || plan.Procedure != nil
 		plan.Ordered = plan.Ordered || t.Ordered
+		if plan.Firing.confined { // it would look for the rows of the new key on the old node, so the guard must refuse
+			t.Moves = nil
+		}
 		if t.Reads {
 			plan.Reads++
 		}

@@ -65,6 +65,7 @@ func (p *planner) confineBody(f *catalog.Function, body *plpgsql.Body, table *ca
 	}()
 	a := &confiner{given: given, table: table, settings: len(f.Config) > 0}
 	a.planner = newPlanner(Statement{}, p.nodes, onPath(p.env, f.Config), Options{})
+	a.staying = p.staying
 	if a.depth = p.depth + 1; a.depth > maxConfined {
 		return nil
 	} else if a.env == p.env {
@@ -110,14 +111,11 @@ func (a confinerLinker) Value(r plpgsql.Ref) (*pg.Node, error) {
 const unknownFields = "?"
 
 func (a confinerLinker) Fields(v *plpgsql.Var) ([]string, bool) {
-	if a.table != nil && isTriggerRow(v) {
+	if a.table != nil && v.IsTriggerRow() {
 		return columnNames(a.table.Columns), true
 	}
 	return []string{unknownFields}, true
 }
-
-// isTriggerRow reports whether v, a variable of a trigger function, is NEW or OLD.
-func isTriggerRow(v *plpgsql.Var) bool { return v.Slot < 2 }
 
 // needsMore reports whether the checks of a variable's type do.
 func (a *confiner) needsMore(v *plpgsql.Var) bool {
@@ -145,7 +143,7 @@ func (a *confiner) spans(s *plpgsql.SQL) bool {
 	for _, r := range tree.Relations {
 		a.checkPolicies(r)
 	}
-	a.relations, a.writes, a.timed = append(a.relations, tree.Relations...), a.writes || q.Locks, a.timed || usesTime(stmt)
+	a.relations, a.writes, a.timed = append(a.relations, tree.Relations...), a.writes || q.Locks, a.timed || usesTime(stmt) || q.Effects.Has(catalog.ReadsClock) || a.plan.Firing.Timed
 	pins := findPins(tree, q, nil, nil)
 	return slices.ContainsFunc(q.Tables, func(table *bind.Item) bool {
 		if table.Placement() != catalog.Distributed {
@@ -189,7 +187,7 @@ func isComputed(n *pg.Node) bool { return n.GetFuncCall() != nil || n.GetSqlvalu
 func (a *confiner) writeSpans(tree *bind.Tree, q *bind.Query) bool {
 	table, _ := written(q.Target)
 	a.writes, a.timed = true, a.examineWrite(q) || a.timed
-	return table.Placement != catalog.Distributed || changesKey(tree, q) || slices.ContainsFunc(usedDefaults(q), a.homeDefault)
+	return table.Placement != catalog.Distributed || a.plan.Firing.Diverts || changesKey(tree, q) || slices.ContainsFunc(usedDefaults(q), a.homeDefault)
 }
 
 func (a *confiner) callSpans(tree *bind.Tree, site bind.Site) bool {

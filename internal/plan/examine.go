@@ -22,9 +22,11 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 	for _, q := range tree.Queries {
 		if q.Target != nil {
 			timed = p.examineWrite(q) || timed
+			p.noteOperations(q)
 		}
 	}
 	timed = timed || slices.ContainsFunc(items(tree), isTimedView)
+	plan.Firing.Timed, plan.Traits = plan.Firing.Timed || plan.Has(catalog.ReadsClock), plan.Traits&^catalog.ReadsClock
 	for _, r := range tree.Relations {
 		if r.Schema == "pg_catalog" && (strings.HasPrefix(r.Name, "citus_") || strings.HasPrefix(r.Name, "pg_dist_")) {
 			plan.Traits |= catalog.Manages
@@ -38,7 +40,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		p.fail(Refuse(plan.Effects))
 	}
 	p.examineCalls(tree)
-	plan.NodeTime = timed && !p.options.FixNow
+	plan.NodeTime, plan.PassesTime = (timed || plan.Firing.Timed) && !p.options.FixNow, plan.Firing.Timed && p.options.FixNow
 	// Only the home node has the session's temporary views.
 	for p.err == nil && p.expandViews(tree, func(view *bind.Item) bool { return isTemporary(view) && view.Sub.Uses(catalog.Distributed) }) {
 		p.edited, tree = true, p.bind(tree.Root.Node)
@@ -84,8 +86,9 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 		}
 		cascades := q.Node.GetInsertStmt() == nil || q.Node.GetInsertStmt().OnConflictClause != nil
 		if (r.Placement == catalog.Distributed || cascades) && len(p.nodes.Nodes) > 1 {
-			p.fail(CheckWriteCode(r, p.env))
+			p.checkWriteCode(r)
 		}
+		p.checkTriggers(r)
 	}
 	for _, c := range usedDefaults(q) {
 		effects, err := p.env.Code(c.Default)
@@ -107,28 +110,24 @@ func StrandedError(r *catalog.Relation) error {
 		WithHint("Distribute %s with the table that it refers to, or drop the foreign key.", r.Stranded.Child)
 }
 
-// CheckWriteCode refuses a write that would set off code in a distributed table
-// which needs more than the node that the row is on.
-func CheckWriteCode(r *catalog.Relation, c bind.Catalog) error {
+// checkWriteCode refuses a write that would set off code in a distributed table, other than
+// its triggers, which needs more than the node that the row is on.
+func (p *planner) checkWriteCode(r *catalog.Relation) {
 	sources := r.WriteCode
 	if r.Placement != catalog.Distributed {
 		sources = r.WorkerCode
-	} else if r.StatementTriggers || r.Rules {
-		return pgerr.Unsupported("cannot write the distributed table %q, which has a statement trigger or a rule", r.Name)
+	} else if r.Rules {
+		p.fail(pgerr.Unsupported("cannot write the distributed table %q, which has a rule", r.Name))
 	}
 	for _, source := range sources {
-		effects, err := c.Code(source)
-		switch {
-		case err != nil:
-			return err
-		case effects.Refusal != "":
-			return Refuse(effects)
-		case effects.Has(catalog.UsesHome):
-			return pgerr.Unsupported("cannot write %q: %s would run on a worker and needs the home node", r.Name, source).
-				WithHint("Triggers and checks on a distributed table can read reference tables, but not use local tables or sequences.")
+		effects, err := p.env.Code(source)
+		if p.fail(err); effects.Refusal != "" {
+			p.fail(Refuse(effects))
+		} else if effects.Has(catalog.UsesHome) {
+			p.fail(pgerr.Unsupported("cannot write %q: %s would run on a worker and needs the home node", r.Name, source).
+				WithHint("Checks on a distributed table can read reference tables, but not use local tables or sequences."))
 		}
 	}
-	return nil
 }
 
 // checkPolicies makes sure that wherever a table's row is, its policies can be evaluated.

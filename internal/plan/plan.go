@@ -60,6 +60,8 @@ type Env interface {
 	bind.Catalog
 	Type(oid uint32, typmod int32) (catalog.Type, error)
 	Functions(schema, name string) ([]*catalog.Function, error)
+	Triggers(r *catalog.Relation) []*catalog.Trigger
+	TriggerFunction(t *catalog.Trigger) (*catalog.Function, error)
 	Structure(oid uint32) (*catalog.Structure, error)
 	Coercion(from, to uint32) (catalog.Coercion, error)
 	// Role returns the current role.
@@ -80,6 +82,9 @@ type Plan struct {
 	Verb string
 	// Procedure is set for a CALL that the coordinator makes. Main gives its arguments.
 	Procedure *Call
+	Firing    Firing
+	// PassesTime says that the code on the nodes must be given the start time of the transaction.
+	PassesTime bool
 
 	catalog.Effects
 	Relations []*catalog.Relation

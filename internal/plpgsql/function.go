@@ -32,3 +32,6 @@ func ParseFunction(f *catalog.Function) (body *Body, args []int, err error) {
 	}
 	return body, args, err
 }
+
+// IsTriggerRow reports whether v, a variable of a trigger function, is NEW or OLD.
+func (v *Var) IsTriggerRow() bool { return v.Slot < 2 }

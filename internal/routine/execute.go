@@ -85,8 +85,12 @@ func (f *frame) runDynamic(q *plpgsql.Query, prefix string, all bool) (r *rows, 
 		if r.close(); parts[i].Tree.GetSelectStmt().GetIntoClause() != nil {
 			return nil, pgerr.Unsupported("EXECUTE of SELECT ... INTO is not implemented")
 		}
-		if err = f.checkAllowed(parts[i].Tree); err == nil {
-			own := text[parts[i].Start:parts[i].End]
+		own := text[parts[i].Start:parts[i].End]
+		var filled bool
+		if filled, err = f.fillTransitions(parts[i].Tree); filled && err == nil {
+			own, err = sql.Deparse(parts[i].Tree)
+		}
+		if err = cmp.Or(err, f.checkAllowed(parts[i].Tree)); err == nil {
 			r, err = f.runText(prefix+own, params[:usedParams(own, len(params))], all)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"sherd/internal/catalog"
+	"sherd/internal/exec"
 	"sherd/internal/pgerr"
 	"sherd/internal/plpgsql"
 )
@@ -26,6 +27,11 @@ type frame struct {
 	// rowCount is ROW_COUNT, and handling the error of the innermost running handler.
 	rowCount int64
 	handling *pgerr.Error
+
+	// These are set for a trigger. NEW and OLD have the fields of rowShape even where they are NULL.
+	fired    *exec.Fired
+	table    *catalog.Relation
+	rowShape *shape
 
 	// emit takes a row of the result. returned says that RETURN has been reached, and gave that the result is out.
 	emit           func(row [][]byte) error
@@ -111,6 +117,9 @@ func (f *frame) declare(v *plpgsql.Var) (err error) {
 func (f *frame) shapeAt(v *plpgsql.Var) *shape {
 	if r := f.values[v.Slot].row; r != nil {
 		return r.shape
+	}
+	if f.fired != nil && v.IsTriggerRow() {
+		return f.rowShape
 	}
 	if k := f.kinds[v.Slot]; k != nil {
 		return k.shape

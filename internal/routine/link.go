@@ -106,6 +106,10 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if err := k.nameCursors(s); err != nil {
 		return err
 	}
+	filled, err := k.frame.fillTransitions(k.tree)
+	if k.once = k.once || filled; err != nil {
+		return err
+	}
 	text := s.Text
 	if query := k.tree.GetSelectStmt(); query != nil {
 		k.adapt(query, u)

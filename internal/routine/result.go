@@ -26,7 +26,9 @@ func (f *frame) give(s *plpgsql.Return) error {
 	if err != nil {
 		return err
 	}
-	f.returned, f.gave = !s.Next, true
+	if f.returned, f.gave = !s.Next, true; f.fired != nil {
+		return nil
+	}
 	return f.giveValue(v)
 }
 
@@ -45,7 +47,7 @@ func (f *frame) finish() error {
 	case fn.Returns.SQL == "void":
 		return f.emit([][]byte{{}})
 	}
-	e := pgerr.New(pgerrcode.FunctionExecutedNoReturnStatement, "control reached end of function without RETURN")
+	e := pgerr.New(pgerrcode.FunctionExecutedNoReturnStatement, "control reached end of %s without RETURN", map[bool]string{false: "function", true: "trigger procedure"}[f.fired != nil])
 	e.Where = "PL/pgSQL function " + fn.Signature
 	return e
 }

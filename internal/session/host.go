@@ -28,6 +28,8 @@ func (h *host) call(call *plan.Call, args [][]byte, emit func(row [][]byte) erro
 	return (*Session)(h).interpreter().Call(call, args, emit)
 }
 
+func (h *host) fire(fired exec.Fired) error { return (*Session)(h).interpreter().Fire(fired) }
+
 func (h *host) Enter() (alone bool) {
 	h.runner.Txn.Begin()
 	h.state = max(h.state, implicit)

@@ -84,7 +84,7 @@ func Open(db *cluster.Database, hubs *Hubs, role string, parameters map[string]s
 	s := &Session{hubs: hubs, in: link.In, out: link.Out, hangUp: link.HangUp, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
 	s.runner = exec.NewRunner(cluster.NewClient(db, role, s.relayNotice))
 	s.runner.OnSettings, s.runner.Substitute = s.readSettings, s.substitute
-	s.runner.Call = (*host)(s).call
+	s.runner.Call, s.runner.Fire = (*host)(s).call, (*host)(s).fire
 	return s, s.startSettings(parameters)
 }
 
@@ -174,6 +174,9 @@ func (s *Session) Flush() error {
 func (s *Session) relayNotice(body []byte) {
 	s.noticeMu.Lock()
 	defer s.noticeMu.Unlock()
+	if s.runner.Hears(body) {
+		return
+	}
 	s.out.Message('N', body)
 	_ = s.out.Flush() // the failure sticks
 }

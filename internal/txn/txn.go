@@ -5,6 +5,7 @@
 package txn
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -42,6 +43,7 @@ type Txn struct {
 	login    node.Login
 	onNotice func(body []byte)
 
+	also       map[string]string
 	open       bool
 	mode       Mode
 	savepoints []savepoint
@@ -156,8 +158,23 @@ func (t *Txn) ready(p *part) error {
 			t.catchUp(p.conn)
 		}
 	}
-	p.conn.Apply(t.Settings)
+	if t.also == nil {
+		p.conn.Apply(t.Settings)
+	} else {
+		values := t.Settings.Values()
+		maps.Copy(values, t.also)
+		p.conn.Apply(node.NewSettings(values))
+	}
 	return nil
+}
+
+// Also gives the nodes a setting of Sherd's own besides the session's, until restore is called.
+func (t *Txn) Also(name, value string) (restore func()) {
+	outer := t.also
+	t.also = map[string]string{}
+	maps.Copy(t.also, outer)
+	t.also[name] = value
+	return func() { t.also = outer }
 }
 
 func (t *Txn) part(id int32) *part {

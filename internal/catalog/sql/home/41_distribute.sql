@@ -243,3 +243,17 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = format('table %s is not distributed', function_name);
     END IF;
 END $$;
+
+-- Sherd finds out for each call whether one node can make it, so there is nothing to declare.
+CREATE FUNCTION pg_catalog.create_distributed_function(
+    function_name regprocedure, distribution_arg_name text DEFAULT NULL, colocate_with text DEFAULT 'default', force_delegation boolean DEFAULT NULL)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    f pg_proc := (SELECT p FROM pg_proc p WHERE oid = function_name);
+BEGIN
+    IF NOT pg_has_role(f.proowner, 'USAGE') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('must be owner of function %s', f.proname);
+    ELSIF NOT distribution_arg_name = ANY (f.proargnames || ARRAY(SELECT '$' || generate_series(1, f.pronargs))) THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('function %s has no argument "%s"', function_name, distribution_arg_name);
+    END IF;
+END $$;

@@ -83,3 +83,8 @@ BEGIN
         ELSE PERFORM sherd.refuse('a routine that spans nodes cannot loop over slices of more than 2 dimensions', 'Use subscripts.');
     END CASE;
 END $$;
+
+-- Stands for now() in the workers' copies of routines. The coordinator sets it once a transaction has used the time on two nodes.
+CREATE FUNCTION sherd.now() RETURNS timestamptz
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN coalesce(nullif(pg_catalog.current_setting('sherd.now', true), '')::timestamptz, pg_catalog.now());

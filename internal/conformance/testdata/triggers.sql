@@ -1,0 +1,116 @@
+-- Triggers that the coordinator runs, and those that stay on their row's node.
+CREATE TABLE t (k int, id int, v int, at timestamptz, PRIMARY KEY (k, id));
+CREATE TABLE kids (k int, id int, FOREIGN KEY (k, id) REFERENCES t ON DELETE CASCADE);
+CREATE TABLE history (LIKE t);
+CREATE TABLE totals (k int PRIMARY KEY, n int);
+CREATE TABLE r (id int PRIMARY KEY, v int);
+CREATE TABLE log (n serial, what text);
+SELECT create_distributed_table(x, 'k') FROM unnest('{t,kids,history,totals}'::regclass[]) x; -- cluster
+SELECT create_reference_table('r'); -- cluster
+INSERT INTO t SELECT i % 6, i, i FROM generate_series(1, 12) i;
+INSERT INTO kids SELECT k, id FROM t;
+CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO log (what) VALUES (concat_ws(' ', TG_NAME, TG_WHEN, TG_LEVEL, TG_OP, TG_TABLE_NAME, TG_RELID::regclass, TG_NARGS, TG_ARGV[1],
+    OLD, NEW.id, to_jsonb(NEW) - 'at', (SELECT count(*) FROM t)));
+  RETURN NULL;
+END $$;
+
+-- case: statement triggers fire once, before and after
+BEGIN;
+CREATE TRIGGER b BEFORE INSERT OR UPDATE OF v OR DELETE ON t EXECUTE FUNCTION note('x', 'é''s');
+CREATE TRIGGER a AFTER INSERT OR UPDATE OR DELETE ON t EXECUTE FUNCTION note();
+INSERT INTO t VALUES (1, 20), (2, 21), (3, 3) ON CONFLICT (k, id) DO UPDATE SET v = 0;
+UPDATE t SET at = NULL WHERE k = 1;
+DELETE FROM t WHERE id IN (SELECT id + 1 FROM kids WHERE k = 2);
+COPY t (k, id) FROM STDIN;
+4	40
+5	41
+\.
+SELECT what FROM log ORDER BY n;
+SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = 't'::regclass AND NOT tgisinternal ORDER BY 1;
+ALTER TABLE t DISABLE TRIGGER b;
+ALTER TRIGGER a ON t RENAME TO c;
+DELETE FROM t WHERE false;
+DROP FUNCTION note CASCADE;
+DELETE FROM t WHERE false;
+SELECT count(*), max(what) FROM log;
+ROLLBACK;
+
+-- case: row triggers that need other nodes, through cascades, conditions and key changes
+BEGIN;
+CREATE TRIGGER a AFTER INSERT OR UPDATE ON t FOR EACH ROW WHEN (NEW.v > 10) EXECUTE FUNCTION note();
+CREATE TRIGGER a AFTER DELETE ON kids FOR EACH ROW EXECUTE FUNCTION note();
+CREATE TRIGGER a AFTER INSERT ON r FOR EACH ROW EXECUTE FUNCTION note();
+DELETE FROM t WHERE id < 3;
+DELETE FROM kids WHERE id = 12;
+UPDATE t SET k = 7, v = v + 1 WHERE id = 12;
+INSERT INTO r VALUES (1, 1);
+CREATE FUNCTION add(int) RETURNS void LANGUAGE sql AS 'INSERT INTO r VALUES ($1, 0)';
+CREATE FUNCTION add_to(int) RETURNS void LANGUAGE sql AS 'INSERT INTO t VALUES ($1, 30, 30)';
+SELECT add(2), add_to(3);
+SELECT what FROM log ORDER BY 1;
+ROLLBACK;
+
+-- case: a trigger's error undoes the statement everywhere [error]
+CREATE TABLE capped (k int, n int);
+SELECT create_distributed_table('capped', 'k'); -- cluster
+CREATE FUNCTION cap() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN IF (SELECT sum(n) FROM capped) > 10 THEN RAISE check_violation; END IF; RETURN NULL; END $$;
+CREATE TRIGGER cap AFTER INSERT ON capped EXECUTE FUNCTION cap();
+INSERT INTO capped VALUES (1, 4), (2, 4);
+INSERT INTO capped VALUES (3, 4);
+SELECT sum(n) FROM capped;
+
+-- case: transition tables, also in dynamic SQL and on partitions
+BEGIN;
+CREATE TABLE p (k int, day int) PARTITION BY LIST (day);
+CREATE TABLE p1 PARTITION OF p FOR VALUES IN (1);
+CREATE FUNCTION compare() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE n bigint;
+BEGIN
+  EXECUTE 'SELECT sum(k) FROM was' INTO n;
+  INSERT INTO log (what) SELECT concat_ws(' ', n, count(*), sum(i.day - was.day)) FROM was JOIN is_now i USING (k);
+  RETURN NULL;
+END $$;
+CREATE FUNCTION name_it() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log (what) VALUES (TG_TABLE_NAME); RETURN NULL; END $$;
+CREATE TRIGGER compare AFTER UPDATE ON p REFERENCING OLD TABLE was NEW TABLE is_now EXECUTE FUNCTION compare();
+CREATE TRIGGER name_it AFTER INSERT ON p FOR EACH ROW EXECUTE FUNCTION name_it();
+SELECT create_distributed_table('p', 'k'); -- cluster
+CREATE TABLE p2 PARTITION OF p DEFAULT;
+INSERT INTO p SELECT i, i FROM generate_series(1, 4) i;
+UPDATE p SET day = day + 5 WHERE k > 1;
+SELECT what FROM log ORDER BY 1;
+ROLLBACK;
+
+-- case: a replaced function changes where its trigger runs
+BEGIN;
+CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO history SELECT OLD.*;
+  INSERT INTO totals VALUES (NEW.k, 1) ON CONFLICT (k) DO UPDATE SET n = totals.n + 1;
+  RETURN NULL;
+END $$;
+CREATE TRIGGER keep AFTER UPDATE ON t FOR EACH ROW EXECUTE FUNCTION keep();
+UPDATE t SET v = 0, k = k;
+CREATE OR REPLACE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE totals SET n = n + 10 WHERE k = NEW.k + 1; RETURN NULL; END $$;
+UPDATE t SET v = 1 WHERE id < 7;
+CREATE OR REPLACE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE totals SET n = n + 100 WHERE k = NEW.k; RETURN NULL; END $$;
+UPDATE t SET v = 2 WHERE id < 3;
+SELECT k, n, (SELECT sum(v) FROM history h WHERE h.k = totals.k) FROM totals ORDER BY 1;
+ROLLBACK;
+
+-- case: triggers and functions on every node have one start time
+BEGIN;
+CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.at := CURRENT_TIMESTAMP; RETURN NEW; END $$;
+CREATE FUNCTION moment(int) RETURNS timestamptz LANGUAGE sql STABLE AS 'SELECT pg_catalog.now()';
+CREATE TRIGGER stamp BEFORE INSERT OR UPDATE ON t FOR EACH ROW EXECUTE FUNCTION stamp();
+UPDATE t SET v = 0 WHERE k = 1;
+UPDATE t SET v = 0 WHERE k <> 1;
+COPY t (k, id) FROM STDIN;
+1	50
+2	51
+3	52
+\.
+SELECT count(*), count(*) FILTER (WHERE at = now()), count(*) FILTER (WHERE at = moment(k)) FROM t;
+ROLLBACK;

@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
+	"sherd/internal/plpgsql"
+)
+
+// Firing is what the coordinator must do for the triggers and routines that a statement sets off on the nodes.
+type Firing struct {
+	// Diverts says that nodes may report triggers for it to run.
+	Diverts bool
+	// Before holds the diverted triggers that run before the statement does.
+	Before []Event
+	// Timed says that code on the nodes uses the start time of the transaction.
+	Timed bool
+	// confined says that a trigger uses other rows of its row's key.
+	confined bool
+}
+
+// Event is a trigger that fires for INSERT, UPDATE or DELETE.
+type Event struct {
+	*catalog.Trigger
+	Op string
+}
+
+var operations = map[string]catalog.TriggerType{"INSERT": catalog.OnInsert, "UPDATE": catalog.OnUpdate, "DELETE": catalog.OnDelete}
+
+// checkTriggers refuses a write to r if one of its triggers would run on a node that lacks what it needs.
+// It notes the others in the plan.
+func (p *planner) checkTriggers(r *catalog.Relation) {
+	f := &p.plan.Firing
+	for _, t := range p.env.Triggers(r) {
+		if f.Diverts = f.Diverts || t.Diverted; t.Diverted {
+			continue
+		}
+		effects, err := p.env.Code(t.Call)
+		if p.fail(err); !p.runsOnNode(t, effects) {
+			p.fail(cannotFire(t, effects).WithHint("Create the trigger again, for Sherd to choose where it runs."))
+		}
+		f.Timed, f.confined = f.Timed || effects.Has(catalog.ReadsClock), f.confined || effects.Refusal != ""
+	}
+}
+
+// noteBefore adds the diverted statement triggers that come before an operation on r, which assigns columns.
+func (p *planner) noteBefore(r *catalog.Relation, op string, columns []string) {
+	for _, t := range p.env.Triggers(r) {
+		event := Event{t, op}
+		if t.Diverted && t.Is(catalog.Before) && t.Is(operations[op]) && t.Schema == r.Schema && t.Table == r.Name && !slices.Contains(p.plan.Firing.Before, event) &&
+			(op != "UPDATE" || len(t.Columns) == 0 || slices.ContainsFunc(t.Columns, func(c string) bool { return slices.Contains(columns, c) })) {
+			p.plan.Firing.Before = append(p.plan.Firing.Before, event)
+		}
+	}
+}
+
+// noteOperations is noteBefore for each operation of a write, in the order in which PostgreSQL fires their triggers.
+func (p *planner) noteOperations(q *bind.Query) {
+	has := func(command pg.CmdType) bool {
+		return slices.ContainsFunc(q.Node.GetMergeStmt().GetMergeWhenClauses(), func(n *pg.Node) bool { return n.GetMergeWhenClause().CommandType == command })
+	}
+	var assigned []string
+	for _, n := range slices.Concat(assignments(q)...) {
+		assigned = append(assigned, n.GetResTarget().Name)
+	}
+	if q.Node.GetInsertStmt() != nil || has(pg.CmdType_CMD_INSERT) {
+		p.noteBefore(q.Target.Relation, "INSERT", nil)
+	}
+	if assigned != nil {
+		p.noteBefore(q.Target.Relation, "UPDATE", assigned)
+	}
+	if q.Node.GetDeleteStmt() != nil || has(pg.CmdType_CMD_DELETE) {
+		p.noteBefore(q.Target.Relation, "DELETE", nil)
+	}
+}
+
+// runsOnNode reports whether a trigger whose function has these effects is right on the node that fires it.
+func (p *planner) runsOnNode(t *catalog.Trigger, effects catalog.Effects) bool {
+	switch {
+	case !t.Distributed:
+		return effects.Refusal == ""
+	case !t.Is(catalog.ForEachRow):
+		return false
+	case effects.Refusal == "":
+		return !effects.Has(catalog.UsesHome)
+	}
+	// Triggers that set each other off keep to one key if each does.
+	name := [3]string{t.Schema, t.Table, t.Name}
+	if _, known := p.staying[name]; !known {
+		p.staying[name] = true
+		p.staying[name] = p.staysWithRow(t)
+	}
+	return p.staying[name]
+}
+
+// staysWithRow reports whether a row trigger needs no rows but those of its row's key.
+func (p *planner) staysWithRow(t *catalog.Trigger) bool {
+	table, err := p.env.Relation(t.Schema, t.Table)
+	p.fail(err)
+	f, err := p.env.TriggerFunction(t)
+	if p.fail(err); table == nil || f == nil || !f.Readable() {
+		return false
+	}
+	body, _, err := plpgsql.ParseFunction(f)
+	if err != nil {
+		return false
+	}
+	key := table.Columns[table.Key].Name
+	c := p.confineBody(f, body, table, func(r plpgsql.Ref) *pg.Node {
+		if r.Var.IsTriggerRow() && r.Field == key && !r.Var.Assigned && !slices.Contains(r.Var.Fields, key) {
+			return pg.MakeParamRefNode(1, -1)
+		}
+		return nil
+	})
+	if c != nil {
+		p.plan.Firing.Timed = p.plan.Firing.Timed || c.timed
+	}
+	return c != nil && !slices.ContainsFunc(c.keys, func(k confinedKey) bool {
+		return k.group != table.Group || k.expr != nil && (k.array || !sameHash(k.typ, table.KeyType()) ||
+			contains(k.expr, func(n *pg.Node) bool { return n.GetParamRef() == nil && n.GetCoalesceExpr() == nil }))
+	})
+}
+
+func cannotFire(t *catalog.Trigger, effects catalog.Effects) *pgerr.Error {
+	e := pgerr.Unsupported("trigger %q of table %q cannot run on the node that fires it", t.Name, t.Table)
+	switch {
+	case effects.Refusal != "":
+		return e.WithDetail("It needs more than its row's key: %s.", effects.Refusal)
+	case effects.Has(catalog.UsesHome):
+		return e.WithDetail("It needs the home node's local tables, sequences or session, or writes a reference table.")
+	}
+	return e.WithDetail("It would fire once on each node.")
+}
+
+// Divert reports whether the coordinator must run a trigger's function. It fails if that cannot be right either.
+func Divert(t *catalog.Trigger, schema catalog.Schema) (bool, error) {
+	if len(schema.Map.Nodes) == 1 || !t.Is(catalog.OnInsert|catalog.OnUpdate|catalog.OnDelete) {
+		return false, nil
+	}
+	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
+	effects, err := schema.Code(t.Call)
+	if p.fail(err); p.runsOnNode(t, effects) || p.err != nil {
+		return false, p.err
+	}
+	f, err := schema.TriggerFunction(t)
+	if err != nil {
+		return false, err
+	}
+	var hint string
+	switch row := t.Is(catalog.ForEachRow); {
+	case row && t.Is(catalog.Before):
+		hint = "Do that work in an AFTER trigger. A BEFORE trigger can read reference tables, and use co-located tables by NEW's or OLD's key."
+	case t.Deferrable:
+		hint = "Make it NOT DEFERRABLE."
+	case row && t.OldTable+t.NewTable != "":
+		hint = "Use its transition tables in a trigger FOR EACH STATEMENT."
+	case !row && t.Is(catalog.Before) && strings.Contains(t.Definition, " WHEN ("):
+		hint = "Test its WHEN condition in its function."
+	case f == nil || !f.Readable():
+		hint = "Write its function in PL/pgSQL."
+	case strings.Contains(strings.ToLower(f.Body+t.Definition), "pg_trigger_depth"):
+		hint = "End its recursion without pg_trigger_depth."
+	default:
+		_, _, err = plpgsql.ParseFunction(f)
+		return true, err
+	}
+	return false, cannotFire(t, effects).WithHint("%s", hint)
+}
+
+// Copying checks what a COPY into r sets off.
+func Copying(r *catalog.Relation, schema catalog.Schema) (Firing, error) {
+	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
+	if r.Placement == catalog.Distributed && len(schema.Map.Nodes) > 1 {
+		p.checkWriteCode(r)
+	}
+	p.checkTriggers(r)
+	p.noteBefore(r, "INSERT", nil)
+	return p.plan.Firing, p.err
+}
+
+// catalogOnly is the Env of an analysis that has no statement to run.
+type catalogOnly struct{ catalog.Schema }
+
+func (catalogOnly) Role() string { return "" }
+
+func (catalogOnly) Columns(*Template, bool) ([]catalog.Column, error) {
+	return nil, errors.ErrUnsupported
+}
+
+func (catalogOnly) Estimate(*Template, *catalog.Node) (float64, error) {
+	return 0, errors.ErrUnsupported
+}

@@ -1,0 +1,89 @@
+package sql
+
+import (
+	"slices"
+	"strings"
+)
+
+// TimeTypes holds the type of each keyword that gives the start time of the transaction.
+var TimeTypes = map[string]string{
+	"current_date": "date", "current_time": "timetz", "current_timestamp": "timestamptz", "localtime": "time", "localtimestamp": "timestamp",
+}
+
+// words is a text's tokens.
+type words struct {
+	text   string
+	tokens []Token
+}
+
+func readWords(text string) words { return words{text, slices.Collect(Tokens(text))} }
+
+// at returns a word in lower case, any other token as it is written, and "" past either end.
+func (w words) at(i int) string {
+	if i < 0 || i >= len(w.tokens) {
+		return ""
+	}
+	if t := w.tokens[i]; t.Kind != Word {
+		return w.text[t.Start:t.End]
+	}
+	return w.tokens[i].Name(w.text)
+}
+
+// replace returns the text with edits. edit returns what stands for the tokens from first to last, or "".
+func (w words) replace(edit func(i int) (first, last int, with string)) string {
+	var edited strings.Builder
+	done := 0
+	for i := 0; i < len(w.tokens); i++ {
+		if first, last, with := edit(i); with != "" {
+			edited.WriteString(w.text[done:w.tokens[first].Start] + with)
+			done, i = w.tokens[last].End, last
+		}
+	}
+	return edited.String() + w.text[done:]
+}
+
+// PassTime returns the body of a routine with sherd.now() for each use of the transaction's start time.
+func PassTime(body string) string {
+	w := readWords(body)
+	return w.replace(func(i int) (first, last int, with string) {
+		word, first := w.at(i), i
+		if w.at(i-1) == "." && w.at(i-2) == "pg_catalog" {
+			first -= 2
+		}
+		switch typeName := TimeTypes[word]; {
+		case w.at(first-1) == "." || w.at(first-1) == "as":
+		case (word == "now" || word == "transaction_timestamp") && w.at(i+1) == "(" && w.at(i+2) == ")":
+			return first, i + 2, "sherd.now()"
+		case typeName != "" && w.at(i+1) == "(" && w.at(i+3) == ")":
+			return i, i + 3, "CAST(sherd.now() AS pg_catalog." + typeName + "(" + w.at(i+2) + "))"
+		case typeName != "":
+			return i, i, "CAST(sherd.now() AS pg_catalog." + typeName + ")"
+		}
+		return 0, 0, ""
+	})
+}
+
+// PassTimeInRoutines applies PassTime to each quoted body of a SQL or PL/pgSQL routine that a script creates.
+func PassTimeInRoutines(script string) string {
+	w := readWords(script)
+	var creates, readable bool
+	return w.replace(func(i int) (first, last int, with string) {
+		if i == 0 || w.at(i-1) == ";" {
+			kind := i + 1
+			if w.at(kind) == "or" {
+				kind += 2
+			}
+			creates, readable = w.at(i) == "create" && (w.at(kind) == "function" || w.at(kind) == "procedure"), false
+			for j := i; creates && w.at(j) != ";" && w.at(j) != ""; j++ {
+				readable = readable || w.at(j) == "language" && slices.Contains([]string{"sql", "plpgsql"}, strings.ToLower(strings.Trim(w.at(j+1), `'"`)))
+			}
+		}
+		if !readable || w.at(i-1) != "as" || w.tokens[i].Kind != String {
+			return 0, 0, ""
+		}
+		if body, ok := w.tokens[i].Value(script); ok && PassTime(body) != body {
+			return i, i, QuoteLiteral(PassTime(body))
+		}
+		return 0, 0, ""
+	})
+}

@@ -1,0 +1,67 @@
+// Package trigger chooses, after a change to the schema, where each trigger's function runs:
+// on the node that fires it, or in the coordinator. The SQL is in package catalog: node/42_triggers.sql.
+//
+// A choice that a later change outdates does no harm. A diverted trigger is always
+// right, and the planner checks the others again for each write.
+package trigger
+
+import (
+	"encoding/json"
+
+	"sherd/internal/catalog"
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/placement"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+)
+
+var divert = node.Prepared("SELECT sherd.divert($1, $2)")
+
+// maxRounds bounds a chain of triggers each of which is diverted because the next is.
+const maxRounds = 8
+
+// Reconsider follows a change to something of this name, or to anything if it is empty. The
+// transaction has called CatalogChanged. It fails for a trigger that cannot be right anywhere.
+func Reconsider(c *cluster.Client, name string) error {
+	for round := range maxRounds {
+		view, err := c.View()
+		if err != nil {
+			return err
+		}
+		triggers, err := view.ConcernedTriggers(name)
+		if err != nil {
+			return err
+		}
+		var changed, diverted []*catalog.Trigger
+		for _, t := range triggers {
+			was := t.Diverted
+			if t.Diverted, err = plan.Divert(t, view.Schema); err != nil && t.Enabled != "D" {
+				return err
+			}
+			if t.Diverted != was {
+				changed = append(changed, t)
+			} else if was && name == "" && round == 0 { // a node may be new
+				diverted = append(diverted, t)
+			}
+		}
+		if err := apply(c, view.Map.Nodes, append(diverted, changed...)); err != nil || changed == nil {
+			return err
+		}
+		c.CatalogChanged()
+		name = ""
+	}
+	return nil
+}
+
+func apply(c *cluster.Client, nodes []*catalog.Node, triggers []*catalog.Trigger) error {
+	if len(triggers) == 0 {
+		return nil
+	}
+	defer placement.Shield(c)()
+	text, err := json.Marshal(triggers)
+	if err == nil {
+		_, err = placement.Call(c, nodes, txn.Write, divert, string(text))
+	}
+	return err
+}
