@@ -50,11 +50,11 @@ func (b *binder) statement(node *pg.Node, outer *scope) *Query {
 		u := stmt.UpdateStmt
 		b.modify(s, u.WithClause, u.Relation, u.FromClause, u.WhereClause)
 		b.expressions(s, u.TargetList...)
-		b.outputs(s, u.ReturningList)
+		b.returning(s, u.ReturningList)
 	case *pg.Node_DeleteStmt:
 		d := stmt.DeleteStmt
 		b.modify(s, d.WithClause, d.Relation, d.UsingClause, d.WhereClause)
-		b.outputs(s, d.ReturningList)
+		b.returning(s, d.ReturningList)
 	case *pg.Node_MergeStmt:
 		b.merge(stmt.MergeStmt, s)
 	case *pg.Node_CallStmt:
@@ -92,6 +92,7 @@ func (b *binder) selectStmt(stmt *pg.SelectStmt, s *scope) {
 		for _, item := range stmt.GroupClause {
 			b.groupItem(s, item)
 		}
+		q.Unclear = q.Unclear || q.GroupingSets && slices.ContainsFunc(q.GroupBy, func(k Key) bool { return b.tree.mayBeAlias(k.Expr) })
 		q.Aggregated = q.Aggregated || len(stmt.GroupClause) > 0 || stmt.HavingClause != nil
 		b.expressions(s, stmt.HavingClause)
 		b.expressions(s, stmt.WindowClause...)
@@ -138,6 +139,12 @@ func (b *binder) groupItem(s *scope, item *pg.Node) {
 	for _, member := range members {
 		b.groupItem(s, member)
 	}
+}
+
+// mayBeAlias reports whether expr has a column of USING that, for want of its types, is not known
+// to be one side's or a column of its own. Grouping sets can tell the two apart.
+func (t *Tree) mayBeAlias(expr *pg.Node) bool {
+	return slices.ContainsFunc(t.Inspect(expr).Vars, func(v Var) bool { return v.Item.Kind == Join && v.Definition() == nil })
 }
 
 // key binds an item that may be an output's position or name.
@@ -229,7 +236,7 @@ func (b *binder) insert(stmt *pg.InsertStmt, s *scope) {
 		b.expressions(inner, conflict.TargetList...)
 		b.expressions(inner, conflict.WhereClause)
 	}
-	b.outputs(s, stmt.ReturningList)
+	b.returning(s, stmt.ReturningList)
 }
 
 func (b *binder) modify(s *scope, with *pg.WithClause, name *pg.RangeVar, from []*pg.Node, where *pg.Node) {
@@ -255,8 +262,7 @@ func (b *binder) merge(stmt *pg.MergeStmt, s *scope) {
 			b.expressions(s, clause)
 		}
 	}
-	b.outputs(s, stmt.ReturningList)
-	s.query.Open = true // RETURNING * lists the source first
+	b.returning(s.with(append(slices.Clone(s.names[1:]), s.names[0])), stmt.ReturningList) // * lists the source first
 }
 
 func (q *Query) addEffects(effects catalog.Effects) {

@@ -214,6 +214,18 @@ func (f Facts) Closed() bool {
 // Aggregates reports whether node is an aggregate call over the rows of q.
 func (t *Tree) Aggregates(node *pg.Node, q *Query) bool { return t.calls[node].aggregates == q }
 
+// ReturnsSet reports whether node itself is a call that may return a set.
+func (t *Tree) ReturnsSet(node *pg.Node) bool {
+	r := t.calls[node].routine
+	return r != nil && r.ReturnsSet
+}
+
+// MayBeUsers reports whether node calls a function or an operator by a name that a user has defined too.
+func (t *Tree) MayBeUsers(node *pg.Node) bool {
+	r := t.calls[node].routine
+	return r != nil && !r.Builtin
+}
+
 // Builtin returns the name of the function that node calls, if that is surely
 // PostgreSQL's own, and otherwise "".
 func (t *Tree) Builtin(node *pg.Node) string {

@@ -26,6 +26,18 @@ func (b *binder) outputs(s *scope, targets []*pg.Node) {
 	q.Unclear = q.Unclear || q.Open
 }
 
+// returning binds a RETURNING list. From PostgreSQL 18 on, it also sees the target's row as old and as new.
+func (b *binder) returning(s *scope, targets []*pg.Node) {
+	names := slices.Clip(s.names)
+	for _, name := range []string{"old", "new"} {
+		if !slices.ContainsFunc(s.names, func(e entry) bool { return e.byName && e.item.Name == name }) {
+			row := &Item{Kind: Function, Version: true, Query: s.query, Name: name, Columns: s.query.Target.Columns, Used: map[int]bool{}}
+			names = append(names, entry{row, true, false})
+		}
+	}
+	b.outputs(s.with(names), targets)
+}
+
 // expands reports whether expr ends in a star.
 func expands(expr *pg.Node) bool {
 	parts := expr.GetColumnRef().GetFields()

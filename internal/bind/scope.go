@@ -78,7 +78,7 @@ func (i *Item) column(name string) Var {
 	if column := slices.Index(i.Columns, name); column >= 0 {
 		return i.at(column)
 	}
-	if i.Kind == Table && slices.Contains(systemColumns, name) {
+	if (i.Kind == Table || i.Version) && slices.Contains(systemColumns, name) {
 		return Var{i, SystemColumn}
 	}
 	return Var{}

@@ -156,6 +156,8 @@ type Item struct {
 	System   []string     // the system columns that something refers to
 	WholeRow bool
 	Starred  bool
+	// Version says that it is RETURNING's old or new.
+	Version bool
 	// Lateral says that a function refers to a column.
 	Lateral bool
 	// Volatile says that a function or a sample differs each time, or must be computed once for another reason.
@@ -186,19 +188,20 @@ func (v Var) Definition() *catalog.Column {
 	case v.Item.Relation != nil:
 		return &v.Item.Relation.Columns[v.Column]
 	case v.Item.Kind == Subquery:
-		return v.Item.Sub.definition(v.Column)
+		return v.Item.Sub.Definition(v.Column)
 	case v.Item.Kind == Join && v.Column < len(v.Item.Using):
 		return common(v.Item.Using[v.Column][0].Definition(), v.Item.Using[v.Column][1].Definition())
 	}
 	return nil
 }
 
-func (q *Query) definition(output int) *catalog.Column {
+// Definition returns the table column that an output passes on unchanged, or nil.
+func (q *Query) Definition(output int) *catalog.Column {
 	switch {
 	case q.Open || output >= len(q.Outputs):
 		return nil
 	case q.Left != nil:
-		return common(q.Left.definition(output), q.Right.definition(output))
+		return common(q.Left.Definition(output), q.Right.Definition(output))
 	}
 	return q.Outputs[output].Var.Definition()
 }

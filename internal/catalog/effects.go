@@ -16,6 +16,7 @@ const (
 	UsesSequences                     // changes currval or lastval
 	PinsHome                          // leaves state in the back end after the transaction
 	WritesReference                   // may write a reference table
+	WritesTables                      // has code that writes a table
 	Manages                           // calls one of Sherd's management functions
 	Interpreted                       // calls a routine that the coordinator runs
 	ReadsClock                        // has a routine that uses the start time of the transaction

@@ -77,6 +77,9 @@ func (m *Map) Node(id int32) *Node {
 	return m.Nodes[i]
 }
 
+// GroupOf returns the group of the table with this Root, or nil if it is not distributed.
+func (m *Map) GroupOf(root uint32) *Group { return m.Groups[m.placed[root]] }
+
 // Moved reports whether this map places r otherwise than r says, or r's rows have
 // moved since it was described, even if only there and back.
 func (m *Map) Moved(r *Relation) bool {

@@ -30,6 +30,7 @@ type Relation struct {
 	Era          int64 // rises whenever its rows move; 0 if unknown
 	Partitioned  bool
 	Readable     bool // the scope's role may read every column
+	Lockable     bool // it may lock rows
 
 	// Group and Key, an index into Columns, are set for a distributed table. If the group
 	// is keyless, Key is a stand-in that may be NULL and must not be hashed.
@@ -48,10 +49,21 @@ type Relation struct {
 	WorkerCode        []string // the part of it that a reference table's cascades run on the workers
 	ReadCode          []string // the casts that its columns' types have
 	Triggers          bool
+	SkipsInserts      bool // a trigger can keep a row from being inserted
 	StatementTriggers bool
 	Rules             bool
 	UniqueKeys        [][]string // column names; the primary key is first
 	Stranded          *StrandedKey
+	ReferredBy        []ForeignKey
+}
+
+// ForeignKey is a key that refers to a relation. Tables are given by their Root.
+type ForeignKey struct {
+	Child   uint32
+	Columns []string // those referred to
+	// OnDelete and OnUpdate say that it has an action for the event. Reached holds the tables that those can change.
+	OnDelete, OnUpdate bool
+	Reached            []uint32
 }
 
 // StrandedKey is a foreign key to a distributed table from one that is not yet
@@ -87,6 +99,8 @@ type Type struct {
 	Pseudo     bool // no value of it can be read in, as with record
 	Collatable bool
 	Binary     bool // an array of it in binary format means the same on every node
+	// OddEquality says that = can mean a user's operator, whose equal values need not hash alike.
+	OddEquality bool
 }
 
 // firstUserOID is the first OID that can differ between servers.

@@ -194,7 +194,7 @@ func (a *analysis) relation(r describedRelation, use use, owner string) {
 		a.effects.Traits |= UsesHome | WritesReference
 	}
 	if use == written {
-		a.effects.Traits |= UsesSequences
+		a.effects.Traits |= UsesSequences | WritesTables
 	}
 	for _, text := range code {
 		a.source(text, owner)

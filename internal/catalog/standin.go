@@ -143,7 +143,14 @@ func (s *StandIn) adoptRelation(r *Relation, m *Map) error {
 			return err
 		}
 	}
-	err := s.relations.translate(&r.OID, &r.Root)
+	oids := []*uint32{&r.OID, &r.Root}
+	for i, k := range r.ReferredBy {
+		oids = append(oids, &r.ReferredBy[i].Child)
+		for j := range k.Reached {
+			oids = append(oids, &k.Reached[j])
+		}
+	}
+	err := s.relations.translate(oids...)
 	r.Era = max(m.eras[r.OID], 1)
 	return err
 }

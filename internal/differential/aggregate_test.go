@@ -132,7 +132,9 @@ func (g *generator) window(s scope, k kind, mayCount bool) string {
 	over := func(rest string) string { return " OVER (" + strings.TrimSpace(partition+rest) + ")" }
 	s.depth = 0
 	if mayCount && g.chance(40) {
-		total := first + ", " + list(slices.Compact(sqlOf(where(s.own, func(c column) bool { return c.sql != c.name }))))
+		// A bare name repeats a qualified one, unless the level is grouped by it.
+		grouped := slices.ContainsFunc(s.own, func(c column) bool { return c.private })
+		total := first + ", " + list(slices.Compact(sqlOf(where(s.own, func(c column) bool { return grouped || c.sql != c.name }))))
 		switch n := g.below(4); {
 		case n < 2 && k == integer:
 			return pick(g, "row_number()", "ntile(3)") + over(total)

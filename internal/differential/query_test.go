@@ -2,6 +2,7 @@ package differential
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,8 @@ const (
 	nested            // any number of rows
 	scalar            // at most one row
 )
+
+var extremes = regexp.MustCompile(`\b(min|max|bool_and|bool_or|every)\(`)
 
 type query struct {
 	sql     string
@@ -192,5 +195,9 @@ func (g *generator) selection(s scope, kinds []kind, u use) query {
 		leading = []string{g.derived(s).sql}
 	}
 	order := g.order(leading, len(outputs), u, needed)
+	// Where PostgreSQL finds a min or a max by an index, it applies WITH TIES to that search, and fails on the ties.
+	if grouped && extremes.MatchString(list(outputs)+tail+order) {
+		order = strings.Replace(order, " WITH TIES", " ONLY", 1)
+	}
 	return query{"SELECT " + distinct + list(outputs) + tail + order, names, order != ""}
 }

@@ -9,7 +9,10 @@ import (
 	"time"
 
 	"sherd/internal/catalog"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
 	"sherd/internal/plan"
+	"sherd/internal/sql"
 	"sherd/internal/txn"
 )
 
@@ -32,6 +35,8 @@ type Stage struct {
 	Query string `json:",omitempty"`
 	// Output says where the rows go.
 	Output string
+	// Error is one that was put off until something should read the stage's rows, which nothing did.
+	Error string `json:"Deferred Error,omitempty"`
 	*Measure
 	Nodes []NodePlan
 	task  *plan.Task
@@ -53,16 +58,28 @@ type NodePlan struct {
 
 type explainer struct {
 	Explanation
-	analyze bool
-	// prefix is the client's own EXPLAIN with its options, and estimate the same without ANALYZE.
-	prefix, estimate string
+	ExplainOptions
 }
 
-// Explain plans a query and asks each node for its part's plan. With analyze, it
-// runs the query. prefix is the EXPLAIN that the nodes get for the final stage, and
-// estimate that for the earlier ones, which run apart from it.
-func (r *Runner) Explain(s *Statement, args *Args, prefix, estimate string, analyze bool) (*Explanation, error) {
-	e := &explainer{analyze: analyze, prefix: prefix, estimate: estimate}
+// ExplainOptions says how the nodes explain their parts.
+type ExplainOptions struct {
+	// Prefix is the client's own EXPLAIN, for the final stage. Estimate is the same
+	// without ANALYZE, for the earlier ones, which run apart from it.
+	Prefix, Estimate string
+	// Analyze runs the query. Generic leaves its parameters without values.
+	Analyze, Generic bool
+}
+
+// Explain plans a query and asks each node for its part's plan.
+func (r *Runner) Explain(s *Statement, args *Args, options ExplainOptions) (*Explanation, error) {
+	e := &explainer{ExplainOptions: options}
+	if options.Generic {
+		description, err := r.Describe(s)
+		if err != nil {
+			return nil, err
+		}
+		args = &Args{Params: make([][]byte, len(description.ParamTypes))}
+	}
 	start := time.Now()
 	if _, err := r.execute(s, args, Discard, e); err != nil {
 		return nil, err
@@ -75,7 +92,7 @@ func (r *Runner) Explain(s *Statement, args *Args, prefix, estimate string, anal
 	if p.Tier == plan.Routed && len(e.Stages[len(e.Stages)-1].Nodes) > 1 {
 		e.Tier = plan.Scatter.String()
 	}
-	if analyze {
+	if e.Analyze {
 		e.Time = milliseconds(time.Since(start))
 	}
 	return &e.Explanation, nil
@@ -86,10 +103,10 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 	e := x.explain
 	stage := &Stage{Name: "Result", Tier: t.Tier.String(), Output: "to the client", task: t}
-	prefix := e.prefix
+	prefix := e.Prefix
 	if !main {
 		in := x.producing(t)
-		stage.Name, stage.Output, prefix = fmt.Sprintf("Input %d", in.ID), "whole, to each node that reads it", e.estimate
+		stage.Name, stage.Output, prefix = fmt.Sprintf("Input %d", in.ID), "whole, to each node that reads it", e.Estimate
 		if in.Group != nil {
 			stage.Output = "split among the nodes by key"
 		}
@@ -119,8 +136,17 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 		}
 		stage.Nodes = append(stage.Nodes, nodePlan)
 	}
-	if main && e.analyze {
+	if main {
+		if err := x.checkMissed(t, b); err != nil {
+			return err
+		}
+	}
+	if main && e.Analyze {
 		stage.Measure = &Measure{Rows: actualRows(stage.Nodes), Time: milliseconds(time.Since(start))}
+		if t.Finish != nil {
+			from, to, _ := x.window(t.Finish)
+			stage.Rows = max(min(stage.Rows, to)-from, 0)
+		}
 	}
 	e.Stages = append(e.Stages, stage)
 	return nil
@@ -147,6 +173,9 @@ func (x *run) startExplain(t *plan.Task, b batch, main bool, prefix string) (err
 				return err
 			}
 			stmt.ID, stmt.SQL, stmt.ResultFormats, stmt.Describe = 0, prefix+stmt.SQL, nil, false
+			if x.explain.Generic {
+				stmt = &node.Statement{SQL: "SELECT sherd.explain(" + sql.QuoteLiteral(stmt.SQL) + ")"}
+			}
 			if err := b.shares[i].conn.Start(stmt); err != nil {
 				return err
 			}
@@ -164,7 +193,7 @@ func (x *run) startExplain(t *plan.Task, b batch, main bool, prefix string) (err
 func (x *run) explainFold(rows int, took time.Duration) {
 	x.explain.Stages = append(x.explain.Stages, &Stage{
 		Name: "Result", Tier: "merge", Query: x.showQuery(x.plan.Main.Query), Output: "in the coordinator, to the client",
-		Measure: &Measure{Rows: int64(rows), Time: milliseconds(took)},
+		Measure: &Measure{Rows: int64(rows), Time: milliseconds(took)}, Nodes: []NodePlan{},
 	})
 }
 
@@ -230,6 +259,14 @@ func (e *explainer) measured(t *table, took time.Duration) {
 	}
 }
 
+func (e *explainer) failed(t *table, err error) {
+	for _, stage := range e.Stages {
+		if stage.task == t.input.Task {
+			stage.Error = pgerr.From(err).Message
+		}
+	}
+}
+
 // Text returns the lines of EXPLAIN's text format.
 func (e *Explanation) Text() []string {
 	lines := []string{"Sherd: " + e.Tier}
@@ -241,6 +278,9 @@ func (e *Explanation) Text() []string {
 				heading += fmt.Sprintf(" (rows=%d bytes=%d time=%.3f ms)", m.Rows, m.Bytes, m.Time)
 			}
 			lines, indent = append(lines, heading), "    "
+		}
+		if stage.Error != "" {
+			lines = append(lines, indent+"Deferred Error: "+stage.Error)
 		}
 		if stage.Query != "" {
 			lines = append(lines, indent+"Query: "+stage.Query)

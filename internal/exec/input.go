@@ -15,7 +15,11 @@ func (x *run) inputs(ins []*plan.Input) error {
 		if x.tables[in] != nil {
 			continue
 		}
-		err := x.compute(in)
+		compute := x.compute
+		if in.Turns != nil {
+			compute = x.lockInTurn
+		}
+		err := compute(in)
 		if err == nil && in.Checks != nil {
 			err = x.lockPicked(in)
 		}
@@ -26,13 +30,27 @@ func (x *run) inputs(ins []*plan.Input) error {
 	return nil
 }
 
-func (x *run) compute(in *plan.Input) error {
+// newTable returns the empty table that will hold in.
+func (x *run) newTable(in *plan.Input) *table {
 	if x.tables == nil {
 		x.tables = map[*plan.Input]*table{}
 	}
 	t := newTable(in)
-	t.ordered = x.plan.Ordered
+	t.ordered = x.plan.Ordered || in.Dealt
 	x.tables[in] = t
+	return t
+}
+
+// forget drops what has been computed of in.
+func (x *run) forget(in *plan.Input) {
+	if t := x.tables[in]; t != nil {
+		t.close()
+		delete(x.tables, in)
+	}
+}
+
+func (x *run) compute(in *plan.Input) error {
+	t := x.newTable(in)
 	b, err := x.start(in.Task, false)
 	if err == nil && !x.dry {
 		err = x.fill(t, b)

@@ -15,8 +15,14 @@ const maxPicks = 1000
 // lockPicked locks the rows that in has picked, and picks again until it gets them all.
 func (x *run) lockPicked(in *plan.Input) error {
 	for range maxPicks {
-		if err := x.inputs(in.Checks); err != nil {
-			return err
+		for _, check := range in.Checks {
+			lock := x.compute
+			if check.Turns != nil && x.tables[in].rows > 1 {
+				lock = x.lockInTurn
+			}
+			if err := lock(check); err != nil {
+				return err
+			}
 		}
 		if !slices.ContainsFunc(in.Checks, func(check *plan.Input) bool { return x.tables[check].rows != x.tables[in].rows }) {
 			return nil
@@ -32,10 +38,7 @@ func (x *run) pickAgain(in *plan.Input) error {
 	x.unpark()
 	x.parked = nil
 	for _, old := range slices.Concat(in.Parts, in.Checks) {
-		if t := x.tables[old]; t != nil {
-			t.close()
-			delete(x.tables, old)
-		}
+		x.forget(old)
 	}
 	// The statement's snapshots would show the same rows again.
 	stages := x.stages

@@ -77,7 +77,7 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 	}
 	// A write has done all its work by its first reply, so no row is sent before every node has succeeded.
 	ready := streams[:1]
-	if t.Writes || t.Finish != nil {
+	if t.Writes || t.Finish != nil || t.Missed != nil {
 		ready = streams
 	}
 	for i := range ready {
@@ -153,7 +153,7 @@ func (x *run) openCursor(b batch) (Result, error) {
 	c := &Cursor{runner: x.Runner, portal: x.args.Portal}
 	for i := range b.shares {
 		s := &b.shares[i]
-		if c.all = append(c.all, share{node: s.node, conn: s.conn}); i == 0 {
+		if c.all = append(c.all, share{node: s.node, conn: s.conn, missed: s.missed}); i == 0 {
 			s.conn.AwaitReply()
 		} else if err := s.conn.Drain(); err != nil {
 			return Result{}, x.clientError(err, s)
@@ -167,7 +167,7 @@ func (x *run) openCursor(b batch) (Result, error) {
 // suspended whenever it has passed limit rows, even if no more follow.
 func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err error) {
 	for len(c.left) > 0 && (limit == 0 || count < limit) {
-		conn := c.left[0].conn
+		conn, missed, before := c.left[0].conn, c.left[0].missed, len(c.left)
 		c.runner.Source = c.left[0].node
 		if !conn.Busy() { // the first fetch went with the statement
 			conn.Execute(c.portal, max(limit-count, 0))
@@ -184,6 +184,11 @@ func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err err
 				c.left = c.left[1:]
 			}
 			if err != nil {
+				return count, false, err
+			}
+		}
+		if missed != nil && len(c.left) < before {
+			if _, err := conn.Run(missed); err != nil {
 				return count, false, err
 			}
 		}

@@ -133,6 +133,8 @@ func (x *run) addParam(h plan.Hole) int {
 			x.started = x.clock.statementStart(x.Txn)
 		}
 		value, format = encodeTime(x.started), wire.Binary
+	case plan.PortalHole:
+		value = strconv.AppendBool(nil, x.portal)
 	case plan.AnswersHole:
 		value = x.known
 	default:

@@ -9,6 +9,7 @@ import (
 	"sherd/internal/admin"
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
+	"sherd/internal/placement"
 	"sherd/internal/plan"
 	"sherd/internal/reference"
 	"sherd/internal/txn"
@@ -47,6 +48,10 @@ type run struct {
 	// any, reader runs those that could run anywhere.
 	stages *txn.Stages
 	reader *catalog.Node
+	// watched holds the nodes that have noted which moves of rows the statement sees.
+	watched []*catalog.Node
+	// inTurn is a task that is to leave its rows in portals, for the nodes to lock in turn.
+	inTurn *plan.Task
 
 	shares []share // scratch
 }
@@ -67,10 +72,10 @@ func (r *Runner) Run(s *Statement, args *Args, sink Sink) (Result, error) {
 
 func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer) (Result, error) {
 	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != "", OnNodes: args.Prefix != "" || args.Portal != ""}
-	alone, retries := !r.Txn.Open(), 0
+	alone, retries, misses := !r.Txn.Open(), 0, 0
 	for {
 		x := &r.current
-		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.analyze, alone: alone, shares: x.shares}
+		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, shares: x.shares}
 		r.runs++
 		x.serial = r.runs
 		result, err := x.attempt(options, sink)
@@ -94,6 +99,9 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			options.Frozen = true
 		case errors.Is(err, errOnNodes):
 			options.OnNodes = true
+		case alone && !x.answered && missedRow(err) && misses < maxMisses:
+			misses++
+			r.Txn.Restart()
 		case alone && !x.answered && (x.unlucky || r.Outdated() && mayBeStale(err)) && retries < maxRetries:
 			retries++
 			r.Txn.Restart()
@@ -200,6 +208,11 @@ func (x *run) prepare() error {
 	if err := x.prepareCalls(); err != nil {
 		return err
 	}
+	if p.Cascades != nil && !x.dry {
+		if err := placement.AllowStrays(x.Client, p.Cascades.Nodes); err != nil {
+			return err
+		}
+	}
 	if p.Has(catalog.PinsHome) {
 		if err := x.Txn.Pin(x.home()); err != nil {
 			return err
@@ -216,7 +229,10 @@ func (x *run) prepare() error {
 func (x *run) followUp() error {
 	effects := x.plan.Effects
 	effects.Settings = x.settingChanges()
-	return x.FollowUp(x.home(), effects)
+	if err := x.FollowUp(x.home(), effects); err != nil || x.plan.Cascades == nil {
+		return err
+	}
+	return placement.Relocate(x.Client, x.plan.Cascades.Nodes, x.plan.Cascades)
 }
 
 // FollowUp spreads the effects of code that has just run on the home node, in the open transaction.

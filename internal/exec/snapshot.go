@@ -31,6 +31,11 @@ func (x *run) shareSnapshots() (err error) {
 	case !x.Txn.Open():
 		return x.Txn.Freeze(x.readNodes(tasks), x.plan.Relations)
 	case len(tasks) > 1 && !x.Txn.KeepsSnapshot(), len(tasks) == 1 && tasks[0].Matches != nil:
+		for _, t := range tasks {
+			if err := x.watchDepartures(t, x.readNodes([]*plan.Task{t})); err != nil {
+				return err
+			}
+		}
 		x.stages, err = x.Txn.Stages(x.readNodes(tasks), x.plan.Relations)
 	}
 	return err

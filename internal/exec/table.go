@@ -87,6 +87,9 @@ func (t *table) add(rows []byte) error {
 			end := size + 4 + max(int(int32(binary.BigEndian.Uint32(rows[size:]))), 0)
 			t.values[i], size = rows[size:end], end
 		}
+		if column := t.input.Number; column > 0 {
+			binary.BigEndian.PutUint64(t.values[column-1][4:], uint64(t.rows))
+		}
 		if t.input.Group != nil {
 			p = t.parts[t.destination()]
 		}

@@ -27,6 +27,8 @@ type share struct {
 	held    bool
 	// tentative says that a savepoint comes first, and probes that the batch rolls back to it.
 	tentative, probes bool
+	// missed follows the task, or the last row of its portal.
+	missed *node.Statement
 	// fetched says that the rows come from a FETCH.
 	fetched bool
 	// described says that a RowDescription was asked for. It is kept here once it is read.
@@ -69,6 +71,11 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 	if err := x.allowStrays(t, b); err != nil {
 		return b, err
 	}
+	if t.Missed != nil {
+		if err := x.watchDepartures(t, b.nodes()); err != nil {
+			return b, err
+		}
+	}
 	if x.explain != nil {
 		if err := x.explainTask(t, b, main); err != nil || main || x.dry {
 			return b, err
@@ -103,7 +110,10 @@ func (x *run) sendEach(t *plan.Task, b batch, main bool) error {
 }
 
 // bind adds a task's Bind to the batch of one node.
-func (x *run) bind(t *plan.Task, s *share, shares int, main bool) error {
+func (x *run) bind(t *plan.Task, s *share, shares int, main bool) (err error) {
+	if s.missed, err = x.missedStatement(t, s.node, shares); err != nil {
+		return err
+	}
 	stmt, err := x.shareStatement(t, s, shares, main)
 	if err != nil {
 		return err
@@ -126,6 +136,8 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) error {
 	}
 	if main && x.portal {
 		s.portal, s.maxRows, s.held = x.args.Portal, x.args.MaxRows, s != &x.shares[0]
+	} else if t == x.inTurn {
+		s.portal, s.held = turnsPortal, true
 	}
 	stmt.Portal, s.described = s.portal, stmt.Describe
 	s.conn.Bind(stmt)
@@ -136,6 +148,9 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) error {
 func (x *run) executeShare(s *share) error {
 	if !s.held {
 		s.conn.Execute(s.portal, s.maxRows)
+	}
+	if s.missed != nil && s.portal == "" {
+		s.conn.Send(s.missed)
 	}
 	if s.harvest {
 		s.conn.Send(harvestStatement(x.sequenceNames()))

@@ -60,6 +60,9 @@ func (x *run) postpone(t *table, b batch, err error) error {
 			return err
 		}
 	}
+	if x.explain != nil {
+		x.explain.failed(t, err)
+	}
 	t.close()
 	failed := newTable(t.input)
 	failed.failure, x.tables[t.input] = pgerr.From(x.original(err)), failed

@@ -92,9 +92,7 @@ func (p *planner) sift(t *Task, tree *bind.Tree) bool {
 		from, condition = n.DeleteStmt.UsingClause, &n.DeleteStmt.WhereClause
 	case *pg.Node_MergeStmt:
 		// A row that is left out would count as not matched by the source.
-		if slices.ContainsFunc(n.MergeStmt.MergeWhenClauses, func(clause *pg.Node) bool {
-			return clause.GetMergeWhenClause().MatchKind == pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_SOURCE
-		}) {
+		if mergesBySource(n.MergeStmt) {
 			return false
 		}
 		from, condition = []*pg.Node{n.MergeStmt.SourceRelation}, &n.MergeStmt.JoinCondition

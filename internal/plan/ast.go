@@ -91,8 +91,24 @@ func exists(query *pg.SelectStmt) *pg.Node {
 	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{SubLinkType: pg.SubLinkType_EXISTS_SUBLINK, Subselect: selectNode(query)}}}
 }
 
+func scalar(query *pg.SelectStmt) *pg.Node {
+	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{SubLinkType: pg.SubLinkType_EXPR_SUBLINK, Subselect: selectNode(query)}}}
+}
+
+func sortBy(value *pg.Node) []*pg.Node {
+	return []*pg.Node{pg.MakeSortByNode(value, pg.SortByDir_SORTBY_DEFAULT, pg.SortByNulls_SORTBY_NULLS_DEFAULT, -1)}
+}
+
 // ColumnName returns the name of an input's column.
 func ColumnName(i int) string { return "c" + strconv.Itoa(i+1) }
+
+func inputNames(width int) []string {
+	names := make([]string, width)
+	for i := range names {
+		names[i] = ColumnName(i)
+	}
+	return names
+}
 
 // conjuncts splits a condition at its ANDs.
 func conjuncts(condition *pg.Node) []*pg.Node {

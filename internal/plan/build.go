@@ -37,9 +37,8 @@ type planner struct {
 	err     error
 
 	// edited says that the statement's tree is no longer what the client wrote.
-	edited   bool
-	isolated bool
-	picking  bool
+	edited  bool
+	picking bool
 	// native has routines that span nodes bound as any others, once it is known where they run.
 	native bool
 	// anySequence says that the statement may advance sequences that it does not name.
@@ -51,6 +50,7 @@ type planner struct {
 	inputs    []*Input
 	sources   []inputSource
 	drawings  []drawing
+	turns     map[*pg.CommonTableExpr]int // set once the writing CTEs are isolated
 	markers   []Hole
 	markerOf  map[Hole]int
 	spreads   map[*bind.Query][]spread
@@ -117,6 +117,7 @@ func (p *planner) main(tree *bind.Tree) *Task {
 			return t
 		}
 	}
+	p.checkOuterLocks(tree)
 	return p.unrouted(p.checkRowIdentity(tree))
 }
 
@@ -212,6 +213,9 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 	}
 	t.Moves = movedGroup(tree, tier)
 	t.onlyInserts = onlyInserts(q)
+	if where.Place == Owners {
+		t.Missed = p.missedRows(tree)
+	}
 	if p.err == nil && !p.sift(t, tree) && t.Writes && tier == Scatter {
 		t.Acked = p.acked(q.Node)
 	}
@@ -278,7 +282,7 @@ func (p *planner) summarize() {
 		plan.Tier, plan.Stages, plan.Writes = max(plan.Tier, t.Tier), plan.Stages+1, plan.Writes || t.changes() || t.Locks || plan.Procedure != nil
 		plan.Ordered = plan.Ordered || t.Ordered
 		if plan.Firing.confined { // it would look for the rows of the new key on the old node, so the guard must refuse
-			t.Moves = nil
+			t.Moves, plan.Cascades = nil, nil
 		}
 		if t.Reads {
 			plan.Reads++

@@ -104,5 +104,5 @@ func isKeyConstant(tree *bind.Tree, value *pg.Node) bool {
 		return true
 	}
 	collated := func(n *pg.Node) bool { return n.GetCollateClause() != nil || n.GetSetToDefault() != nil }
-	return tree.Inspect(value).Constant() && !usesTime(value) && !contains(value, collated)
+	return tree.Inspect(value).Constant() && !UsesTime(value) && !contains(value, collated)
 }

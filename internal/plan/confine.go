@@ -143,7 +143,7 @@ func (a *confiner) spans(s *plpgsql.SQL) bool {
 	for _, r := range tree.Relations {
 		a.checkPolicies(r)
 	}
-	a.relations, a.writes, a.timed = append(a.relations, tree.Relations...), a.writes || q.Locks, a.timed || usesTime(stmt) || q.Effects.Has(catalog.ReadsClock) || a.plan.Firing.Timed
+	a.relations, a.writes, a.timed = append(a.relations, tree.Relations...), a.writes || q.Locks, a.timed || UsesTime(stmt) || q.Effects.Has(catalog.ReadsClock) || a.plan.Firing.Timed
 	pins := findPins(tree, q, nil, nil)
 	return slices.ContainsFunc(q.Tables, func(table *bind.Item) bool {
 		if table.Placement() != catalog.Distributed {

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -18,6 +19,57 @@ func isCtid(tree *bind.Tree, n *pg.Node) bool {
 	return v.Column == bind.SystemColumn && v.Item.Placement() == catalog.Distributed && bind.OutputName(n) == "ctid"
 }
 
+// ctidTrail leads from an expression to the ctid whose value it has.
+type ctidTrail struct {
+	table *bind.Item
+	nodes []*pg.Node
+	// key returns the key of that row, as an expression for the same place. It edits the subqueries on the way.
+	key func() *pg.Node
+}
+
+// followCtid returns the trail of a ctid, of its min or max among rows of one key, or
+// of a subquery's column that is one of those. It returns nil for anything else.
+func followCtid(tree *bind.Tree, n *pg.Node) *ctidTrail {
+	if arg := extremeOf(n); arg != nil {
+		if table := tree.Var(arg).Item; isCtid(tree, arg) && tree.Aggregates(n, table.Query) && !table.Query.GroupingSets && grouped(tree, table.Key()) {
+			return ownTrail(table, arg)
+		}
+	}
+	v := tree.Var(n)
+	if isCtid(tree, n) {
+		return ownTrail(v.Item, n)
+	}
+	if !v.Plain() || v.Item.Sub == nil || v.Item.Relation != nil || v.Item.Open || v.Item.Sub.Select == nil {
+		return nil
+	}
+	sub, readers := v.Item.Sub, []*bind.Item{v.Item}
+	if cte := v.Item.CTE; cte != nil {
+		readers = cte.Refs
+	}
+	inner := followCtid(tree, sub.Outputs[v.Column].Expr)
+	if inner == nil || v.Item.Name == "" || sub.Distinct() || sub.Aggregated && extremeOf(sub.Outputs[v.Column].Expr) == nil ||
+		slices.ContainsFunc(readers, func(reader *bind.Item) bool { return reader.Starred }) {
+		return nil
+	}
+	return &ctidTrail{table: inner.table, nodes: append(inner.nodes, n), key: func() *pg.Node {
+		column := named(len(sub.Select.TargetList), inner.key())
+		sub.Select.TargetList = append(sub.Select.TargetList, column)
+		return bind.ColumnRef(v.Item.Name, column.GetResTarget().Name)
+	}}
+}
+
+// extremeOf returns the argument of min or max, or nil.
+func extremeOf(n *pg.Node) *pg.Node {
+	if name, call := catalogCall(n), n.GetFuncCall(); (name == "min" || name == "max") && len(call.Args) == 1 && call.Over == nil {
+		return call.Args[0]
+	}
+	return nil
+}
+
+func ownTrail(table *bind.Item, ctid *pg.Node) *ctidTrail {
+	return &ctidTrail{table: table, nodes: []*pg.Node{ctid}, key: func() *pg.Node { return reference(table.Key()) }}
+}
+
 // checkRowIdentity refuses to pick rows by ctid across nodes, unless their keys are compared too, or can be.
 func (p *planner) checkRowIdentity(tree *bind.Tree) *bind.Tree {
 	var harmless []*pg.Node
@@ -30,16 +82,17 @@ func (p *planner) checkRowIdentity(tree *bind.Tree) *bind.Tree {
 			p.fail(pgerr.Unsupported("the tableoid of %q cannot be used with the home node's tables", v.Item.Name).
 				WithHint("Select tableoid::regclass in a statement of its own."))
 		}
-		if own, link := ctidAmong(tree, n); link != nil {
-			harmless = append(harmless, own, tree.Subquery(link).Outputs[0].Expr)
-			edits = append(edits, func() { compareKeys(tree, n, own, link) })
+		nodes, edit := comparedCtids(tree, n)
+		if harmless = append(append(harmless, nodes...), ctidsOfOneKey(tree, n)...); edit != nil {
+			edits = append(edits, edit)
 		}
-		if isCtid(tree, n) && !slices.Contains(harmless, n) {
-			p.fail(pgerr.Unsupported("ctid does not identify a row across nodes").WithHint("Use the primary key. %s", routeHint))
-		}
-		e := n.GetAExpr()
-		return e == nil || !isCtid(tree, e.Lexpr) || !isCtid(tree, e.Rexpr) || !sameKey(tree, tree.Var(e.Lexpr).Item, tree.Var(e.Rexpr).Item)
+		return true
 	})
+	if contains(tree.Root.Node, func(n *pg.Node) bool {
+		return n.GetColumnRef() != nil && followCtid(tree, n) != nil && !slices.Contains(harmless, n)
+	}) {
+		p.fail(pgerr.Unsupported("ctid does not identify a row across nodes").WithHint("Use the primary key. %s", routeHint))
+	}
 	if edits == nil {
 		return tree
 	}
@@ -48,6 +101,30 @@ func (p *planner) checkRowIdentity(tree *bind.Tree) *bind.Tree {
 	}
 	p.edited = true
 	return p.bind(tree.Root.Node)
+}
+
+// ctidsOfOneKey returns the ctids that n only orders among rows of one key: in a window, or in a comparison.
+func ctidsOfOneKey(tree *bind.Tree, n *pg.Node) (ctids []*pg.Node) {
+	window := n.GetFuncCall().GetOver()
+	for _, by := range window.GetOrderClause() {
+		if value := by.GetSortBy().Node; isCtid(tree, value) &&
+			slices.ContainsFunc(window.PartitionClause, func(e *pg.Node) bool { return tree.Var(e) == tree.Var(value).Item.Key() }) {
+			ctids = append(ctids, value)
+		}
+	}
+	// An operand can also be (SELECT min(ctid) ...).
+	operand := func(value *pg.Node) *pg.Node {
+		if link := value.GetSubLink(); link.GetSubLinkType() == pg.SubLinkType_EXPR_SUBLINK && len(tree.Subquery(link).Outputs) == 1 {
+			value = tree.Subquery(link).Outputs[0].Expr
+			return cmp.Or(extremeOf(value), value)
+		}
+		return value
+	}
+	a, b := operand(n.GetAExpr().GetLexpr()), operand(n.GetAExpr().GetRexpr())
+	if isCtid(tree, a) && isCtid(tree, b) && sameKey(tree, tree.Var(a).Item, tree.Var(b).Item) {
+		ctids = append(ctids, a, b)
+	}
+	return ctids
 }
 
 // sameKey reports whether two tables' rows have equal keys, and so are on one node, where their order means something.
@@ -59,30 +136,36 @@ func sameKey(tree *bind.Tree, a, b *bind.Item) bool {
 	return follows(a, b) || follows(b, a)
 }
 
-// ctidAmong recognises ctid IN (SELECT ctid ...) and ctid = ANY (ARRAY(SELECT ctid ...)) on one table.
-func ctidAmong(tree *bind.Tree, n *pg.Node) (own *pg.Node, link *pg.SubLink) {
+// comparedCtids recognises a = b, a = (SELECT b ...), a IN (SELECT b ...) and a = ANY (ARRAY(SELECT b ...)), where both
+// are ctids of one table. It returns their trails, and the edit that makes n compare their keys too.
+func comparedCtids(tree *bind.Tree, n *pg.Node) (nodes []*pg.Node, edit func()) {
+	a, b, _ := equality(n)
+	var link *pg.SubLink
 	if e := n.GetAExpr(); e.GetKind() == pg.A_Expr_Kind_AEXPR_OP_ANY && isEquals(e.Name) && e.Rexpr.GetSubLink().GetSubLinkType() == pg.SubLinkType_ARRAY_SUBLINK {
-		own, link = e.Lexpr, e.Rexpr.GetSubLink()
-	} else if link = n.GetSubLink(); link.GetSubLinkType() == pg.SubLinkType_ANY_SUBLINK && (len(link.OperName) == 0 || isEquals(link.OperName)) {
-		own = link.Testexpr
-	}
-	if !isCtid(tree, own) {
-		return nil, nil
-	}
-	sub, table := tree.Subquery(link), tree.Var(own).Item.Relation
-	if picked := sub.Outputs[0].Expr; !isCtid(tree, picked) || tree.Var(picked).Item.Relation != table || sub.Aggregated || table.Keyless() {
-		return nil, nil
-	}
-	return own, link
-}
-
-// compareKeys makes n, which ctidAmong has recognised, compare the key too.
-func compareKeys(tree *bind.Tree, n, own *pg.Node, link *pg.SubLink) {
-	key := func(ctid *pg.Node) *pg.Node {
-		item := tree.Var(ctid).Item
-		return bind.ColumnRef(item.Name, item.Columns[item.Relation.Key])
+		a, link = e.Lexpr, e.Rexpr.GetSubLink()
+	} else if in := n.GetSubLink(); in.GetSubLinkType() == pg.SubLinkType_ANY_SUBLINK && (len(in.OperName) == 0 || isEquals(in.OperName)) {
+		a, link = in.Testexpr, in
+	} else if b.GetSubLink().GetSubLinkType() == pg.SubLinkType_EXPR_SUBLINK {
+		link = b.GetSubLink()
 	}
 	sub := tree.Subquery(link)
-	sub.Select.TargetList = append(sub.Select.TargetList, target("sherd_key", key(sub.Outputs[0].Expr)))
-	n.Node = isIn(expr("($1, $2)", own, key(own)), sub.Select).Node
+	if sub != nil && len(sub.Outputs) == 1 && (!sub.Aggregated || extremeOf(sub.Outputs[0].Expr) != nil) {
+		b = sub.Outputs[0].Expr
+	}
+	left, right := followCtid(tree, a), followCtid(tree, b)
+	if left == nil || right == nil || left.table.Relation != right.table.Relation || left.table.Relation.Keyless() {
+		return nil, nil
+	}
+	return slices.Concat(left.nodes, right.nodes), func() {
+		if sub == nil {
+			n.Node = and(&pg.Node{Node: n.Node}, expr("$1 = $2", left.key(), right.key())).Node
+			return
+		}
+		sub.Select.TargetList = append(sub.Select.TargetList, target("sherd_key", right.key()))
+		if row := expr("($1, $2)", a, left.key()); link.SubLinkType == pg.SubLinkType_EXPR_SUBLINK {
+			n.GetAExpr().Lexpr = row
+		} else {
+			n.Node = isIn(row, sub.Select).Node
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -20,7 +21,10 @@ import (
 // the nodes compute where the rows are.
 
 // correlation is inner = outer in a subquery's WHERE.
-type correlation struct{ inner, outer *pg.Node }
+type correlation struct {
+	inner, outer *pg.Node
+	item         *bind.Item // of outer
+}
 
 // decorrelate rewrites one such subquery, if there is one that the nodes cannot run in place.
 func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
@@ -36,8 +40,19 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 				continue
 			}
 			correlations, rest, ok := correlationsOf(tree, link.Query)
-			if ok && joinable(q, link) && !p.colocated(tree, link.Query, correlations) {
-				p.joinAggregate(tree, link, correlations, rest)
+			if !joinable(q, link) || !standsAlone(tree, link.Query) || p.colocated(tree, link.Query, correlations) {
+				continue
+			}
+			if ok {
+				for _, c := range correlations {
+					if wanted := wantedValues(tree, tree.Var(c.outer), nil); wanted != nil {
+						rest = append(rest, isIn(c.inner, wanted))
+					}
+				}
+				p.joinAggregate(tree, link, link.Query.Select.FromClause, correlations, rest)
+				return true
+			}
+			if p.joinByValues(tree, link) {
 				return true
 			}
 		}
@@ -60,7 +75,7 @@ func joinable(q *bind.Query, link *bind.Sublink) bool {
 // compute for groups that nobody asks for, and whose value over no rows is known.
 func isOneAggregate(tree *bind.Tree, q *bind.Query) bool {
 	s := q.Select
-	if !q.Aggregated || q.Unclear || len(s.GroupClause)+len(q.Partitions)+len(q.CTEs)+len(q.OrderBy) > 0 || s.HavingClause != nil ||
+	if !q.Aggregated || q.Unclear || len(q.Outputs) != 1 || len(s.GroupClause)+len(q.Partitions)+len(q.CTEs)+len(q.OrderBy) > 0 || s.HavingClause != nil ||
 		q.Limited() || q.Effects.Has(catalog.Volatile|catalog.UsesHome) {
 		return false
 	}
@@ -84,8 +99,9 @@ func refersOutside(tree *bind.Tree, n *pg.Node, q *bind.Query) bool {
 }
 
 // correlationsOf splits q's WHERE into its correlations and the rest. It fails if
-// anything else in FROM or WHERE refers outside q.
+// anything else there refers outside q.
 func correlationsOf(tree *bind.Tree, q *bind.Query) (correlations []correlation, rest []*pg.Node, ok bool) {
+	ok = true
 	for _, condition := range conjuncts(q.Where) {
 		if !refersOutside(tree, condition, q) {
 			rest = append(rest, condition)
@@ -99,15 +115,20 @@ func correlationsOf(tree *bind.Tree, q *bind.Query) (correlations []correlation,
 		outerType, outerOK := comparedAs(tree.Var(outer))
 		if !innerOK || !outerOK || !sameHash(innerType, outerType) || !groupable(innerType) ||
 			tree.Var(inner).Item.Query != q || tree.Var(outer).Item.Query != q.Parent {
-			return nil, nil, false
+			ok = false
+			continue
 		}
-		correlations = append(correlations, correlation{inner, outer})
+		correlations = append(correlations, correlation{inner, outer, tree.Var(outer).Item})
 	}
+	return correlations, rest, ok && len(correlations) > 0
+}
+
+// standsAlone reports whether q's FROM needs nothing from outside q.
+func standsAlone(tree *bind.Tree, q *bind.Query) bool {
 	usesCTE := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool {
 		return under(level, q) && slices.ContainsFunc(level.Leaves(), func(item *bind.Item) bool { return item.CTE != nil })
 	})
-	return correlations, rest, len(correlations) > 0 && !usesCTE &&
-		!slices.ContainsFunc(q.Select.FromClause, func(n *pg.Node) bool { return refersOutside(tree, n, q) })
+	return !usesCTE && !slices.ContainsFunc(q.Select.FromClause, func(n *pg.Node) bool { return refersOutside(tree, n, q) })
 }
 
 // colocated reports whether the correlations alone put all of q's tables on the outer row's node.
@@ -122,11 +143,49 @@ func (p *planner) colocated(tree *bind.Tree, q *bind.Query, correlations []corre
 	})
 }
 
-func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, correlations []correlation, filters []*pg.Node) {
+// joinByValues serves a subquery that compares its rows with outer values in other ways
+// than by equality. It joins its tables with those values, and groups by them.
+func (p *planner) joinByValues(tree *bind.Tree, link *bind.Sublink) bool {
+	sub := link.Query
+	outer := outerValues{tree: tree, q: sub}
+	where := outer.translate(sub.Where)
+	wanted := outer.query()
+	if wanted == nil || outer.item.Query != sub.Parent || !visible(outer.item) || !p.sharesSnapshot(tree, outer.item) ||
+		slices.ContainsFunc(sub.Leaves(), func(item *bind.Item) bool { return item.Name == rowsAlias }) {
+		return false
+	}
+	var correlations []correlation
+	for i, c := range p.describe(selectNode(wanted)) {
+		value := bind.ColumnRef(rowsAlias, c.Name)
+		// Equal values must be alike, and a NULL, which the join passes over, must match no row.
+		alike := equalAsBytes(c) || slices.Contains([]uint32{pgtype.DateOID, pgtype.TimestampOID, pgtype.TimestamptzOID, pgtype.UUIDOID}, c.Type.Base)
+		if !alike || c.Type.OddEquality || !slices.ContainsFunc(conjuncts(where), func(n *pg.Node) bool { return compares(n, value) }) {
+			return false
+		}
+		correlations = append(correlations, correlation{value, outer.values[i], outer.item})
+	}
+	wanted.DistinctClause = []*pg.Node{{}}
+	p.joinAggregate(tree, link, append(slices.Clip(sub.Select.FromClause), subselect(selectNode(wanted), rowsAlias, nil)), correlations, conjuncts(where))
+	return true
+}
+
+// compares reports whether condition is a comparison with value as an operand.
+func compares(condition, value *pg.Node) bool {
+	e := condition.GetAExpr()
+	operands := []*pg.Node{e.GetLexpr(), e.GetRexpr()}
+	if e.GetKind() == pg.A_Expr_Kind_AEXPR_BETWEEN {
+		operands = append(operands, e.Rexpr.GetList().Items...)
+	} else if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP || !slices.Contains([]string{"<", "<=", "=", ">=", ">"}, bind.Names(e.Name)[0]) {
+		return false
+	}
+	return slices.ContainsFunc(operands, func(operand *pg.Node) bool { return operand != nil && sql.Equal(operand, value) })
+}
+
+func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, tables []*pg.Node, correlations []correlation, filters []*pg.Node) {
 	sub, q := link.Query, link.Query.Parent
 	p.aliases++
 	alias := "sherd_groups" + strconv.Itoa(p.aliases)
-	groups := newSelect(nil, sub.Select.FromClause...)
+	groups := newSelect(nil, tables...)
 	column := func(value *pg.Node) *pg.Node {
 		name := alias + "_" + strconv.Itoa(len(groups.TargetList)+1)
 		groups.TargetList = append(groups.TargetList, target(name, value))
@@ -135,12 +194,8 @@ func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, correlation
 	var on []*pg.Node
 	var outers []*bind.Item
 	for i, c := range correlations {
-		outer := tree.Var(c.outer)
-		on, outers = append(on, expr("$1 = $2", column(c.inner), c.outer)), append(outers, outer.Item)
+		on, outers = append(on, expr("$1 = $2", column(c.inner), c.outer)), append(outers, c.item)
 		groups.GroupClause = append(groups.GroupClause, integer(i+1))
-		if wanted := wantedValues(tree, outer, nil); wanted != nil {
-			filters = append(filters, isIn(c.inner, wanted))
-		}
 	}
 	groups.WhereClause = and(filters...)
 	value := bind.Rewrite(sub.Outputs[0].Expr, func(n *pg.Node) *pg.Node {

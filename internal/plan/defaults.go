@@ -103,7 +103,11 @@ func usedDefaults(q *bind.Query) []catalog.Column {
 	}
 	for _, node := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
 		if clause := node.GetMergeWhenClause(); clause.CommandType == pg.CmdType_CMD_INSERT {
-			inserts = append(inserts, mergeInsertion(q, clause))
+			in := mergeInsertion(q, clause)
+			if clause.Override == pg.OverridingKind_OVERRIDING_USER_VALUE {
+				in.columns = nil
+			}
+			inserts = append(inserts, in)
 		} else {
 			assignments = append(slices.Clip(assignments), clause.TargetList...)
 		}
@@ -238,7 +242,7 @@ func (p *planner) spellOutTimeDefaults(q *bind.Query) {
 	if q.Target == nil {
 		return
 	}
-	timed := func(_ int, c catalog.Column) bool { return c.Default != "" && usesTime(p.stored(c.Default)) }
+	timed := func(_ int, c catalog.Column) bool { return c.Default != "" && UsesTime(p.stored(c.Default)) }
 	table, _ := written(q.Target)
 	assignments := q.Node.GetUpdateStmt().GetTargetList()
 	if stmt := q.Node.GetInsertStmt(); stmt != nil {
@@ -273,16 +277,22 @@ func (p *planner) spellOutTimeDefaults(q *bind.Query) {
 	}
 }
 
+// spellOutInMerge is spellOut for a clause of MERGE.
 func (p *planner) spellOutInMerge(q *bind.Query, clause *pg.MergeWhenClause, want func(int, catalog.Column) bool) {
-	in := mergeInsertion(q, clause)
+	in, override := mergeInsertion(q, clause), clause.Override
 	for column, c := range in.table.Columns {
-		if !in.usesDefault(column) || !want(column, c) {
+		ignored := override == pg.OverridingKind_OVERRIDING_USER_VALUE && c.Identity
+		if c.Generated || !in.usesDefault(column) && !ignored || !want(column, c) {
 			continue
 		}
+		value := p.stored(cmp.Or(c.Default, "NULL"))
 		if i := slices.Index(in.columns, column); i >= 0 {
-			clause.Values[i] = p.stored(c.Default)
+			clause.Values[i] = value
 		} else {
-			in.columns, clause.Values = append(in.columns, column), append(clause.Values, p.stored(c.Default))
+			in.columns, clause.Values = append(in.columns, column), append(clause.Values, value)
+		}
+		if c.Identity {
+			clause.Override = pg.OverridingKind_OVERRIDING_SYSTEM_VALUE
 		}
 	}
 	for _, column := range in.columns[len(clause.TargetList):] {

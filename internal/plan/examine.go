@@ -18,7 +18,7 @@ import (
 func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 	plan := p.plan
 	plan.Effects, plan.Relations = tree.Root.Effects, tree.Relations
-	timed := usesTime(p.stmt.Tree)
+	timed := UsesTime(p.stmt.Tree)
 	for _, q := range tree.Queries {
 		if q.Target != nil {
 			timed = p.examineWrite(q) || timed
@@ -26,7 +26,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		}
 	}
 	timed = timed || slices.ContainsFunc(items(tree), isTimedView)
-	plan.Firing.Timed, plan.Traits = plan.Firing.Timed || plan.Has(catalog.ReadsClock), plan.Traits&^catalog.ReadsClock
+	plan.Firing.Timed, plan.Traits = plan.Firing.Timed || plan.Has(catalog.ReadsClock), plan.Traits&^(catalog.ReadsClock|catalog.WritesTables)
 	for _, r := range tree.Relations {
 		if r.Schema == "pg_catalog" && (strings.HasPrefix(r.Name, "citus_") || strings.HasPrefix(r.Name, "pg_dist_")) {
 			plan.Traits |= catalog.Manages
@@ -63,7 +63,7 @@ func isTimedView(item *bind.Item) bool {
 	if item.Relation == nil || item.Sub == nil {
 		return false
 	}
-	return usesTime(item.Sub.Node) || slices.ContainsFunc(item.Sub.Leaves(), isTimedView)
+	return UsesTime(item.Sub.Node) || slices.ContainsFunc(item.Sub.Leaves(), isTimedView)
 }
 
 // Refuse returns the error for code whose effects have a Refusal.
@@ -79,6 +79,7 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 		r := table.Relation
 		if r.Placement == catalog.Reference {
 			p.plan.Traits |= catalog.WritesReference
+			p.plan.Cascades = cmp.Or(p.plan.Cascades, p.cascadedGroup(q))
 		}
 		// Rows can still be added to the parent, and removed from the child.
 		if key := r.Stranded; key != nil && (q.Node.GetInsertStmt() == nil || key.IsChild) && (q.Node.GetDeleteStmt() == nil || !key.IsChild) {
@@ -99,7 +100,7 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 		} else if effects.Has(catalog.UsesSequences) {
 			p.anySequence = true
 		}
-		timed = timed || usesTime(p.stored(c.Default))
+		timed = timed || UsesTime(p.stored(c.Default))
 	}
 	return timed
 }

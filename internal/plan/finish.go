@@ -56,10 +56,12 @@ const (
 	Max
 )
 
-var sortable = []uint32{
-	pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID, pgtype.BoolOID, pgtype.UUIDOID,
-	pgtype.DateOID, pgtype.TimeOID, pgtype.TimestampOID, pgtype.TimestamptzOID,
-}
+var (
+	integers = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID}
+	sortable = slices.Concat(integers, []uint32{
+		pgtype.NumericOID, pgtype.BoolOID, pgtype.UUIDOID, pgtype.DateOID, pgtype.TimeOID, pgtype.TimestampOID, pgtype.TimestamptzOID,
+	})
+)
 
 // finishing returns the merge's ORDER BY and LIMIT, if the coordinator can do them. column
 // gives the position and type of a sort expression.
@@ -89,7 +91,7 @@ func (s *splitter) finishing(column func(*pg.Node) (int, uint32)) (f Finish, ok 
 func (s *splitter) rowCount(n *pg.Node) (Value, bool) {
 	value, ok := s.plainValue(n)
 	if ok && value.Source == Param {
-		return value, slices.Contains(sortable[:3], s.stmt.ParamTypes[value.Index])
+		return value, slices.Contains(integers, s.stmt.ParamTypes[value.Index])
 	}
 	return value, n == nil || ok && (value.Source == Null || s.isInteger(n))
 }
@@ -100,10 +102,7 @@ func (s *splitter) interleaved(partial *Task, columns []catalog.Column) *Task {
 	if !s.finished || !s.layout.distinctLocally(s.tree, s.q) {
 		return nil
 	}
-	names := make([]string, len(columns))
-	for i := range names {
-		names[i] = ColumnName(i)
-	}
+	names := inputNames(len(columns))
 	// A key is sent again, since the client may want it in another format.
 	sent := slices.Clone(names[:len(s.merge.TargetList)])
 	f, ok := s.finishing(func(key *pg.Node) (int, uint32) {
@@ -176,23 +175,24 @@ func equalAsBytes(c catalog.Column) bool {
 
 func (s *splitter) addTerm(f *Fold, value *pg.Node) bool {
 	for i, c := range f.Input.Columns {
-		column, forms := shippedColumn(i), map[*pg.Node]Op{}
-		if slices.Contains(f.Groups, i) {
-			forms[column] = Grouped
+		column, whole := shippedColumn(i), c.Type.Binary && sameHash(c.Type, int8Type)
+		is := func(form *pg.Node) bool { return sql.Equal(value, form) }
+		var op Op
+		switch {
+		case slices.Contains(f.Groups, i) && is(column):
+			op = Grouped
+		case whole && is(expr("pg_catalog.min($1)", column)):
+			op = Min
+		case whole && is(expr("pg_catalog.max($1)", column)):
+			op = Max
+		// No count is NULL, so their sum is not.
+		case c.Type.OID == pgtype.Int8OID && (is(count(column)) || is(s.cast(expr("pg_catalog.sum($1)", column), c.Type.Bare))):
+			op = Sum
+		default:
+			continue
 		}
-		if c.Type.Binary && sameHash(c.Type, int8Type) {
-			forms[expr("pg_catalog.min($1)", column)], forms[expr("pg_catalog.max($1)", column)] = Min, Max
-		}
-		if c.Type.OID == pgtype.Int8OID {
-			// No count is NULL, so their sum is not.
-			forms[s.cast(expr("pg_catalog.sum($1)", column), c.Type.Bare)], forms[count(column)] = Sum, Sum
-		}
-		for form, op := range forms {
-			if sql.Equal(value, form) {
-				f.Terms = append(f.Terms, Term{i, op})
-				return true
-			}
-		}
+		f.Terms = append(f.Terms, Term{i, op})
+		return true
 	}
 	return false
 }

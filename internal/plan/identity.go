@@ -22,10 +22,7 @@ func (p *planner) newValue(tree *bind.Tree, assignment *pg.ResTarget, c catalog.
 			p.fail(pgerr.Unsupported("cannot assign %q from a row in this statement", c.Name).WithHint("Assign each column on its own."))
 			return expr("NULL")
 		}
-		names := make([]string, multiple.Colno)
-		for i := range names {
-			names[i] = ColumnName(i)
-		}
+		names := inputNames(int(multiple.Colno))
 		value = sql.Clone(multiple.Source)
 		link := value.GetSubLink()
 		link.Subselect = selectNode(newSelect([]*pg.Node{target("", shippedColumn(len(names)-1))}, subselect(link.Subselect, rowsAlias, names)))
@@ -69,7 +66,7 @@ func (p *planner) writeByIdentity(tree *bind.Tree, table *catalog.Relation) *Tas
 	for _, o := range q.Outputs {
 		p.checkOnWorkers(tree, o.Expr)
 		final.ReturningList = append(final.ReturningList, target(o.Name, bind.Rewrite(o.Expr, func(n *pg.Node) *pg.Node {
-			if v := tree.Var(n); v.Item != nil && v.Item.Query == q && v.Item != q.Target {
+			if v := tree.Var(n); v.Item != nil && v.Item.Query == q && v.Item != q.Target && !v.Item.Version {
 				return ship(n)
 			}
 			return nil

@@ -86,7 +86,8 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 // skipsRows reports whether an INSERT returns rows, but perhaps not one for each that it is given.
 func skipsRows(q *bind.Query) bool {
 	conflict := q.Node.GetInsertStmt().OnConflictClause
-	return len(q.Outputs) > 0 && conflict != nil && (conflict.Action == pg.OnConflictAction_ONCONFLICT_NOTHING || conflict.WhereClause != nil)
+	return len(q.Outputs) > 0 && (conflict.GetAction() == pg.OnConflictAction_ONCONFLICT_NOTHING || conflict.GetWhereClause() != nil ||
+		slices.ContainsFunc(tablesOf(q.Target), func(table *bind.Item) bool { return table.Relation.SkipsInserts }))
 }
 
 // insertNumbered returns the rows of such an INSERT in the order given. A node takes
@@ -105,7 +106,7 @@ func (p *planner) insertNumbered(tree *bind.Tree, in insertion, width int) *Task
 		return &Task{}
 	}
 	sorted := p.keep(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned, nil, 0, catalog.Type{}).reader(len(returned) - 1)
-	sorted.SortClause = []*pg.Node{pg.MakeSortByNode(shippedColumn(len(returned)-1), pg.SortByDir_SORTBY_DEFAULT, pg.SortByNulls_SORTBY_NULLS_DEFAULT, -1)}
+	sorted.SortClause = sortBy(shippedColumn(len(returned) - 1))
 	if q.Node == p.stmt.Tree {
 		p.plan.Verb = "INSERT 0"
 	}

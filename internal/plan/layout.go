@@ -114,6 +114,9 @@ func (p *planner) spreadFullJoin(tree *bind.Tree, join *bind.Item) []layout {
 	}
 	l := layout{group: left.group, anchors: slices.Concat(left.anchors, right.anchors), keys: map[bind.Var]bool{}}
 	onKeys := false
+	if slices.ContainsFunc(l.anchors, func(table *bind.Item) bool { return table.Relation.KeyType().OddEquality }) {
+		return nil
+	}
 	for i, pair := range join.Using {
 		if left.isKey(pair[0]) && right.isKey(pair[1]) {
 			onKeys, l.keys[bind.Var{Item: join, Column: i}] = true, true

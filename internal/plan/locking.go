@@ -43,6 +43,14 @@ func isNamed(item *bind.Item) func(*pg.Node) bool {
 	return func(n *pg.Node) bool { return n.GetRangeVar().Relname == item.Name }
 }
 
+// checkOuterLocks has PostgreSQL judge a lock on the nullable side of an outer join, which it
+// allows only if it can simplify the join. Once that side is an input, no node could tell.
+func (p *planner) checkOuterLocks(tree *bind.Tree) {
+	if slices.ContainsFunc(items(tree), func(item *bind.Item) bool { return item.Nullable() && len(ownLocks(item)) > 0 }) {
+		p.fail(p.check(tree.Root.Node))
+	}
+}
+
 // holder returns the FROM item that q is the subquery of, or nil.
 func holder(q *bind.Query) *bind.Item {
 	if q.Parent == nil {

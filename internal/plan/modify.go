@@ -40,6 +40,9 @@ func newKey(assignments []*pg.Node, table *catalog.Relation) (value *pg.Node, as
 
 // write plans a write that involves distributed tables and is not routed.
 func (p *planner) write(tree *bind.Tree) *Task {
+	if returnsFromHome(tree) {
+		return p.returnCalls(tree)
+	}
 	if t := p.writeTogether(tree); t != nil {
 		return t
 	}
@@ -70,6 +73,15 @@ func (p *planner) write(tree *bind.Tree) *Task {
 	}
 	p.checkOnWorkers(tree, tree.Root.Node)
 	return p.task(Scatter, tree, p.owners(tree, l))
+}
+
+// returnsFromHome reports whether a write to a distributed table has a RETURNING that needs the
+// home node, and that gives the same when it is computed afterwards.
+func returnsFromHome(tree *bind.Tree) bool {
+	q := tree.Root
+	list, _ := returning(q)
+	facts := tree.Inspect(pg.MakeListNode(*list))
+	return facts.Has(catalog.UsesHome) && len(facts.Subqueries) == 0 && !q.Unclear && !usesSequenceState(q.Node) && slices.ContainsFunc(tablesOf(q.Target), isSpread)
 }
 
 // aroundTarget brings everything that a write reads to the nodes of its target.

@@ -19,7 +19,8 @@ func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
 	needsOpening := func(view *bind.Item) bool {
 		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome))
 	}
-	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.expandCTE(tree) || dropUnused(tree) || p.decorrelate(tree)) {
+	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.expandCTE(tree) ||
+		dropUnused(tree) || p.lowerLimits(tree) || p.decorrelate(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}
@@ -46,6 +47,7 @@ func (p *planner) expandViews(tree *bind.Tree, want func(view *bind.Item) bool) 
 		}
 		p.fail(p.expandError(tree, item))
 		definition := item.Sub.Node
+		qualifyCalls(tree, definition)
 		if view.Barrier {
 			fence := newSelect(star(), subselect(definition, item.Name, nil))
 			fence.LimitOffset, fence.LimitOption = integer(0), pg.LimitOption_LIMIT_OPTION_COUNT
@@ -58,11 +60,33 @@ func (p *planner) expandViews(tree *bind.Tree, want func(view *bind.Item) bool) 
 	return changed
 }
 
+// qualifyCalls keeps the session's search path from changing what a view's query calls.
+// It is printed with every name qualified but pg_catalog's.
+func qualifyCalls(tree *bind.Tree, definition *pg.Node) {
+	sql.Walk(definition, func(n *pg.Node) bool {
+		var name *[]*pg.Node
+		if call := n.GetFuncCall(); call != nil {
+			name = &call.Funcname
+		} else if e := n.GetAExpr(); e != nil && e.Kind <= pg.A_Expr_Kind_AEXPR_OP_ALL {
+			name = &e.Name
+		}
+		if name != nil && len(*name) == 1 && tree.MayBeUsers(n) {
+			*name = slices.Insert(*name, 0, pg.MakeStrNode("pg_catalog"))
+		}
+		return true
+	})
+}
+
 // expandError says why a view's query, run with the caller's rights, would not give what the view does.
 func (p *planner) expandError(tree *bind.Tree, item *bind.Item) error {
 	view := item.Relation
 	if !view.Readable {
 		return pgerr.New(pgerrcode.InsufficientPrivilege, "permission denied for view %s", view.Name)
+	}
+	for _, q := range tree.Queries {
+		if under(q, item.Sub) && slices.ContainsFunc(q.Leaves(), joinsOddly) {
+			return pgerr.Unsupported("view %q joins with USING on a type for which a user has defined another =", view.Name).WithHint("Join with ON.")
+		}
 	}
 	if view.Invoker || view.Owner == p.env.Role() {
 		return nil
@@ -78,9 +102,25 @@ func (p *planner) expandError(tree *bind.Tree, item *bind.Item) error {
 	return nil
 }
 
+// joinsOddly reports whether item is in a join whose USING would mean what the search path says.
+func joinsOddly(item *bind.Item) bool {
+	return item.Parent != nil && (joinsOddly(item.Parent) || slices.ContainsFunc(item.Parent.Using, func(pair [2]bind.Var) bool {
+		c := pair[0].Definition()
+		return c != nil && c.Type.OddEquality
+	}))
+}
+
 // dropUnused blanks the outputs of subqueries that nothing reads, as
 // PostgreSQL's planner does. They are then neither computed nor moved.
 func dropUnused(tree *bind.Tree) (changed bool) {
+	// Unused columns need their privileges too.
+	if slices.ContainsFunc(tree.Queries, func(q *bind.Query) bool {
+		return q.View == nil && slices.ContainsFunc(q.Leaves(), func(item *bind.Item) bool {
+			return item.Relation != nil && !item.Relation.Readable && len(item.Used)+len(item.System) > 0
+		})
+	}) {
+		return false
+	}
 	for _, q := range tree.Queries {
 		for _, link := range q.Sublinks {
 			if sub := link.Query; q.View == nil && link.Link.SubLinkType == pg.SubLinkType_EXISTS_SUBLINK && onlyFilters(sub) &&
@@ -91,8 +131,7 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 	}
 	for _, item := range items(tree) {
 		q := item.Sub
-		if q == nil || item.Range != nil || q.Left != nil || q.Unclear || q.Distinct() || len(q.Select.GetTargetList()) == 0 ||
-			slices.ContainsFunc(q.Tables, func(t *bind.Item) bool { return !t.Relation.Readable }) { // unused columns need their privileges too
+		if q == nil || item.Range != nil || q.Left != nil || q.Unclear || q.Distinct() || len(q.Select.GetTargetList()) == 0 {
 			continue
 		}
 		keys := slices.Concat(q.GroupBy, q.OrderBy)
@@ -155,17 +194,18 @@ func (p *planner) cteBody(tree *bind.Tree, cte *bind.CTE) *pg.Node {
 		body = selectNode(wrapper)
 	}
 	if q.Target == nil {
-		spread := slices.ContainsFunc(p.spreadResult(tree, q), func(s spread) bool { return len(s.obstacles) == 0 })
+		again := p.spreadsCleanly(tree, q)
+		if cte.Recursive { // it may have no end but its readers'
+			again = slices.ContainsFunc(cte.Refs, func(ref *bind.Item) bool { return ref.Query.Select.GetLimitCount() != nil || p.mayStopEarly(ref.Query) })
+		}
 		once := q.Effects.Has(catalog.Volatile) || q.Locks
-		if len(cte.Refs) == 0 || !once && (len(cte.Refs) == 1 || spread && !cte.Recursive || slices.ContainsFunc(p.describe(body), isPseudo)) {
+		if len(cte.Refs) == 0 || !once && (len(cte.Refs) == 1 || again || slices.ContainsFunc(p.describe(body), isPseudo)) {
 			return body
 		}
 	}
 	in := p.input(body, nil, nil, 0)
-	if q.Target != nil && len(cte.Refs) > 0 {
-		p.plan.Before = append(p.plan.Before, in)
-	} else if q.Target != nil {
-		p.plan.After = slices.Insert(p.plan.After, 0, in) // as PostgreSQL orders them
+	if q.Target != nil {
+		p.schedule(in, cte)
 	}
 	return selectNode(in.reader(len(in.Columns)))
 }
@@ -187,95 +227,4 @@ func withClause(q *bind.Query) **pg.WithClause {
 		return &stmt.MergeStmt.WithClause
 	}
 	return &q.Select.WithClause
-}
-
-// isolateWrites prepares a statement with writing CTEs to run as one statement for
-// each. In PostgreSQL no part sees what another writes, so whatever one reads of
-// another's table is read before any of them runs.
-func (p *planner) isolateWrites(tree *bind.Tree) (changed bool) {
-	var writes, last []*bind.Query
-	for _, cte := range tree.Root.CTEs {
-		if cte.Query.Target != nil && len(cte.Refs) > 0 {
-			writes = append(writes, cte.Query)
-		} else if cte.Query.Target != nil {
-			last = slices.Insert(last, 0, cte.Query)
-		}
-	}
-	if len(writes)+len(last) == 0 || p.isolated {
-		return false
-	}
-	p.isolated = true
-	order := slices.Concat(writes, []*bind.Query{tree.Root}, last)
-	// writtenBefore reports whether a part that runs before q's writes one of item's tables.
-	writtenBefore := func(q *bind.Query, item *bind.Item) bool {
-		for !slices.Contains(order, q) {
-			if q.Parent == tree.Root && slices.ContainsFunc(tree.Root.CTEs, func(c *bind.CTE) bool { return c.Query == q }) {
-				q = order[len(order)-1] // any part may read a CTE
-			} else {
-				q = q.Parent
-			}
-		}
-		return slices.ContainsFunc(order[:slices.Index(order, q)], func(w *bind.Query) bool { return w.Target != nil && overlap(w.Target, item) })
-	}
-	var rewrites []*bind.Query
-	for _, w := range order {
-		if w.Target != nil && w.Node.GetInsertStmt() == nil && writtenBefore(w, w.Target) {
-			rewrites = append(rewrites, w)
-		}
-	}
-	var reads []obstacle
-	for _, item := range items(tree) {
-		if item.Relation != nil && writtenBefore(item.Query, item) {
-			reads = append(reads, obstacle{item: item})
-		}
-	}
-	var edits []func()
-	for _, w := range rewrites {
-		edits = append(edits, p.keepToOldRows(tree, w))
-	}
-	p.stage(tree, reads)
-	for _, edit := range edits {
-		edit()
-	}
-	return len(reads)+len(rewrites) > 0
-}
-
-// keepToOldRows keeps a write from the rows that earlier parts of its statement add
-// or change, by locking beforehand the ones that it could touch.
-func (p *planner) keepToOldRows(tree *bind.Tree, q *bind.Query) (edit func()) {
-	if q.Target.Sub != nil || q.Node.GetMergeStmt() != nil {
-		p.fail(pgerr.Unsupported("a statement that spans nodes cannot change %q twice in this way", q.Target.Name).WithHint("Use two statements."))
-		return func() {}
-	}
-	var filters []*pg.Node
-	for _, condition := range conjuncts(q.Where) {
-		if filter, _ := restriction(tree, q.Target, condition); filter != nil {
-			filters = append(filters, filter)
-		}
-	}
-	rows, same := p.lockRows(q.Target, nil, and(filters...), nil)
-	old := newSelect(nil, rows.from(rowsAlias))
-	old.WhereClause = same
-	return func() {
-		where := and(append(conjuncts(q.Where), exists(old))...)
-		if update := q.Node.GetUpdateStmt(); update != nil {
-			update.WhereClause = where
-		} else {
-			q.Node.GetDeleteStmt().WhereClause = where
-		}
-	}
-}
-
-// overlap reports whether two tables or views share a table.
-func overlap(a, b *bind.Item) bool {
-	return slices.ContainsFunc(tablesOf(a), func(x *bind.Item) bool {
-		return slices.ContainsFunc(tablesOf(b), func(y *bind.Item) bool { return x.Relation.Root == y.Relation.Root })
-	})
-}
-
-func tablesOf(item *bind.Item) []*bind.Item {
-	if item.Sub != nil {
-		return item.Sub.Tables
-	}
-	return []*bind.Item{item}
 }

@@ -80,7 +80,7 @@ func comparedAs(v bind.Var) (catalog.Type, bool) {
 	if c == nil {
 		return catalog.Type{}, false
 	}
-	return c.Type, !c.Nondeterministic
+	return c.Type, !c.Nondeterministic && !c.Type.OddEquality
 }
 
 func sameHash(a, b catalog.Type) bool { return a.Base == b.Base || shard.SameHash(a.Base, b.Base) }

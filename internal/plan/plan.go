@@ -83,6 +83,8 @@ type Plan struct {
 	// Procedure is set for a CALL that the coordinator makes. Main gives its arguments.
 	Procedure *Call
 	Firing    Firing
+	// Cascades is set if a write to a reference table may give rows of this group new keys.
+	Cascades *catalog.Group
 	// PassesTime says that the code on the nodes must be given the start time of the transaction.
 	PassesTime bool
 
@@ -158,6 +160,8 @@ type Task struct {
 	Probes bool
 	// Moves is set if it may give rows keys that other nodes of this group own.
 	Moves *catalog.Group
+	// Missed follows it on each node, and fails if it has missed a row that moved meanwhile.
+	Missed *Template
 
 	// Calls is set if Query has stubs.
 	Calls *Calls
@@ -273,10 +277,17 @@ type Input struct {
 	// the key's hash. A row with a NULL key goes to the group's first node.
 	Group *catalog.Group
 	Key   int
+	// Dealt asks for a record of where each row went.
+	Dealt bool
+	// Number is the position, from 1, of a bigint column in which the coordinator numbers the rows, or 0.
+	Number int
+	// Turns is set if its task locks rows in an order that spans nodes.
+	Turns *Turns
 
 	// Checks lock the rows that the input has picked, and give a row for each that is still
 	// the same. If one falls short, they and Parts, the input's own stages, run again.
 	Checks, Parts []*Input
 
 	relation *catalog.Relation
+	turn     int // of a writing CTE: how far before or after the main query it runs
 }

@@ -43,3 +43,20 @@ func movedGroup(tree *bind.Tree, tier Tier) *catalog.Group {
 	}
 	return nil
 }
+
+// cascadedGroup returns the one group in which a write to a reference table may change keys by a cascade, or nil.
+func (p *planner) cascadedGroup(q *bind.Query) (only *catalog.Group) {
+	for _, k := range keysTo(q.Target) {
+		for i := 0; k.OnUpdate && assignsAny(q, k.Columns) && i < len(k.Reached); i++ {
+			group := p.nodes.GroupOf(k.Reached[i])
+			if group == nil || len(group.Nodes) == 1 {
+				continue
+			}
+			if only != nil && only != group {
+				return nil
+			}
+			only = group
+		}
+	}
+	return only
+}

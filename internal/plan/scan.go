@@ -76,6 +76,16 @@ func conditionsOn(item *bind.Item) []*pg.Node {
 	return append(conditions, conjuncts(item.Query.Where)...)
 }
 
+// ownFilters returns what conditions demand of item alone.
+func ownFilters(tree *bind.Tree, item *bind.Item, conditions []*pg.Node) (filters []*pg.Node) {
+	for _, condition := range conditions {
+		if filter, _ := restriction(tree, item, condition); filter != nil {
+			filters = append(filters, filter)
+		}
+	}
+	return filters
+}
+
 // restriction returns what a condition demands of item alone, if anything, and
 // whether that is the whole condition.
 func restriction(tree *bind.Tree, item *bind.Item, condition *pg.Node) (filter *pg.Node, whole bool) {
@@ -180,7 +190,7 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 	if key < 0 {
 		o.group = nil
 	}
-	in := p.input(selectNode(sql.Clone(s.query)), columns, o.group, key)
+	in := p.reduced(tree, item, s.query, columns, o.group, key)
 	for i, column := range s.columns {
 		if v := (bind.Var{Item: item, Column: column}); isUnique(v) && isJoinedOn(tree, v) {
 			in.Unique = i + 1
@@ -214,6 +224,48 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 		item.Node.Node = subselect(selectNode(reader), item.Name, nil).Node
 		p.detach(tree, item)
 	}
+}
+
+// reduced makes an input of scan, without the rows of item that the other tables are cheaply shown not to need.
+func (p *planner) reduced(tree *bind.Tree, item *bind.Item, scan *pg.SelectStmt, columns []catalog.Column, group *catalog.Group, key int) *Input {
+	if columns != nil {
+		if t := p.topRows(tree, item, scan); t != nil {
+			var keyType catalog.Type
+			if group != nil {
+				keyType = columns[key].Type
+			}
+			return p.keep(t, columns, group, key, keyType)
+		}
+	}
+	p.addSemiJoin(tree, item, scan)
+	return p.input(selectNode(sql.Clone(scan)), columns, group, key)
+}
+
+// filtered returns a query for a subquery in FROM with the conditions on it applied, or nil if the nodes cannot apply them.
+func (p *planner) filtered(tree *bind.Tree, item *bind.Item) *pg.SelectStmt {
+	if item == nil || item.Name == "" || item.Open || !hasDistinctNames(item) || tree.Root.Locks || p.options.Skip&Scatter != 0 ||
+		item.Sub.Effects.Has(catalog.Volatile|catalog.UsesHome) || !p.spreadsCleanly(tree, item.Sub) {
+		return nil
+	}
+	query := newSelect(star(), sql.Clone(item.Node))
+	query.WhereClause = and(ownFilters(tree, item, conditionsOn(item))...)
+	return query
+}
+
+// reducedSubquery is filtered with a semi-join, or nil if that leaves out no row.
+func (p *planner) reducedSubquery(tree *bind.Tree, item *bind.Item) *pg.SelectStmt {
+	query := p.filtered(tree, item)
+	if query == nil {
+		return nil
+	}
+	if p.addSemiJoin(tree, item, query); query.WhereClause == nil {
+		return nil
+	}
+	return query
+}
+
+func hasDistinctNames(item *bind.Item) bool {
+	return len(slices.Compact(slices.Sorted(slices.Values(item.Columns)))) == len(item.Columns)
 }
 
 // isUnique reports whether v is a table's column that is cheap to sort, and differs in every row.

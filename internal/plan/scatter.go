@@ -173,7 +173,7 @@ func shippedColumn(i int) *pg.Node { return bind.ColumnRef(rowsAlias, ColumnName
 // removes duplicates, sorts and limits.
 func (s *splitter) finishedRows() bool {
 	q, original := s.q, s.q.Select
-	if !s.layout.groupsLocally(s.tree, q) {
+	if !s.layout.groupsLocally(s.tree, q) || returnsSets(s.tree, q) { // sets are expanded after sorting, and in order
 		return false
 	}
 	s.finished = true
@@ -189,7 +189,7 @@ func (s *splitter) finishedRows() bool {
 	})
 	s.partial.GroupClause, s.partial.GroupDistinct, s.partial.HavingClause = original.GroupClause, original.GroupDistinct, original.HavingClause
 	s.partial.WindowClause, s.partial.DistinctClause = original.WindowClause, original.DistinctClause
-	if s.pushLimit() || len(q.DistinctOn) > 0 {
+	if s.pushLimit() || len(q.DistinctOn)+len(original.LockingClause) > 0 {
 		s.partial.SortClause = original.SortClause
 	}
 	return true
@@ -210,7 +210,7 @@ func rowsNeeded(s *pg.SelectStmt) *pg.Node {
 	if s.LimitCount == nil || s.LimitOffset == nil {
 		return s.LimitCount
 	}
-	return expr("least($1::int8::numeric + greatest($2::int8, 0), 9223372036854775807)::int8", s.LimitCount, s.LimitOffset)
+	return expr("CASE WHEN $1::int8 < 0 THEN -1 ELSE least($1::int8::numeric + greatest($2::int8, 0), 9223372036854775807)::int8 END", s.LimitCount, s.LimitOffset)
 }
 
 // order gives the merge the level's DISTINCT, ORDER BY and LIMIT.
@@ -314,7 +314,7 @@ func (s *splitter) task() *Task {
 	if s.err != nil {
 		return nil
 	}
-	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true}
+	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true, Missed: s.missedRows(s.tree)}
 	if t := s.interleaved(partial, columns); t != nil || slices.ContainsFunc(columns, isPseudo) {
 		return t
 	}
@@ -323,6 +323,7 @@ func (s *splitter) task() *Task {
 	}
 	s.edited = true
 	in := s.keep(partial, columns, nil, 0, catalog.Type{})
+	s.lockInOrder(in)
 	s.merge.FromClause = []*pg.Node{in.from(rowsAlias)}
 	if s.regroup != nil {
 		s.merge.FromClause[0] = s.regroup(s.merge.FromClause[0])

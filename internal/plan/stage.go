@@ -55,13 +55,14 @@ func (p *planner) cheapest(tree *bind.Tree, layouts []layout) layout {
 }
 
 func (p *planner) estimate(tree *bind.Tree, pins *pinner, o obstacle) float64 {
-	var source *pg.SelectStmt
-	tables := []*bind.Item{o.item}
-	if o.query != nil {
-		source, tables = o.query.Select, o.query.Tables
-	} else if source = p.scan(tree, pins, o.item).query; o.item.Sub != nil {
-		tables = o.item.Sub.Tables
+	if o.query == nil {
+		return p.size(p.scan(tree, pins, o.item).query, tablesOf(o.item))
 	}
+	return p.size(cmp.Or(p.filtered(tree, o.item), o.query.Select), o.query.Tables)
+}
+
+// size returns how many bytes the nodes expect of a query that reads tables.
+func (p *planner) size(source *pg.SelectStmt, tables []*bind.Item) float64 {
 	nodes := p.nodes.Nodes[:1]
 	if i := slices.IndexFunc(tables, func(t *bind.Item) bool { return t.Placement() == catalog.Distributed }); i >= 0 {
 		nodes = tables[i].Relation.Group.Nodes
@@ -124,7 +125,7 @@ func (p *planner) readFirst() {
 }
 
 func (p *planner) stageSubquery(tree *bind.Tree, o obstacle) (edit func()) {
-	q, source := o.query, sql.Clone(o.query.Select)
+	q, source := o.query, sql.Clone(cmp.Or(p.reducedSubquery(tree, o.item), o.query.Select))
 	source.LockingClause = append(source.LockingClause, p.locksOn(o.item)...)
 	plain := q.Left == nil && len(source.ValuesLists) == 0 && !q.Limited() && !q.Locks
 	switch kind := o.link.GetSubLinkType(); {
@@ -159,12 +160,12 @@ func isIntegerVar(v bind.Var) bool {
 	return ok && sameHash(t, int8Type)
 }
 
-// openUp replaces each subquery that returns a value of type record, which cannot
-// be sent to a node, by the tables that it reads.
+// openUp replaces each subquery that cannot be an input by the tables that it reads. That is
+// one which returns a value of type record, or whose rows may have no end.
 func (p *planner) openUp(tree *bind.Tree, obstacles []obstacle) []obstacle {
 	var opened []obstacle
 	for _, o := range obstacles {
-		if o.query == nil || !slices.ContainsFunc(p.outputs(o.query), isPseudo) {
+		if o.query == nil || !p.mayBeEndless(o.query) && !slices.ContainsFunc(p.outputs(o.query), isPseudo) {
 			opened = append(opened, o)
 			continue
 		}

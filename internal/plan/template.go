@@ -49,6 +49,7 @@ const (
 	DrawnHole              // value number Row of draw number Index
 	NowHole                // when the transaction started
 	StatementTimeHole
+	PortalHole    // whether the statement leaves its rows in portals
 	SequencesHole // the session's currval and lastval, for sherd.currval
 	AnswersHole   // the results of the task's calls, for sherd.answer
 )
@@ -149,7 +150,7 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 	p.literals.generated = true
 	stmt = sql.Clone(stmt)
 	sql.Walk(stmt, func(n *pg.Node) bool {
-		if target := n.GetResTarget(); target != nil && target.Name == "" && (usesTime(target.Val) || uncast(target.Val).GetParamRef() != nil) {
+		if target := n.GetResTarget(); target != nil && target.Name == "" && (UsesTime(target.Val) || uncast(target.Val).GetParamRef() != nil) {
 			target.Name = bind.OutputName(target.Val)
 		}
 		p.emitLookup(n.GetSelectStmt())
@@ -279,7 +280,8 @@ func isTime(n *pg.Node) bool {
 	return n.GetSqlvalueFunction() != nil && timeTypes[bind.OutputName(n)] != ""
 }
 
-func usesTime(tree *pg.Node) bool { return contains(tree, isTime) }
+// UsesTime reports whether tree reads the start time of the transaction or statement.
+func UsesTime(tree *pg.Node) bool { return contains(tree, isTime) }
 
 func usesSequenceState(tree *pg.Node) bool {
 	return contains(tree, func(n *pg.Node) bool {

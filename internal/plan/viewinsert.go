@@ -14,63 +14,92 @@ import (
 // coordinator must fill in a key or a serial column, which it cannot name through a view that hides it.
 func (p *planner) insertUnder(tree *bind.Tree) *Task {
 	view := tree.Root.Target.Relation
-	refusal := pgerr.Unsupported("cannot insert through view %q, which hides the distribution column or a serial column", view.Name).
-		WithDetail("That takes a view with no CHECK OPTION, and the same rights on its table as its owner has.").WithHint("Insert into the table.")
 	p.fail(p.check(tree.Root.Node))
 	p.spellOut(tree.Root, func(column int, _ catalog.Column) bool { return view.Columns[column].Default != "" })
 	if tree = p.bind(tree.Root.Node); p.err != nil {
 		return &Task{}
 	}
 	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
-	shown, base := q.Target.Sub.Outputs, q.Target.Sub.From[0]
-	right := !view.Checked && !q.Unclear && (view.Invoker || view.Owner == p.env.Role() || !base.Relation.RowSecurity)
-
-	// PostgreSQL has made sure that each column which is written is one of the table's.
-	rename := func(name *string) {
-		if i := view.Column(*name); i >= 0 && shown[i].Var.Plain() {
-			*name = shown[i].Var.Definition().Name
-		} else {
-			right = false
-		}
+	u := unview{planner: p, tree: tree, view: view, shown: q.Target.Sub.Outputs, base: q.Target.Sub.From[0]}
+	switch {
+	case view.Checked:
+		u.refuse("The view has a CHECK OPTION.")
+	case !view.Invoker && view.Owner != p.env.Role() && u.base.Relation.RowSecurity:
+		u.refuse("The table's row security applies to the view's owner.")
+	case q.Unclear:
+		u.refuse("The statement uses the view's whole row.")
+	case stmt.OnConflictClause.GetInfer().GetWhereClause() != nil:
+		u.refuse("ON CONFLICT names a partial index.")
 	}
-	translate := func(value *pg.Node) *pg.Node {
-		return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
-			v := tree.Var(n)
-			if v.Item == nil || v.Item.Query != q {
-				return nil
-			}
-			if right = right && v.Plain(); !right {
-				return nil
-			}
-			return bind.Rewrite(shown[v.Column].Expr, func(n *pg.Node) *pg.Node {
-				if own := tree.Var(n); own.Item == base && own.Plain() {
-					return bind.ColumnRef(v.Item.Name, own.Definition().Name)
-				}
-				return nil
-			})
-		})
-	}
-
 	for _, column := range p.listed(q).columns[len(stmt.Cols):] {
 		stmt.Cols = append(stmt.Cols, pg.MakeResTargetNodeWithName(view.Columns[column].Name, -1))
 	}
 	for _, n := range slices.Concat(stmt.Cols, stmt.OnConflictClause.GetTargetList()) {
-		rename(&n.GetResTarget().Name)
-		n.GetResTarget().Val = translate(n.GetResTarget().Val)
+		u.rename(&n.GetResTarget().Name)
+		n.GetResTarget().Val = u.translate(n.GetResTarget().Val)
 	}
 	if conflict := stmt.OnConflictClause; conflict != nil {
-		conflict.WhereClause, right = translate(conflict.WhereClause), right && conflict.Infer.GetWhereClause() == nil
+		conflict.WhereClause = u.translate(conflict.WhereClause)
 		for _, n := range conflict.Infer.GetIndexElems() {
-			rename(&n.GetIndexElem().Name)
+			u.rename(&n.GetIndexElem().Name)
 		}
 	}
 	stmt.ReturningList = nil
 	for _, o := range q.Outputs {
-		stmt.ReturningList = append(stmt.ReturningList, target(o.Name, translate(o.Expr)))
+		stmt.ReturningList = append(stmt.ReturningList, target(o.Name, u.translate(o.Expr)))
 	}
-	stmt.Relation = pg.MakeFullRangeVarNode(base.Relation.Schema, base.Relation.Name, q.Target.Name, -1).GetRangeVar()
-	if p.err == nil && (!right || p.check(q.Node) != nil) {
-		p.fail(refusal)
+	stmt.Relation = pg.MakeFullRangeVarNode(u.base.Relation.Schema, u.base.Relation.Name, q.Target.Name, -1).GetRangeVar()
+	if p.err != nil {
+		return &Task{}
+	}
+	if err := p.check(q.Node); err != nil {
+		u.refuse("Made on the table itself, it fails: " + pgerr.From(err).Message + ".")
 	}
 	return p.statement(q.Node)
+}
+
+// unview restates a write to a view in terms of base, the one item that the view reads.
+type unview struct {
+	*planner
+	tree  *bind.Tree
+	view  *catalog.Relation
+	shown []bind.Output
+	base  *bind.Item
+}
+
+func (u unview) refuse(cause string) {
+	u.fail(pgerr.Unsupported("cannot make this insert through view %q, which hides the distribution column or a serial column", u.view.Name).
+		WithDetail("%s", cause).WithHint("Insert into the table."))
+}
+
+// rename turns the name of a view's column into that of the table's.
+func (u unview) rename(name *string) {
+	if i := u.view.Column(*name); i >= 0 && u.shown[i].Var.Plain() {
+		*name = u.shown[i].Var.Definition().Name
+	} else {
+		u.refuse("ON CONFLICT names an expression.")
+	}
+}
+
+func (u unview) translate(value *pg.Node) *pg.Node {
+	return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
+		v := u.tree.Var(n)
+		if v.Item == nil || v.Item.Query != u.tree.Root {
+			return nil
+		}
+		if !v.Plain() {
+			u.refuse("The statement uses the view's whole row.")
+			return nil
+		}
+		shown := bind.Rewrite(u.shown[v.Column].Expr, func(n *pg.Node) *pg.Node {
+			if own := u.tree.Var(n); own.Item == u.base && own.Plain() {
+				return bind.ColumnRef(v.Item.Name, own.Definition().Name)
+			}
+			return nil
+		})
+		if v.Item.Version && !u.shown[v.Column].Var.Plain() { // there may be no such row
+			return expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", anyRow(v.Item), shown)
+		}
+		return shown
+	})
 }

@@ -35,7 +35,7 @@ func readExplainOptions(options []*pg.Node) explainOptions {
 		case "analyze":
 			o.analyze = on
 		case "generic_plan":
-			o.generic = on
+			o.generic, kept = on, append(kept, "generic_plan "+strconv.FormatBool(on))
 		case "format":
 			o.format = value
 		case "verbose", "costs", "settings":
@@ -73,10 +73,12 @@ func (s *Session) explain(stmt *exec.Statement, explain *pg.ExplainStmt, args *e
 	if err != nil {
 		return exec.Result{}, err
 	}
-	if query.Utility != nil || options.generic {
+	if query.Utility != nil {
 		return s.explainAtHome(stmt, query, options, args, sink)
 	}
-	e, err := s.runner.Explain(query, inner, stmt.Text[:start], options.estimate, options.analyze)
+	e, err := s.runner.Explain(query, inner, exec.ExplainOptions{
+		Prefix: stmt.Text[:start], Estimate: options.estimate, Analyze: options.analyze && !options.generic, Generic: options.generic,
+	})
 	if err != nil {
 		return exec.Result{}, err
 	}
@@ -113,7 +115,7 @@ func (s *Session) explainAtHome(stmt, query *exec.Statement, options explainOpti
 		return exec.Result{}, err
 	case options.analyze && !options.generic || effects.Refusal != "" || query.Utility.GetRefreshMatViewStmt() != nil:
 		return exec.Result{}, pgerr.Unsupported("this kind of statement can be explained only on local tables, and without ANALYZE").
-			WithHint("Explain its query alone, with values for the parameters.")
+			WithHint("Explain its query alone.")
 	}
 	return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
 }

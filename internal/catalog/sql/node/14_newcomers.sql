@@ -105,3 +105,17 @@ BEGIN
               FROM (SELECT *, true AS now FROM sherd.rows_now(query, constants) UNION ALL SELECT *, false FROM sherd.rows_then(keeper, query, constants)) versions
               GROUP BY rel, place HAVING pg_catalog.bool_or(now) = pg_catalog.bool_and(now)) changed);
 END $$;
+
+CREATE FUNCTION sherd.has_written() RETURNS boolean
+LANGUAGE sql STABLE RETURN pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL;
+
+-- Whether the calling transaction has written a row that it sees. No other that is in progress can have.
+CREATE FUNCTION sherd.is_own(writer xid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    own bigint := pg_current_xact_id_if_assigned()::text;
+BEGIN
+    RETURN coalesce(pg_xact_status((own + ((writer::text::bigint - own) & 4294967295))::text::xid8) = 'in progress', false);
+EXCEPTION WHEN invalid_parameter_value THEN -- a frozen row's writer can seem to lie in the future
+    RETURN false;
+END $$;

@@ -18,7 +18,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT type, typmod FROM chain ORDER BY depth DESC LIMIT 1
 $$;
 
-CREATE FUNCTION sherd.describe_type(type oid, typmod int) RETURNS json
+-- A default is computed under the caller's search path, not the function's.
+CREATE FUNCTION sherd.describe_type(type oid, typmod int, path name[] DEFAULT pg_catalog.current_schemas(true)) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (
@@ -27,6 +28,15 @@ BEGIN
             'Base', base::int8, 'Typmod', base_typmod, 'Bare', format_type(base, -1),
             'Enum', t.typtype = 'e', 'Pseudo', t.typtype = 'p' OR t.oid = 'record[]'::regtype,
             'Collatable', t.typcollation <> 0,
+            'OddEquality', EXISTS (
+                SELECT FROM pg_operator o JOIN pg_namespace n ON n.oid = oprnamespace
+                WHERE oprname = '=' AND o.oid >= 16384 AND nspname = ANY (path)
+                  AND (array_position(path, nspname) < array_position(path, 'pg_catalog') OR NOT EXISTS (
+                      SELECT FROM pg_operator b WHERE (b.oprname, b.oprleft, b.oprright) = ('=', o.oprleft, o.oprright) AND b.oid < 16384))
+                  AND ARRAY[oprleft, oprright] <@ (ARRAY[type, base] || CASE
+                          WHEN base IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN '{int2,int4,int8}'
+                          WHEN base IN ('text'::regtype, 'varchar'::regtype) THEN '{text,varchar}'::regtype[] END::oid[])
+                  AND NOT EXISTS (SELECT FROM pg_amop JOIN pg_opclass ON opcfamily = amopfamily WHERE amopopr = o.oid AND opcdefault)),
             -- The binary form must exist for every part of a value, and hold no OID.
             'Binary', t.typarray <> 0 AND t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
                       AND t.typname !~ '^reg' AND t.typtype <> 'p')
@@ -111,7 +121,7 @@ BEGIN
         sherd.write_code(ARRAY(SELECT rel FROM unnest(sherd.reached(relation)) rel WHERE sherd.placement(rel) = 'distributed')) END;
 END $$;
 
-CREATE FUNCTION sherd.describe_relation(rel oid) RETURNS json
+CREATE FUNCTION sherd.describe_relation(rel oid, path name[] DEFAULT pg_catalog.current_schemas(true)) RETURNS json
 LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres AS $$
 BEGIN
@@ -127,7 +137,7 @@ BEGIN
             'Checked', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'check_option'),
             'Owner', pg_get_userbyid(c.relowner),
             'Partitioned', c.relkind = 'p',
-            'Readable', has_table_privilege(c.oid, 'SELECT'),
+            'Readable', has_table_privilege(c.oid, 'SELECT'), 'Lockable', has_any_column_privilege(c.oid, 'UPDATE'),
             'RowSecurity', c.relrowsecurity,
             'Policies', ARRAY(SELECT pg_get_expr(e, c.oid) FROM pg_policy, unnest(ARRAY[polqual, polwithcheck]::text[]) WITH ORDINALITY u (x, i),
                               LATERAL (SELECT CASE i WHEN 1 THEN polqual ELSE polwithcheck END) s (e)
@@ -137,6 +147,14 @@ BEGIN
             'Triggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
                                 WHERE tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid) UNION SELECT c.oid)
                                   AND NOT tgisinternal AND pronamespace <> 'sherd'::regnamespace),
+            'SkipsInserts', EXISTS (SELECT FROM pg_trigger WHERE tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid) UNION SELECT c.oid)
+                                      AND tgtype & 7 = 7 AND NOT tgisinternal AND tgenabled <> 'D'),
+            'ReferredBy', (SELECT json_agg(json_build_object(
+                               'Child', coalesce(pg_partition_root(conrelid)::oid, conrelid)::int8,
+                               'Columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)),
+                               'OnDelete', confdeltype NOT IN ('a', 'r'), 'OnUpdate', confupdtype NOT IN ('a', 'r'),
+                               'Reached', ARRAY(SELECT DISTINCT coalesce(pg_partition_root(r)::oid, r)::int8 FROM unnest(sherd.reached(conrelid)) r)))
+                           FROM pg_constraint WHERE oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = c.oid) AND confrelid = c.oid),
             'StatementTriggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
                                          WHERE tgrelid = c.oid AND tgtype & 1 = 0 AND pronamespace <> 'sherd'::regnamespace),
             'Rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
@@ -148,7 +166,7 @@ BEGIN
                                            ORDER BY indisprimary DESC)
                            FROM pg_index WHERE indrelid = c.oid AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL),
             'Columns', (SELECT json_agg(json_build_object(
-                            'Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod),
+                            'Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod, path),
                             'Collation', nullif(nullif(attcollation, 0), 100)::regcollation::text,
                             'Nondeterministic', (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation),
                             'NotNull', attnotnull, 'Generated', attgenerated <> '', 'Identity', attidentity <> '', 'Always', attidentity = 'a',

@@ -45,3 +45,14 @@ LANGUAGE plpgsql PARALLEL SAFE AS $$
 BEGIN
     RAISE USING ERRCODE = code, MESSAGE = message;
 END $$;
+
+-- Runs an EXPLAIN (GENERIC_PLAN), whose parameters the extended protocol would want values for.
+CREATE FUNCTION sherd.explain(statement text) RETURNS SETOF text
+LANGUAGE plpgsql AS $$
+DECLARE
+    line pg_catalog.text;
+BEGIN
+    FOR line IN EXECUTE statement LOOP
+        RETURN NEXT line;
+    END LOOP;
+END $$;

@@ -14,7 +14,7 @@ BEGIN
     END IF;
     RAISE feature_not_supported USING SCHEMA = t.nspname, TABLE = t.relname, COLUMN = key, CONSTRAINT = 'sherd_key_owned',
         MESSAGE = format('the new value of "%s" puts a row of distributed table "%s" on another node', key, t.relname),
-        HINT = 'Write through a coordinator, and set the distribution column in the statement, not in a trigger.';
+        HINT = 'Write through a coordinator, and set the distribution column in the statement. A trigger cannot move a row, nor can a cascade from a reference table into several colocation groups.';
 END $$;
 
 -- The argument names the key.

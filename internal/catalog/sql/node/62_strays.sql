@@ -90,6 +90,8 @@ RETURNS TABLE (owner int, first bigint, runs bigint[], names bytea[], olds bytea
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     PERFORM sherd.admit(secret);
+    PERFORM sherd.forget_departures();
+    INSERT INTO sherd.departures SELECT xact, relation, content FROM sherd.strays WHERE xact = pg_current_xact_id() AND relation <> 0;
     RETURN QUERY
         WITH taken AS (DELETE FROM sherd.strays WHERE xact = pg_current_xact_id() RETURNING *, owners[width_bucket(hash, starts)] AS node)
         SELECT node, 0::bigint, array_agg(0::bigint), array_agg(convert_to(relation::regclass::text, getdatabaseencoding())),

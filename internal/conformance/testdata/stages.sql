@@ -1,0 +1,81 @@
+-- Reads whose stages must not compute more, or less, than PostgreSQL does.
+CREATE TABLE par (t int PRIMARY KEY, v text);
+CREATE TABLE kid (t int, id int, a int[], PRIMARY KEY (t, id));
+CREATE TABLE big (t int, id int, owner int, at int, body text);
+CREATE TABLE loc (id int);
+SELECT create_distributed_table('par', 't'), create_distributed_table('kid', 't'), create_distributed_table('big', 't'); -- cluster
+INSERT INTO par SELECT i, 'p' || i FROM generate_series(1, 12) i;
+INSERT INTO kid SELECT i, i, ARRAY[1, 2, 3] FROM generate_series(1, 12) i;
+INSERT INTO big SELECT i % 50, i, nullif(i % 1000, 3), i / 2, repeat('x', 50) FROM generate_series(1, 20000) i;
+INSERT INTO loc VALUES (1), (2), (2), (3), (NULL);
+ANALYZE par, kid, big, loc;
+
+-- case: sets are expanded after DISTINCT ON and ORDER BY
+SELECT DISTINCT ON (id % 2) id, unnest(a) FROM kid ORDER BY id % 2, id;
+SELECT v, generate_series(1, 30) FROM par ORDER BY v LIMIT 5;
+SELECT v, generate_series(1, 9) FROM par GROUP BY t ORDER BY v DESC LIMIT 12;
+
+-- case: LIMIT ends a recursion
+SET statement_timeout = '20s';
+WITH RECURSIVE r (n) AS (SELECT min(t) FROM par UNION ALL SELECT n + 1 FROM r) SELECT n FROM r LIMIT 5;
+WITH RECURSIVE r (n) AS (SELECT min(t) FROM par UNION ALL SELECT n + 1 FROM r) SELECT * FROM (SELECT n * 2 AS m FROM r) x WHERE m % 3 = 0 LIMIT 2;
+WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT t % 12 + 1 FROM r JOIN par ON t = n) (SELECT n FROM r LIMIT 2) UNION ALL (SELECT n FROM r OFFSET 11 LIMIT 3);
+WITH RECURSIVE r (n) AS (SELECT min(t) FROM par UNION ALL SELECT n + 1 FROM r) SELECT EXISTS (SELECT FROM r WHERE n = 9);
+
+-- case: a user's equality comes first in the search path
+BEGIN;
+CREATE VIEW pairs AS SELECT max(v) FROM par JOIN kid ON kid.id = par.t GROUP BY kid.a, v || kid.id;
+CREATE FUNCTION eq(int, int) RETURNS bool IMMUTABLE LANGUAGE sql AS 'SELECT $1 % 2 OPERATOR(pg_catalog.=) $2 % 2';
+CREATE OPERATOR = (leftarg = int, rightarg = int, function = eq);
+SET LOCAL search_path = c_stages, pg_catalog;
+SELECT count(*) FROM par JOIN kid USING (t);
+SELECT count(*) FROM par WHERE t IN (1, 3);
+SELECT count(*) FROM par WHERE t IN (SELECT t FROM kid WHERE id < 2);
+CREATE AGGREGATE max(text) (sfunc = textcat, stype = text, initcond = 'mine');
+SELECT * FROM pairs ORDER BY 1 LIMIT 3;
+UPDATE par SET v = 'odd' WHERE t = 1;
+ROLLBACK;
+
+-- case: the select list of EXISTS needs its privileges [error]
+BEGIN;
+CREATE ROLE c_stages_app;
+GRANT USAGE ON SCHEMA c_stages TO c_stages_app;
+GRANT SELECT (t, id) ON kid TO c_stages_app;
+SET LOCAL ROLE c_stages_app;
+SELECT count(*) FROM kid x WHERE EXISTS (SELECT t FROM kid y WHERE y.id = x.t);
+SELECT count(*) FROM kid x WHERE EXISTS (SELECT a FROM kid y WHERE y.id = x.t);
+ROLLBACK;
+
+-- case: locks that PostgreSQL refuses [error]
+SELECT t FROM par ORDER BY t LIMIT -1 OFFSET 3 FOR UPDATE;
+SELECT par.t FROM par LEFT JOIN kid ON kid.id = par.t ORDER BY 1 LIMIT 2 FOR UPDATE;
+SELECT par.t FROM par LEFT JOIN kid ON kid.id = par.t WHERE kid.t > 0 ORDER BY 1 LIMIT 2 FOR UPDATE;
+
+-- case: a lateral subquery locks its rows
+SELECT * FROM loc, LATERAL (SELECT * FROM par WHERE t > id ORDER BY t LIMIT 1 FOR UPDATE) x ORDER BY id LIMIT 3;
+
+-- case: grouping sets take a column of USING for its left side's
+SELECT t, count(*) FROM par p NATURAL LEFT JOIN generate_series(1, p.t % 4) g (t) GROUP BY GROUPING SETS ((p.t), (p.t, t)) ORDER BY 1;
+
+-- case: a small side filters a large one
+SELECT l.id, count(b.id), max(body) FROM loc l LEFT JOIN big b ON b.owner = l.id GROUP BY 1 ORDER BY 1;
+SELECT id, max(body) FROM loc LEFT JOIN big USING (id) GROUP BY 1 ORDER BY 1;
+SELECT t FROM par WHERE t < 5 AND NOT EXISTS (SELECT FROM big WHERE owner = par.t AND body > v) ORDER BY 1;
+SELECT g, max(x.body) FROM (VALUES (1), (3)) v (g) LEFT JOIN (SELECT * FROM big) x ON x.owner = g AND x.id > 5000 GROUP BY 1 ORDER BY 1;
+
+-- case: the top rows for each outer row
+SELECT p.t, x.* FROM par p, LATERAL (SELECT id, body FROM big WHERE owner = p.t ORDER BY at DESC, id LIMIT 2 OFFSET 1) x WHERE p.t < 5 ORDER BY 1, 2;
+SELECT id, (SELECT b.id FROM big b WHERE at <= l.id OR l.id IS NULL ORDER BY at DESC, 1 LIMIT 1) FROM loc l ORDER BY 1;
+SELECT g, ARRAY(SELECT at FROM big WHERE id > g ORDER BY at FETCH FIRST 1 ROW WITH TIES) FROM generate_series(1, 4) g ORDER BY 1;
+
+-- case: LIMIT over an ordered subquery, and over UNION ALL
+SELECT * FROM (SELECT id FROM big ORDER BY at DESC, id) x LIMIT 3 OFFSET 2;
+SELECT id, 'big' FROM big UNION ALL SELECT t, 'par' FROM par UNION ALL SELECT id, 'loc' FROM loc ORDER BY 1 NULLS FIRST LIMIT 1;
+SELECT at FROM big UNION ALL SELECT t FROM par ORDER BY at OFFSET 1 FETCH FIRST 4 ROWS WITH TIES;
+SELECT n FROM (SELECT owner, count(*) FROM big GROUP BY 1) x (n, c) ORDER BY c, n DESC LIMIT 3;
+
+-- case: an aggregate over a range for each outer row
+SELECT id, (SELECT count(*) FROM big b WHERE b.at BETWEEN l.id AND l.id + 5), (SELECT sum(at) FROM big b WHERE b.id < l.id OR l.id IS NULL) FROM loc l ORDER BY 1;
+SELECT t FROM par p WHERE (t, t + 19000) = (SELECT min(id), max(id) FROM big WHERE owner = p.t) ORDER BY 1;
+SELECT t FROM par p WHERE (SELECT max(id) FROM big WHERE owner = p.t AND at < p.t * 100) > 1005 ORDER BY 1;
+SELECT g, CASE WHEN g > 0 THEN (SELECT count(*) FROM big WHERE id > g AND at < 10 / g) END FROM generate_series(0, 2) g ORDER BY 1;

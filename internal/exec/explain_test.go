@@ -1,0 +1,61 @@
+package exec_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/require"
+)
+
+func TestSmallResultsMoveFewRows(t *testing.T) {
+	conn := connect(t, "CREATE TABLE e (k int, id int, owner int, body text)", "SELECT create_distributed_table('e', 'k')",
+		"INSERT INTO e SELECT i % 50, i, i % 1000, repeat('x', 50) FROM generate_series(1, 20000) i", "CREATE INDEX ON e (id)", "ANALYZE t, e")
+	for _, query := range []string{
+		"SELECT t.k, body FROM t LEFT JOIN e ON owner = t.k WHERE t.k IN (1, 6)",
+		"SELECT k FROM t WHERE k = 5 AND NOT EXISTS (SELECT FROM e WHERE owner = t.k AND length(body) > t.v)",
+		"SELECT x.* FROM t, LATERAL (SELECT * FROM e WHERE owner = t.k ORDER BY id DESC LIMIT 1) x WHERE t.k < 9",
+		"SELECT (SELECT body FROM e WHERE id <= t.k ORDER BY id DESC LIMIT 1) FROM t WHERE k < 9",
+		"SELECT g, (SELECT count(*) FROM e WHERE id >= g AND id < g + 500) FROM generate_series(1, 5000, 500) g",
+		"WITH x AS (SELECT * FROM e) SELECT * FROM x a JOIN x b ON a.id = b.owner WHERE b.id = 77",
+		"SELECT * FROM (SELECT * FROM e ORDER BY id) x LIMIT 5",
+		"SELECT id FROM e UNION ALL SELECT k FROM t ORDER BY 1 DESC LIMIT 5",
+		"MERGE INTO e USING (VALUES (5), (-1)) s (id) ON e.id = s.id WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (1, s.id)",
+	} {
+		var explained []struct {
+			Plan struct {
+				Stages []struct {
+					Rows int `json:"Actual Rows"`
+				}
+			}
+		}
+		require.NoError(t, json.Unmarshal([]byte(column[string](t, conn, "EXPLAIN (ANALYZE, FORMAT json) "+query)[0]), &explained))
+		require.NotEmpty(t, explained[0].Plan.Stages)
+		for _, stage := range explained[0].Plan.Stages {
+			require.Less(t, stage.Rows, 100, query)
+		}
+	}
+}
+
+func TestExplainShowsWhatTheCoordinatorDid(t *testing.T) {
+	conn := connect(t)
+	explain := func(text string) string {
+		return strings.Join(column[string](t, conn, "EXPLAIN "+text, pgx.QueryExecModeSimpleProtocol), "\n")
+	}
+	require.Contains(t, explain("ANALYZE SELECT k FROM t ORDER BY k LIMIT 3 OFFSET 2"), "to the client (rows=3 ")
+	require.Contains(t, explain("ANALYZE SELECT CASE WHEN k < 0 THEN (SELECT sum(1 / v) FROM t) END FROM t"), "Deferred Error: division by zero")
+	require.Contains(t, explain("(ANALYZE, FORMAT json) SELECT count(*) FROM t"), `"Nodes": []`)
+
+	if column[int](t, conn, "SELECT current_setting('server_version_num')::int")[0] >= 160000 {
+		for _, query := range []string{"SELECT * FROM t WHERE k = $1", "SELECT count(*) FROM t a JOIN t b ON a.v = b.k WHERE a.k > $2 AND b.v = $1"} {
+			results, err := conn.PgConn().Exec(t.Context(), "EXPLAIN (GENERIC_PLAN) "+query).ReadAll()
+			require.NoError(t, err)
+			var text string
+			for _, row := range results[0].Rows {
+				text += string(row[0]) + "\n"
+			}
+			require.Regexp(t, `(Cond|Filter): \(\w = \$1\)`, text)
+		}
+	}
+}

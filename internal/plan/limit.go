@@ -1,0 +1,123 @@
+package plan
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// PostgreSQL stops a subquery once a LIMIT above it has its rows. An input is computed
+// whole, so it needs that LIMIT itself.
+
+// lowerLimits copies one level's LIMIT to the subquery or the arms that it takes its rows from.
+func (p *planner) lowerLimits(tree *bind.Tree) (changed bool) {
+	for _, q := range tree.Queries {
+		s := q.Select
+		if q.View != nil || s.GetLimitCount() == nil || q.Open || !tree.Inspect(s.LimitCount).Constant() || !tree.Inspect(s.LimitOffset).Constant() {
+			continue
+		}
+		var below []*bind.Query
+		var order []*pg.Node
+		if q.Left != nil {
+			below, order = limitedArms(q)
+		} else {
+			below, order = p.limitedSubquery(tree, q)
+		}
+		for _, sub := range below {
+			if sub.Limited() || sub.Correlated || !sub.Uses(catalog.Distributed) || len(sub.Select.ValuesLists) > 0 ||
+				order != nil && (len(sub.OrderBy)+len(sub.DistinctOn) > 0 || sub.Locks) {
+				continue
+			}
+			if sub.Select.LimitCount, sub.Select.LimitOption, changed = sql.Clone(rowsNeeded(s)), s.LimitOption, true; order != nil {
+				sub.Select.SortClause = sql.Clone(pg.MakeListNode(order)).GetList().Items
+			}
+		}
+		if changed {
+			return true
+		}
+	}
+	return false
+}
+
+// limitedArms returns the arms of a UNION ALL, if each sorts as the whole does, and that order.
+func limitedArms(q *bind.Query) (arms []*bind.Query, order []*pg.Node) {
+	appends := func(level *bind.Query) bool {
+		return level.Select.Op == pg.SetOperation_SETOP_UNION && level.Select.All
+	}
+	var visit func(*bind.Query)
+	visit = func(arm *bind.Query) {
+		if arm == q || appends(arm) && !arm.Limited() {
+			visit(arm.Left)
+			visit(arm.Right)
+		} else {
+			arms = append(arms, arm)
+		}
+	}
+	if !appends(q) || slices.ContainsFunc(q.OrderBy, func(k bind.Key) bool { return k.Output < 0 || q.Definition(k.Output) == nil }) {
+		return nil, nil
+	}
+	visit(q)
+	return arms, sortByPositions(q, func(k bind.Key) int { return k.Output })
+}
+
+// limitedSubquery returns the subquery whose rows q only sorts and cuts, unless the nodes can do that themselves, and that order.
+func (p *planner) limitedSubquery(tree *bind.Tree, q *bind.Query) (subquery []*bind.Query, order []*pg.Node) {
+	if len(q.From) != 1 || !keepsRows(q) || q.Where != nil || len(q.Select.LockingClause) > 0 || returnsSets(tree, q) {
+		return nil, nil
+	}
+	item := q.From[0]
+	if item.Sub == nil || item.Range != nil || !item.Sub.Locks && p.spreadsCleanly(tree, item.Sub) || slices.ContainsFunc(q.OrderBy, func(k bind.Key) bool {
+		v := tree.Var(k.Expr)
+		return item.Open || v.Item != item || !v.Plain()
+	}) {
+		return nil, nil
+	}
+	return []*bind.Query{item.Sub}, sortByPositions(q, func(k bind.Key) int { return tree.Var(k.Expr).Column })
+}
+
+func sortByPositions(q *bind.Query, output func(bind.Key) int) (clause []*pg.Node) {
+	for i, key := range q.OrderBy {
+		by := sql.Clone(q.Select.SortClause[i])
+		by.GetSortBy().Node = integer(output(key) + 1)
+		clause = append(clause, by)
+	}
+	return clause
+}
+
+// spreadsCleanly reports whether the nodes can each compute their share of a level as it stands.
+func (p *planner) spreadsCleanly(tree *bind.Tree, q *bind.Query) bool {
+	return slices.ContainsFunc(p.spreadResult(tree, q), func(s spread) bool { return len(s.obstacles) == 0 })
+}
+
+// returnsSets reports whether a level's select list or ORDER BY makes several rows of one.
+func returnsSets(tree *bind.Tree, q *bind.Query) (found bool) {
+	sql.Walk(pg.MakeListNode(slices.Concat(q.Select.TargetList, q.Select.SortClause, q.Select.DistinctClause)), func(n *pg.Node) bool {
+		found = found || tree.ReturnsSet(n)
+		return n.GetSubLink() == nil
+	})
+	return found
+}
+
+// mayBeEndless reports whether q passes on the rows of a recursion, as they come, to a reader that may stop early.
+func (p *planner) mayBeEndless(q *bind.Query) bool { return streamsRecursion(q) && p.mayStopEarly(q) }
+
+func streamsRecursion(q *bind.Query) bool {
+	if q.Select == nil || q.Select.LimitCount != nil || q.Aggregated || len(q.OrderBy) > 0 {
+		return false
+	}
+	return q.Left != nil && (streamsRecursion(q.Left) || streamsRecursion(q.Right)) || slices.ContainsFunc(q.Leaves(), func(item *bind.Item) bool {
+		return item.Sub != nil && item.Relation == nil && (item.CTE != nil && item.CTE.Recursive || streamsRecursion(item.Sub))
+	})
+}
+
+// mayStopEarly reports whether something above level q may need only its first rows.
+func (p *planner) mayStopEarly(q *bind.Query) bool {
+	if q.Parent == nil {
+		return p.options.OnNodes
+	}
+	return q.Parent.Select.GetLimitCount() != nil || p.mayStopEarly(q.Parent)
+}
