@@ -37,6 +37,9 @@ const (
 	OnInsert
 	OnDelete
 	OnUpdate
+	OnTruncate
+
+	OnWrite = OnInsert | OnDelete | OnUpdate
 )
 
 // Is reports whether any of bits is set.
@@ -63,7 +66,7 @@ func (s Schema) loadTriggers(r *Relation) error {
 	}
 	var kept []string
 	for _, t := range all {
-		if t.Diverted || t.Distributed && len(s.Map.Nodes) > 1 || !t.Is(OnInsert|OnUpdate|OnDelete) {
+		if t.Diverted || t.Distributed && len(s.Map.Nodes) > 1 || !t.Is(OnWrite) {
 			apart = append(apart, t)
 		} else {
 			kept = append(kept, t.Call)
@@ -72,7 +75,7 @@ func (s Schema) loadTriggers(r *Relation) error {
 	r.WriteCode = slices.DeleteFunc(r.WriteCode, func(call string) bool {
 		return call == divertCall || !slices.Contains(kept, call) && slices.ContainsFunc(apart, func(t *Trigger) bool { return t.Call == call })
 	})
-	apart = slices.DeleteFunc(apart, func(t *Trigger) bool { return t.Enabled == "D" || !t.Is(OnInsert|OnUpdate|OnDelete) })
+	apart = slices.DeleteFunc(apart, func(t *Trigger) bool { return t.Enabled == "D" || !t.Is(OnWrite) && !t.Diverted })
 	_, err := s.triggers.get(r, func() ([]*Trigger, error) { return apart, nil })
 	return err
 }

@@ -21,6 +21,7 @@ import (
 	"sherd/internal/cluster"
 	"sherd/internal/pgerr"
 	"sherd/internal/placement"
+	"sherd/internal/plan"
 )
 
 // Request is one statement to run.
@@ -33,6 +34,8 @@ type Request struct {
 	// same transaction, and drops its rows. With a prefix, such as DECLARE c CURSOR FOR,
 	// the two run as one statement on the home node.
 	Execute func(prefix, sql string) (tag string, err error)
+	// Firing calls write, and runs the triggers that it leaves to the coordinator.
+	Firing func(f plan.Firing, passTime bool, write func() error) error
 }
 
 // statement is a Request under way.

@@ -10,10 +10,11 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
+	"sherd/internal/plan"
 )
 
 // truncatedQuery lists the tables that a TRUNCATE of $1 reaches, each with the
-// functions of its user's TRUNCATE triggers. $2 says CASCADE.
+// functions of its user's TRUNCATE triggers that run on the node. $2 says CASCADE.
 var truncatedQuery = node.Prepared(`
 	WITH RECURSIVE reached (rel) AS (
 		SELECT pg_catalog.unnest($1::pg_catalog.regclass[])::pg_catalog.oid
@@ -26,7 +27,7 @@ var truncatedQuery = node.Prepared(`
 	SELECT (SELECT relnamespace::pg_catalog.regnamespace || '.' || pg_catalog.quote_ident(relname) FROM pg_catalog.pg_class WHERE oid = rel),
 	       coalesce(pg_catalog.pg_partition_root(rel)::pg_catalog.oid, rel),
 	       (SELECT pg_catalog.string_agg(tgfoid::pg_catalog.regproc || '()', ', ') FROM pg_catalog.pg_trigger
-	        WHERE tgrelid = rel AND tgtype & 32 <> 0 AND tgenabled IN ('O', 'A') AND tgname !~ '^` + ownTriggerPrefix + `')
+	        WHERE tgrelid = rel AND tgtype & 32 <> 0 AND tgenabled IN ('O', 'A') AND tgfoid <> sherd.divert_function() AND tgname !~ '^` + ownTriggerPrefix + `')
 	FROM reached`)
 
 // truncated is a table that a TRUNCATE reaches.
@@ -45,9 +46,23 @@ func (s *statement) reachedByTruncate(n *catalog.Node, tables []string, cascade 
 	return reached, err
 }
 
-// truncate empties the tables on the home node, and those with rows elsewhere on the
-// workers. It looks at what the statement reached while it holds the locks.
 func (s *statement) truncate(truncate *pg.TruncateStmt) error {
+	var tables []*catalog.Relation
+	for _, o := range s.subjects {
+		r, err := s.view.Relation(o.Schema, o.Name)
+		if err != nil {
+			return err
+		}
+		if r != nil {
+			tables = append(tables, r)
+		}
+	}
+	return s.Firing(plan.Truncating(tables, s.view.Schema), false, func() error { return s.empty(truncate) })
+}
+
+// empty empties the tables on the home node, and those with rows elsewhere on the
+// workers. It looks at what the statement reached while it holds the locks.
+func (s *statement) empty(truncate *pg.TruncateStmt) error {
 	if err := s.onHome(s.Text); err != nil {
 		return err
 	}

@@ -140,8 +140,8 @@ func (s *settingsState) suits(want *Settings) bool {
 
 var (
 	resetStatements = []Statement{Prepared("RESET SESSION AUTHORIZATION"), Prepared("RESET ROLE"), Prepared("RESET ALL")}
-	// The values pass as bytes, so that client_encoding can change at any point.
-	setStatement = Prepared("SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8'), false)",
+	// The values pass as bytes and do not come back, so that client_encoding can change at any point.
+	setStatement = Prepared("SELECT pg_catalog.set_config(pg_catalog.convert_from($1, 'UTF8'), pg_catalog.convert_from($2, 'UTF8'), false) IS NULL",
 		pgtype.ByteaOID, pgtype.ByteaOID)
 )
 

@@ -25,20 +25,22 @@ type Firing struct {
 	confined bool
 }
 
-// Event is a trigger that fires for INSERT, UPDATE or DELETE.
+// Event is a trigger that fires for INSERT, UPDATE, DELETE or TRUNCATE.
 type Event struct {
 	*catalog.Trigger
 	Op string
 }
 
-var operations = map[string]catalog.TriggerType{"INSERT": catalog.OnInsert, "UPDATE": catalog.OnUpdate, "DELETE": catalog.OnDelete}
+var operations = map[string]catalog.TriggerType{
+	"INSERT": catalog.OnInsert, "UPDATE": catalog.OnUpdate, "DELETE": catalog.OnDelete, "TRUNCATE": catalog.OnTruncate,
+}
 
 // checkTriggers refuses a write to r if one of its triggers would run on a node that lacks what it needs.
 // It notes the others in the plan.
 func (p *planner) checkTriggers(r *catalog.Relation) {
 	f := &p.plan.Firing
 	for _, t := range p.env.Triggers(r) {
-		if f.Diverts = f.Diverts || t.Diverted; t.Diverted {
+		if f.Diverts = f.Diverts || t.Diverted && t.Is(catalog.OnWrite); t.Diverted {
 			continue
 		}
 		effects, err := p.env.Code(t.Call)
@@ -84,7 +86,7 @@ func (p *planner) noteOperations(q *bind.Query) {
 func (p *planner) runsOnNode(t *catalog.Trigger, effects catalog.Effects) bool {
 	switch {
 	case !t.Distributed:
-		return effects.Refusal == ""
+		return effects.Refusal == "" && (!t.Is(catalog.OnTruncate) || !effects.Has(catalog.WritesReference))
 	case !t.Is(catalog.ForEachRow):
 		return false
 	case effects.Refusal == "":
@@ -140,7 +142,7 @@ func cannotFire(t *catalog.Trigger, effects catalog.Effects) *pgerr.Error {
 
 // Divert reports whether the coordinator must run a trigger's function. It fails if that cannot be right either.
 func Divert(t *catalog.Trigger, schema catalog.Schema) (bool, error) {
-	if len(schema.Map.Nodes) == 1 || !t.Is(catalog.OnInsert|catalog.OnUpdate|catalog.OnDelete) {
+	if len(schema.Map.Nodes) == 1 {
 		return false, nil
 	}
 	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
@@ -182,6 +184,15 @@ func Copying(r *catalog.Relation, schema catalog.Schema) (Firing, error) {
 	p.checkTriggers(r)
 	p.noteBefore(r, "INSERT", nil)
 	return p.plan.Firing, p.err
+}
+
+// Truncating returns what a TRUNCATE of tables sets off. Through foreign keys and partitions, that can be any trigger.
+func Truncating(tables []*catalog.Relation, schema catalog.Schema) Firing {
+	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
+	for _, r := range tables {
+		p.noteBefore(r, "TRUNCATE", nil)
+	}
+	return Firing{Diverts: true, Before: p.plan.Firing.Before}
 }
 
 // catalogOnly is the Env of an analysis that has no statement to run.

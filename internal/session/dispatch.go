@@ -136,7 +136,7 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 		return exec.Result{}, pgerr.Unsupported("this statement cannot take parameters").WithHint("Write the values into its text.")
 	}
 	text, err := ddl.Run(s.runner.Client, ddl.Request{
-		Text: stmt.Text, Tree: sql.Clone(stmt.Utility), InBlock: s.state != idle,
+		Text: stmt.Text, Tree: sql.Clone(stmt.Utility), InBlock: s.state != idle, Firing: s.runner.Firing,
 		Execute: func(prefix, query string) (string, error) {
 			result, err := s.runner.Query(query, exec.Args{Prefix: prefix}, exec.Discard)
 			return string(result.AppendTag(nil)), err

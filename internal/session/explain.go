@@ -73,8 +73,16 @@ func (s *Session) explain(stmt *exec.Statement, explain *pg.ExplainStmt, args *e
 	if err != nil {
 		return exec.Result{}, err
 	}
-	if query.Utility != nil {
-		return s.explainAtHome(stmt, query, options, args, sink)
+	if query.Utility != nil || options.generic {
+		switch local, err := s.needsOnlyHome(query); {
+		case err != nil:
+			return exec.Result{}, err
+		case local && (!options.analyze || options.generic):
+			return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
+		case query.Utility != nil:
+			return exec.Result{}, pgerr.Unsupported("this kind of statement can be explained only on local tables, and without ANALYZE").
+				WithHint("Explain its query alone.")
+		}
 	}
 	e, err := s.runner.Explain(query, inner, exec.ExplainOptions{
 		Prefix: stmt.Text[:start], Estimate: options.estimate, Analyze: options.analyze && !options.generic, Generic: options.generic,
@@ -97,8 +105,8 @@ func (s *Session) explain(stmt *exec.Statement, explain *pg.ExplainStmt, args *e
 	return tag("EXPLAIN"), nil
 }
 
-// explainAtHome explains what the planner does not take, provided that the home node has all its tables.
-func (s *Session) explainAtHome(stmt, query *exec.Statement, options explainOptions, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+// needsOnlyHome reports whether the home node has all that a statement reads.
+func (s *Session) needsOnlyHome(query *exec.Statement) (bool, error) {
 	source := query.Text
 	if query.Utility.GetDeclareCursorStmt() != nil {
 		source = source[after(source, "for", 2):]
@@ -107,17 +115,10 @@ func (s *Session) explainAtHome(stmt, query *exec.Statement, options explainOpti
 	}
 	view, err := s.runner.View()
 	if err != nil {
-		return exec.Result{}, err
+		return false, err
 	}
 	effects, err := view.Code(source)
-	switch {
-	case err != nil:
-		return exec.Result{}, err
-	case options.analyze && !options.generic || effects.Refusal != "" || query.Utility.GetRefreshMatViewStmt() != nil:
-		return exec.Result{}, pgerr.Unsupported("this kind of statement can be explained only on local tables, and without ANALYZE").
-			WithHint("Explain its query alone.")
-	}
-	return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
+	return effects.Refusal == "" && query.Utility.GetRefreshMatViewStmt() == nil, err
 }
 
 func explanationLines(e *exec.Explanation, format string) ([]string, error) {

@@ -37,6 +37,18 @@ DELETE FROM t WHERE false;
 SELECT count(*), max(what) FROM log;
 ROLLBACK;
 
+-- case: TRUNCATE triggers fire once, also through a foreign key
+BEGIN;
+CREATE TRIGGER b BEFORE TRUNCATE ON t EXECUTE FUNCTION note();
+CREATE TRIGGER a AFTER INSERT OR TRUNCATE ON t EXECUTE FUNCTION note();
+CREATE TRIGGER a AFTER TRUNCATE ON kids EXECUTE FUNCTION note();
+CREATE TRIGGER a AFTER TRUNCATE ON r EXECUTE FUNCTION note();
+INSERT INTO kids VALUES (1, 1);
+TRUNCATE r;
+TRUNCATE t CASCADE;
+SELECT what FROM log ORDER BY n;
+ROLLBACK;
+
 -- case: row triggers that need other nodes, through cascades, conditions and key changes
 BEGIN;
 CREATE TRIGGER a AFTER INSERT OR UPDATE ON t FOR EACH ROW WHEN (NEW.v > 10) EXECUTE FUNCTION note();
