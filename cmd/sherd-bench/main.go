@@ -36,7 +36,7 @@ func command() *cobra.Command {
 		Long: `Measure Sherd beside one plain PostgreSQL server and any peers that speak Citus's API.
 
 The report goes to standard output and progress to standard error. On servers given
-by URL, tables named bench_* are replaced and then dropped, so each needs a database
+by URL, tables and schemas named bench_* are replaced and then dropped, so each needs a database
 of its own. A wrong answer makes the exit status 1; a missed target does not.
 
 With --tpch, the TPC-H queries take the place of the workloads. Their tables are in
@@ -64,6 +64,7 @@ Workloads: ` + strings.Join(bench.Workloads(), ", "),
 	flags.IntVar(&cfg.Seconds, "seconds", 5, "length of a round")
 	flags.IntVar(&cfg.Rounds, "rounds", 3, "rounds for each workload and system")
 	flags.Float64Var(&cfg.Scale, "scale", 1, "multiply the sizes of the tables by this")
+	flags.IntVar(&cfg.Warehouses, "warehouses", 4, "warehouses in the TPC-C database")
 	flags.StringArrayVar(&cfg.Peers, "peer", nil, "also measure the system at `name=URL` (repeatable)")
 	flags.StringVar(&cfg.PGBin, "pg-bin", "", "`folder` of PostgreSQL's programs")
 	flags.StringVar(&cfg.Sherd, "sherd", "bin/sherd", "`path` of the sherd program")
@@ -76,7 +77,7 @@ Workloads: ` + strings.Join(bench.Workloads(), ", "),
 	flags.DurationVar(&tpch.Timeout, "timeout", time.Minute, "give up on a TPC-H query after this long")
 	flags.BoolVar(&tpch.Keep, "keep", false, "leave the TPC-H tables on the servers")
 	flags.BoolVar(&tpch.NoLoad, "no-load", false, "use the TPC-H tables that --keep left, and leave them")
-	for _, other := range []string{"copy-memory", "scale", "seconds"} {
+	for _, other := range []string{"copy-memory", "scale", "seconds", "warehouses"} {
 		cmd.MarkFlagsMutuallyExclusive("tpch", other)
 	}
 	cmd.MarkFlagsMutuallyExclusive("copy-memory", "only")

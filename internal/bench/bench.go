@@ -14,6 +14,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/prometheus/procfs"
@@ -27,6 +28,8 @@ type Config struct {
 	Seconds int     // length of a round
 	Rounds  int     // for each workload and system
 	Scale   float64 // multiplies the sizes of the tables
+	// Warehouses sizes the TPC-C database. Scale multiplies its items and customers.
+	Warehouses int
 
 	// CopyMemory, if not zero, replaces the workloads with one COPY of that many bytes into Sherd.
 	CopyMemory uint64
@@ -111,7 +114,7 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 	r := runner{
 		systems:     append([]*system{plain, sherd}, peers...),
 		pgbenchPath: programs.Path("pgbench"),
-		scale:       scale(cfg.Scale), seconds: cfg.Seconds, rounds: cfg.Rounds,
+		scale:       scale(cfg.Scale), seconds: cfg.Seconds, rounds: cfg.Rounds, warehouses: cfg.Warehouses,
 	}
 	return measure(ctx, &r, out)
 }
@@ -124,6 +127,9 @@ func (cfg Config) job() (job, error) {
 		return cfg.TPCH.plan(cfg)
 	}
 	selected, err := selectWorkloads(cfg.Only)
+	if cfg.Warehouses < 1 && slices.ContainsFunc(selected, func(w *workload) bool { return w.tpcc != 0 }) {
+		return nil, errors.New("--warehouses must be above zero")
+	}
 	return func(ctx context.Context, r *runner, out io.Writer) error { return r.run(ctx, selected, out) }, err
 }
 

@@ -4,13 +4,15 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"sherd/internal/tpcc"
 )
 
 // A sample is one round of one workload on one system.
 type sample struct {
-	rate  float64       // transactions or repetitions per second
+	rate  float64       // transactions, new orders or repetitions per second
 	cpu   time.Duration // spent by the coordinator
-	units int           // statements, or rows for COPY
+	units int           // statements, rows for COPY, or transactions for TPC-C
 }
 
 // An outcome is a sample for each round, or the error that ended a system's part in a workload.
@@ -38,6 +40,7 @@ type runner struct {
 	scale       scale
 	seconds     int
 	rounds      int
+	warehouses  int
 }
 
 // A trial is the state of the workload being measured.
@@ -46,11 +49,13 @@ type trial struct {
 	*workload
 	csv  []byte // for COPY, made beforehand so that making it is not timed
 	want answer // plain PostgreSQL's, nil until it has given one
+
+	terminals map[*system]*tpcc.Terminals
 }
 
 // measure runs w on every system: a short round that warms caches and pools, then the timed rounds.
 func (r *runner) measure(ctx context.Context, w *workload) result {
-	t := &trial{runner: r, workload: w}
+	t := &trial{runner: r, workload: w, terminals: map[*system]*tpcc.Terminals{}}
 	if w.copy {
 		t.csv = w.fills.csv(r.scale)
 	}
@@ -74,6 +79,11 @@ func (r *runner) measure(ctx context.Context, w *workload) result {
 		}
 	}
 	for i, s := range r.systems {
+		if terminals := t.terminals[s]; terminals != nil {
+			if terminals.Close(); outcomes[i].err == nil {
+				outcomes[i].err = t.checkConsistency(ctx, s)
+			}
+		}
 		if err := outcomes[i].err; err != nil && ctx.Err() == nil {
 			slog.Warn("not measured", "workload", w.id, "system", s.name, "error", err)
 		}
@@ -93,12 +103,20 @@ func (t *trial) prepare(ctx context.Context, s *system) error {
 			return err
 		}
 	}
+	if t.tpcc != 0 {
+		if err := t.openTerminals(ctx, s); err != nil {
+			return err
+		}
+	}
 	_, err := t.round(ctx, s, 1)
 	return err
 }
 
 // round runs the workload for at least the given number of seconds and verifies what it did.
 func (t *trial) round(ctx context.Context, s *system, seconds int) (sample, error) {
+	if t.tpcc != 0 {
+		return t.runTerminals(ctx, s, time.Duration(seconds)*time.Second)
+	}
 	if t.script == "" {
 		return t.repeat(ctx, s, time.Duration(seconds)*time.Second)
 	}

@@ -142,8 +142,11 @@ func formatRatio(ratio float64) string {
 	}
 }
 
-// figure gives a rate as throughput for pgbench, and otherwise as the time of one repetition.
+// figure gives a rate as throughput for pgbench and TPC-C, and otherwise as the time of one repetition.
 func (w *workload) figure(rate float64) string {
+	if w.tpcc != 0 {
+		return humanize.Commaf(math.Round(60*rate)) + " new orders/min"
+	}
 	if w.script != "" {
 		return humanize.Commaf(math.Round(rate)) + " tps"
 	}
@@ -164,6 +167,9 @@ func (w *workload) cpuFigure(o outcome) string {
 		return absent
 	}
 	each := float64(cpu) / float64(units)
+	if w.tpcc != 0 {
+		return fmt.Sprintf("%.0f µs/transaction", each/float64(time.Microsecond))
+	}
 	if w.copy {
 		return fmt.Sprintf("%.0f ns/row", each)
 	}

@@ -138,27 +138,32 @@ func (s *system) mustHold(ctx context.Context, table string, rows int) error {
 	return got.mustEqual(answer{{{text: strconv.Itoa(rows)}}})
 }
 
-// load creates and fills t the first time that it is asked to, and repeats that outcome afterwards.
-func (s *system) load(ctx context.Context, t *table, size scale) (err error) {
-	if err, done := s.tables[t]; done {
-		return err
-	}
-	defer func() {
-		if err != nil {
+// loadOnce runs load the first time that it is asked for t, and repeats that outcome afterwards.
+func (s *system) loadOnce(t *table, load func() error) error {
+	err, done := s.tables[t]
+	if !done {
+		slog.Info("loading", "system", s.name, "table", t.name)
+		if err = load(); err != nil {
 			err = fmt.Errorf("loading %s: %w", t.name, err)
 		}
 		s.tables[t] = err
-	}()
-	slog.Info("loading", "system", s.name, "table", t.name)
-	rows := size.of(t.rows)
-	if err := s.create(ctx, "TABLE", t); err != nil {
-		return err
 	}
-	if err := s.copyBytes(ctx, t, t.csv(size), rows); err != nil {
-		return err
-	}
-	s.settle(ctx, t)
-	return s.mustHold(ctx, t.name, rows)
+	return err
+}
+
+// load creates and fills t, unless it has been.
+func (s *system) load(ctx context.Context, t *table, size scale) error {
+	return s.loadOnce(t, func() error {
+		rows := size.of(t.rows)
+		if err := s.create(ctx, "TABLE", t); err != nil {
+			return err
+		}
+		if err := s.copyBytes(ctx, t, t.csv(size), rows); err != nil {
+			return err
+		}
+		s.settle(ctx, t)
+		return s.mustHold(ctx, t.name, rows)
+	})
 }
 
 // settle does now the background work that would otherwise fall into some system's round.

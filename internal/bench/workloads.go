@@ -1,6 +1,8 @@
 package bench
 
-// A workload is one row of the report. Exactly one of script, query, insert and copy says what is timed.
+import "sherd/internal/tpcc"
+
+// A workload is one row of the report. Exactly one of script, query, insert, copy and tpcc says what is timed.
 type workload struct {
 	id     string // short name for --only
 	title  string
@@ -13,6 +15,7 @@ type workload struct {
 	query  string // its answer must equal plain PostgreSQL's
 	insert string // fills the table
 	copy   bool   // COPY fills the table with its own rows
+	tpcc   tpcc.Style
 
 	// check must answer as on plain PostgreSQL after the timed work.
 	check string
@@ -95,4 +98,6 @@ SELECT id, name FROM bench_accounts WHERE code = :code;`,
 			SELECT tenant_id, kind, count(*), sum(amount) FROM bench_events GROUP BY tenant_id, kind`,
 		check: "SELECT * FROM bench_rollup ORDER BY tenant_id, kind",
 	},
+	{id: "tpcc-statements", title: "TPC-C as prepared statements", target: 0.40, tpcc: tpcc.Statements},
+	{id: "tpcc-functions", title: "TPC-C as PL/pgSQL functions", target: 0.50, tpcc: tpcc.Functions},
 }
