@@ -28,9 +28,9 @@ const (
 )
 
 var (
-	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_activity|citus_lock_waits|pg_(cancel|terminate)_backend)$`)
+	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_activity|citus_lock(s|_waits)|citus_remote_connection_stats|pg_(cancel|terminate)_backend)$`)
 	// harmless matches the errands that anyone may ask for. The node applies the client's own rights.
-	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|lock_waits)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
+	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|locks|lock_waits)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
 	setAnswers = node.Prepared("SELECT pg_catalog.set_config('sherd.answers', $1, true), pg_catalog.set_config('sherd.answered', '0', true)")
 )
 

@@ -20,6 +20,7 @@ const (
 	Manages                           // calls one of Sherd's management functions
 	Interpreted                       // calls a routine that the coordinator runs
 	ReadsClock                        // has a routine that uses the start time of the transaction
+	Introspects                       // has code that reads a system catalog
 )
 
 // Effects is what running some code may do, as far as its text shows.
@@ -36,6 +37,9 @@ type SettingChange struct {
 	Name  string
 	Local bool
 }
+
+// NotedChanges stands for those that sherd.set_config has noted in the back end.
+var NotedChanges = SettingChange{}
 
 // Has reports whether any of traits applies.
 func (e Effects) Has(traits Trait) bool { return e.Traits&traits != 0 }
@@ -57,6 +61,10 @@ func builtinEffects(name string) Effects {
 		return Effects{Refusal: "function " + name + " runs a query that is given as data"}
 	case name == "pg_listening_channels":
 		return Effects{Refusal: "in a view or a function, pg_listening_channels would show a node's channels, not the session's"}
+	case name == "pg_export_snapshot":
+		return Effects{Refusal: "in a view or a function, pg_export_snapshot would cover only one node"}
+	case name == "set_limit": // pg_trgm's
+		return Effects{Traits: UsesHome, Settings: []SettingChange{{Name: "pg_trgm.similarity_threshold"}}}
 	case name == "nextval" || name == "setval" || name == "next_identity":
 		return Effects{Traits: UsesHome | UsesSequences}
 	case name == "setseed" || strings.Contains(name, "advisory") && !strings.Contains(name, "xact"):
@@ -77,7 +85,7 @@ var (
 		"ts_stat", "ts_rewrite", "crosstab", "crosstab2", "crosstab3", "crosstab4", "connectby", "xpath_table",
 	}
 	// ownHelpers are the functions in schema sherd that Sherd puts into statements, and that manage nothing.
-	ownHelpers   = []string{"portable", "with_element", "with_member", "slices", "condition_code", "now", "pg_get_triggerdef"}
+	ownHelpers   = []string{"portable", "with_element", "with_member", "slices", "condition_code", "now", "pg_get_triggerdef", "set_config", "current_setting"}
 	runsAnywhere = []string{
 		"pg_sleep", "pg_sleep_for", "pg_sleep_until", "pg_typeof", "pg_collation_for", "pg_column_size",
 		"pg_column_compression", "pg_size_pretty", "pg_size_bytes", "pg_input_is_valid", "pg_input_error_info",
@@ -89,3 +97,14 @@ var (
 	}
 	needsHomePrefixes = []string{"pg_", "lo_", "txid_", "has_", "to_reg", "dblink"}
 )
+
+// OnEveryNode reports whether a relation is a system catalog of which each node has its own rows for the user's schema.
+func OnEveryNode(schema, name string) bool {
+	return schema == "pg_catalog" && !IsManagementView(schema, name) &&
+		!slices.Contains([]string{"pg_settings", "pg_largeobject", "pg_largeobject_metadata", "pg_statistic"}, name)
+}
+
+// IsManagementView reports whether a relation is one of those that Sherd has from Citus.
+func IsManagementView(schema, name string) bool {
+	return schema == "pg_catalog" && (strings.HasPrefix(name, "citus_") || strings.HasPrefix(name, "pg_dist_"))
+}

@@ -48,9 +48,17 @@ func (s Schema) Routine(schema, name string) (*Routine, error) {
 		effects.Traits &^= Stable | Volatile // the declaration is trusted
 		r.Add(effects)
 		r.Readable = r.Readable && !r.Aggregate
-		r.Spans = r.Readable && r.Refusal != "" && len(s.Map.Nodes) > 1
+		r.Spans = r.Readable && (r.Refusal != "" && len(s.Map.Nodes) > 1 || !slices.ContainsFunc(overloads, r.fitsNode))
 		return r, err
 	})
+}
+
+// fitsNode reports whether a routine that the home node can run is best left to it. Only the coordinator
+// hides its objects and feeds the management views, but it cannot take every owner's rights, and is slower.
+// A routine that turns arguments into one value is taken to look things up by name, which needs no hiding.
+func (r *Routine) fitsNode(overload describedRoutine) bool {
+	return overload.Own || overload.Builtin || overload.Extension || overload.Definer ||
+		!r.Has(Manages) && (!r.Has(Introspects) || overload.Arguments > 0 && !overload.Set && overload.Kind != "p")
 }
 
 var volatility = map[string]Trait{"s": Stable, "v": Volatile}
@@ -83,7 +91,8 @@ type describedRoutine struct {
 	OwnPath                                        bool   // it sets search_path
 	TypeCode                                       []string
 	Schema, Name, Kind, Volatility, Language, Body string
-	Builtin, Own, Extension, Set                   bool
+	Builtin, Own, Extension, Set, Definer          bool
+	Arguments                                      int
 }
 
 func utf8Literal(text string) string {
@@ -101,7 +110,7 @@ func (s Schema) describeNames(mentions []mention) (found describedNames, err err
 		return utf8Literal(ArrayLiteral(names)) + "::pg_catalog.name[]"
 	}
 	err = queryJSON(s.Home, &found, fmt.Sprintf("SELECT sherd.describe_names(%s, %s, %s, pg_catalog.current_schemas(true))",
-		names(read, written), names(called, selected), names(typed)))
+		names(read, written, target), names(called, selected), names(typed)))
 	return found, err
 }
 
@@ -157,7 +166,7 @@ func (a *analysis) finish() (Effects, error) {
 		}
 		for m, owner := range batch {
 			for _, r := range found.Relations {
-				if (m.use == read || m.use == written) && m.means(r.Schema, r.Name, found.Path) {
+				if (m.use == read || m.use == written || m.use == target) && m.means(r.Schema, r.Name, found.Path) {
 					a.relation(r, m.use, owner)
 				}
 			}
@@ -177,7 +186,16 @@ func (a *analysis) relation(r describedRelation, use use, owner string) {
 	if use == written {
 		code = slices.Concat(code, r.WriteCode)
 	}
+	if r.Schema == "pg_catalog" || r.Schema == "information_schema" {
+		a.effects.Traits |= Introspects
+	}
 	switch {
+	case use == target && OnEveryNode(r.Schema, r.Name):
+		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s writes the system catalog %q", owner, r.Name)})
+	case use == target:
+		return
+	case IsManagementView(r.Schema, r.Name):
+		a.effects.Traits |= UsesHome | Manages
 	case r.Schema == "pg_catalog" && r.Name == "pg_prepared_statements":
 		a.effects.Add(Effects{Refusal: owner + " reads pg_prepared_statements, which would show a node's statements, not the session's"})
 	case r.Placement == Distributed:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"sherd/internal/citus"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
@@ -46,6 +47,9 @@ type Schema struct {
 
 // Relation resolves a relation's name. It returns nil if there is none.
 func (s Schema) Relation(schema, name string) (*Relation, error) {
+	if citus.InPublic(schema, name) {
+		schema = "pg_catalog"
+	}
 	return s.relations.get(qualified{schema, name}, func() (*Relation, error) {
 		return s.loadRelation(sql.QuoteName(schema, name))
 	})

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"sherd/internal/citus"
 	"sherd/internal/sql"
 )
 
@@ -16,6 +17,7 @@ const (
 	typed
 	read
 	written
+	target // of a write, for certain
 )
 
 type mention struct {
@@ -114,6 +116,12 @@ func (s *sourceScan) name(i int, name string) {
 		schema = s.tokens[i-2].Name(s.text)
 		s.mentions = append(s.mentions, mention{name: name, use: selected})
 	}
+	if strings.HasPrefix(name, "pg_") && s.isTarget(i) {
+		s.mentions = append(s.mentions, mention{schema, name, target})
+	}
+	if citus.InPublic(schema, name) {
+		schema = "pg_catalog"
+	}
 	s.mentions = append(s.mentions, mention{name: name, use: typed})
 	for _, operator := range impliedOperators[s.at(i)] {
 		s.mentions = append(s.mentions, mention{name: operator, use: called})
@@ -130,6 +138,17 @@ func (s *sourceScan) name(i int, name string) {
 	case s.reading:
 		s.mentions = append(s.mentions, mention{schema, name, read})
 	}
+}
+
+// isTarget reports whether the name that ends at i is that of a write's table.
+func (s *sourceScan) isTarget(i int) bool {
+	if i--; s.at(i) == "." {
+		i -= 2
+	}
+	if s.at(i) == "only" {
+		i--
+	}
+	return s.at(i) == "update" || (s.at(i) == "into" || s.at(i) == "from") && slices.Contains(writeWords, s.at(i-1))
 }
 
 func (s *sourceScan) command(i int, word string) {

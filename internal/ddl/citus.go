@@ -15,16 +15,16 @@ import (
 
 // The extension citus is only a row of pg_extension on the home node, which libraries
 // look for. Its interface is there with or without the row.
-const citus = "citus"
+const extensionName = "citus"
 
 var listCitus = node.Prepared("SELECT sherd.list_citus($1)")
 
-func namesCitus(n *pg.Node) bool { return n.GetString_().GetSval() == citus }
+func namesCitus(n *pg.Node) bool { return n.GetString_().GetSval() == extensionName }
 
 func concernsCitus(tree *pg.Node) bool {
 	comment, drop := tree.GetCommentStmt(), tree.GetDropStmt()
-	return tree.GetCreateExtensionStmt().GetExtname() == citus || tree.GetAlterExtensionStmt().GetExtname() == citus ||
-		tree.GetAlterExtensionContentsStmt().GetExtname() == citus ||
+	return tree.GetCreateExtensionStmt().GetExtname() == extensionName || tree.GetAlterExtensionStmt().GetExtname() == extensionName ||
+		tree.GetAlterExtensionContentsStmt().GetExtname() == extensionName ||
 		comment.GetObjtype() == pg.ObjectType_OBJECT_EXTENSION && namesCitus(comment.Object) ||
 		drop.GetRemoveType() == pg.ObjectType_OBJECT_EXTENSION && slices.ContainsFunc(drop.Objects, namesCitus)
 }

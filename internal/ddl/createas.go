@@ -5,7 +5,6 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
 
@@ -31,9 +30,6 @@ func withoutData(create *pg.CreateTableAsStmt, query *pg.Node) *pg.Node {
 }
 
 func (s *statement) createAs(create *pg.CreateTableAsStmt) error {
-	if create.Query.GetSelectStmt() == nil {
-		return pgerr.Unsupported("CREATE TABLE AS EXECUTE is not supported").WithHint("Write the query in the statement.")
-	}
 	empty := s.Text
 	if tokens := s.tokens(); !create.Into.SkipData {
 		drop := 0

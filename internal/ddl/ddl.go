@@ -51,8 +51,8 @@ type statement struct {
 	mentions []*object // the other relations that it names
 }
 
-// Run runs a statement that Handles takes, and returns its command tag. The caller
-// then commits or rolls back.
+// Run runs a statement that Handles takes, or a write to a system catalog, and returns its
+// command tag. The caller then commits or rolls back.
 func Run(c *cluster.Client, r Request) (tag string, err error) {
 	name := standaloneName(r.Tree)
 	if name != "" && r.InBlock {
@@ -127,6 +127,9 @@ func (s *statement) run() error {
 		return s.alterSystem(n.AlterSystemStmt.Setstmt)
 	case *pg.Node_CreateTableSpaceStmt:
 		return s.createTablespace(n.CreateTableSpaceStmt)
+	}
+	if WrittenBy(s.Tree) != nil {
+		return s.editCatalog()
 	}
 	if name := movedDatabase(s.Tree); name != "" {
 		return s.moveDatabase(name)

@@ -137,7 +137,7 @@ func affectsPlacement(tree *pg.Node) bool {
 		*pg.Node_CreateExtensionStmt, *pg.Node_AlterExtensionStmt, *pg.Node_AlterExtensionContentsStmt:
 		return true
 	}
-	return false
+	return WrittenBy(tree) != nil
 }
 
 // affectsLogins reports whether the statement changes what a back end reads only

@@ -13,7 +13,8 @@ import (
 func mentionsOf(tree *pg.Node) []*object {
 	switch tree.Node.(type) {
 	case *pg.Node_ViewStmt, *pg.Node_CreateStmt, *pg.Node_AlterTableStmt, *pg.Node_CreateTableAsStmt, *pg.Node_SelectStmt,
-		*pg.Node_RuleStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt, *pg.Node_CreateFunctionStmt:
+		*pg.Node_RuleStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt, *pg.Node_CreateFunctionStmt,
+		*pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt:
 		var objects []*object
 		for _, r := range relationsIn(tree) {
 			objects = append(objects, fromRangeVar(relationClass, r))

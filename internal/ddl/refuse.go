@@ -7,6 +7,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/catalog"
+	"sherd/internal/citus"
 	"sherd/internal/pgerr"
 )
 
@@ -52,6 +53,9 @@ func ownObjectError(name string) error {
 
 func (s *statement) refuseOwnObjects() error {
 	for _, o := range s.subjects {
+		if o.class == newClass && citus.InPublic(o.Schema, o.Name) {
+			return ownObjectError(o.SQL())
+		}
 		// Who may use a management function or view is the administrator's choice.
 		if o.own && (s.Tree.GetGrantStmt() == nil || o.Schema == ownSchema) {
 			if o.Name == "" {

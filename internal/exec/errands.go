@@ -14,8 +14,14 @@ func (x *run) mainWithErrands(sink Sink) (result Result, err error) {
 		return x.main(sink)
 	}
 	var held heldResult
+	again := false
 	err = admin.WithErrands(x.Client, func() (err error) {
-		held = heldResult{}
+		if again { // undoing the last run may have reset the settings that carry sizes
+			if err := admin.Before(x.Client, x.plan.Relations, x.plan.Functions...); err != nil {
+				return err
+			}
+		}
+		held, again = heldResult{}, true
 		result, err = x.main(&held)
 		return err
 	})

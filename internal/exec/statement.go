@@ -9,6 +9,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/citus"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/sql"
@@ -46,7 +47,12 @@ var controls, _ = lru.New[string, *pg.Node](512)
 // Read makes s the statement text, which is UTF-8, reusing its buffers. It needs no node.
 // A query is not parsed yet, since the plan cache may know its shape.
 func (r *Runner) Read(s *Statement, text string, declared []uint32) error {
-	r.shape.Scan(text)
+	if r.shape.Scan(text); !r.shape.Several {
+		if translated := citus.Translate(text); translated != text {
+			text = translated
+			r.shape.Scan(text)
+		}
+	}
 	*s = Statement{
 		Text: text, Declared: declared,
 		key: append(s.key[:0], r.shape.Key...), literals: append(s.literals[:0], r.shape.Literals...),

@@ -17,16 +17,28 @@ import (
 
 const ownSchema = "'sherd'::pg_catalog.regnamespace::pg_catalog.oid"
 
-// conditions holds what the user's rows of each catalog satisfy. Catalogs such as
-// pg_attribute mean nothing without a join to one of these.
+// ofUsers is the condition that a column does not hold the OID of one of Sherd's relations.
+func ofUsers(column string) string {
+	return "NOT EXISTS (SELECT FROM pg_catalog.pg_class sherd_c WHERE sherd_c.oid = %[1]s." + column + " AND sherd_c.relnamespace = " + ownSchema + ")"
+}
+
+// conditions holds what the user's rows of each catalog satisfy.
 var conditions = map[string]string{
 	"pg_namespace":  "%s.nspname <> 'sherd'",
 	"pg_class":      "%s.relnamespace <> " + ownSchema,
 	"pg_type":       "%s.typnamespace <> " + ownSchema,
 	"pg_constraint": "%s.connamespace <> " + ownSchema,
 	"pg_proc":       "%s.pronamespace <> " + ownSchema + " AND %[1]s.pronamespace <> 'pg_toast'::pg_catalog.regnamespace::pg_catalog.oid",
-	"pg_trigger":    "%s.tgname !~ '^!?sherd_'",
-	"pg_rewrite":    "NOT EXISTS (SELECT FROM pg_catalog.pg_class sherd_c WHERE sherd_c.oid = %s.ev_class AND sherd_c.relnamespace = " + ownSchema + ")",
+	"pg_trigger":    "%s.tgname !~ '^!?sherd_' AND " + ofUsers("tgrelid"),
+	"pg_rewrite":    "%s.rulename !~ '^sherd_' AND " + ofUsers("ev_class"),
+	"pg_rules":      "%s.rulename !~ '^sherd_'",
+	"pg_attribute":  ofUsers("attrelid"),
+	"pg_attrdef":    ofUsers("adrelid"),
+	"pg_index":      ofUsers("indrelid"),
+	"pg_sequence":   ofUsers("seqrelid"),
+	"pg_policy":     ofUsers("polrelid"),
+	// Sherd's advisory locks have two keys, of which the first is one of these.
+	"pg_locks": "(%s.locktype <> 'advisory' OR %[1]s.objsubid <> 2 OR %[1]s.classid NOT BETWEEN 1936221554 AND 1936221559)",
 }
 
 // triggerDefinitions would name the function that stands in for that of a diverted trigger.
@@ -37,10 +49,8 @@ var triggerDefinitions = []string{"pg_get_triggerdef", "pg_catalog.pg_get_trigge
 func Hide(tree *pg.Node, schema catalog.Schema) (edited bool, err error) {
 	h := hider{schema: schema}
 	var queries []*pg.SelectStmt
+	h.expandViews(tree)
 	sql.Walk(tree, func(n *pg.Node) bool {
-		if cte := n.GetCommonTableExpr(); cte != nil {
-			h.shadowed = append(h.shadowed, cte.Ctename)
-		}
 		if call := n.GetFuncCall(); call != nil && slices.Contains(triggerDefinitions, strings.Join(bind.Names(call.Funcname), ".")) {
 			call.Funcname, h.edits = []*pg.Node{pg.MakeStrNode("sherd"), call.Funcname[len(call.Funcname)-1]}, h.edits+1
 		}
@@ -63,10 +73,11 @@ func Hide(tree *pg.Node, schema catalog.Schema) (edited bool, err error) {
 }
 
 type hider struct {
-	schema   catalog.Schema
-	shadowed []string // the names of WITH queries
-	edits    int
-	err      error
+	schema    catalog.Schema
+	shadowed  []string            // the names of WITH queries
+	expanding []*catalog.Relation // the views that the tree is from
+	edits     int
+	err       error
 }
 
 // query does without subqueries, through which system columns and primary keys would not show.
@@ -104,20 +115,30 @@ func (h *hider) join(join *pg.JoinExpr) {
 	}
 }
 
-// condition returns what the user's rows of table satisfy, or nil if it has no others.
-func (h *hider) condition(table *pg.RangeVar) *pg.Node {
-	if table == nil || len(table.Alias.GetColnames()) > 0 || table.Schemaname == "" && slices.Contains(h.shadowed, table.Relname) {
+// relation returns nil if table is nil, or may name a WITH query.
+func (h *hider) relation(table *pg.RangeVar) *catalog.Relation {
+	if table == nil || table.Schemaname == "" && slices.Contains(h.shadowed, table.Relname) {
 		return nil
 	}
 	r, err := h.schema.Relation(table.Schemaname, table.Relname)
 	if err != nil {
 		h.err = err
 	}
-	if r == nil || r.Schema != "pg_catalog" && r.Schema != "information_schema" {
+	return r
+}
+
+func isSystem(r *catalog.Relation) bool {
+	return r.Schema == "pg_catalog" || r.Schema == "information_schema"
+}
+
+// condition returns what the user's rows of table satisfy, or nil if it has no others.
+func (h *hider) condition(table *pg.RangeVar) *pg.Node {
+	r := h.relation(table)
+	if r == nil || !isSystem(r) || len(table.Alias.GetColnames()) > 0 {
 		return nil
 	}
 	format := conditions[r.Name]
-	if i := slices.IndexFunc(r.Columns, namesSchema); i >= 0 && catalog.Builtin(r.OID) {
+	if i := slices.IndexFunc(r.Columns, namesSchema); i >= 0 && catalog.Builtin(r.OID) && format == "" {
 		format = "%s." + r.Columns[i].Name + " IS DISTINCT FROM 'sherd'"
 		if r.Columns[i].Name == "specific_schema" { // the only routines in pg_toast are Sherd's
 			format += " AND %[1]s.specific_schema <> 'pg_toast'"

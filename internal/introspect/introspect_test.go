@@ -71,6 +71,13 @@ func TestCatalogsShowOnlyTheUsersSchema(t *testing.T) {
 		"SELECT relname FROM pg_class c FULL JOIN pg_namespace n ON n.oid = relnamespace WHERE coalesce(nspname, '')" + system + " ORDER BY 1",
 		"SELECT tableoid::regclass, xmin IS NULL, * FROM pg_namespace WHERE oid = 11",
 		"WITH pg_class AS (SELECT 1 AS one) SELECT * FROM pg_class",
+		"SELECT tgname FROM pg_trigger WHERE NOT tgisinternal", "SELECT rulename FROM pg_rules ORDER BY 1", "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'",
+		"SELECT attrelid::regclass FROM pg_attribute WHERE attname = 'group_id'",
+		"SELECT (SELECT count(*) FROM pg_attrdef), (SELECT count(*) FROM pg_sequence), (SELECT count(*) FROM pg_policy)",
+		`CREATE VIEW listed (name) AS SELECT tablename FROM pg_tables WHERE schemaname` + system + `; CREATE VIEW counted AS SELECT count(*) FROM listed;
+		SELECT * FROM listed l (x) ORDER BY x; WITH pg_tables AS (SELECT) SELECT c.count FROM counted c, teams WHERE id = 1`,
+		`CREATE FUNCTION tables() RETURNS SETOF name LANGUAGE sql AS $$SELECT tablename FROM pg_tables WHERE schemaname` + system + ` ORDER BY 1$$; SELECT tables()`,
+		`DO $$BEGIN RAISE NOTICE '%', (SELECT count(*) FROM information_schema.sequences); END$$`,
 	} {
 		require.Equal(t, psql(t, plain, query), psql(t, cluster, query), query)
 	}
@@ -90,7 +97,7 @@ func TestDumpAndRestore(t *testing.T) {
 	require.Equal(t, want, dump(t, cluster))
 
 	archive, restored := filepath.Join(t.TempDir(), "dump"), newDatabase(t, clustertest.Shared(t, 2).URL)
-	program(t, "", "pg_dump", "-Fc", "-f", archive, "-d", cluster)
+	program(t, "", "pg_dump", "-Fd", "--jobs=2", "-f", archive, "-d", cluster)
 	distribution := psql(t, cluster, "SELECT sherd_distribution()")
 	program(t, "", "pg_restore", "--exit-on-error", "--section=pre-data", "-d", restored, archive)
 	psql(t, restored, distribution)
@@ -116,9 +123,11 @@ func TestDumpIsConsistentUnderWrites(t *testing.T) {
 		}
 		return err
 	})
-	for range 3 {
+	for round := range 4 {
 		var counts []string
-		for _, row := range regexp.MustCompile(`(?m)^\d\t(\d+)$`).FindAllStringSubmatch(program(t, "", "pg_dump", "-a", "-d", url), -1) {
+		archive := filepath.Join(t.TempDir(), "dump")
+		program(t, "", "pg_dump", "-a", "-Fd", fmt.Sprint("--jobs=", 1+round%2*2), "-f", archive, "-d", url)
+		for _, row := range regexp.MustCompile(`(?m)^\d\t(\d+)$`).FindAllStringSubmatch(program(t, "", "pg_restore", "-f", "-", archive), -1) {
 			counts = append(counts, row[1])
 		}
 		assert.Len(t, counts, 17)

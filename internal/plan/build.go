@@ -249,7 +249,7 @@ func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	}
 	if r != nil && schema == "sherd" && n.planner.edited {
 		helper := *r
-		if name != "next_identity" && name != "pg_get_triggerdef" {
+		if name != "next_identity" && name != "pg_get_triggerdef" && name != "set_config" {
 			helper.Effects = catalog.Effects{}
 		}
 		return &helper, err

@@ -26,9 +26,9 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		}
 	}
 	timed = timed || slices.ContainsFunc(items(tree), isTimedView)
-	plan.Firing.Timed, plan.Traits = plan.Firing.Timed || plan.Has(catalog.ReadsClock), plan.Traits&^(catalog.ReadsClock|catalog.WritesTables)
+	plan.Firing.Timed, plan.Traits = plan.Firing.Timed || plan.Has(catalog.ReadsClock), plan.Traits&^(catalog.ReadsClock|catalog.WritesTables|catalog.Introspects)
 	for _, r := range tree.Relations {
-		if r.Schema == "pg_catalog" && (strings.HasPrefix(r.Name, "citus_") || strings.HasPrefix(r.Name, "pg_dist_")) {
+		if catalog.IsManagementView(r.Schema, r.Name) {
 			plan.Traits |= catalog.Manages
 		}
 		if r.SQL() == "pg_catalog.pg_prepared_statements" {
@@ -39,6 +39,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 	if plan.Refusal != "" && len(p.nodes.Nodes) > 1 {
 		p.fail(Refuse(plan.Effects))
 	}
+	p.checkSettingOrder(tree)
 	p.examineCalls(tree)
 	plan.NodeTime, plan.PassesTime = (timed || plan.Firing.Timed) && !p.options.FixNow, plan.Firing.Timed && p.options.FixNow
 	// Only the home node has the session's temporary views.
@@ -171,7 +172,7 @@ func (p *planner) examineCalls(tree *bind.Tree) {
 			name, ok := p.plainValue(uncast(args[0]))
 			p.plan.Sequences, p.anySequence = append(p.plan.Sequences, name), p.anySequence || !ok || name.Source == Param
 		case "set_config":
-			p.examineSetConfig(tree, args)
+			p.examineSetConfig(n.GetFuncCall())
 		case "":
 			if f := n.GetFuncCall(); f != nil {
 				facts := tree.Inspect(n)
@@ -188,16 +189,3 @@ func (p *planner) examineCalls(tree *bind.Tree) {
 }
 
 func uncast(n *pg.Node) *pg.Node { return cmp.Or(n.GetTypeCast().GetArg(), n) }
-
-func (p *planner) examineSetConfig(tree *bind.Tree, args []*pg.Node) {
-	name, named := p.plainValue(uncast(args[0]))
-	local, scoped := p.plainValue(uncast(args[2]))
-	call := SetConfig{Name: &name, Local: local}
-	if v := tree.Var(args[0]); v.Plain() && v.Item.Relation != nil && v.Item.Relation.SQL() == "pg_catalog.pg_settings" {
-		call.Name, named = nil, true
-	}
-	if !named || !scoped {
-		p.fail(pgerr.Unsupported("set_config needs a constant or a parameter for its name and its scope"))
-	}
-	p.plan.SetConfigs = append(p.plan.SetConfigs, call)
-}

@@ -141,7 +141,6 @@ func (p *Plan) Tasks() []*Task {
 
 // SetConfig is a call of set_config.
 type SetConfig struct {
-	// Name is nil if it is read from pg_settings.
 	Name  *Value
 	Local Value
 }

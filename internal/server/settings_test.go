@@ -30,8 +30,12 @@ func TestSettings(t *testing.T) {
 			"BEGIN", "SET LOCAL timezone TO DEFAULT", zone, "SET timezone FROM CURRENT", "COMMIT", zone),
 		"custom": query(custom, `SET app.x = 'it''s \ é'`, custom, "SET app.x = 007", custom, "SET App.X = MiXed", custom, "SET app.x = -1.50", custom, "SET app.x = on", custom, "SET app.x = 1, 2",
 			`SET "app.1" = 'a'`, `SET "app." = 'a'`, `SET app."b c" = 'a'`, "RESET app.x", custom, "BEGIN", "SET app.y = 'a'", "ROLLBACK", setting("app.y"), "RESET app.z", setting("app.z"), `RESET "app."`),
-		"an extension's":  query("DO $$BEGIN END$$; SET plpgsql.variable_conflict = 'nope'", "DO $$BEGIN END$$; SET plpgsql.variable_conflict = 'USE_COLUMN'", "SHOW plpgsql.variable_conflict"),
-		"set_config":      seq(run("SELECT set_config($1, $2, $3)", "app.x", "1", "f"), syncUp, query(custom, "BEGIN", "SELECT set_config('timezone', 'Asia/Tokyo', true)", zone, "COMMIT", zone)),
+		"an extension's": query("DO $$BEGIN END$$; SET plpgsql.variable_conflict = 'nope'", "DO $$BEGIN END$$; SET plpgsql.variable_conflict = 'USE_COLUMN'", "SHOW plpgsql.variable_conflict"),
+		"set_config":     seq(run("SELECT set_config($1, $2, $3)", "app.x", "1", "f"), syncUp, query(custom, "BEGIN", "SELECT set_config('timezone', 'Asia/Tokyo', true)", zone, "COMMIT", zone)),
+		"computed names": seq(query("BEGIN"), run("SELECT set_config(e ->> 0, e ->> 1, (e ->> 2)::bool) FROM json_array_elements($1) e",
+			`[["App.X", "é", false], ["timezone", "Asia/Tokyo", true], ["role", "guest", true]]`), syncUp,
+			query(custom, zone, who, "COMMIT", custom, zone, who, "SELECT set_config('app.' || 'x', v, false) FROM items WHERE k = 2", custom)),
+		"set_limit":       query("SET client_min_messages = error", "CREATE EXTENSION IF NOT EXISTS pg_trgm", "SELECT set_limit(0.75)", everywhere("show_limit()")),
 		"roles":           query("SET ROLE guest", who, "SELECT * FROM pad", "RESET ALL", who, "SET log_statement = 'all'", "SET ROLE NONE", who, "BEGIN", "SET LOCAL ROLE guest", who, "COMMIT", who),
 		"authorization":   query("SET log_min_duration_statement = 12345", "SET SESSION AUTHORIZATION guest", who, setting("log_min_duration_statement"), "SET ROLE postgres", "DISCARD ALL", who),
 		"role by a call":  query("SELECT set_config('role', 'guest', false)", who, "RESET ROLE", "BEGIN", "SET ROLE guest", "ROLLBACK", who),
@@ -46,6 +50,19 @@ func TestSettings(t *testing.T) {
 		"seeds":             query("SELECT setseed(0.5)", "SELECT random()", "SET seed = 0.25", "SELECT random()"),
 		"advisory locks":    query("BEGIN", "SELECT pg_advisory_lock(1), pg_advisory_lock(1)", "ROLLBACK", "SELECT pg_advisory_unlock(1)", "SELECT pg_advisory_unlock(1)", "SELECT pg_advisory_unlock(1)"),
 	})
+}
+
+func TestASettingIsNotChangedUnderAStatementsFeet(t *testing.T) {
+	sherd, _ := sides(t)
+	p := sherd.connect(t)
+	const set, read = "set_config('app.x', 'v1', true)", "FROM items WHERE v = current_setting('app.x', true)"
+	for _, text := range []string{
+		"WITH s AS (SELECT " + set + ") SELECT k FROM s, (SELECT k " + read + ") i", "SELECT " + set + ", (SELECT k " + read + ")",
+		"SELECT k FROM " + set + ", (SELECT k " + read + ") i", "SELECT k " + read + " AND " + set + " IS NOT NULL",
+	} {
+		require.Equal(t, "0A000", p.ask(text), text)
+	}
+	require.Equal(t, "v2", p.ask("SELECT set_config('app.x', (SELECT v FROM items WHERE k = 2), true)"))
 }
 
 func TestStartUpSettings(t *testing.T) {
@@ -66,7 +83,7 @@ func TestStateStaysWithItsSession(t *testing.T) {
 		for _, change := range []string{
 			"SET ROLE guest", "SET SESSION AUTHORIZATION guest", "SET timezone = 'Asia/Tokyo'", "SET app.secret = 'x'", "SELECT set_config('app.secret', 'x', false)",
 			"SELECT set_config('work_mem', '1MB', false)", "DO $$BEGIN SET work_mem = '1MB'; END$$", "BEGIN; SET LOCAL app.secret = 'x'", "CREATE TEMP TABLE mine ()",
-			"DECLARE held CURSOR WITH HOLD FOR SELECT 1",
+			"DECLARE held CURSOR WITH HOLD FOR SELECT 1", "SELECT set_config('app.' || 'secret', 'x', false)",
 		} {
 			p := s.connect(t)
 			p.ask(change)

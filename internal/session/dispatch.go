@@ -132,17 +132,10 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 		s.unlisten(n.UnlistenStmt.Conditionname)
 		return tag("UNLISTEN"), nil
 	}
-	if len(args.Params) > 0 || !ddl.Handles(stmt.Utility) {
-		return exec.Result{}, pgerr.Unsupported("this statement cannot take parameters").WithHint("Write the values into its text.")
+	if !ddl.Handles(stmt.Utility) {
+		return exec.Result{}, pgerr.Unsupported("this kind of statement cannot be run here")
 	}
-	text, err := ddl.Run(s.runner.Client, ddl.Request{
-		Text: stmt.Text, Tree: sql.Clone(stmt.Utility), InBlock: s.state != idle, Firing: s.runner.Firing,
-		Execute: func(prefix, query string) (string, error) {
-			result, err := s.runner.Query(query, exec.Args{Prefix: prefix}, exec.Discard)
-			return string(result.AppendTag(nil)), err
-		},
-	})
-	return tag(text), err
+	return s.define(stmt, args)
 }
 
 // code runs a statement that executes source on the home node.
@@ -175,8 +168,12 @@ func (s *Session) describe(stmt *exec.Statement) (*exec.Description, error) {
 	case *pg.Node_VariableShowStmt:
 		return s.describeAtHome(admin.ShowQuery(strings.ToLower(n.VariableShowStmt.Name), stmt.Text), stmt.Declared)
 	case *pg.Node_ExplainStmt,
-		*pg.Node_DeclareCursorStmt, *pg.Node_CreateTableAsStmt:
+		*pg.Node_DeclareCursorStmt, *pg.Node_SelectStmt:
 		return s.describeAtHome(stmt.Text, stmt.Declared)
+	case *pg.Node_CreateTableAsStmt:
+		if n.CreateTableAsStmt.Query.GetExecuteStmt() == nil {
+			return s.describeAtHome(stmt.Text, stmt.Declared)
+		}
 	}
 	return &exec.Description{ParamTypes: stmt.Declared}, nil
 }

@@ -3,11 +3,12 @@ package session
 import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/catalog"
 	"sherd/internal/exec"
 	"sherd/internal/pgerr"
 )
 
-// do runs a DO block: as it is if the home node can do so alone, and otherwise step by step.
+// do runs a DO block: as it is if the home node can do so alone and it reads no catalog, and otherwise step by step.
 func (s *Session) do(stmt *exec.Statement, do *pg.DoStmt, args *exec.Args, sink exec.Sink) (exec.Result, error) {
 	var body string
 	for _, arg := range do.Args {
@@ -25,7 +26,7 @@ func (s *Session) do(stmt *exec.Statement, do *pg.DoStmt, args *exec.Args, sink 
 	switch {
 	case err != nil:
 		return exec.Result{}, err
-	case effects.Refusal == "":
+	case effects.Refusal == "" && !effects.Has(catalog.Introspects|catalog.Manages):
 		return s.code(stmt, body, args, sink)
 	}
 	return tag("DO"), s.interpreter().Do(body)

@@ -13,7 +13,6 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/exec"
 	"sherd/internal/node"
-	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
 
@@ -23,7 +22,7 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	if stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL {
 		result = tag("RESET")
 	}
-	if s.alone && (stmt.IsLocal || name == "transaction") {
+	if s.alone && (stmt.IsLocal || name == "transaction" || name == "transaction snapshot") {
 		s.warn(pgerrcode.NoActiveSQLTransaction, outsideBlock(map[bool]string{true: "SET LOCAL", false: "SET TRANSACTION"}[stmt.IsLocal]).Message)
 	}
 	switch {
@@ -32,7 +31,7 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	case name == "transaction":
 		return result, s.runner.Txn.SetMode(mode(stmt.Args))
 	case name == "transaction snapshot":
-		return result, pgerr.Unsupported("SET TRANSACTION SNAPSHOT is not supported: a snapshot covers one node")
+		return result, s.runner.ImportSnapshot(stmt.Args[0].GetAConst().GetSval().GetSval())
 	case name == "session characteristics":
 		return result, s.setAtHome(text, stmt.IsLocal, defaultNames(stmt.Args)...)
 	case slices.Contains(modeNames, name):

@@ -249,14 +249,12 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(changes, func(c catalog.SettingChange) bool { return c.Name == "" }); i >= 0 {
-		differing, err := s.differingSettings(c)
+	if i := slices.Index(changes, catalog.NotedChanges); i >= 0 {
+		noted, err := notedChanges(c)
 		if err != nil {
 			return err
 		}
-		for _, name := range differing {
-			changes = append(changes, catalog.SettingChange{Name: name, Local: changes[i].Local})
-		}
+		changes = slices.Concat(changes[:i], changes[i+1:], noted)
 	}
 	names := []string{isSuperuser}
 	for _, change := range changes {
@@ -280,18 +278,15 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 	return err
 }
 
-var differingStatement = node.Prepared(`
-	SELECT pg_catalog.lower(name), pg_catalog.current_setting(name) FROM pg_catalog.pg_settings
-	WHERE (source = 'session' OR pg_catalog.lower(name) = ANY ($1)) AND name NOT IN ('transaction_isolation', 'transaction_read_only', 'transaction_deferrable')`)
+var notedStatement = node.Prepared("SELECT * FROM sherd.take_settings()")
 
-// differingSettings names the built-in parameters that a back end has, or has had, at another value than the session.
-func (s *Session) differingSettings(c *node.Conn) (names []string, err error) {
-	own := s.runner.Txn.Settings.Values()
-	result, err := c.Run(differingStatement.With(catalog.ArrayLiteral(slices.Collect(maps.Keys(own)))))
+// notedChanges returns what sherd.set_config has set in a back end since it was last asked.
+func notedChanges(c *node.Conn) (changes []catalog.SettingChange, err error) {
+	query := notedStatement
+	query.ResultFormats = wire.Formats{wire.Binary}
+	result, err := c.Run(&query)
 	for _, row := range result.Rows {
-		if value, set := own[string(row[0])]; !set || value != string(row[1]) {
-			names = append(names, string(row[0]))
-		}
+		changes = append(changes, catalog.SettingChange{Name: string(row[0]), Local: row[1][0] == 1})
 	}
-	return names, err
+	return changes, err
 }

@@ -21,6 +21,8 @@ import (
 func (s *Session) substitute(tree *pg.Node) (*exec.Substitute, error) {
 	var err error
 	var instead exec.Substitute
+	var exports []*pg.FuncCall
+	var editsCatalog bool
 	edited, shadowed := false, map[string]bool{}
 	sql.Walk(tree, func(n *pg.Node) bool {
 		if cte := n.GetCommonTableExpr(); cte != nil {
@@ -34,6 +36,8 @@ func (s *Session) substitute(tree *pg.Node) (*exec.Substitute, error) {
 		case err != nil:
 		case table != nil && (table.Schemaname != "" || !shadowed[table.Relname]):
 			replacement, err = s.sessionView(table)
+		case callsBuiltin(n, exportFunction):
+			exports = append(exports, n.GetFuncCall())
 		case n.GetFuncCall() != nil:
 			edited = s.listChannels(n) || edited
 		case n.GetRangeFunction() != nil:
@@ -41,9 +45,11 @@ func (s *Session) substitute(tree *pg.Node) (*exec.Substitute, error) {
 		case n.GetResTarget() != nil && n.GetResTarget().Name == "" && callsChannels(n.GetResTarget().Val):
 			n.GetResTarget().Name = channelsFunction
 		default:
-			var changed bool
-			changed, err = s.currentRow(n)
-			edited = edited || changed
+			var changed, edits bool
+			if edits, err = s.editsCatalog(n); err == nil {
+				changed, err = s.currentRow(n)
+			}
+			edited, editsCatalog = edited || changed, editsCatalog || edits
 		}
 		if replacement != nil {
 			n.Node, edited = replacement.Node, true
@@ -56,8 +62,15 @@ func (s *Session) substitute(tree *pg.Node) (*exec.Substitute, error) {
 			tree, instead.Verb, edited = query, "UPDATE", true
 		}
 	}
-	if !edited || err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case editsCatalog:
+		return s.editingCatalog(tree)
+	case exports != nil:
+		return s.exportingSnapshots(tree, exports), nil
+	case !edited:
+		return nil, nil
 	}
 	instead.Text, err = sql.Deparse(tree)
 	return &instead, err
@@ -167,13 +180,16 @@ func textArray(items []string) string {
 
 const channelsFunction = "pg_listening_channels"
 
-func callsChannels(n *pg.Node) bool {
+func callsChannels(n *pg.Node) bool { return callsBuiltin(n, channelsFunction) }
+
+// callsBuiltin reports whether n calls a function of pg_catalog with no arguments.
+func callsBuiltin(n *pg.Node, name string) bool {
 	call := n.GetFuncCall()
 	if call == nil || len(call.Args) > 0 {
 		return false
 	}
 	names := bind.Names(call.Funcname)
-	return slices.Equal(names, []string{channelsFunction}) || slices.Equal(names, []string{"pg_catalog", channelsFunction})
+	return slices.Equal(names, []string{name}) || slices.Equal(names, []string{"pg_catalog", name})
 }
 
 // nameChannels keeps the name that a FROM item has from its function.

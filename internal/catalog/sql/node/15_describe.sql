@@ -210,6 +210,7 @@ BEGIN
                 'Name', p.proname, 'Called', called, 'Schema', nspname, 'OwnPath', coalesce(array_to_string(p.proconfig, ' ') ~ 'search_path=', false),
                 'TypeCode', sherd.type_code(p.proargtypes::oid[] || p.prorettype, true),
                 'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member,
+                'Definer', p.prosecdef, 'Arguments', p.pronargs,
                 'Extension', member, 'Kind', p.prokind, 'Volatility', p.provolatile, 'Set', p.proretset, 'Language', lanname,
                 'Body', CASE WHEN p.oid < 16384 THEN NULL
                              WHEN p.prokind = 'a' THEN (
