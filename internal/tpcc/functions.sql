@@ -42,9 +42,8 @@ BEGIN
             SET s_quantity = s_quantity - quantity + CASE WHEN s_quantity < quantity + 10 THEN 91 ELSE 0 END,
                 s_ytd = s_ytd + quantity, s_order_cnt = s_order_cnt + 1, s_remote_cnt = s_remote_cnt + (s_w_id <> w)::int
             WHERE s_w_id = supplier AND s_i_id = item_id
-            RETURNING s_quantity, s_data, CASE d
-                WHEN 1 THEN s_dist_01 WHEN 2 THEN s_dist_02 WHEN 3 THEN s_dist_03 WHEN 4 THEN s_dist_04 WHEN 5 THEN s_dist_05
-                WHEN 6 THEN s_dist_06 WHEN 7 THEN s_dist_07 WHEN 8 THEN s_dist_08 WHEN 9 THEN s_dist_09 ELSE s_dist_10 END
+            RETURNING s_quantity, s_data,
+                (ARRAY[s_dist_01, s_dist_02, s_dist_03, s_dist_04, s_dist_05, s_dist_06, s_dist_07, s_dist_08, s_dist_09, s_dist_10])[d]
             INTO STRICT remaining, stock_data, info;
         amount := quantity * price;
         INSERT INTO bench_tpcc.order_line VALUES (w, d, id, n, item_id, supplier, NULL, quantity, amount, info);
