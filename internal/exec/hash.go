@@ -10,6 +10,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
+	"sherd/internal/pgerr"
 	"sherd/internal/plan"
 	"sherd/internal/wire"
 )
@@ -118,11 +119,34 @@ func (x *run) hashes(values []plan.Value, found func(i int, hash int32)) error {
 		}
 	}
 	for _, batch := range batches {
-		if err := x.consult(x.stmt.view, func(c *node.Conn) error { return x.askWhole(c, values, batch, found) }); err != nil {
+		ask := func() error {
+			return x.consult(x.stmt.view, func(c *node.Conn) error { return x.askWhole(c, values, batch, found) })
+		}
+		var err error
+		if slices.ContainsFunc(batch, func(i int) bool { return values[i].Source == plan.Computed && values[i].Hashes.Unsure }) {
+			err = x.orUnroute(ask)
+		} else {
+			err = ask()
+		}
+		if err != nil {
 			return withoutPosition(err)
 		}
 	}
 	return nil
+}
+
+// orUnroute undoes a failure of ask that its values have caused, and asks for another plan.
+func (x *run) orUnroute(ask func() error) (err error) {
+	undone := true
+	if x.Txn.Open() {
+		undone, err = x.Try(ask)
+	} else {
+		err = ask()
+	}
+	if err != nil && undone && !slices.Contains([]string{"08", "40", "57"}, pgerr.From(err).Code[:2]) {
+		return errUnroute
+	}
+	return err
 }
 
 // askWhole has a node hash expressions, and arrays that Go did not take apart, in one round trip.

@@ -15,7 +15,7 @@ import (
 
 // confinement says that a routine needs no rows but those of some keys, which its arguments
 // decide. It can then run whole on their node. The analysis is that of routing, with each
-// argument that the body never assigns as a parameter.
+// argument that the body never assigns as a parameter, and likewise each variable that only copies them (copies.go).
 type confinement struct {
 	keys      []confinedKey
 	relations []*catalog.Relation
@@ -63,7 +63,7 @@ func (p *planner) confineBody(f *catalog.Function, body *plpgsql.Body, table *ca
 			c = nil
 		}
 	}()
-	a := &confiner{given: given, table: table, settings: len(f.Config) > 0}
+	a := &confiner{function: f, given: given, table: table, settings: len(f.Config) > 0}
 	a.planner = newPlanner(Statement{}, p.nodes, onPath(p.env, f.Config), Options{})
 	a.staying = p.staying
 	if a.depth = p.depth + 1; a.depth > maxConfined {
@@ -71,6 +71,7 @@ func (p *planner) confineBody(f *catalog.Function, body *plpgsql.Body, table *ca
 	} else if a.env == p.env {
 		a.confined = p.confined
 	}
+	a.findOutputs(body)
 	ok := !body.Dynamic && !body.Transactional && !slices.ContainsFunc(body.Vars, a.needsMore) && !slices.ContainsFunc(body.SQL, a.spans)
 	// A cursor stays on its node, where no caller could read it.
 	if !ok || a.err != nil || slices.ContainsFunc(body.Opened, func(v *plpgsql.Var) bool { return v.Type.SQL == "" || v.Default != nil || slices.Contains(a.used, v) }) {
@@ -86,11 +87,15 @@ const maxConfined = 16
 type confiner struct {
 	*planner
 	confinement
-	given func(plpgsql.Ref) *pg.Node
-	table *catalog.Relation
+	function *catalog.Function
+	given    func(plpgsql.Ref) *pg.Node
+	table    *catalog.Relation
 	// settings says that the routine has its own, under which a key might differ from the caller's.
 	settings bool
 	used     []*plpgsql.Var
+	// outputs are the variables that a CALL stores to.
+	outputs []*plpgsql.Var
+	choices []*choice
 }
 
 type confinerLinker struct {
@@ -102,10 +107,34 @@ func (a confinerLinker) Value(r plpgsql.Ref) (*pg.Node, error) {
 	if a.used = append(a.used, r.Var); r.Field == unknownFields {
 		return nil, pgerr.Unsupported("the fields of %q are not known", r.Var.Name)
 	}
-	if n := a.given(r); n != nil {
-		return n, nil
+	if !slices.Contains(a.outputs, r.Var) {
+		if n := a.given(r); n != nil {
+			return n, nil
+		}
+		if n := a.copied(r); n != nil {
+			return n, nil
+		}
 	}
-	return bind.ColumnRef("sherd variable", "value"), nil
+	return bind.ColumnRef(unknownVariable, "value"), nil
+}
+
+const unknownVariable = "sherd variable"
+
+// findOutputs fills in a.outputs.
+func (a *confiner) findOutputs(body *plpgsql.Body) {
+	for _, s := range body.SQL {
+		stmt, _ := s.Parse() // spans finds the error again
+		if stmt.GetCallStmt() == nil {
+			continue
+		}
+		for _, o := range a.overloads(stmt.GetCallStmt().Funccall, true) {
+			for i, arg := range o.Args {
+				if arg.IsOutput() && o.given[i] != nil {
+					a.outputs = append(a.outputs, s.Variable(o.given[i][0]).Var)
+				}
+			}
+		}
+	}
 }
 
 const unknownFields = "?"
@@ -125,7 +154,7 @@ func (a *confiner) needsMore(v *plpgsql.Var) bool {
 
 // spans reports whether a statement may need rows of other keys than it adds to a.keys.
 func (a *confiner) spans(s *plpgsql.SQL) bool {
-	stmt, err := s.Link(confinerLinker{a.env, a})
+	stmt, err := a.link(s)
 	if err != nil || stmt.GetCallStmt() == nil && !isQuery(stmt) {
 		return true
 	}
@@ -165,6 +194,10 @@ func isQuery(stmt *pg.Node) bool {
 
 // add reports whether the key has the same value for the caller.
 func (a *confiner) add(key confinedKey) bool {
+	if key.expr != nil && contains(key.expr, a.isChoice) {
+		values := a.possible(key.keyExpr, key.typ)
+		return values != nil && !slices.ContainsFunc(values, func(e keyExpr) bool { return !a.add(confinedKey{e, key.group, key.typ}) })
+	}
 	if key.expr != nil && (!a.standsAlone(key.expr) || a.settings && contains(key.expr, isComputed)) {
 		return false
 	}

@@ -28,9 +28,12 @@ func (p *planner) delegate(tree *bind.Tree) *Task {
 			if isOwnKey(tree, o, key) {
 				continue
 			}
-			value, ok := p.confinedValue(p.passed(o, key))
-			if keys = append(keys, Key{key.group, value}); !ok {
+			values := p.confinedValues(o, key)
+			if values == nil {
 				return nil
+			}
+			for _, value := range values {
+				keys = append(keys, Key{key.group, value})
 			}
 		}
 	}
@@ -64,14 +67,81 @@ func isOwnKey(tree *bind.Tree, o overload, key confinedKey) bool {
 		sameHash(v.Definition().Type, key.typ)
 }
 
-func (p *planner) confinedValue(key confinedKey) (Value, bool) {
+// takeApart spares a node the hashing of a key that is passed with a cast to its own type, or as ARRAY[...].
+func (p *planner) takeApart(key confinedKey) []confinedKey {
+	cast := key.expr.GetTypeCast()
+	inner, elements := cast.GetArg().GetTypeCast(), cast.GetArg().GetAArrayExpr().GetElements()
+	if inner == nil && (!key.array || elements == nil || slices.ContainsFunc(elements, isCompound)) {
+		return []confinedKey{key}
+	}
+	if inner != nil && p.castType(inner.TypeName, false) == p.castType(cast.TypeName, false) {
+		key.expr = cast.Arg
+		return p.takeApart(key)
+	}
+	t := p.castType(cast.TypeName, key.array)
+	if inner != nil || p.err != nil {
+		return []confinedKey{key}
+	}
+	var keys []confinedKey
+	for _, element := range elements {
+		keys = append(keys, confinedKey{keyExpr{expr: p.cast(element, t.SQL)}, key.group, key.typ})
+	}
+	return keys
+}
+
+// castType returns the type that name names, or that of its elements.
+func (p *planner) castType(name *pg.TypeName, array bool) catalog.Type {
+	t, _ := p.typeOf(castTo(expr("NULL"), name), array) // a failure is the planner's
+	return t
+}
+
+// confinedValues returns the values that a key has in a call, or nil if they are not known beforehand.
+func (p *planner) confinedValues(o overload, key confinedKey) (values []Value) {
 	if key.expr == nil {
-		return anyKey, true
+		return []Value{anyKey}
 	}
-	if contains(key.expr, func(n *pg.Node) bool { return n.GetSubLink() != nil }) || !p.standsAlone(key.expr) {
-		return Value{}, false
+	for _, part := range p.takeApart(p.passed(o, key)) {
+		if contains(part.expr, func(n *pg.Node) bool { return n.GetSubLink() != nil }) || !p.standsAlone(part.expr) {
+			return nil
+		}
+		value, ok := p.confinedValue(o, key, part)
+		if values = append(values, value); !ok {
+			return nil
+		}
 	}
-	return p.keyValue(key.keyExpr, key.typ)
+	return values
+}
+
+// confinedValue takes a key as the routine has it, and a part of it as it is passed. The body may
+// never reach an expression that fails, so that must fail neither the planning nor the statement.
+func (p *planner) confinedValue(o overload, key, part confinedKey) (Value, bool) {
+	t := part.typ
+	if !part.assigned {
+		t.Typmod, t.SQL = -1, t.Bare
+	}
+	if value, ok := p.directValue(part.keyExpr, t); ok {
+		return value, true
+	}
+	if key.expr.GetParamRef() != nil && !key.assigned {
+		return p.keyValue(part.keyExpr, part.typ)
+	}
+	n := part.expr
+	if part.assigned {
+		n = p.cast(n, t.SQL)
+	} else {
+		nulls := make([]*pg.Node, len(o.Args))
+		for i, a := range o.Args {
+			nulls[i] = p.cast(expr("NULL"), a.Type.Bare)
+		}
+		if t, _ = p.typeOf(bind.Substitute(key.expr, nulls), key.array); !sameHash(t, key.typ) {
+			return Value{}, false
+		}
+	}
+	value, ok := p.hashedValue(n, t, part.array)
+	if ok {
+		value.Hashes.Unsure = true
+	}
+	return value, ok && !p.options.Unroute
 }
 
 // scatterCalls plans a query all of whose expressions are computed where their rows are, or returns nil.

@@ -190,12 +190,17 @@ func (p *planner) computedValue(e keyExpr, t catalog.Type) (Value, bool) {
 	} else {
 		return Value{}, false
 	}
-	if e.array {
+	return p.hashedValue(n, t, e.array)
+}
+
+// hashedValue is computedValue for an expression that has type t, or is an array of it.
+func (p *planner) hashedValue(n *pg.Node, t catalog.Type, array bool) (Value, bool) {
+	if array {
 		n = expr("pg_catalog.unnest($1)", n)
 	}
 	query, err := p.template(selectNode(newSelect([]*pg.Node{target("k", n)})))
 	if p.fail(err); err != nil {
 		return Value{}, false
 	}
-	return Value{Source: Computed, Hashes: query.Wrap("SELECT "+t.HashSQL("s.k")+" FROM (", ") s"), Type: t, Array: e.array}, true
+	return Value{Source: Computed, Hashes: query.Wrap("SELECT "+t.HashSQL("s.k")+" FROM (", ") s"), Type: t, Array: array}, true
 }

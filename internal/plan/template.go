@@ -27,6 +27,8 @@ type Template struct {
 	SQL    string
 	Params []Hole
 	ID     node.ID
+	// Unsure marks the hashes of a routine's key. The body may never compute it, so a failure to is not the statement's.
+	Unsure bool
 }
 
 // Piece is some text and the hole that follows it.

@@ -54,6 +54,24 @@ type Var struct {
 	// Assigned says that some statement stores to all of it, and Fields to which of its fields one does.
 	Assigned bool
 	Fields   []string
+	// Sources lists those statements. CALL is not among them: only the catalog knows which arguments it stores to.
+	Sources []Source
+}
+
+// Source is what a statement stores to a variable: the Value of an expression, or with Each
+// every element of it in turn. Value is nil for anything else.
+type Source struct {
+	Value *SQL
+	Each  bool
+}
+
+func (v *Var) assign() { v.Assigned, v.Sources = true, append(v.Sources, Source{}) }
+
+// storedFrom says what the statement that has just been parsed stores to r.
+func (r Ref) storedFrom(source Source) {
+	if last := len(r.Var.Sources) - 1; r.Field == "" && last >= 0 {
+		r.Var.Sources[last] = source
+	}
 }
 
 // Type is a type as it is declared.

@@ -119,7 +119,8 @@ func (p *parser) cursor(name, scroll string) *Cursor {
 	if p.accept("(") {
 		for more := true; more; more = p.accept(",") {
 			arg := p.variable(p.name())
-			arg.Type, arg.Assigned = p.typeName(",", ")"), true
+			arg.Type = p.typeName(",", ")")
+			arg.assign()
 			c.Args = append(c.Args, p.alias(arg.Name, arg))
 		}
 		p.expect(")")

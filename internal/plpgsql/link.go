@@ -22,6 +22,11 @@ type Linker interface {
 	Fields(*Var) ([]string, bool)
 }
 
+// ElementLinker is a Linker that may have its own expression for array[index], or else returns nil.
+type ElementLinker interface {
+	Element(array, index Ref) (*pg.Node, error)
+}
+
 // Link parses s, and replaces each reference to a variable.
 func (s *SQL) Link(l Linker) (*pg.Node, error) {
 	stmt, err := s.Parse()
@@ -111,6 +116,11 @@ func (k *linking) visit(n *pg.Node) bool {
 		k.outputs(&node.DeleteStmt.ReturningList)
 	case *pg.Node_RowExpr:
 		node.RowExpr.Args = k.expand(node.RowExpr.Args)
+	case *pg.Node_AIndirection:
+		if element := k.element(node.AIndirection); element != nil {
+			n.Node = element.Node
+			return false
+		}
 	}
 	r := k.meaning(n)
 	if r.Var == nil {
@@ -121,6 +131,21 @@ func (k *linking) visit(n *pg.Node) bool {
 	}
 	n.Node = k.value(r).GetNode()
 	return false
+}
+
+func (k *linking) element(path *pg.A_Indirection) *pg.Node {
+	linker, ok := k.linker.(ElementLinker)
+	subscript := path.Indirection[0].GetAIndices()
+	if !ok || len(path.Indirection) > 1 || subscript == nil || subscript.IsSlice {
+		return nil
+	}
+	array, index := k.meaning(path.Arg), k.meaning(subscript.Uidx)
+	if array.Var == nil || index.Var == nil || k.err != nil {
+		return nil
+	}
+	element, err := linker.Element(array, index)
+	k.err = err
+	return element
 }
 
 func (k *linking) selectStmt(s *pg.SelectStmt) {

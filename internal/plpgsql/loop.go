@@ -18,13 +18,16 @@ func (p *parser) loop(at Place, label string) Stmt {
 			p.next = min(p.next+1, len(p.tokens))
 		}
 		p.expect("in", "array")
-		s.Array = p.expression("loop")
+		if s.Array = p.expression("loop"); s.Slice == 0 && len(s.Targets) == 1 {
+			s.Targets[0].storedFrom(Source{s.Array, true})
+		}
 	case p.accept("for"):
 		own = p.forHead(s)
 	}
 	defer p.enter(label)()
 	if own != nil {
-		own.Assigned, s.Targets = true, []Ref{{Var: p.alias(own.Name, own)}}
+		own.assign()
+		s.Targets = []Ref{{Var: p.alias(own.Name, own)}}
 	}
 	p.expect("loop")
 	s.Body = p.statements("end")

@@ -276,7 +276,7 @@ func (p *parser) target() Ref {
 		p.fail(pgerr.New(pgerrcode.ErrorInAssignment, "variable %q is declared CONSTANT", r.Var.Name))
 	}
 	if r.Field == "" {
-		r.Var.Assigned = true
+		r.Var.assign()
 	} else {
 		r.Var.Fields = append(r.Var.Fields, r.Field)
 	}

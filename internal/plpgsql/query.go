@@ -128,7 +128,7 @@ func (p *parser) boundQuery(v *Var) *Query {
 func (p *parser) open(at Place) Stmt {
 	s := &Open{Place: at, Var: p.ref().Var}
 	p.body.Opened = append(p.body.Opened, s.Var)
-	if s.Var.Assigned = true; s.Var.Cursor != nil {
+	if s.Var.assign(); s.Var.Cursor != nil {
 		s.Scroll, s.Query = s.Var.Cursor.Scroll, *p.boundQuery(s.Var)
 		return s
 	}

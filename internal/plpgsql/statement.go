@@ -79,7 +79,9 @@ func (p *parser) assignment() Stmt {
 	if !p.acceptAssignment() {
 		p.unexpected()
 	}
-	a.Value = p.expression(";")
+	if a.Value = p.expression(";"); a.Subscripts == nil {
+		a.Target.storedFrom(Source{Value: a.Value})
+	}
 	return a
 }
 
@@ -107,7 +109,8 @@ func (p *parser) caseStatement(at Place) Stmt {
 		s.Subject = p.expression("when")
 		defer p.enter("")()
 		s.Temporary = p.declare("case " + strconv.Itoa(len(p.body.Vars)))
-		s.Temporary.Assigned, test = true, "SELECT "+sql.QuoteIdent(s.Temporary.Name)+" IN ("
+		s.Temporary.assign()
+		test = "SELECT " + sql.QuoteIdent(s.Temporary.Name) + " IN ("
 	}
 	for p.accept("when") {
 		condition := p.piece(test + p.until("then") + ")")

@@ -52,6 +52,9 @@ func (f *frame) withElement(r plpgsql.Ref, subscripts []value, element value) (v
 	if err != nil {
 		return whole, err
 	}
+	if changed, ok := f.replaceElement(whole, subscripts[0], element); ok && len(subscripts) == 1 {
+		return changed, nil
+	}
 	args := []string{"$1", "$2::" + k.SQL}
 	for i := range subscripts {
 		args = append(args, "$"+strconv.Itoa(i+3)+cast)

@@ -16,17 +16,38 @@ type jump = *plpgsql.Exit
 var returning = &plpgsql.Exit{Label: "\x00"}
 
 func (f *frame) statements(list []plpgsql.Stmt) (j jump, err error) {
-	for len(list) > 0 && j == nil && err == nil {
-		var done int
-		if done, err = f.together(list); done == 0 && err == nil {
-			j, err = f.statement(list[0])
-		}
-		list = list[max(done, 1):]
+	for i := 0; i < len(list) && j == nil && err == nil; i++ {
+		j, err = f.statement(list[i])
+	}
+	if !f.runsAhead() {
+		err = f.settle(err)
 	}
 	return j, err
 }
 
+// completely is statements, with none left waiting.
+func (f *frame) completely(list []plpgsql.Stmt) (jump, error) {
+	j, err := f.statements(list)
+	return j, f.settle(err)
+}
+
+// overtakes reports whether s may start while earlier statements wait.
+func (f *frame) overtakes(s plpgsql.Stmt) bool {
+	switch s := s.(type) {
+	case *plpgsql.Execute:
+		return s.Static != nil
+	case *plpgsql.Assign, *plpgsql.If, *plpgsql.Loop, *plpgsql.Exit:
+		return f.runsAhead()
+	}
+	return false
+}
+
 func (f *frame) statement(s plpgsql.Stmt) (j jump, err error) {
+	if !f.overtakes(s) {
+		if err := f.settle(nil); err != nil {
+			return nil, err
+		}
+	}
 	f.at = s.At()
 	switch s := s.(type) {
 	case *plpgsql.Block:
@@ -97,7 +118,7 @@ func (f *frame) block(b *plpgsql.Block) (j jump, err error) {
 		}
 	}
 	if b.Handlers == nil {
-		j, err = f.statements(b.Body)
+		j, err = f.completely(b.Body)
 	} else {
 		j, err = f.guarded(b)
 	}
@@ -133,8 +154,12 @@ func (f *frame) loop(s *plpgsql.Loop) (j jump, failure error) {
 	rounds := 0
 	pass := func() bool {
 		rounds++
+		waiting := f.waiting()
 		if failure = f.located(f.runner.Txn.Canceled()); failure == nil {
 			j, failure = f.statements(s.Body)
+		}
+		if f.waiting() == waiting { // so that a long computation holds nothing back
+			failure = f.settle(failure)
 		}
 		f.at = s.Place
 		if j == nil || j.Label != "" && j.Label != s.Label {
@@ -142,7 +167,7 @@ func (f *frame) loop(s *plpgsql.Loop) (j jump, failure error) {
 		}
 		again := j.Continue
 		j = nil
-		return again
+		return again && failure == nil
 	}
 	var err error
 	switch {
@@ -157,11 +182,12 @@ func (f *frame) loop(s *plpgsql.Loop) (j jump, failure error) {
 			more, err = f.test(s.While)
 		}
 	}
-	if s.Targets != nil {
-		f.setFound(rounds > 0)
-	}
 	if failure == nil {
 		failure = f.located(err)
+	}
+	if s.Targets != nil {
+		failure = f.settle(failure)
+		f.setFound(rounds > 0)
 	}
 	return j, failure
 }
@@ -224,6 +250,14 @@ func (f *frame) overArray(s *plpgsql.Loop, pass func() bool) error {
 	}
 	if array.isNull() {
 		return pgerr.New(pgerrcode.NullValueNotAllowedDataException, "FOREACH expression must not be null")
+	}
+	if elements, ok := f.elements(array); ok && s.Slice == 0 && len(s.Targets) == 1 {
+		for _, data := range elements {
+			if err := f.store(s.Targets[0], plain(elementTypes[array.oid], data)); err != nil || !pass() {
+				return err
+			}
+		}
+		return nil
 	}
 	query := "SELECT pg_catalog.unnest($1)"
 	if s.Slice > 0 {

@@ -14,7 +14,9 @@ import (
 func (f *frame) guarded(b *plpgsql.Block) (j jump, _ error) {
 	f.atomic++
 	undone, failure := f.runner.Try(func() (err error) {
-		j, err = f.statements(b.Body)
+		f.guards++
+		j, err = f.completely(b.Body)
+		f.guards--
 		return err
 	})
 	if f.atomic--; !undone {
@@ -66,7 +68,7 @@ func (f *frame) handle(b *plpgsql.Block, h plpgsql.Handler, e *pgerr.Error) (jum
 	outer := f.handling
 	defer func() { f.handling = outer }()
 	f.handling = e
-	return f.statements(h.Body)
+	return f.completely(h.Body)
 }
 
 func (f *frame) diagnostics(s *plpgsql.Diagnostics) error {

@@ -120,7 +120,10 @@ func useOf(s *plpgsql.Execute) use {
 }
 
 func (f *frame) execute(s *plpgsql.Execute) error {
-	r, err := f.runQuery(&s.Query, useOf(s), false)
+	if s.Static != nil {
+		return f.postpone(s)
+	}
+	r, err := f.runDynamic(&s.Query, "", false)
 	if err != nil {
 		return err
 	}

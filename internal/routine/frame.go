@@ -28,6 +28,10 @@ type frame struct {
 	rowCount int64
 	handling *pgerr.Error
 
+	batch batch
+	// guards counts the running blocks that have handlers.
+	guards int
+
 	// These are set for a trigger. NEW and OLD have the fields of rowShape even where they are NULL.
 	fired    *exec.Fired
 	table    *catalog.Relation
@@ -155,6 +159,9 @@ func (f *frame) kindAt(r plpgsql.Ref) (*kind, error) {
 }
 
 func (f *frame) load(r plpgsql.Ref) (value, error) {
+	if err := f.await(r.Var); err != nil {
+		return value{}, err
+	}
 	whole := f.values[r.Var.Slot]
 	if r.Field == "" {
 		return whole, nil
@@ -183,6 +190,9 @@ func (f *frame) store(r plpgsql.Ref, v value) error {
 
 // put is store for a value of the right type.
 func (f *frame) put(r plpgsql.Ref, v value) error {
+	if err := f.await(r.Var); err != nil {
+		return err
+	}
 	slot := r.Var.Slot
 	if r.Field == "" {
 		if r.Var.NotNull && v.isNull() {

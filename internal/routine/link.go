@@ -31,10 +31,11 @@ type linked struct {
 	simple *simple
 }
 
-// param is a variable or a field. With exists, it is only whether a row is not NULL.
+// param is a variable or a field. With exists, it is only whether a row is not NULL, and with an index one element.
 type param struct {
 	plpgsql.Ref
 	exists bool
+	index  plpgsql.Ref
 }
 
 type assumption struct {
@@ -58,8 +59,14 @@ func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {
 		return nil, err
 	}
 	cache := f.linked
-	if l := cache[s.Index]; l != nil && u.prefix == "" && f.holds(l.assumes) {
+	if l := cache[s.Index]; l != nil && u.prefix == "" && !f.awaits(l.assumes) && f.holds(l.assumes) {
 		return l, nil
+	}
+	if f.waiting() > 0 { // it may fail, and must see records as they will be
+		if err := f.flush(); err != nil {
+			return nil, err
+		}
+		return f.link(s, u)
 	}
 	k := &linker{Schema: schema, frame: f, linked: &linked{}}
 	if k.tree, err = s.Parse(); err != nil {
@@ -81,6 +88,10 @@ func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {
 		cache[s.Index] = k.linked
 	}
 	return k.linked, err
+}
+
+func (f *frame) awaits(assumptions []assumption) bool {
+	return slices.ContainsFunc(assumptions, func(a assumption) bool { return slices.Contains(f.batch.targets, a.variable) })
 }
 
 func (f *frame) holds(assumptions []assumption) bool {
@@ -129,7 +140,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if k.result == nil || len(k.result.types) != 1 {
 		return pgerr.New(pgerrcode.SyntaxError, "query returned %d columns", len(k.tree.GetSelectStmt().GetTargetList()))
 	}
-	if k.simple = simplify(k.tree.GetSelectStmt(), k.types); k.simple != nil && k.simple.oid != k.result.types[0].Base {
+	if k.simple = k.simplify(k.tree.GetSelectStmt()); k.simple != nil && k.simple.oid != k.result.types[0].Base {
 		k.simple = nil
 	}
 	return nil
@@ -194,6 +205,18 @@ func (k *linker) Value(r plpgsql.Ref) (*pg.Node, error) {
 	return bind.Expression("$1 COLLATE "+r.Var.Collation, n)
 }
 
+// Element passes one element in place of its array, so that it can route a statement.
+func (k *linker) Element(array, index plpgsql.Ref) (*pg.Node, error) {
+	whole, _ := k.frame.load(array) // Value finds an error again
+	at, _ := k.frame.load(index)
+	if elementTypes[whole.oid] == 0 || at.oid != pgtype.Int4OID || array.Var.Collation != "" {
+		return nil, nil
+	}
+	k.assume(array.Var)
+	k.assume(index.Var)
+	return k.param(param{Ref: array, index: index})
+}
+
 func (k *linker) param(p param) (*pg.Node, error) {
 	v, err := k.frame.read(p)
 	switch {
@@ -238,7 +261,7 @@ func (k *linker) wholeRow(v *plpgsql.Var, s *shape) (*pg.Node, error) {
 	if s.composite.OID == 0 {
 		return bind.Expression("(SELECT sherd_record FROM (SELECT "+strings.Join(list, ", ")+") sherd_record)", fields...)
 	}
-	exists, err := k.param(param{plpgsql.Ref{Var: v}, true})
+	exists, err := k.param(param{Ref: plpgsql.Ref{Var: v}, exists: true})
 	if err != nil {
 		return nil, err
 	}
@@ -250,7 +273,18 @@ func (f *frame) read(p param) (value, error) {
 	if p.exists {
 		return booleans[!v.isNull()], err
 	}
-	return v, err
+	if p.index.Var == nil || err != nil {
+		return v, err
+	}
+	index, err := f.load(p.index)
+	if element, ok := f.element(v, index); ok || err != nil {
+		return element, err
+	}
+	asked, err := f.ask("SELECT $1[$2]", v, index)
+	if err != nil {
+		return v, err
+	}
+	return asked[0], nil
 }
 
 func (f *frame) paramsOf(l *linked) ([]value, error) {

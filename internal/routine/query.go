@@ -139,18 +139,33 @@ func (f *frame) start(q *query, params []value, all bool) (*exec.Args, *rows) {
 
 var formats = map[bool]int16{false: wire.Text, true: wire.Binary}
 
+// run runs q now, behind the statements that wait.
 func (f *frame) run(q *query, params []value, all bool) (_ *rows, err error) {
-	args, r := f.start(q, params, all)
-	if r.Result, err = f.host.Run(&q.stmt, args, r); err == nil && r.description != nil {
+	e, joined := entry{query: q}, false
+	if e.args, e.rows = f.start(q, params, all); f.waiting() > 0 {
+		joined, err = f.join(e)
+	}
+	if err == nil {
+		err = f.flush()
+	}
+	if err == nil && !joined {
+		err = f.runAlone(e)
+	}
+	if err != nil {
+		e.rows.close()
+	}
+	return e.rows, err
+}
+
+func (f *frame) runAlone(e entry) (err error) {
+	r := e.rows
+	if r.Result, err = f.host.Run(&e.query.stmt, e.args, r); err == nil && r.description != nil {
 		var d pgproto3.RowDescription
 		if err = d.Decode(r.description); err == nil {
 			r.shape, err = f.describe(&d)
 		}
 	}
-	if err != nil {
-		r.close()
-	}
-	return r, err
+	return err
 }
 
 // runText runs a statement that is made up while the routine runs.

@@ -47,6 +47,7 @@ type Interpreter struct {
 	// atomic counts what forbids ending the transaction: a block of the client's, calls of functions, and EXCEPTION blocks.
 	atomic  int
 	cursors int
+	splits  []split
 }
 
 // New returns the Interpreter of a session.
@@ -105,7 +106,7 @@ func (in *Interpreter) invoke(p *program, use func(*frame) error) (err error) {
 		in.atomic++
 	}
 	in.top, in.depth = f, in.depth+1
-	defer func() { in.top, in.depth, in.atomic = f.caller, in.depth-1, atomic }()
+	defer func() { in.top, in.depth, in.atomic, in.splits = f.caller, in.depth-1, atomic, nil }()
 	if len(settings) == 0 {
 		return use(f)
 	}

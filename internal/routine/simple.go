@@ -15,54 +15,92 @@ import (
 )
 
 // simple is an expression that needs no node: variables and constants under the arithmetic,
-// comparisons and logic of numbers, booleans and text. It reports false for a case that it
-// leaves to PostgreSQL, which every error is.
+// comparisons and logic of numbers, booleans and text, and the elements and lengths of arrays.
+// It reports false for a case that it leaves to PostgreSQL, which every error is.
 type simple struct {
 	oid  uint32
 	eval func(params []value) (value, bool)
 }
 
-// simplify returns a query's one expression as a simple, or nil. Its parameters have these types.
-func simplify(query *pg.SelectStmt, types []uint32) *simple {
+// simplify returns a query's one expression as a simple, or nil.
+func (k *linker) simplify(query *pg.SelectStmt) *simple {
 	bare := &pg.SelectStmt{TargetList: query.GetTargetList(), Op: pg.SetOperation_SETOP_NONE, LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT}
 	if len(bare.TargetList) != 1 || !sql.Equal(query, bare) {
 		return nil
 	}
-	return simplifier(types).node(query.TargetList[0].GetResTarget().Val)
+	return k.node(query.TargetList[0].GetResTarget().Val)
 }
 
-type simplifier []uint32
-
-func (types simplifier) node(n *pg.Node) *simple {
+func (k *linker) node(n *pg.Node) *simple {
 	switch n := n.GetNode().(type) {
 	case *pg.Node_ParamRef:
 		i := n.ParamRef.Number - 1
-		return &simple{types[i], func(params []value) (value, bool) { return params[i], true }}
+		return &simple{k.types[i], func(params []value) (value, bool) { return params[i], true }}
 	case *pg.Node_AConst:
 		return constant(n.AConst)
 	case *pg.Node_AExpr:
-		if operands := types.all(n.AExpr.Lexpr, n.AExpr.Rexpr); operands != nil && n.AExpr.Kind == pg.A_Expr_Kind_AEXPR_OP && len(n.AExpr.Name) == 1 {
+		if operands := k.all(n.AExpr.Lexpr, n.AExpr.Rexpr); operands != nil && n.AExpr.Kind == pg.A_Expr_Kind_AEXPR_OP && len(n.AExpr.Name) == 1 {
 			return operator(bind.Names(n.AExpr.Name)[0], operands[0], operands[1])
 		}
 	case *pg.Node_BoolExpr:
-		return logic(n.BoolExpr.Boolop, types.all(n.BoolExpr.Args...))
+		return logic(n.BoolExpr.Boolop, k.all(n.BoolExpr.Args...))
 	case *pg.Node_NullTest:
-		if arg := types.node(n.NullTest.Arg); arg != nil && catalog.Builtin(arg.oid) && arg.oid != pgtype.RecordOID {
+		if arg := k.node(n.NullTest.Arg); arg != nil && catalog.Builtin(arg.oid) && arg.oid != pgtype.RecordOID {
 			return &simple{pgtype.BoolOID, func(params []value) (value, bool) {
 				v, ok := arg.eval(params)
 				return booleans[v.isNull() == (n.NullTest.Nulltesttype == pg.NullTestType_IS_NULL)], ok
 			}}
 		}
 	case *pg.Node_CoalesceExpr:
-		return coalesce(types.all(n.CoalesceExpr.Args...))
+		return coalesce(k.all(n.CoalesceExpr.Args...))
+	case *pg.Node_AIndirection:
+		return k.subscript(n.AIndirection)
+	case *pg.Node_FuncCall:
+		return k.length(n.FuncCall)
 	}
 	return nil
 }
 
+func (k *linker) subscript(path *pg.A_Indirection) *simple {
+	in, at := k.frame.Interpreter, path.Indirection[0].GetAIndices()
+	args := k.all(path.Arg, at.GetUidx())
+	if args == nil || len(path.Indirection) > 1 || at.IsSlice || elementTypes[args[0].oid] == 0 || !isInteger(args[1].oid) {
+		return nil
+	}
+	return &simple{elementTypes[args[0].oid], func(params []value) (value, bool) {
+		array, arrayOK := args[0].eval(params)
+		index, indexOK := args[1].eval(params)
+		v, ok := in.element(array, index)
+		return v, ok && arrayOK && indexOK
+	}}
+}
+
+// length is cardinality(a), array_length(a, 1) or array_upper(a, 1).
+func (k *linker) length(call *pg.FuncCall) *simple {
+	in, c := k.frame.Interpreter, bind.ReadCall(call)
+	counts := c.Name == "cardinality" && len(call.Args) == 1
+	if !counts && (c.Name != "array_length" && c.Name != "array_upper" || len(call.Args) != 2 || call.Args[1].GetAConst().GetIval().GetIval() != 1) {
+		return nil
+	}
+	array := k.node(call.Args[0])
+	found, err := k.Functions(c.Schema, c.Name)
+	if array == nil || elementTypes[array.oid] == 0 || err != nil || len(found) != 1 || found[0].Schema != "pg_catalog" {
+		return nil
+	}
+	return &simple{pgtype.Int4OID, func(params []value) (value, bool) {
+		v, ok := array.eval(params)
+		elements, split := in.elements(v)
+		if v.isNull() || len(elements) == 0 && !counts {
+			return plain(pgtype.Int4OID, nil), ok && split
+		}
+		return integer(pgtype.Int4OID, int64(len(elements))), ok && split
+	}}
+}
+
 // all returns nil unless each of nodes is simple.
-func (types simplifier) all(nodes ...*pg.Node) (all []*simple) {
+func (k *linker) all(nodes ...*pg.Node) (all []*simple) {
 	for _, n := range nodes {
-		s := types.node(n)
+		s := k.node(n)
 		if all = append(all, s); s == nil {
 			return nil
 		}
