@@ -107,9 +107,12 @@ func coerceSimply(v value, to catalog.Type) (value, bool) {
 		return converted, true
 	case v.binary || v.row != nil:
 		return v, false
-	case isText(to.Base) && (isText(v.oid) || isNumber(v.oid)):
+	case isText(to.Base) && (isText(v.oid) || isNumber(v.oid) || v.oid == pgtype.BPCharOID):
 		const header = 4
-		return converted, to.Typmod == -1 || len(v.data) <= int(to.Typmod)-header
+		if v.oid == pgtype.BPCharOID {
+			converted.data = v.data[:len(bytes.TrimRight(v.data, " "))]
+		}
+		return converted, to.Typmod == -1 || len(converted.data) <= int(to.Typmod)-header
 	case isNumber(to.Base) && isNumber(v.oid):
 		return convertNumber(v, to)
 	}

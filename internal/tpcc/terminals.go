@@ -118,8 +118,7 @@ func (t terminal) run(ctx context.Context, next transaction, style Style) error 
 		})
 	}
 	sql, args := next.call()
-	// As text, since Citus cannot pass on a record in binary.
-	err := t.conn.QueryRow(ctx, sql, append([]any{pgx.QueryResultFormats{pgx.TextFormatCode}}, args...)...).Scan(nil)
+	err := t.conn.QueryRow(ctx, sql, args...).Scan(nil)
 	if raised, ok := errors.AsType[*pgconn.PgError](err); ok && raised.Message == errUnknownItem.Error() {
 		return errUnknownItem
 	}

@@ -75,3 +75,5 @@ BEGIN
 EXCEPTION WHEN others THEN RETURN concat_ws(' ', sqlstate, a);
 END $$;
 SELECT converted(400), converted(400);
+DO $$ DECLARE padded char(4) := ' a'; blank char(2) := ''; a text := padded; b varchar(2) := padded; c text := blank;
+BEGIN RAISE NOTICE '[%] [%] [%]', a, b, c; END $$;
