@@ -12,7 +12,6 @@ import (
 
 	"sherd/internal/citus"
 	"sherd/internal/pgerr"
-	"sherd/internal/sql"
 )
 
 // Scope remembers what names mean for one role and search path. It is safe for
@@ -51,18 +50,20 @@ func (s Schema) Relation(schema, name string) (*Relation, error) {
 		schema = "pg_catalog"
 	}
 	return s.relations.get(qualified{schema, name}, func() (*Relation, error) {
-		return s.loadRelation(sql.QuoteName(schema, name))
+		return s.loadRelation(schema, name)
 	})
 }
 
-func (s Schema) loadRelation(quotedName string) (*Relation, error) {
+var findRelation = "sherd.find_relation(" + utf8Param(1) + ", " + utf8Param(2) + ")"
+
+func (s Schema) loadRelation(schema, name string) (*Relation, error) {
 	var stored *struct {
 		Relation
 		GroupID int32
 		KeyName string
 	}
-	query := "SELECT sherd.describe_relation(pg_catalog.to_regclass(" + utf8Param(1) + "))"
-	if err := queryJSON(s.Home, &stored, query, hexText(quotedName)); err != nil || stored == nil {
+	query := "SELECT sherd.describe_relation(" + findRelation + ")"
+	if err := queryJSON(s.Home, &stored, query, hexText(schema), hexText(name)); err != nil || stored == nil {
 		return nil, err
 	}
 	r := &stored.Relation

@@ -60,8 +60,8 @@ func (s Schema) loadTriggers(r *Relation) error {
 		return nil
 	}
 	var all, apart []*Trigger
-	query := "SELECT sherd.describe_triggers(sherd.reached(pg_catalog.to_regclass(" + utf8Param(1) + ")))"
-	if err := queryJSON(s.Home, &all, query, hexText(r.SQL())); err != nil {
+	query := "SELECT sherd.describe_triggers(sherd.reached(" + findRelation + "))"
+	if err := queryJSON(s.Home, &all, query, hexText(r.Schema), hexText(r.Name)); err != nil {
 		return err
 	}
 	var kept []string

@@ -118,6 +118,10 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 		stage.Tier = "merge"
 	}
 	stage.Query = x.showQuery(t.Query)
+	if t.Sealed && !x.dry { // the nodes' plans would show its parameters
+		stage.Nodes, e.Stages = []NodePlan{}, append(e.Stages, stage)
+		return nil
+	}
 	start := time.Now()
 	if err := x.startExplain(t, b, main, prefix); err != nil {
 		return err
@@ -240,6 +244,8 @@ func (x *run) showQuery(t *plan.Template) string {
 			fmt.Fprintf(&text, "$%d", h.Index+1)
 		case plan.DrawnHole, plan.DrawnTextHole:
 			text.WriteString("<value from the home node>")
+		case plan.TicketHole:
+			fmt.Fprintf(&text, "<%s, as the owner of %s>", h.Loan.Table, h.Loan.View)
 		case plan.AnswersHole:
 			text.WriteString("<results of calls>")
 		case plan.SequencesHole:

@@ -135,6 +135,8 @@ func (x *run) addParam(h plan.Hole) int {
 		value, format = encodeTime(x.started), wire.Binary
 	case plan.PortalHole:
 		value = strconv.AppendBool(nil, x.portal)
+	case plan.TicketHole:
+		value = x.ticket(h.Loan)
 	case plan.AnswersHole:
 		value = x.known
 	default:

@@ -49,6 +49,7 @@ type planner struct {
 	literals  *literals
 	inputs    []*Input
 	sources   []inputSource
+	loans     []*Loan
 	drawings  []drawing
 	turns     map[*pg.CommonTableExpr]int // set once the writing CTEs are isolated
 	markers   []Hole
@@ -235,8 +236,14 @@ type names struct {
 }
 
 func (n names) Relation(schema, name string) (*catalog.Relation, error) {
+	if (schema == inputSchema || schema == loanSchema) && len(n.planner.inputs)+len(n.planner.loans) == 0 {
+		return nil, pgerr.New(pgerrcode.ReservedName, "the schema name %q is reserved", schema)
+	}
 	if schema == inputSchema {
 		return n.planner.inputNamed(name).relation, nil
+	}
+	if schema == loanSchema {
+		return n.planner.loanNamed(name).relation, nil
 	}
 	return n.Env.Relation(schema, name)
 }

@@ -63,7 +63,11 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 // joinable reports whether a subquery stands where a new FROM item of q would be visible.
 func joinable(q *bind.Query, link *bind.Sublink) bool {
 	places := []*pg.Node{q.Where}
-	if !q.Aggregated {
+	// Under DISTINCT, a subquery in ORDER BY must stay equal to its twin in the select list.
+	twinned := q.Distinct() && slices.ContainsFunc(q.OrderBy, func(k bind.Key) bool {
+		return k.Output < 0 && contains(k.Expr, func(n *pg.Node) bool { return n.GetSubLink() != nil })
+	})
+	if !q.Aggregated && !twinned {
 		places = append(places, q.Select.TargetList...)
 	}
 	return slices.ContainsFunc(places, func(place *pg.Node) bool {
@@ -171,14 +175,19 @@ func (p *planner) joinByValues(tree *bind.Tree, link *bind.Sublink) bool {
 
 // compares reports whether condition is a comparison with value as an operand.
 func compares(condition, value *pg.Node) bool {
-	e := condition.GetAExpr()
-	operands := []*pg.Node{e.GetLexpr(), e.GetRexpr()}
-	if e.GetKind() == pg.A_Expr_Kind_AEXPR_BETWEEN {
-		operands = append(operands, e.Rexpr.GetList().Items...)
-	} else if e.GetKind() != pg.A_Expr_Kind_AEXPR_OP || !slices.Contains([]string{"<", "<=", "=", ">=", ">"}, bind.Names(e.Name)[0]) {
-		return false
+	others := comparedOperands(condition)
+	return others != nil && slices.ContainsFunc(append(others, condition.GetAExpr().Lexpr), func(operand *pg.Node) bool { return sql.Equal(operand, value) })
+}
+
+// comparedOperands returns what a comparison, or BETWEEN, holds its left operand against. It returns nil for anything else.
+func comparedOperands(condition *pg.Node) []*pg.Node {
+	switch e := condition.GetAExpr(); {
+	case e.GetKind() == pg.A_Expr_Kind_AEXPR_BETWEEN:
+		return slices.Clone(e.Rexpr.GetList().Items)
+	case e.GetKind() == pg.A_Expr_Kind_AEXPR_OP && e.Lexpr != nil && slices.Contains([]string{"<", "<=", "=", "<>", ">=", ">"}, bind.Names(e.Name)[0]):
+		return []*pg.Node{e.Rexpr}
 	}
-	return slices.ContainsFunc(operands, func(operand *pg.Node) bool { return operand != nil && sql.Equal(operand, value) })
+	return nil
 }
 
 func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, tables []*pg.Node, correlations []correlation, filters []*pg.Node) {

@@ -242,7 +242,7 @@ func (p *planner) spellOutTimeDefaults(q *bind.Query) {
 	if q.Target == nil {
 		return
 	}
-	timed := func(_ int, c catalog.Column) bool { return c.Default != "" && UsesTime(p.stored(c.Default)) }
+	timed := func(_ int, c catalog.Column) bool { return p.timeDefault(c) }
 	table, _ := written(q.Target)
 	assignments := q.Node.GetUpdateStmt().GetTargetList()
 	if stmt := q.Node.GetInsertStmt(); stmt != nil {

@@ -26,7 +26,8 @@ func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
 		if len(ref.GetFields()) > 2 && ref.Fields[len(ref.Fields)-2].GetString_().GetSval() == item.Name {
 			ref.Fields = ref.Fields[len(ref.Fields)-2:] // a subquery has no schema
 		}
-		if tree.Var(n) == (bind.Var{Item: item, Column: bind.WholeRow}) && (!expanded[n] || ref.Fields[len(ref.Fields)-1].GetAStar() == nil) {
+		// The row of a lent table has been cast already.
+		if tree.Var(n) == (bind.Var{Item: item, Column: bind.WholeRow}) && !isLent(item) && (!expanded[n] || ref.Fields[len(ref.Fields)-1].GetAStar() == nil) {
 			// A cast alone would turn an outer join's NULL into a row of NULLs.
 			row := &pg.Node{Node: n.Node}
 			n.Node = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, item.Relation.SQL())).Node

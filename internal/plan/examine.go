@@ -17,6 +17,7 @@ import (
 // that it names, and refuses what no tier could get right.
 func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 	plan := p.plan
+	tree = p.callNow(tree)
 	plan.Effects, plan.Relations = tree.Root.Effects, tree.Relations
 	timed := UsesTime(p.stmt.Tree)
 	for _, q := range tree.Queries {
@@ -47,12 +48,14 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		p.edited, tree = true, p.bind(tree.Root.Node)
 	}
 	if timed && p.options.FixNow && p.err == nil {
-		p.edited = true
+		p.edited, tree = true, p.exposeTimeDefaults(tree)
 		for _, q := range tree.Queries {
 			p.spellOutTimeDefaults(q)
 		}
 		tree = p.bind(tree.Root.Node)
-		for p.err == nil && p.expandViews(tree, func(item *bind.Item) bool { return isTimedView(item) && p.expandError(tree, item) == nil }) {
+		for p.err == nil && p.expandViews(tree, func(item *bind.Item) bool {
+			return isTimedView(item) && !p.needsOwner(tree, item) && expandError(tree, item) == nil
+		}) {
 			tree = p.bind(tree.Root.Node)
 		}
 	}

@@ -59,7 +59,7 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 	onTarget := layout{group: table.Group, keys: map[bind.Var]bool{{Item: q.Target, Column: table.Key}: true}}
 	tree = p.stage(tree, p.around(tree, q, q.Target, onTarget).obstacles)
 	p.checkOnWorkers(tree, tree.Root.Node.GetInsertStmt().ReturningList...)
-	p.checkAssignments(tree, tree.Root.Node.GetInsertStmt().OnConflictClause.GetTargetList())
+	tree = p.returnDrawn(tree)
 
 	edited := p.edited
 	p.edited = false
@@ -71,6 +71,10 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 		return &Task{}
 	}
 	in := newInsertion(tree.Root)
+	if p.drawForConflicts(tree, in) {
+		return p.statement(tree.Root.Node)
+	}
+	p.checkAssignments(tree, tree.Root.Node.GetInsertStmt().OnConflictClause.GetTargetList())
 	if returning := pg.MakeListNode(tree.Root.Node.GetInsertStmt().ReturningList); len(in.rows) != 1 && usesSequenceState(returning) {
 		p.fail(pgerr.Unsupported("currval and lastval cannot follow each row that is inserted into a distributed table").WithHint("Return the column itself."))
 	}

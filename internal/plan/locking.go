@@ -6,6 +6,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
+	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
@@ -18,13 +19,30 @@ func (p *planner) locksOn(item *bind.Item) []*pg.Node {
 	if item == nil || item.Kind == bind.Function {
 		return nil
 	}
-	for outer := holder(item.Query); outer != nil; outer = holder(outer.Query) {
-		if len(ownLocks(outer)) > 0 {
-			p.fail(pgerr.Unsupported("cannot lock rows of %q from outside a subquery that joins across nodes", item.Name).
-				WithHint("Put FOR UPDATE inside the subquery."))
-		}
+	if isLocked(holder(item.Query)) {
+		p.fail(pgerr.Unsupported("cannot lock rows of %q from outside a subquery that joins across nodes", item.Name).
+			WithHint("Put FOR UPDATE inside the subquery."))
 	}
 	return ownLocks(item)
+}
+
+// lowerLocks moves a level's locking clauses into one of its subqueries that joins across nodes.
+func (p *planner) lowerLocks(tree *bind.Tree) (changed bool) {
+	for _, item := range items(tree) {
+		sub, locks := item.Sub, ownLocks(item)
+		if locks == nil || sub == nil || item.Range != nil || item.Name == "" || !keepsRows(sub) || !sub.Uses(catalog.Distributed) || p.spreadsCleanly(tree, sub) {
+			continue
+		}
+		sub.Select.LockingClause = append(sub.Select.LockingClause, locks...)
+		unlock(item)
+		return true
+	}
+	return false
+}
+
+// isLocked reports whether a locking clause covers item, at its own level or from outside.
+func isLocked(item *bind.Item) bool {
+	return item != nil && (len(ownLocks(item)) > 0 || isLocked(holder(item.Query)))
 }
 
 func ownLocks(item *bind.Item) []*pg.Node {

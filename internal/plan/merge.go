@@ -21,22 +21,27 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 	table, _ := written(q.Target)
 	joined := p.joinedKey(tree, table)
 	inserts, insertsJoined := false, true
-	for _, node := range stmt.MergeWhenClauses {
+	drawn := p.drawnInMerge(tree)
+	for position, node := range stmt.MergeWhenClauses {
 		clause := node.GetMergeWhenClause()
 		if clause.CommandType == pg.CmdType_CMD_INSERT {
 			i := slices.Index(mergeInsertion(q, clause).columns, table.Key)
 			inserts, insertsJoined = true, insertsJoined && i >= 0 && joined.Item != nil && tree.Var(clause.Values[i]) == joined
 			continue
 		}
-		p.checkAssignments(tree, clause.TargetList)
+		for i, assignment := range clause.TargetList {
+			if !slices.Contains(drawn[position], i) {
+				p.checkAssignments(tree, []*pg.Node{assignment})
+			}
+		}
 	}
 	if p.err != nil {
 		return &Task{}
 	}
-	if inserts && (!insertsJoined || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || contains(q.Node, func(n *pg.Node) bool {
+	if len(drawn) > 0 || inserts && (!insertsJoined || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || contains(q.Node, func(n *pg.Node) bool {
 		return n.GetMergeWhenClause() != nil && tree.Inspect(n).Has(catalog.UsesHome)
 	})) {
-		return p.mergeInParts(tree, joined)
+		return p.mergeInParts(tree, joined, drawn)
 	}
 	where := Target{Place: Owners, Group: table.Group}
 	if joined.Item == nil {

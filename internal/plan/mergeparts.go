@@ -30,7 +30,7 @@ type mergeSplit struct {
 	hidesSerial bool
 }
 
-func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var) *Task {
+func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var, drawn map[int][]int) *Task {
 	q := tree.Root
 	table, hidden := written(q.Target)
 	if q.Unclear || q.Node != p.stmt.Tree || table.Key < 0 {
@@ -45,17 +45,21 @@ func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var) *Task {
 	}
 	var kept []*pg.Node
 	var unmatched []*pg.MergeWhenClause
-	acts := false
+	acts, inserts := false, false
 	for _, n := range m.stmt.MergeWhenClauses {
 		if clause := n.GetMergeWhenClause(); clause.MatchKind == pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_TARGET {
-			unmatched = append(unmatched, clause)
+			unmatched, inserts = append(unmatched, clause), inserts || clause.CommandType == pg.CmdType_CMD_INSERT
 		} else {
 			kept = append(kept, n)
 			acts = acts || clause.MatchKind == pg.MergeMatchKind_MERGE_WHEN_MATCHED && clause.CommandType != pg.CmdType_CMD_NOTHING
 		}
 	}
 	matched := m.findMatches(acts)
-	insert, returned := m.insertUnmatched(unmatched, expr("NOT $1", m.among(matched)))
+	m.drawForMatches(drawn, m.among(matched))
+	insert, returned := &Task{}, []catalog.Column(nil)
+	if inserts && p.err == nil {
+		insert, returned = m.insertUnmatched(unmatched, expr("NOT $1", m.among(matched)))
+	}
 	if len(kept) == 0 || p.err != nil {
 		return insert
 	}
@@ -66,6 +70,9 @@ func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var) *Task {
 	change := p.statement(sql.Clone(mergeNode(rest)))
 	if !mergesBySource(rest) {
 		m.narrow(change)
+	}
+	if !inserts {
+		return change
 	}
 	if len(q.Outputs) > 0 {
 		return m.returnBoth(p.keep(change, returned, nil, 0, catalog.Type{}), p.keep(insert, returned, nil, 0, catalog.Type{}))

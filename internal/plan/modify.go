@@ -55,12 +55,14 @@ func (p *planner) write(tree *bind.Tree) *Task {
 	case !slices.ContainsFunc(tablesOf(q.Target), func(t *bind.Item) bool { return t.Placement() == catalog.Distributed }):
 		return p.gather(tree)
 	case table.Placement != catalog.Distributed || q.Target.Sub != nil && (q.Target.Relation.Triggers || q.Target.Relation.Rules):
-		p.fail(pgerr.Unsupported("cannot write through view %q across nodes", table.Name).WithHint("Write to its tables."))
+		p.fail(cannotWriteThrough(table))
 		return &Task{}
 	case q.Node.GetInsertStmt() != nil:
 		return p.insert(tree)
 	case q.Node.GetMergeStmt() != nil:
 		return p.merge(tree)
+	case p.canWriteUnder(q) && clean(p.spreadItem(tree, q.Target)) == nil:
+		return p.writeUnder(tree)
 	}
 	tree, l := p.aroundTarget(tree)
 	if p.err != nil {
@@ -73,6 +75,10 @@ func (p *planner) write(tree *bind.Tree) *Task {
 	}
 	p.checkOnWorkers(tree, tree.Root.Node)
 	return p.task(Scatter, tree, p.owners(tree, l))
+}
+
+func cannotWriteThrough(view *catalog.Relation) error {
+	return pgerr.Unsupported("cannot write through view %q across nodes", view.Name).WithHint("Write to its tables.")
 }
 
 // returnsFromHome reports whether a write to a distributed table has a RETURNING that needs the

@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 
-	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -20,7 +19,7 @@ func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
 		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome))
 	}
 	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.expandCTE(tree) ||
-		dropUnused(tree) || p.lowerLimits(tree) || p.decorrelate(tree)) {
+		dropUnused(tree) || p.lowerLimits(tree) || p.lowerLocks(tree) || p.decorrelate(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}
@@ -41,23 +40,34 @@ func items(tree *bind.Tree) []*bind.Item {
 // expandViews replaces the views that want picks by their queries.
 func (p *planner) expandViews(tree *bind.Tree, want func(view *bind.Item) bool) (changed bool) {
 	for _, item := range items(tree) {
-		view := item.Relation
-		if view == nil || item.Sub == nil || !want(item) {
+		if item.Relation == nil || item.Sub == nil || !want(item) {
 			continue
 		}
-		p.fail(p.expandError(tree, item))
-		definition := item.Sub.Node
-		qualifyCalls(tree, definition)
-		if view.Barrier {
-			fence := newSelect(star(), subselect(definition, item.Name, nil))
-			fence.LimitOffset, fence.LimitOption = integer(0), pg.LimitOption_LIMIT_OPTION_COUNT
-			definition = selectNode(fence)
+		needsOwner := p.needsOwner(tree, item)
+		if needsOwner || !item.Relation.Readable {
+			p.checkRights(item)
 		}
-		item.Node.Node = subselect(definition, item.Name, item.Columns).Node
-		p.detach(tree, item)
-		changed = true
+		if changed = true; needsOwner {
+			p.seal(tree, item)
+		} else {
+			p.inline(tree, item)
+		}
 	}
 	return changed
+}
+
+// inline replaces a view by its query.
+func (p *planner) inline(tree *bind.Tree, item *bind.Item) {
+	p.fail(expandError(tree, item))
+	definition := item.Sub.Node
+	qualifyCalls(tree, definition)
+	if item.Relation.Barrier {
+		fence := newSelect(star(), subselect(definition, item.Name, nil))
+		fence.LimitOffset, fence.LimitOption = integer(0), pg.LimitOption_LIMIT_OPTION_COUNT
+		definition = selectNode(fence)
+	}
+	item.Node.Node = subselect(definition, item.Name, item.Columns).Node
+	p.detach(tree, item)
 }
 
 // qualifyCalls keeps the session's search path from changing what a view's query calls.
@@ -77,26 +87,11 @@ func qualifyCalls(tree *bind.Tree, definition *pg.Node) {
 	})
 }
 
-// expandError says why a view's query, run with the caller's rights, would not give what the view does.
-func (p *planner) expandError(tree *bind.Tree, item *bind.Item) error {
-	view := item.Relation
-	if !view.Readable {
-		return pgerr.New(pgerrcode.InsufficientPrivilege, "permission denied for view %s", view.Name)
-	}
+// expandError says why a view's query, under the session's search path, would not give what the view does.
+func expandError(tree *bind.Tree, item *bind.Item) error {
 	for _, q := range tree.Queries {
 		if under(q, item.Sub) && slices.ContainsFunc(q.Leaves(), joinsOddly) {
-			return pgerr.Unsupported("view %q joins with USING on a type for which a user has defined another =", view.Name).WithHint("Join with ON.")
-		}
-	}
-	if view.Invoker || view.Owner == p.env.Role() {
-		return nil
-	}
-	for _, q := range tree.Queries {
-		for _, used := range q.Leaves() {
-			if r := used.Relation; r != nil && q.View == view && under(q, item.Sub) && (!r.Readable || r.RowSecurity) {
-				return pgerr.Unsupported("view %q needs rows of several nodes and its owner's rights on %q", view.Name, r.Name).
-					WithHint("Group or join the view on the distribution column, or restrict it to one value of it.")
-			}
+			return pgerr.Unsupported("view %q joins with USING on a type for which a user has defined another =", item.Relation.Name).WithHint("Join with ON.")
 		}
 	}
 	return nil
@@ -171,6 +166,7 @@ func (p *planner) expandCTE(tree *bind.Tree) (changed bool) {
 			}
 			body := p.cteBody(tree, cte)
 			for _, ref := range cte.Refs {
+				unlock(ref) // FOR UPDATE passes over a CTE, but not over a subquery
 				names := bind.Names(ref.Range.Alias.GetColnames())
 				own := bind.Names(cte.Def.Aliascolnames)
 				ref.Node.Node = subselect(sql.Clone(body), ref.Name, append(names, own[min(len(names), len(own)):]...)).Node

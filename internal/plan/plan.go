@@ -157,6 +157,8 @@ type Task struct {
 	Locks bool
 	// Probes says that it gives those locks up again at once.
 	Probes bool
+	// Sealed says that it works on what a view hides from the caller.
+	Sealed bool
 	// Moves is set if it may give rows keys that other nodes of this group own.
 	Moves *catalog.Group
 	// Missed follows it on each node, and fails if it has missed a row that moved meanwhile.
@@ -285,8 +287,10 @@ type Input struct {
 
 	// Checks lock the rows that the input has picked, and give a row for each that is still
 	// the same. If one falls short, they and Parts, the input's own stages, run again.
+	// The input that has a sealed view's rows also has Parts, which are then not nil.
 	Checks, Parts []*Input
 
 	relation *catalog.Relation
-	turn     int // of a writing CTE: how far before or after the main query it runs
+	inner    bool // it is one of the Parts of a sealed view
+	turn     int  // of a writing CTE: how far before or after the main query it runs
 }

@@ -167,7 +167,9 @@ func pinFilter(pins *pinner, v bind.Var) []*pg.Node {
 // has its name and all its columns, the unused ones as NULLs.
 func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit func()) {
 	item := o.item
-	if item.CTE != nil || item.Query.View != nil || len(item.System) > 0 && item.Starred {
+	// A star would take in the system columns of what stands in for the item.
+	starred := len(item.System) > 0 && item.Starred
+	if item.CTE != nil || item.Query.View != nil || starred && !canSpellOutStars(tree, item) {
 		p.fail(pgerr.Unsupported("%q cannot be read across nodes in this position", item.Name).WithHint(routeHint))
 		return func() {}
 	}
@@ -181,10 +183,7 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 	s.query.LockingClause = p.locksOn(item)
 	var columns []catalog.Column
 	if len(item.System) == 0 {
-		columns = make([]catalog.Column, len(s.columns))
-		for i, column := range s.columns {
-			columns[i] = item.Relation.Columns[column]
-		}
+		columns = columnsAt(item.Relation, s.columns)
 	}
 	key := slices.Index(s.columns, o.key)
 	if key < 0 {
@@ -201,29 +200,59 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 		alias = lookupAlias
 		where = expr("$1 = $2", bind.ColumnRef(alias, ColumnName(slices.Index(s.columns, column))), outer)
 	}
-	reader := newSelect(nil, in.from(alias))
+	reader := p.standIn(item, s.columns, in, alias)
 	reader.WhereClause = where
-	for column, c := range item.Relation.Columns {
-		value := p.null(c)
-		if i := slices.Index(s.columns, column); i >= 0 {
-			value = bind.ColumnRef(alias, ColumnName(i))
-		}
-		reader.TargetList = append(reader.TargetList, target(item.Columns[column], value))
-	}
-	for i, name := range item.System {
-		value := bind.ColumnRef(alias, ColumnName(len(s.columns)+i))
-		if name == "tableoid" {
-			value = expr("$1::pg_catalog.oid", value)
-		}
-		reader.TargetList = append(reader.TargetList, target(name, value))
-	}
 	return func() {
+		if starred {
+			spellOutStars(item.Query)
+		}
 		for _, condition := range s.applied {
 			condition.Node = expr("true").Node
 		}
 		item.Node.Node = subselect(selectNode(reader), item.Name, nil).Node
 		p.detach(tree, item)
 	}
+}
+
+// canSpellOutStars reports whether every star over item is in the select list of item's own level.
+func canSpellOutStars(tree *bind.Tree, item *bind.Item) bool {
+	q := item.Query
+	for side := item; side != nil; side = side.Parent {
+		if side.WholeRow || side.Join.GetIsNatural() {
+			return false
+		}
+	}
+	return q.Select != nil && !q.Unclear && !slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool {
+		return level != q && slices.ContainsFunc(level.Outputs, func(o bind.Output) bool { return o.Var.Item == item })
+	})
+}
+
+func columnsAt(r *catalog.Relation, indexes []int) []catalog.Column {
+	columns := make([]catalog.Column, len(indexes))
+	for i, column := range indexes {
+		columns[i] = r.Columns[column]
+	}
+	return columns
+}
+
+// standIn returns a query with all of item's columns. in has those that are used, and then the system columns.
+func (p *planner) standIn(item *bind.Item, used []int, in *Input, alias string) *pg.SelectStmt {
+	reader := newSelect(nil, in.from(alias))
+	for column, c := range item.Relation.Columns {
+		value := p.null(c)
+		if i := slices.Index(used, column); i >= 0 {
+			value = bind.ColumnRef(alias, ColumnName(i))
+		}
+		reader.TargetList = append(reader.TargetList, target(item.Columns[column], value))
+	}
+	for i, name := range item.System {
+		value := bind.ColumnRef(alias, ColumnName(len(used)+i))
+		if name == "tableoid" {
+			value = expr("$1::pg_catalog.oid", value)
+		}
+		reader.TargetList = append(reader.TargetList, target(name, value))
+	}
+	return reader
 }
 
 // reduced makes an input of scan, without the rows of item that the other tables are cheaply shown not to need.

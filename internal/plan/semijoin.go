@@ -153,7 +153,7 @@ func (o *outerValues) query() *pg.SelectStmt {
 // include all that the statement needs. It returns nil where that cannot be done, or would not pay.
 func (p *planner) topRows(tree *bind.Tree, item *bind.Item, scan *pg.SelectStmt) *Task {
 	q := item.Query
-	if p.options.Skip&(Scatter|Staged) != 0 || !isSpread(item) || !item.Relation.Readable || item.Volatile || !isTopOf(tree, q, item) {
+	if p.options.Skip&(Scatter|Staged) != 0 || !isSpread(item) || !item.Relation.Readable || isLent(item) || item.Volatile || !isTopOf(tree, q, item) {
 		return nil
 	}
 	outer := outerValues{tree: tree, q: q}

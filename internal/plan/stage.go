@@ -120,7 +120,7 @@ func (p *planner) readFirst() {
 	if !slices.ContainsFunc(tasks[1:], (*Task).changes) {
 		return
 	}
-	reads := slices.DeleteFunc(slices.Clone(p.inputs), func(in *Input) bool { return !slices.Contains(tasks, in.Task) || follows(in.Task) })
+	reads := slices.DeleteFunc(slices.Clone(p.inputs), func(in *Input) bool { return !slices.Contains(tasks, in.Task) || follows(in.Task) || in.inner })
 	p.plan.Before = append(reads, p.plan.Before...)
 }
 

@@ -54,6 +54,7 @@ const (
 	PortalHole    // whether the statement leaves its rows in portals
 	SequencesHole // the session's currval and lastval, for sherd.currval
 	AnswersHole   // the results of the task's calls, for sherd.answer
+	TicketHole    // the ticket for Loan
 )
 
 // Hole is a place in a Template.
@@ -63,6 +64,7 @@ type Hole struct {
 	Negated    bool
 	Type       uint32 // of a parameter; 0 leaves it to the node
 	Input      *Input
+	Loan       *Loan
 }
 
 // Inputs returns the inputs that the template reads, each once.
@@ -199,6 +201,12 @@ func (p *planner) cut(text string) (*Template, []Row) {
 			name, suffix, _ := strings.Cut(tokens[i+2].Name(text), "_")
 			column, _ := strconv.Atoi(suffix)
 			add(t.Start, tokens[i+2].End, Hole{Kind: InputHole, Input: p.inputNamed(name), Index: column})
+		case t.Kind == sql.QuotedIdent && t.Name(text) == loanSchema && i+2 < len(tokens):
+			loan := p.loanNamed(tokens[i+2].Name(text))
+			before, after := loan.around()
+			add(t.Start, tokens[i+2].End, Hole{Kind: TicketHole, Loan: loan, Type: pgtype.TextOID})
+			pieces[len(pieces)-1].Text += before
+			carry = after
 		case t.Kind == sql.Param:
 			number, _ := strconv.Atoi(word[1:])
 			if h := p.hole(number); h.Kind == rowStart {

@@ -13,11 +13,18 @@ import (
 // insertUnder plans an INSERT into a view as one into what the view reads. The
 // coordinator must fill in a key or a serial column, which it cannot name through a view that hides it.
 func (p *planner) insertUnder(tree *bind.Tree) *Task {
+	if p.restateInsert(tree); p.err != nil {
+		return &Task{}
+	}
+	return p.statement(tree.Root.Node)
+}
+
+func (p *planner) restateInsert(tree *bind.Tree) {
 	view := tree.Root.Target.Relation
 	p.fail(p.check(tree.Root.Node))
 	p.spellOut(tree.Root, func(column int, _ catalog.Column) bool { return view.Columns[column].Default != "" })
 	if tree = p.bind(tree.Root.Node); p.err != nil {
-		return &Task{}
+		return
 	}
 	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
 	u := unview{planner: p, tree: tree, view: view, shown: q.Target.Sub.Outputs, base: q.Target.Sub.From[0]}
@@ -50,12 +57,11 @@ func (p *planner) insertUnder(tree *bind.Tree) *Task {
 	}
 	stmt.Relation = pg.MakeFullRangeVarNode(u.base.Relation.Schema, u.base.Relation.Name, q.Target.Name, -1).GetRangeVar()
 	if p.err != nil {
-		return &Task{}
+		return
 	}
 	if err := p.check(q.Node); err != nil {
 		u.refuse("Made on the table itself, it fails: " + pgerr.From(err).Message + ".")
 	}
-	return p.statement(q.Node)
 }
 
 // unview restates a write to a view in terms of base, the one item that the view reads.

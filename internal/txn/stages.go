@@ -118,9 +118,14 @@ func (s *Stages) Close(rowsLeft bool) {
 	for _, c := range s.conns {
 		c.ClosePortal(s.name)
 	}
+	if !rowsLeft {
+		s.CloseCursors()
+	}
+}
+
+// CloseCursors frees the cursors that have been opened so far, with each node's next batch.
+func (s *Stages) CloseCursors() {
 	for _, c := range s.cursors {
-		if !rowsLeft {
-			c.conn.ClosePortal(c.name)
-		}
+		c.conn.ClosePortal(c.name)
 	}
 }

@@ -245,7 +245,7 @@ SELECT count(*) FROM names JOIN shouts s ON s.name = names.name;
 SELECT n FROM names JOIN shouts s ON s.name = names.name WHERE s.name = 'N4';
 SELECT n FROM names WHERE name = 'N5' COLLATE any_case;
 
--- case: a view with its owner's rights aggregates across nodes [may-refuse]
+-- case: a view with its owner's rights aggregates across nodes
 BEGIN;
 CREATE ROLE c_planner_reader;
 CREATE VIEW per_t AS SELECT t, count(*) AS n FROM a JOIN c ON c.k = a.v GROUP BY t;

@@ -121,6 +121,14 @@ BEGIN
         sherd.write_code(ARRAY(SELECT rel FROM unnest(sherd.reached(relation)) rel WHERE sherd.placement(rel) = 'distributed')) END;
 END $$;
 
+-- Resolves a name, whose schema may be empty. It takes no right on the schema, which a view's caller need not have.
+CREATE FUNCTION sherd.find_relation(schema_name text, relation_name text) RETURNS oid
+LANGUAGE sql STABLE
+RETURN CASE schema_name
+    WHEN '' THEN to_regclass(quote_ident(relation_name))::oid
+    WHEN 'pg_temp' THEN to_regclass('pg_temp.' || quote_ident(relation_name))::oid
+    ELSE (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = schema_name::name AND relname = relation_name::name) END;
+
 CREATE FUNCTION sherd.describe_relation(rel oid, path name[] DEFAULT pg_catalog.current_schemas(true)) RETURNS json
 LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres AS $$
@@ -137,7 +145,8 @@ BEGIN
             'Checked', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'check_option'),
             'Owner', pg_get_userbyid(c.relowner),
             'Partitioned', c.relkind = 'p',
-            'Readable', has_table_privilege(c.oid, 'SELECT'), 'Lockable', has_any_column_privilege(c.oid, 'UPDATE'),
+            'Readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
+            'Lockable', has_any_column_privilege(c.oid, 'UPDATE'),
             'RowSecurity', c.relrowsecurity,
             'Policies', ARRAY(SELECT pg_get_expr(e, c.oid) FROM pg_policy, unnest(ARRAY[polqual, polwithcheck]::text[]) WITH ORDINALITY u (x, i),
                               LATERAL (SELECT CASE i WHEN 1 THEN polqual ELSE polwithcheck END) s (e)
@@ -172,15 +181,17 @@ BEGIN
                             'NotNull', attnotnull, 'Generated', attgenerated <> '', 'Identity', attidentity <> '', 'Always', attidentity = 'a',
                             'Sequence', s.name,
                             'Default', CASE WHEN attidentity <> '' THEN format('%s(%L::regclass)',
-                                                CASE WHEN has_sequence_privilege(pg_get_serial_sequence(coalesce(pg_partition_root(c.oid), c.oid::regclass)::text, attname), 'USAGE')
+                                                CASE WHEN has_sequence_privilege(i.sequence, 'USAGE')
                                                      THEN 'nextval' ELSE 'sherd.next_identity' END, s.name)
                                             WHEN attgenerated = '' THEN d.expr END) ORDER BY attnum)
                         FROM pg_attribute a JOIN pg_type y ON y.oid = atttypid
                         LEFT JOIN pg_attrdef ad ON adrelid = attrelid AND adnum = attnum,
                         LATERAL (SELECT coalesce(pg_get_expr(adbin, adrelid), pg_get_expr(typdefaultbin, 0))) d (expr),
-                        LATERAL (SELECT CASE WHEN attidentity <> '' THEN
-                                    coalesce(pg_get_serial_sequence(c.oid::regclass::text, attname),
-                                             pg_get_serial_sequence(pg_partition_root(c.oid)::text, attname))
+                        LATERAL (SELECT (SELECT objid FROM pg_depend JOIN pg_attribute own ON (own.attrelid, own.attnum) = (refobjid, refobjsubid)
+                                         WHERE refclassid = 'pg_class'::regclass AND refobjid IN (c.oid, pg_partition_root(c.oid)) AND own.attname = a.attname
+                                           AND classid = 'pg_class'::regclass AND deptype = 'i' AND a.attidentity <> ''
+                                         ORDER BY refobjid = c.oid DESC LIMIT 1)) i (sequence),
+                        LATERAL (SELECT CASE WHEN attidentity <> '' THEN i.sequence::regclass::text
                                  ELSE replace(substring(d.expr FROM '^nextval\(''((?:[^'']|'''')*)''::regclass\)$'), '''''', '''') END) s (name)
                         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped))
         FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace

@@ -39,6 +39,18 @@ LANGUAGE sql RETURN pg_catalog.set_config('sherd.row', number::text, true) IS NO
 CREATE FUNCTION sherd.noted_row() RETURNS bigint
 LANGUAGE sql RETURN pg_catalog.current_setting('sherd.row')::bigint;
 
+-- The value that has been drawn for a row which ON CONFLICT or MERGE updates. There is none
+-- for a row that another transaction has added since. The coordinator then starts again if it can.
+CREATE FUNCTION sherd.drawn(by_tag jsonb, tag text) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF pg_catalog.jsonb_exists(by_tag, tag) THEN
+        RETURN pg_catalog.jsonb_object_field_text(by_tag, tag);
+    END IF;
+    RAISE serialization_failure USING MESSAGE = 'could not draw a sequence value for a row that was added by a concurrent insert',
+        CONSTRAINT = 'sherd_row_moved', HINT = 'Run the transaction again.';
+END $$;
+
 -- Raises the error of an earlier stage, whose result has turned out to be needed.
 CREATE FUNCTION sherd.raise(code text, message text) RETURNS boolean
 LANGUAGE plpgsql PARALLEL SAFE AS $$

@@ -1,0 +1,138 @@
+-- Views that read with their owner's rights, for a role that has none on their tables.
+DROP SCHEMA IF EXISTS c_owners_private CASCADE;
+DROP ROLE IF EXISTS c_owners_reader, c_owners_team;
+CREATE ROLE c_owners_reader;
+CREATE ROLE c_owners_team;
+CREATE SCHEMA c_owners_private;
+GRANT USAGE ON SCHEMA c_owners TO c_owners_reader, c_owners_team;
+CREATE TABLE staff (id int PRIMARY KEY, dept int, name text COLLATE "C", pay numeric(8, 2));
+CREATE TABLE sales (id int PRIMARY KEY, seller int, amount int, note varchar(9));
+CREATE TABLE depts (id int PRIMARY KEY, name text);
+CREATE TABLE goals (dept int, goal int);
+CREATE TABLE own (id int PRIMARY KEY, n bigint);
+CREATE TABLE c_owners_private.secrets (id int GENERATED ALWAYS AS IDENTITY, kind int, body text);
+SELECT create_distributed_table('staff', 'id'), create_distributed_table('sales', 'id'), create_reference_table('depts'); -- cluster
+SELECT create_distributed_table('own', 'id'), create_distributed_table('c_owners_private.secrets', 'id'); -- cluster
+INSERT INTO staff SELECT i, nullif(i % 4, 0), 'n' || i, i * 10.5 FROM generate_series(1, 20) i;
+INSERT INTO sales SELECT i, i * 7 % 23, i, 'hidden' FROM generate_series(1, 90) i;
+INSERT INTO depts SELECT i, 'd' || i FROM generate_series(1, 4) i;
+INSERT INTO goals VALUES (1, 100), (2, 9000);
+INSERT INTO own SELECT i, 0 FROM generate_series(1, 5) i;
+INSERT INTO c_owners_private.secrets (kind, body) SELECT i % 3, 's' || i FROM generate_series(1, 9) i;
+CREATE VIEW pay AS SELECT dept, count(*) AS heads, avg(pay) AS mean FROM staff GROUP BY dept;
+CREATE VIEW sellers AS SELECT s.id, s.name, s.dept, sum(amount) AS sold FROM staff s LEFT JOIN sales ON seller = s.id GROUP BY s.id;
+CREATE VIEW progress AS
+    WITH sold AS (SELECT dept, sum(sold) AS sold FROM sellers GROUP BY 1)
+    SELECT d.name, sold, goal, (SELECT max(amount) FROM sales WHERE seller = d.id) AS best FROM depts d JOIN sold ON sold.dept = d.id LEFT JOIN goals g ON g.dept = d.id;
+CREATE VIEW latest WITH (security_barrier) AS
+    SELECT s.id, to_json(s) AS who, l.amount FROM staff s, LATERAL (SELECT amount FROM sales WHERE seller = s.id ORDER BY id DESC LIMIT 1) l WHERE s.id < 4;
+CREATE VIEW kinds AS SELECT kind, count(*) AS n FROM c_owners_private.secrets GROUP BY 1;
+CREATE VIEW ids AS SELECT id FROM c_owners_private.secrets;
+CREATE VIEW mine WITH (security_invoker) AS SELECT dept, count(*) AS n FROM staff GROUP BY 1;
+CREATE VIEW over_mine AS SELECT sum(n) AS n, (SELECT count(*) FROM sales) AS sales FROM mine;
+CREATE VIEW ungranted AS SELECT count(*) FROM staff;
+CREATE VIEW by_team AS SELECT max(sold) AS best FROM sellers;
+CREATE VIEW unearned AS SELECT count(*) FROM sales;
+CREATE VIEW some_columns AS SELECT dept, max(pay) AS top FROM staff GROUP BY 1;
+CREATE VIEW fails AS SELECT max(1 / (amount - 5)) FROM sales JOIN staff ON staff.id = seller;
+ALTER VIEW by_team OWNER TO c_owners_team;
+ALTER VIEW unearned OWNER TO c_owners_team;
+GRANT SELECT ON sellers TO c_owners_team;
+GRANT SELECT ON pay, progress, latest, kinds, ids, mine, over_mine, by_team, unearned, fails TO c_owners_reader;
+GRANT SELECT (dept) ON some_columns TO c_owners_reader;
+GRANT ALL ON own TO c_owners_reader;
+
+-- case: groups off the key
+SET ROLE c_owners_reader;
+SELECT * FROM pay ORDER BY dept;
+SELECT heads FROM pay WHERE dept IN (1, 3) AND abs(mean) > 1 ORDER BY dept;
+SELECT count(*) FROM pay;
+SELECT p FROM pay p WHERE dept IS NULL;
+PREPARE q AS SELECT mean FROM pay WHERE dept = $1;
+EXECUTE q(1);
+EXECUTE q(2);
+
+-- case: joins off the key, nested views, and local and reference tables
+SET ROLE c_owners_reader;
+SELECT * FROM progress ORDER BY 1;
+SELECT * FROM latest ORDER BY id;
+BEGIN;
+SELECT own.id, heads, sold FROM own LEFT JOIN pay ON dept = own.id LEFT JOIN progress ON name = 'd' || own.id ORDER BY 1;
+DECLARE c CURSOR FOR SELECT * FROM progress ORDER BY 1;
+FETCH 2 FROM c;
+COMMIT;
+
+-- case: each tier
+SET ROLE c_owners_reader;
+SET sherd.skip_tiers = 'routed,scatter,staged';
+SELECT * FROM progress ORDER BY 1;
+SELECT * FROM latest ORDER BY id;
+SET sherd.skip_tiers = 'staged';
+SELECT * FROM progress ORDER BY 1;
+
+-- case: a write reads such a view, and the view sees the transaction's writes
+BEGIN;
+INSERT INTO staff VALUES (99, 1, 'new', 1);
+SET ROLE c_owners_reader;
+UPDATE own SET n = heads FROM pay WHERE dept = own.id;
+INSERT INTO own SELECT dept + 10, heads FROM pay WHERE dept > 0;
+SELECT * FROM own ORDER BY 1;
+ROLLBACK;
+
+-- case: tables in a schema that the caller cannot use
+SET ROLE c_owners_reader;
+SELECT * FROM kinds ORDER BY 1;
+SELECT * FROM ids WHERE id = 3;
+SELECT sum(id) FROM ids;
+
+-- case: a view over another owner's
+SET ROLE c_owners_reader;
+SELECT * FROM by_team;
+
+-- case: a grant on some of a view's columns [error]
+SET ROLE c_owners_reader;
+SELECT dept FROM some_columns ORDER BY 1;
+SELECT top FROM some_columns;
+
+-- case: what has not been granted stays closed [error]
+SET ROLE c_owners_reader;
+SELECT * FROM ungranted;
+SELECT * FROM sellers;
+SELECT * FROM unearned;
+SELECT * FROM mine;
+SELECT * FROM over_mine;
+SELECT * FROM pay, staff;
+SELECT * FROM c_owners_private.secrets;
+
+-- case: a revoked grant [error]
+BEGIN;
+SET ROLE c_owners_reader;
+SELECT * FROM by_team;
+RESET ROLE;
+REVOKE SELECT ON sellers FROM c_owners_team;
+SET ROLE c_owners_reader;
+SELECT * FROM by_team;
+ROLLBACK;
+
+-- case: row security that the owner passes
+BEGIN;
+ALTER TABLE staff ENABLE ROW LEVEL SECURITY;
+CREATE POLICY few ON staff USING (id < 5);
+GRANT SELECT ON staff TO c_owners_reader;
+SET ROLE c_owners_reader;
+SELECT sum(heads), (SELECT count(*) FROM staff) FROM pay;
+ROLLBACK;
+
+-- case: row security that binds the owner [may-refuse]
+BEGIN;
+ALTER TABLE sales ENABLE ROW LEVEL SECURITY;
+CREATE POLICY few ON sales USING (id < 5);
+GRANT SELECT ON sales TO c_owners_team;
+SET ROLE c_owners_reader;
+SELECT * FROM unearned;
+ROLLBACK;
+
+-- case: an error inside the view [error]
+SET ROLE c_owners_reader;
+SELECT * FROM fails;
+SELECT CASE WHEN n > 0 THEN (SELECT * FROM fails) END FROM own WHERE id = 1;

@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+var clockTypes = []uint32{pgtype.TimestamptzOID, pgtype.TimestampOID, pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID}
+
+func isNowLiteral(n *pg.Node) bool {
+	return strings.EqualFold(strings.TrimSpace(n.GetAConst().GetSval().GetSval()), "now")
+}
+
+// callNow turns the literal 'now' into a call of now(), which can have one value on all nodes.
+// It does so where the literal is cast to a date or a time, or is stored in or compared with a column that is one.
+func (p *planner) callNow(tree *bind.Tree) *bind.Tree {
+	if !contains(p.stmt.Tree, isNowLiteral) {
+		return tree
+	}
+	// Unlike a call, CASE leaves an output the name that it had.
+	const now = "CASE WHEN true THEN pg_catalog.now() END"
+	meets := func(value *pg.Node, c *catalog.Column) {
+		if isNowLiteral(value) && c != nil && slices.Contains(clockTypes, c.Type.Base) {
+			value.Node = p.cast(expr(now), c.Type.Bare).Node
+		}
+	}
+	for _, q := range tree.Queries {
+		storedValues(q, meets)
+	}
+	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
+		if cast := n.GetTypeCast(); isNowLiteral(cast.GetArg()) {
+			if t, _ := p.typeOf(castTo(expr("NULL"), cast.TypeName), false); slices.Contains(clockTypes, t.Base) {
+				cast.Arg = expr(now)
+			}
+		}
+		for _, other := range comparedOperands(n) {
+			meets(other, tree.Var(n.GetAExpr().Lexpr).Definition())
+			meets(n.GetAExpr().Lexpr, tree.Var(other).Definition())
+		}
+		return true
+	})
+	return p.bind(tree.Root.Node)
+}
+
+// storedValues calls visit for each expression that a write gives to a column.
+func storedValues(q *bind.Query, visit func(value *pg.Node, c *catalog.Column)) {
+	if q.Target == nil {
+		return
+	}
+	table := q.Target.Relation
+	for _, n := range slices.Concat(assignments(q)...) {
+		if column := table.Column(n.GetResTarget().Name); column >= 0 {
+			visit(assignedValue(n.GetResTarget()), &table.Columns[column])
+		}
+	}
+	var inserts []insertion
+	if q.Node.GetInsertStmt() != nil {
+		in := newInsertion(q)
+		if in.rows == nil && !q.Source.Open {
+			in.rows = [][]*pg.Node{nil}
+			for _, o := range q.Source.Outputs {
+				in.rows[0] = append(in.rows[0], o.Expr)
+			}
+		}
+		inserts = append(inserts, in)
+	}
+	for _, n := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
+		if clause := n.GetMergeWhenClause(); clause.CommandType == pg.CmdType_CMD_INSERT {
+			inserts = append(inserts, mergeInsertion(q, clause))
+		}
+	}
+	for _, in := range inserts {
+		for _, row := range in.rows {
+			for i, value := range row[:min(len(row), len(in.columns))] {
+				visit(value, &table.Columns[in.columns[i]])
+			}
+		}
+	}
+}
+
+// exposeTimeDefaults makes an INSERT into a view that hides a column whose default is the time
+// an INSERT into its table, as far as that changes nothing else. The default can then be spelled out.
+func (p *planner) exposeTimeDefaults(tree *bind.Tree) *bind.Tree {
+	for p.err == nil && tree.Root.Node.GetInsertStmt() != nil {
+		q, view := tree.Root, tree.Root.Target.Relation
+		_, hidden := written(q.Target)
+		if !slices.ContainsFunc(hidden, p.timeDefault) || view.Checked || view.Triggers || view.Rules || q.Unclear ||
+			q.Node.GetInsertStmt().OnConflictClause.GetInfer().GetWhereClause() != nil || !view.Invoker && view.Owner != p.env.Role() {
+			break
+		}
+		p.restateInsert(tree)
+		tree = p.bind(q.Node)
+	}
+	return tree
+}
+
+func (p *planner) timeDefault(c catalog.Column) bool {
+	return c.Default != "" && UsesTime(p.stored(c.Default))
+}
