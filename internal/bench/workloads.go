@@ -98,6 +98,6 @@ SELECT id, name FROM bench_accounts WHERE code = :code;`,
 			SELECT tenant_id, kind, count(*), sum(amount) FROM bench_events GROUP BY tenant_id, kind`,
 		check: "SELECT * FROM bench_rollup ORDER BY tenant_id, kind",
 	},
-	{id: "tpcc-statements", title: "TPC-C as prepared statements", target: 0.40, tpcc: tpcc.Statements},
-	{id: "tpcc-functions", title: "TPC-C as PL/pgSQL functions", target: 0.50, tpcc: tpcc.Functions},
+	{id: "tpcc-statements", title: "TPC-C as prepared statements", target: 0.52, tpcc: tpcc.Statements},
+	{id: "tpcc-functions", title: "TPC-C as PL/pgSQL functions", target: 0.14, tpcc: tpcc.Functions},
 }
