@@ -21,6 +21,10 @@ func TestSmallResultsMoveFewRows(t *testing.T) {
 		"WITH x AS (SELECT * FROM e) SELECT * FROM x a JOIN x b ON a.id = b.owner WHERE b.id = 77",
 		"SELECT * FROM (SELECT * FROM e ORDER BY id) x LIMIT 5",
 		"SELECT id FROM e UNION ALL SELECT k FROM t ORDER BY 1 DESC LIMIT 5",
+		"SELECT a.id, b.body FROM e a LEFT JOIN e b ON b.id = a.owner WHERE a.k > 3 ORDER BY a.id DESC LIMIT 5 OFFSET 5",
+		"SELECT a.id, b.body FROM (SELECT * FROM e ORDER BY id LIMIT 5) a LEFT JOIN e b ON b.id = a.owner",
+		"SELECT * FROM (SELECT *, rank() OVER (PARTITION BY owner % 7 ORDER BY id) AS place FROM e) x WHERE place <= 2",
+		"SELECT v FROM t EXCEPT SELECT k FROM e",
 		"MERGE INTO e USING (VALUES (5), (-1)) s (id) ON e.id = s.id WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (1, s.id)",
 	} {
 		var explained []struct {

@@ -46,21 +46,22 @@ type planner struct {
 	aliases     int // counts the FROM items that the planner has added
 	depth       int
 
-	literals  *literals
-	inputs    []*Input
-	sources   []inputSource
-	loans     []*Loan
-	drawings  []drawing
-	turns     map[*pg.CommonTableExpr]int // set once the writing CTEs are isolated
-	markers   []Hole
-	markerOf  map[Hole]int
-	spreads   map[*bind.Query][]spread
-	described map[*bind.Query][]catalog.Column
-	keyValues map[keyExpr]Value
-	types     map[string]catalog.Type
-	typeNames map[string]*pg.TypeName
-	staying   map[[3]string]bool // by schema, table and trigger
-	confined  map[*catalog.Function]*confinement
+	literals   *literals
+	inputs     []*Input
+	sources    []inputSource
+	loans      []*Loan
+	rankBounds map[*pg.SelectStmt]*pg.Node
+	drawings   []drawing
+	turns      map[*pg.CommonTableExpr]int // set once the writing CTEs are isolated
+	markers    []Hole
+	markerOf   map[Hole]int
+	spreads    map[*bind.Query][]spread
+	described  map[*bind.Query][]catalog.Column
+	keyValues  map[keyExpr]Value
+	types      map[string]catalog.Type
+	typeNames  map[string]*pg.TypeName
+	staying    map[[3]string]bool // by schema, table and trigger
+	confined   map[*catalog.Function]*confinement
 }
 
 func newPlanner(stmt Statement, nodes *catalog.Map, env Env, options Options) *planner {
@@ -68,7 +69,7 @@ func newPlanner(stmt Statement, nodes *catalog.Map, env Env, options Options) *p
 		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{}, literals: &literals{},
 		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
 		described: map[*bind.Query][]catalog.Column{}, types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
-		confined: map[*catalog.Function]*confinement{}, staying: map[[3]string]bool{},
+		rankBounds: map[*pg.SelectStmt]*pg.Node{}, confined: map[*catalog.Function]*confinement{}, staying: map[[3]string]bool{},
 	}
 }
 

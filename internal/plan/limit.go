@@ -43,6 +43,51 @@ func (p *planner) lowerLimits(tree *bind.Tree) (changed bool) {
 	return false
 }
 
+// pageFirst copies the statement's LIMIT to the table that it sorts and filters by, if each row of that gives at least
+// one of the result, and the rest would have a large table sent to it. Only the page's rows are then joined.
+func (p *planner) pageFirst(tree *bind.Tree) (changed bool) {
+	q, s := tree.Root, tree.Root.Select
+	if s.GetLimitCount() == nil || len(q.From) != 1 || q.From[0].Kind != bind.Join || !keepsRows(q) || q.Unclear || q.Locks || p.picking || returnsSets(tree, q) ||
+		p.options.Skip&(Scatter|Staged) != 0 || !tree.Inspect(s.LimitCount).Constant() || !tree.Inspect(s.LimitOffset).Constant() {
+		return false
+	}
+	item := q.From[0]
+	for item.Join.GetJointype() == pg.JoinType_JOIN_LEFT {
+		item = item.Left
+	}
+	if !isSpread(item) || !item.Relation.Readable || item.Volatile || len(item.System) > 0 {
+		return false
+	}
+	page, whole := newSelect(star(), sql.Clone(item.Node)), true
+	own := func(value *pg.Node) *pg.Node {
+		restated, ok := restriction(tree, item, value)
+		whole = whole && ok
+		return restated
+	}
+	page.SortClause, page.LimitCount, page.LimitOption = sortByValues(q, own), sql.Clone(rowsNeeded(s)), s.LimitOption
+	if q.Where != nil {
+		page.WhereClause = own(q.Where)
+	}
+	if !whole || !p.sendsMuch(tree, item) {
+		return false
+	}
+	item.Node.Node = subselect(selectNode(page), item.Name, nil).Node
+	p.detach(tree, item)
+	return true
+}
+
+// sendsMuch reports whether a large table of the statement is not where the rows of anchor are.
+func (p *planner) sendsMuch(tree *bind.Tree, anchor *bind.Item) bool {
+	pins := findPins(tree, tree.Root, nil, nil)
+	return slices.ContainsFunc(p.around(tree, tree.Root, anchor, p.spreadItem(tree, anchor)[0]).obstacles, func(o obstacle) bool {
+		if o.query != nil || !isSpread(o.item) {
+			return false
+		}
+		p.plan.Estimated = true
+		return p.estimate(tree, pins, o) >= minReduced
+	})
+}
+
 // limitedArms returns the arms of a UNION ALL, if each sorts as the whole does, and that order.
 func limitedArms(q *bind.Query) (arms []*bind.Query, order []*pg.Node) {
 	appends := func(level *bind.Query) bool {

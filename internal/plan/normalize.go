@@ -19,7 +19,7 @@ func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
 		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome))
 	}
 	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.expandCTE(tree) ||
-		dropUnused(tree) || p.lowerLimits(tree) || p.lowerLocks(tree) || p.decorrelate(tree)) {
+		dropUnused(tree) || p.lowerLimits(tree) || p.pageFirst(tree) || p.lowerLocks(tree) || p.decorrelate(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}

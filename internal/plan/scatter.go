@@ -292,6 +292,7 @@ func (s *splitter) rawRows() bool {
 		}
 		return translate(key.Expr)
 	})
+	s.dropLowRanks()
 	return true
 }
 

@@ -17,9 +17,16 @@ import (
 
 // gather runs the whole statement on one node, with every distributed table as an input.
 func (p *planner) gather(tree *bind.Tree) *Task {
-	search := obstacleSearch{pins: &pinner{tree: tree}}
-	search.level(tree.Root)
-	if tree = p.stage(tree, search.found); p.err == nil && tree.Root.Uses(catalog.Distributed) {
+	obstacles := func() []obstacle {
+		search := obstacleSearch{pins: &pinner{tree: tree}}
+		search.level(tree.Root)
+		return search.found
+	}
+	// A page of rows comes first, so that its values can reduce the other tables.
+	tree = p.stage(tree, slices.DeleteFunc(obstacles(), func(o obstacle) bool {
+		return o.item == nil || o.query == nil || o.query.Select.GetLimitCount() == nil || tree.Root.Locks
+	}))
+	if tree = p.stage(tree, obstacles()); p.err == nil && tree.Root.Uses(catalog.Distributed) {
 		p.fail(pgerr.Unsupported("this statement cannot be run across nodes").WithHint(routeHint))
 	}
 	t := p.local(tree)
@@ -134,10 +141,15 @@ func (p *planner) stageSubquery(tree *bind.Tree, o obstacle) (edit func()) {
 		source.LimitCount, source.LimitOption = integer(1), pg.LimitOption_LIMIT_OPTION_COUNT
 	case kind == pg.SubLinkType_EXPR_SUBLINK && !q.Aggregated: // a second row is enough for the error
 		source.LimitCount, source.LimitOption = integer(2), pg.LimitOption_LIMIT_OPTION_COUNT
-	case kind == pg.SubLinkType_ANY_SUBLINK && !q.Distinct() && len(q.OrderBy) == 0 && len(q.Outputs) == 1 && isIntegerVar(q.Outputs[0].Var):
+	case (kind == pg.SubLinkType_ANY_SUBLINK || isSetArm(q)) && !q.Distinct() && len(q.OrderBy) == 0 && len(q.Outputs) == 1 && isIntegerVar(q.Outputs[0].Var):
 		source.DistinctClause = []*pg.Node{{}}
 	}
-	in := p.input(selectNode(source), p.outputs(q), o.group, o.key)
+	var in *Input
+	if bound := rankBound(tree, o.item); bound != nil {
+		in = p.rankedInput(source, bound, p.outputs(q), o.group, o.key)
+	} else {
+		in = p.input(selectNode(source), p.outputs(q), o.group, o.key)
+	}
 	if o.item != nil && len(q.GroupBy) == 1 && !q.GroupingSets && !q.Unclear && !tree.Inspect(pg.MakeListNode(q.Select.TargetList)).ReturnsSet {
 		key := tree.Var(q.GroupBy[0].Expr)
 		if i := slices.IndexFunc(q.Outputs, func(o bind.Output) bool { return o.Var == key }); i >= 0 && isIntegerVar(key) &&
@@ -153,6 +165,11 @@ func (p *planner) stageSubquery(tree *bind.Tree, o obstacle) (edit func()) {
 		}
 	}
 	return func() { overwrite(q.Select, reader) }
+}
+
+// isSetArm reports whether q is an arm of a set operation that removes duplicates.
+func isSetArm(q *bind.Query) bool {
+	return (q == q.Parent.Left || q == q.Parent.Right) && !q.Parent.Select.All
 }
 
 func isIntegerVar(v bind.Var) bool {

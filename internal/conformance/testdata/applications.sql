@@ -10,7 +10,7 @@ CREATE SEQUENCE s;
 SELECT create_distributed_table('users','id'), create_distributed_table('posts','user_id'), create_distributed_table('comments','id'), create_reference_table('cats'), create_distributed_table('kv','k'); -- cluster
 INSERT INTO users (name,email,boss,country,m,tags,prefs,born,score) SELECT 'u'||i, CASE WHEN i%7>0 THEN 'e'||i||'@x' END, nullif(i/3,0), (ARRAY['US','DE','F',NULL])[i%4+1], (enum_range(NULL::mood))[i%4], ARRAY['t'||i%3,'t'||i%5], jsonb_build_object('a',i%4,'l',jsonb_build_array(i%2,i%3)), date '1990-01-01'+i*97, i*3.7 FROM generate_series(1,40) i;
 INSERT INTO posts (user_id,title,likes,at,cat) SELECT i%33+1,'p'||i,nullif(i*7%23,0), timestamptz '2024-01-01'+i*interval '7 hours', nullif(i%6,0) FROM generate_series(1,200) i;
-INSERT INTO comments (post_id,author,parent,body,at,stars) SELECT i*13%170+1, nullif(i*7%41,0), nullif(i/4,0), repeat('c',i%90)||i, timestamp '2024-01-01'+i*interval '1 hour', i%9*0.5 FROM generate_series(1,900) i;
+INSERT INTO comments (post_id,author,parent,body,at,stars) SELECT i*13%170+1, nullif(i*7%41,0), nullif(i/4,0), repeat('c',i%90)||i, timestamp '2024-01-01'+i*interval '1 hour', i%9*0.5 FROM generate_series(1,6000) i;
 INSERT INTO cats SELECT i,'c'||i,nullif(i/2,0) FROM generate_series(1,6) i;
 INSERT INTO notes (user_id,note) SELECT i*3,'n'||i FROM generate_series(1,15) i;
 INSERT INTO kv (k,v,at) SELECT 'k'||i,i,'2024-01-01' FROM generate_series(1,12) i;
@@ -147,3 +147,31 @@ ROLLBACK;
 BEGIN;
 INSERT INTO comments (body) VALUES ('a'),('b') RETURNING id, currval('comments_id_seq')+1 AS n;
 ROLLBACK;
+
+-- case: a page of an outer join off the key
+SELECT c.id, d.body FROM comments c LEFT JOIN comments d ON d.id = c.parent ORDER BY c.id LIMIT 7 OFFSET 1;
+SELECT c, d.* FROM comments c LEFT JOIN comments d ON d.id = c.parent AND c.stars > 1 WHERE c.author IN (3, 4) ORDER BY c.stars * 2 DESC, 1 LIMIT 3;
+SELECT c.id AS n, d.*, u.name FROM comments c LEFT JOIN comments d ON d.id = c.parent LEFT JOIN users u ON u.id = d.author WHERE c.author = 3 OR c.stars > 3 ORDER BY n DESC LIMIT 3;
+SELECT c.id, d.id, d.body FROM comments c LEFT JOIN comments d ON d.parent = c.id ORDER BY c.id, d.id LIMIT 6;
+SELECT c.id, d.body FROM comments c LEFT JOIN comments d ON d.parent = c.id WHERE d.id IS NULL ORDER BY c.id LIMIT 3;
+SELECT c.id, d.body FROM comments c JOIN comments d ON d.parent = c.id AND d.id = c.id * 4 AND c.id > 9 ORDER BY c.id LIMIT 3;
+SELECT c.id, length(d.body) > 0 FROM comments c LEFT JOIN comments d ON d.parent = c.id ORDER BY 1 LIMIT 6 OFFSET 2;
+SELECT count(*) FROM (SELECT d.body FROM comments c LEFT JOIN comments d ON d.parent = c.id ORDER BY c.parent FETCH FIRST 2 ROWS WITH TIES) x;
+
+-- case: a page is joined afterwards
+SELECT c.id, d.id, d.body FROM (SELECT * FROM comments ORDER BY at DESC LIMIT 3 OFFSET 5000) c LEFT JOIN comments d ON d.parent = c.id ORDER BY 1, 2;
+SELECT c.id, count(d.body) FROM (SELECT id FROM comments ORDER BY id LIMIT 3) c FULL JOIN comments d ON d.parent = c.id GROUP BY 1 ORDER BY 1;
+
+-- case: the first rows of each partition
+SELECT id, r FROM (SELECT id, row_number() OVER (PARTITION BY cat ORDER BY likes DESC, id) r FROM posts) x WHERE r <= 2 ORDER BY 1;
+SELECT id, r FROM (SELECT id, row_number() OVER (PARTITION BY cat ORDER BY likes DESC, id) r FROM posts) x WHERE r <= 4 ORDER BY 1;
+SELECT id, r FROM (SELECT id, rank() OVER (PARTITION BY cat ORDER BY likes / 3) r FROM posts WHERE id > 5) x WHERE r < 8 AND id > 99 ORDER BY 1;
+WITH x AS (SELECT id, dense_rank() OVER (ORDER BY likes) r FROM posts) SELECT id FROM x WHERE r = 3 ORDER BY 1;
+SELECT u.id, x.id FROM users u LEFT JOIN (SELECT id, cat, row_number() OVER (PARTITION BY cat ORDER BY id DESC) r FROM posts) x ON cat = u.id AND r = 1 WHERE u.id < 8 ORDER BY 1;
+SELECT id, n FROM (SELECT id, rank() OVER (PARTITION BY cat ORDER BY id) r, count(*) OVER (PARTITION BY cat) n FROM posts) x WHERE r = 1 ORDER BY 1;
+SELECT (SELECT count(*) FROM (SELECT rank() OVER (ORDER BY id) r FROM posts) x WHERE r < 3), (SELECT count(*) FROM (SELECT rank() OVER (ORDER BY id) r FROM posts) x);
+
+-- case: set operations keep the duplicates that count
+SELECT cat FROM posts EXCEPT SELECT parent FROM cats ORDER BY 1;
+SELECT count(*) FROM (SELECT cat FROM posts EXCEPT ALL SELECT boss FROM users) x;
+SELECT count(*) FROM (SELECT cat FROM posts INTERSECT ALL SELECT boss FROM users UNION ALL (SELECT likes FROM posts UNION SELECT boss FROM users)) x;
