@@ -8,11 +8,13 @@ package admin
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/placement"
+	"sherd/internal/rebalance"
 	"sherd/internal/trigger"
 	"sherd/internal/txn"
 )
@@ -25,10 +27,18 @@ var sized = []string{"citus_tables", "citus_shards", "citus_schemas", "citus_sha
 // Before prepares the open transaction for a statement that reads these relations
 // and calls the functions with these names.
 func Before(c *cluster.Client, relations []*catalog.Relation, functions ...string) error {
-	if !slices.ContainsFunc(namesOf(relations, functions), func(name string) bool { return slices.Contains(sized, name) }) {
-		return nil
+	uses := func(names []string) bool {
+		return slices.ContainsFunc(namesOf(relations, functions), func(name string) bool { return slices.Contains(names, name) })
 	}
-	return gatherSizes(c)
+	if uses(weighed) {
+		if err := gatherWeights(c); err != nil {
+			return err
+		}
+	}
+	if uses(sized) {
+		return gatherSizes(c)
+	}
+	return nil
 }
 
 func namesOf(relations []*catalog.Relation, functions []string) []string {
@@ -40,32 +50,71 @@ func namesOf(relations []*catalog.Relation, functions []string) []string {
 }
 
 // After carries out what the statement that has just run on the home node asked for.
-func After(c *cluster.Client) error {
+func After(c *cluster.Client) error { return after(c, false) }
+
+// AfterAlone is After for a statement that is a transaction of its own. Its moves can be
+// online: it is committed, and then waits for them.
+func AfterAlone(c *cluster.Client) error { return after(c, true) }
+
+func after(c *cluster.Client, alone bool) error {
 	view, err := c.View()
 	if err != nil {
 		return err
 	}
 	results, err := placement.Call(c, view.Map.Nodes[:1], txn.Write, takeRequests)
-	if err != nil || len(results[0].Rows) == 0 {
+	if err != nil {
 		return err
 	}
-	c.CatalogChanged()
+	var waits []func() error
+	changed := false
 	for _, request := range results[0].Rows {
-		id, _ := strconv.ParseInt(string(request[1]), 10, 32)
-		switch string(request[0]) {
-		case "add_node":
-			err = addNode(c, int32(id))
-		case "update_node":
-			err = checkAddress(c, int32(id))
-		case "retire_node":
-			err = checkSettled(c, int32(id))
-		default:
-			err = placement.Reconcile(c)
+		what, id := string(request[0]), nodeID(request[1])
+		if state, ok := strings.CutPrefix(what, "await "); ok {
+			waits = append(waits, func() error { return rebalance.Await(c, id, state) })
+			continue
 		}
+		changed = true
+		c.CatalogChanged()
+		online, err := carryOut(c, what, id, alone)
 		if err != nil {
 			return err
+		} else if online {
+			waits = append(waits, func() error { return rebalance.Finish(c, id) })
 		}
 	}
-	c.CatalogChanged()
-	return trigger.Reconsider(c, "")
+	if changed {
+		c.CatalogChanged()
+		err = trigger.Reconsider(c, "")
+	}
+	if err == nil && alone && waits != nil {
+		err = c.Txn.Commit()
+	}
+	for i := 0; err == nil && i < len(waits); i++ {
+		err = waits[i]()
+	}
+	return err
+}
+
+// carryOut reports whether it has left a job for the statement to wait for. id is that of a node or a job.
+func carryOut(c *cluster.Client, what string, id int32, alone bool) (online bool, err error) {
+	switch what {
+	case "add_node":
+		return false, addNode(c, id)
+	case "update_node":
+		return false, checkAddress(c, id)
+	case "retire_node":
+		return false, checkSettled(c, id)
+	case "start_job":
+		return false, rebalance.Start(c, id)
+	case "run_job":
+		return rebalance.Run(c, id, alone)
+	case "announce":
+		return false, nil
+	}
+	return false, placement.Reconcile(c)
+}
+
+func nodeID(value []byte) int32 {
+	id, _ := strconv.ParseInt(string(value), 10, 32) // NULL is 0
+	return int32(id)
 }

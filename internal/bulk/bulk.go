@@ -22,6 +22,8 @@ import (
 	"sherd/internal/exec"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
+	"sherd/internal/placement"
+	"sherd/internal/txn"
 )
 
 // Client is the client's end of a COPY.
@@ -48,6 +50,7 @@ type command struct {
 	// answered says that the client has had something, so there is no second try.
 	answered bool
 	lastTry  bool
+	fired    bool // triggers may have run
 }
 
 // errOutdated says that nothing has been done yet, and that the table may no longer be as described.
@@ -58,9 +61,12 @@ func Run(r *exec.Runner, text string, stmt *pg.CopyStmt, client Client) (int64, 
 	const maxRetries = 5
 	alone := !r.Txn.Open()
 	for retries := 0; ; retries++ {
-		c := &command{Runner: r, text: text, stmt: stmt, client: client, lastTry: retries == maxRetries}
+		c := &command{Runner: r, text: text, stmt: stmt, client: client, lastTry: retries >= maxRetries}
 		rows, err := c.run()
 		if errors.Is(err, errOutdated) {
+			continue
+		}
+		if txn.IsShifted(err) && !c.answered && !c.lastTry && stmt.Query == nil && !c.fired && r.Txn.Discard() == nil {
 			continue
 		}
 		if err == nil || !alone || c.answered || c.lastTry || !c.outdated() || r.Txn.Canceled() != nil {
@@ -129,6 +135,11 @@ func (c *command) outdated() bool { return !c.DB.IsCurrent(c.base) }
 
 // checkPlacement fails if the table was distributed while the statement waited for its lock.
 func (c *command) checkPlacement() error {
+	if c.distributed() && (c.stmt.IsFrom || !c.Txn.KnowsMap()) {
+		if err := placement.CheckShift(c.Client, catalog.Reach{Group: c.table.Group, Anywhere: !c.stmt.IsFrom}); err != nil {
+			return err
+		}
+	}
 	if c.table == nil || !c.outdated() || c.Changed() {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package bulk
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
+	"sherd/internal/placement"
 	"sherd/internal/plan"
 )
 
@@ -27,11 +29,20 @@ func (c *command) from() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if c.distributed() {
+		if err := placement.Hold(c.Client, catalog.Reach{Group: c.table.Group}); err != nil {
+			return 0, err
+		}
+	}
 	var rows int64
+	c.fired = len(firing.Before) > 0
 	err = c.Firing(firing, firing.Timed && !c.allAtHome(), func() (err error) {
 		rows, err = c.fromTable()
 		return err
 	})
+	if err != nil && placement.Disowned(err) {
+		err = cmp.Or(c.checkPlacement(), err)
+	}
 	return rows, err
 }
 

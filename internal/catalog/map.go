@@ -42,13 +42,20 @@ func Everywhere(nodes []*Node, database string, use func(i int, c *node.Conn) er
 
 // Group is a co-location group: its tables keep equal keys on the same node.
 type Group struct {
-	ID     int32
+	ID int32
+	// Ranges has two for a shard that has moved in part.
 	Ranges []shard.Range
 	Owners []*Node // of each range
-	Nodes  []*Node // those that own a range, by id
+	Nodes  []*Node // those that own a range or, unless it is keyless, are about to, by id
 	// Keyless says that its tables have no distribution column: one node holds them whole.
 	Keyless bool
 	index   shard.Map
+
+	// Each range has the stamp of the transit that brought it to its owner, and may be due to leave.
+	stamps  []int32
+	leaving []bool
+	// epoch is the stamp of the latest transit. While it stays the same, no row leaves Nodes.
+	epoch int32
 }
 
 // Owner returns the node that holds the keys with this hash.
@@ -58,6 +65,9 @@ func (g *Group) Owner(hash int32) *Node { return g.Owners[g.index.Find(hash)] }
 type Map struct {
 	Nodes  []*Node // by id, so the home node is first
 	Groups map[int32]*Group
+	// Moving says that some rows are due to move, or have since. Jobs says that a job has not ended.
+	Moving, Jobs bool
+
 	placed map[uint32]int32 // table to group, or to 0 for a reference table
 	eras   map[uint32]int64 // of the tables whose rows have ever moved
 }
@@ -97,7 +107,8 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 			ID int32
 			node.Address
 		}
-		Ranges  [][4]int32 // group, min, max, node
+		Ranges  [][7]int32 // group, min, max, node, stamp, transit, target
+		Jobs    bool
 		Keyless []int32
 		Placed  map[uint32]int32
 		Eras    map[uint32]int64
@@ -105,7 +116,7 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 	if err := queryJSON(home, &stored, "SELECT sherd.describe_map()"); err != nil {
 		return nil, err
 	}
-	m := &Map{Groups: map[int32]*Group{}, placed: stored.Placed, eras: stored.Eras}
+	m := &Map{Groups: map[int32]*Group{}, Jobs: stored.Jobs, placed: stored.Placed, eras: stored.Eras}
 	for _, n := range stored.Nodes {
 		pool := pools.Home()
 		if n.ID != HomeID {
@@ -113,6 +124,7 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 		}
 		m.Nodes = append(m.Nodes, &Node{ID: n.ID, Pool: pool})
 	}
+	holds := map[[2]int32]bool{} // by group and node
 	for _, r := range stored.Ranges {
 		g := m.Groups[r[0]]
 		if g == nil {
@@ -121,12 +133,18 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 		}
 		g.Ranges = append(g.Ranges, shard.Range{Min: r[1], Max: r[2]})
 		g.Owners = append(g.Owners, m.Node(r[3]))
+		g.stamps, g.leaving, g.epoch = append(g.stamps, r[4]), append(g.leaving, r[5] != 0), max(g.epoch, r[4], r[5])
+		if holds[[2]int32{g.ID, r[3]}] = true; r[5] != 0 {
+			m.Moving, holds[[2]int32{g.ID, r[6]}] = true, true
+		}
 	}
 	for _, id := range stored.Keyless {
 		m.Groups[id].Keyless = true
 	}
 	for _, g := range m.Groups {
-		g.Nodes = slices.DeleteFunc(slices.Clone(m.Nodes), func(n *Node) bool { return !slices.Contains(g.Owners, n) })
+		g.Nodes = slices.DeleteFunc(slices.Clone(m.Nodes), func(n *Node) bool {
+			return !holds[[2]int32{g.ID, n.ID}] || g.Keyless && n != g.Owners[0]
+		})
 		var err error
 		if g.index, err = shard.NewMap(g.Ranges); err != nil {
 			return nil, fmt.Errorf("co-location group %d: %w", g.ID, err)

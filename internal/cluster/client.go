@@ -56,7 +56,11 @@ func (c *Client) viewOf(base *Version, err error) (View, error) {
 		return c.view, nil
 	}
 	version := base
-	switch {
+	switch then := c.snapshotMap(); {
+	case then != nil && !c.changed && base.Map.ShiftedSince(then):
+		version = newVersion(base.Map.AsOf(then))
+		version.StandIn = base.StandIn
+		c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
 	case base.StandIn != nil: // it is asked outside the transaction
 	case c.changed:
 		m, err := catalog.LoadMap(describer{c, base}, c.DB.Cluster.Pools)
@@ -75,6 +79,14 @@ func (c *Client) viewOf(base *Version, err error) (View, error) {
 	d := describer{c, version}
 	c.view = View{version, catalog.Schema{Scope: version.scope(c.scopeKey()), Home: d}, d}
 	return c.view, nil
+}
+
+// snapshotMap returns the map that the transaction's snapshot goes with, if it has only one.
+func (c *Client) snapshotMap() *catalog.Map {
+	if frozen := c.Txn.Frozen(); frozen != nil || c.Txn.First() == nil || c.Txn.Isolation() != txn.Serializable {
+		return frozen
+	}
+	return c.first.Map
 }
 
 func (c *Client) scopeKey() scopeKey {

@@ -26,6 +26,8 @@ type Cluster struct {
 	stop context.CancelFunc
 	done chan struct{}
 
+	background []func(context.Context, *Database)
+
 	onCancel atomic.Pointer[CancelHandler]
 	name     string // among the coordinators
 	salt     string // that they all know
@@ -37,8 +39,9 @@ type Cluster struct {
 }
 
 // Open connects to the home node, and opens the database of its URL and every
-// other that has a catalog. That recovers their in-doubt transactions.
-func Open(homeURL string, log *slog.Logger) (*Cluster, error) {
+// other that has a catalog. That recovers their in-doubt transactions. Each of
+// background runs for as long as a database is open.
+func Open(homeURL string, log *slog.Logger, background ...func(context.Context, *Database)) (*Cluster, error) {
 	pools, err := node.NewPools(homeURL)
 	if err != nil {
 		return nil, err
@@ -46,7 +49,7 @@ func Open(homeURL string, log *slog.Logger) (*Cluster, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Cluster{
 		Pools: pools, Log: log, stop: stop, done: make(chan struct{}), name: rand.Text(), tellers: make(chan struct{}, maxTellers),
-		databases: map[string]*Database{}, sessions: map[string]int{},
+		databases: map[string]*Database{}, sessions: map[string]int{}, background: background,
 	}
 	go c.tendPools(ctx)
 	if err := c.openDatabases(); err != nil {

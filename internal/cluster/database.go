@@ -51,6 +51,9 @@ func (d *Database) open() error {
 		d.workers.Go(func() { d.standBy(ctx) })
 		d.recover(ctx)
 		d.workers.Go(func() { every(ctx, node.WatchInterval, d.breakDeadlocks) })
+		for _, work := range d.Cluster.background {
+			d.workers.Go(func() { work(ctx, d) })
+		}
 	})
 	return d.openErr
 }
@@ -62,7 +65,7 @@ func (d *Database) install(c *node.Conn) error {
 	identity, err := catalog.ReadIdentity(c)
 	if err == nil {
 		d.Secret, d.Transactions = identity.Cluster, txn.NewManager(d.Name, identity.Cluster, d.Cluster.Log)
-		d.Transactions.Announce = d.announce
+		d.Transactions.Announce, d.Transactions.Current = d.announce, d.currentMap
 	}
 	return err
 }

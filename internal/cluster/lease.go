@@ -117,6 +117,35 @@ func (d *Database) IsCurrent(v *Version) bool {
 	return d.home.version() == v || v != nil && d.standIn.version() == v
 }
 
+// Has reports whether m is the map of the current version.
+func (d *Database) Has(m *catalog.Map) bool {
+	v := d.home.version()
+	return v != nil && v.Map == m
+}
+
+func (d *Database) currentMap() (*catalog.Map, error) {
+	v, err := d.Current()
+	if err != nil {
+		return nil, err
+	}
+	return v.Map, nil
+}
+
+// Await returns true once the home node's map is as wanted, and false if ctx ends first.
+func (d *Database) Await(ctx context.Context, wanted func(*catalog.Map) bool) bool {
+	for ctx.Err() == nil {
+		renewed, _ := d.home.watch()
+		if v := d.home.version(); v != nil && wanted(v.Map) {
+			return true
+		}
+		select {
+		case <-renewed:
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
+
 // publish renews the home node's lease as of checked, or gives it up.
 func (d *Database) publish(v *Version, checked int64, err error) {
 	if v != nil {

@@ -17,8 +17,6 @@ import (
 type Step struct {
 	run   run
 	share share
-	// nodes is the map that it was routed by.
-	nodes *catalog.Map
 }
 
 // Route fills in step and reports true if s can be one. It sends nothing that has an effect.
@@ -43,7 +41,10 @@ func (r *Runner) Route(step *Step, s *Statement, args *Args) (bool, error) {
 		if err != nil || len(b.shares) > 1 || len(x.plan.Main.Draws) > 0 && b.shares[0].node.ID == catalog.HomeID {
 			return false, err
 		}
-		step.share, step.nodes = b.shares[0], s.view.Map
+		if x.nodes.Moving && (r.Txn.KeepsSnapshot() || x.dueToMove()) {
+			return false, nil // by itself, it can wait for its rows or start again
+		}
+		step.share = b.shares[0]
 		switch {
 		case options.FixNow:
 			r.Txn.Begin()
@@ -245,8 +246,11 @@ func (s *Step) receive(sink Sink) (result Result, err error) {
 // checkPlacement is run.checkPlacement, though a later step may have brought the session's catalog up to date.
 func (s *Step) checkPlacement() error {
 	x := &s.run
-	if s.nodes == x.Txn.Map && !x.Outdated() {
+	if x.DB.Has(x.nodes) {
 		return nil
+	}
+	if err := x.checkShift(); err != nil || x.nodes == x.Txn.Map && !x.Outdated() {
+		return err
 	}
 	current, err := x.DB.Current()
 	if err != nil || x.Changed() {

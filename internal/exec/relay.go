@@ -121,10 +121,9 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 
 // answer is the point of no return: the first node has replied, and the sink is about to hear of it.
 func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
-	outdated := x.Outdated()
-	// A write that has committed by itself and changed rows found them, so it ran in time.
-	if committed := t.Writes && !x.Txn.Open() && (first.row != nil || first.result.Count != 0); outdated && !committed {
-		if err := x.checkPlacement(); err != nil {
+	stale := !x.DB.Has(x.nodes)
+	if stale && (t.Reads || t.Writes) {
+		if err := x.checkAnswer(t, first); err != nil {
 			return err
 		}
 	}
@@ -133,12 +132,23 @@ func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
 	}
 	x.answered = true
 	if description := x.variant.description.RowBody; x.args.Describe && description != nil {
-		if outdated && first.share.description != nil && x.plan.Stages == 1 && t.Finish == nil {
+		if stale && x.Outdated() && first.share.description != nil && x.plan.Stages == 1 && t.Finish == nil {
 			description = first.share.description // the statement may have waited for ALTER TABLE
 		}
 		sink.Describe(description)
 	}
 	return nil
+}
+
+func (x *run) checkAnswer(t *plan.Task, first *stream) error {
+	if !t.Writes || x.Txn.Open() {
+		return x.checkPlacement()
+	}
+	// A write that has committed by itself and changed rows found its table, so it ran in time.
+	if err := x.checkCommitted(first); err != nil || first.row != nil || first.result.Count != 0 {
+		return err
+	}
+	return x.checkPlacement()
 }
 
 // Cursor is a read whose rows wait in portals on the nodes. It lasts as long as its transaction.

@@ -52,6 +52,7 @@ type run struct {
 	watched []*catalog.Node
 	// inTurn is a task that is to leave its rows in portals, for the nodes to lock in turn.
 	inTurn *plan.Task
+	routes
 
 	shares []share // scratch
 }
@@ -72,17 +73,19 @@ func (r *Runner) Run(s *Statement, args *Args, sink Sink) (Result, error) {
 
 func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer) (Result, error) {
 	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != "", OnNodes: args.Prefix != "" || args.Portal != ""}
-	alone, retries, misses := !r.Txn.Open(), 0, 0
+	alone, retries, misses, shifts := !r.Txn.Open(), 0, 0, 0
 	for {
 		x := &r.current
 		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, shares: x.shares}
 		r.runs++
-		x.serial = r.runs
+		x.serial, x.shifts = r.runs, shifts
 		result, err := x.attempt(options, sink)
 		if !x.sent.IsZero() {
 			x.variant.pace.note(time.Since(x.sent))
 		}
-		err = x.original(err)
+		if err = x.original(err); err != nil {
+			err = x.blameShift(err)
+		}
 		x.release()
 		if instead, ok := errors.AsType[substituted](err); ok {
 			return r.runInstead(instead.Substitute, s, args, sink, explain)
@@ -99,6 +102,8 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			options.Frozen = true
 		case errors.Is(err, errOnNodes):
 			options.OnNodes = true
+		case txn.IsShifted(err) && x.startOver():
+			shifts++
 		case alone && !x.answered && missedRow(err) && misses < maxMisses:
 			misses++
 			r.Txn.Restart()
@@ -123,7 +128,7 @@ func mayBeStale(err error) bool {
 func (x *run) choosePlan(options plan.Options) error {
 	return x.withCatalog(x.stmt, func() (_ *plan.Plan, err error) {
 		if x.variant, err = x.compile(x.stmt, x.args, options); err == nil {
-			x.plan = x.variant.plan
+			x.plan, x.nodes = x.variant.plan, x.stmt.view.Map
 		}
 		return x.plan, err
 	})
@@ -154,6 +159,11 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	staged := p.Stages > 1
 	if p.NodeTime && (staged || len(p.Firing.Before) > 0 || len(p.Main.Draws) > 0) {
 		return result, errFixNow
+	}
+	if x.nodes.Moving && !oneStep(p) {
+		if err := x.holdRows(); err != nil {
+			return result, err
+		}
 	}
 	if !p.PassesTime && !p.Firing.Diverts || x.dry {
 		return x.perform(sink)
@@ -229,7 +239,7 @@ func (x *run) prepare() error {
 func (x *run) followUp() error {
 	effects := x.plan.Effects
 	effects.Settings = x.settingChanges()
-	if err := x.FollowUp(x.home(), effects); err != nil || x.plan.Cascades == nil {
+	if err := x.spread(x.home(), effects, x.alone && !x.plan.Firing.Diverts && x.plan.Cascades == nil); err != nil || x.plan.Cascades == nil {
 		return err
 	}
 	return placement.Relocate(x.Client, x.plan.Cascades.Nodes, x.plan.Cascades)
@@ -237,6 +247,10 @@ func (x *run) followUp() error {
 
 // FollowUp spreads the effects of code that has just run on the home node, in the open transaction.
 func (r *Runner) FollowUp(home *catalog.Node, effects catalog.Effects) error {
+	return r.spread(home, effects, false)
+}
+
+func (r *Runner) spread(home *catalog.Node, effects catalog.Effects, alone bool) error {
 	if len(effects.Settings) > 0 {
 		if err := r.OnSettings(home, effects.Settings); err != nil {
 			return err
@@ -247,10 +261,13 @@ func (r *Runner) FollowUp(home *catalog.Node, effects catalog.Effects) error {
 			return err
 		}
 	}
-	if effects.Has(catalog.Manages) {
-		return admin.After(r.Client)
+	switch {
+	case !effects.Has(catalog.Manages):
+		return nil
+	case alone:
+		return admin.AfterAlone(r.Client)
 	}
-	return nil
+	return admin.After(r.Client)
 }
 
 // settingChanges lists what the statement may have set. An empty name stands for any built-in parameter.
@@ -301,11 +318,14 @@ func (x *run) main(sink Sink) (Result, error) {
 	return result, err
 }
 
-// checkPlacement fails if a table was distributed after the statement was planned.
+// checkPlacement fails if a table was distributed, or its rows moved, after the statement was planned.
 // The statement may have waited for that table's lock, and then found its rows gone.
 func (x *run) checkPlacement() error {
-	if !x.Outdated() || x.Changed() {
+	if x.DB.Has(x.nodes) {
 		return nil
+	}
+	if err := x.checkShift(); err != nil || !x.Outdated() || x.Changed() {
+		return err
 	}
 	current, err := x.DB.Current()
 	if err != nil {

@@ -36,7 +36,10 @@ func (x *run) shareSnapshots() (err error) {
 				return err
 			}
 		}
-		x.stages, err = x.Txn.Stages(x.readNodes(tasks), x.plan.Relations)
+		if x.stages, err = x.Txn.Stages(x.readNodes(tasks), x.plan.Relations); err == nil {
+			err = x.checkShift()
+			x.settled = x.args.Prefix == ""
+		}
 	}
 	return err
 }

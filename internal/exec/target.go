@@ -94,7 +94,7 @@ func (x *run) heldOr(nodes []*catalog.Node) *catalog.Node {
 func (x *run) owners(keys []plan.Key, b *batch) error {
 	if len(keys) == 1 {
 		if hash, ok := x.quickHash(keys[0].Value); ok {
-			b.add(keys[0].Group.Owner(hash))
+			b.add(x.owner(keys[0].Group, hash))
 			return nil
 		}
 	}
@@ -102,7 +102,7 @@ func (x *run) owners(keys []plan.Key, b *batch) error {
 	for i, key := range keys {
 		values[i] = key.Value
 	}
-	return x.hashes(values, func(i int, hash int32) { b.add(keys[i].Group.Owner(hash)) })
+	return x.hashes(values, func(i int, hash int32) { b.add(x.owner(keys[i].Group, hash)) })
 }
 
 // dealRows gives each row of an INSERT to its node. A NULL key goes to the first, whose guard rejects it.
@@ -110,7 +110,7 @@ func (x *run) dealRows(t *plan.Task, b *batch) error {
 	group := t.Target.Group
 	if len(t.Rows) == 1 {
 		if hash, ok := x.quickHash(t.Rows[0].Key); ok {
-			b.add(group.Owner(hash))
+			b.add(x.owner(group, hash))
 			return nil
 		}
 	}
@@ -119,7 +119,7 @@ func (x *run) dealRows(t *plan.Task, b *batch) error {
 	for i, row := range t.Rows {
 		values[i], b.dealt[i] = row.Key, group.Nodes[0].ID
 	}
-	err := x.hashes(values, func(i int, hash int32) { b.dealt[i] = group.Owner(hash).ID })
+	err := x.hashes(values, func(i int, hash int32) { b.dealt[i] = x.owner(group, hash).ID })
 	for i, row := range t.Rows {
 		s := b.add(x.stmt.view.Map.Node(b.dealt[i]))
 		s.rows = append(s.rows, row)

@@ -52,6 +52,7 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 	if err := x.inputs(inputs); err != nil {
 		return batch{}, err
 	}
+	x.acted = x.acted || t.Calls != nil && x.hasEffect() || t.DrawsWrite
 	if err := x.makeCalls(t); err != nil {
 		return batch{}, err
 	}
@@ -59,6 +60,9 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 		return batch{}, err
 	}
 	b, err := x.target(t)
+	if err == nil {
+		err = x.holdForTask(t)
+	}
 	if err != nil {
 		return b, err
 	}
@@ -121,6 +125,11 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) (err error) {
 	if s.conn, err = x.Txn.Conn(s.node, txn.Access(t.Writes)); err != nil {
 		return err
 	}
+	// Nothing can be checked before such a write commits, and it may have waited long for its connection.
+	if x.alone && t.Writes && !x.Txn.Open() && !x.DB.Has(x.nodes) && x.dueToMove() {
+		return txn.Shifted()
+	}
+	x.acted = x.acted || t.Writes || t.Locks || x.portal || x.args.Prefix != "" || x.plan.Has(catalog.Volatile) && !x.plan.Writes
 	onHome := s.node.ID == catalog.HomeID
 	s.harvest = onHome && t.Target.Place == plan.Home && x.plan.Has(catalog.UsesSequences) && (!t.Commits || x.Txn.Open())
 	if onHome && (x.plan.SequenceState || x.plan.Has(catalog.UsesSequences)) {

@@ -75,8 +75,14 @@ func (t *table) spread(c *cluster.Client, m *catalog.Map, sources []*catalog.Nod
 
 // spreadFrom has the source put the key's hash in front of each row.
 func (t *table) spreadFrom(c *cluster.Client, group *catalog.Group, source *catalog.Node) error {
-	query := fmt.Sprintf("DELETE FROM %s new WHERE ((%s)::pg_catalog.int8 OPERATOR(pg_catalog.<@) sherd.owned_%d()) IS NOT TRUE RETURNING %[2]s, %[4]s",
-		t.Name, t.NewHash, t.Group, t.columnList())
+	var owned []string
+	for i, r := range group.Ranges {
+		if group.Owners[i] == source {
+			owned = append(owned, fmt.Sprintf("[%d,%d]", r.Min, r.Max))
+		}
+	}
+	query := fmt.Sprintf("DELETE FROM %s new WHERE ((%s)::pg_catalog.int8 OPERATOR(pg_catalog.<@) '{%s}'::pg_catalog.int8multirange) IS NOT TRUE RETURNING %[2]s, %[4]s",
+		t.Name, t.NewHash, strings.Join(owned, ","), t.columnList())
 	targets := slices.DeleteFunc(slices.Clone(group.Nodes), func(n *catalog.Node) bool { return n == source })
 	return t.relay(c, source, query, targets, func(line []byte, to []*stream) error {
 		field, row, _ := bytes.Cut(line, []byte{'\t'})

@@ -87,6 +87,13 @@ func (t *Txn) eachBusy(stop func(*node.Conn)) {
 // Canceled returns the error of a statement that has been cancelled, or nil.
 func (t *Txn) Canceled() error { return t.checkCanceled() }
 
+// Interrupted reports whether Interrupt has been called.
+func (t *Txn) Interrupted() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.closed
+}
+
 func (t *Txn) checkCanceled() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()

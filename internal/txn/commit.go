@@ -108,6 +108,15 @@ func (t *Txn) commitTogether(b ballot) error {
 	name := func(p *part) gid {
 		return t.manager.names.gid(decider.node.ID, decider.conn.PID(), p.node.ID, b.decision)
 	}
+	var debts []string
+	if t.owes {
+		for _, p := range others {
+			debts = append(debts, name(p).name)
+		}
+		if err := t.noteDebts(decider, debts); err != nil {
+			return err
+		}
+	}
 	if err := t.lockGates(b); err != nil {
 		return err
 	}
@@ -136,7 +145,11 @@ func (t *Txn) commitTogether(b ballot) error {
 		}
 	}
 	if err == nil {
-		t.resolve(prepared, name, commitPrepared)
+		if t.resolve(prepared, name, commitPrepared); t.owes && t.owed == nil {
+			t.strikeDebts(decider, debts)
+		} else if t.owes {
+			t.owed = nil // they are announced
+		}
 	} else {
 		t.resolve(prepared, name, rollbackPrepared)
 	}

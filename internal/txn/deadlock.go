@@ -126,9 +126,10 @@ func (t *Txn) noteStart() {
 	}
 }
 
-// Waits for the gate are left out: they end by themselves.
+// Waits for the gate, and those of a move, are left out: they end by themselves.
 var waitsStatement = node.Prepared(`SELECT pid, unnest(pg_blocking_pids(pid)), waitstart, locktype = 'tuple' FROM pg_locks
-	WHERE NOT granted AND relation IS DISTINCT FROM 'sherd.gate'::regclass`)
+	WHERE NOT granted AND relation IS DISTINCT FROM 'sherd.gate'::regclass
+	  AND pid NOT IN (SELECT pid FROM pg_locks WHERE (locktype, classid, mode) = ('advisory', 1936221556, 'ExclusiveLock') AND pid IS NOT NULL)`)
 
 // survey asks nodes at once, and returns what they say and which of them did. It leaves
 // out a node that fails or is slow. No deadlock through that one is ended meanwhile.

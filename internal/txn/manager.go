@@ -5,12 +5,16 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+
+	"sherd/internal/catalog"
 )
 
 // Manager is what a coordinator's transactions in one database share.
 type Manager struct {
 	// Announce returns once every coordinator that serves has called LoadDebts anew.
 	Announce func() error
+	// Current returns the newest map.
+	Current func() (*catalog.Map, error)
 
 	database string
 	name     string // among the coordinators

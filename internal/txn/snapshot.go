@@ -31,6 +31,8 @@ var errAgain = errors.New("the snapshots do not agree")
 // snapshot is what a transaction block at REPEATABLE READ knows of its snapshots.
 type snapshot struct {
 	nodes *catalog.Map
+	// exact says that it was taken while the rows were where nodes has them.
+	exact bool
 	// refuse says why a node that has no snapshot cannot join. If it is nil, any can.
 	refuse func(*catalog.Node) error
 }
@@ -116,11 +118,12 @@ func (t *Txn) Freeze(nodes []*catalog.Node, tables []*catalog.Relation) error {
 			return err
 		}
 	}
-	err := t.freeze(nodes, gateLimit, holdTables(tables))
-	if err == nil {
-		t.snapshot = &snapshot{nodes: t.Map}
+	then, err := t.freezeExactly(func() error { return t.freeze(nodes, gateLimit, holdTables(tables)) })
+	if err != nil {
+		return err
 	}
-	return err
+	t.snapshot = &snapshot{}
+	return t.keepMap(then)
 }
 
 var (
@@ -200,7 +203,7 @@ func (t *Txn) fixSnapshot(first *catalog.Node) error {
 			}
 			return missing[n.ID] != nil
 		})
-		err := t.freeze(nodes, spareLimit, &snapshotStatement)
+		then, err := t.freezeExactly(func() error { return t.freeze(nodes, spareLimit, &snapshotStatement) })
 		if err == nil {
 			t.keepSnapshot(nodes, func(n *catalog.Node) error {
 				if err := missing[n.ID]; err != nil {
@@ -208,7 +211,7 @@ func (t *Txn) fixSnapshot(first *catalog.Node) error {
 				}
 				return pgerr.New(pgerrcode.SerializationFailure, "node %s was added after the transaction took its snapshot", n.Pool.Address())
 			})
-			return nil
+			return t.keepMap(then)
 		}
 		if !fresh || t.checkCanceled() != nil || t.part(first.ID).conn.Broken() {
 			return err

@@ -53,6 +53,7 @@ type Txn struct {
 	postponed  bool
 	foresight  foresight
 	owed       []gid  // commits that their nodes have missed
+	owes       bool   // see Owe
 	portals    uint64 // counts those of Stages
 
 	// mu guards what Cancel reads. The session's goroutine takes it only to write.
@@ -344,7 +345,7 @@ func (t *Txn) finish(committed bool) {
 	}
 	clear(parts)
 	t.open, t.mode, t.savepoints, t.snapshot = false, Mode{}, t.savepoints[:0], nil
-	t.foresight.node = nil
+	t.foresight.node, t.owes = nil, false
 	t.runHooks(0, committed)
 }
 

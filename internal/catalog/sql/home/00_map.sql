@@ -28,7 +28,8 @@ CREATE TABLE sherd.groups (
     key_collation oid NOT NULL,
     is_default boolean NOT NULL,
     origin int,            -- the group that it was copied from, for keys of another type
-    tenant oid UNIQUE      -- the schema whose tables all join it
+    tenant oid UNIQUE,     -- the schema whose tables all join it
+    cuts int NOT NULL DEFAULT 0 -- how many of its ranges come from splits
 );
 
 -- A group's ranges cover every 32-bit hash exactly once. Bounds are inclusive.
@@ -37,8 +38,19 @@ CREATE TABLE sherd.ranges (
     min_hash int,
     max_hash int NOT NULL,
     node_id int NOT NULL REFERENCES sherd.nodes,
+    stamp int NOT NULL DEFAULT 0, -- the transit that brought its rows here
+    -- These are set while it is in transit. The hashes below the frontier are already on the target.
+    transit int,
+    target int REFERENCES sherd.nodes,
+    frontier int,
     PRIMARY KEY (group_id, min_hash)
 );
+
+-- Where each hash is now. A piece that has yet to move has a transit and a target.
+CREATE VIEW sherd.pieces AS
+SELECT group_id, coalesce(frontier, min_hash) AS min_hash, max_hash, node_id, stamp, transit, target FROM sherd.ranges
+UNION ALL
+SELECT group_id, min_hash, frontier - 1, target, transit, NULL, NULL FROM sherd.ranges WHERE frontier > min_hash;
 
 -- Distributed tables, and reference tables, which have no group and no key. A
 -- partition is placed as its root is, and has no row of its own.
@@ -55,16 +67,18 @@ CREATE TABLE sherd.eras (
     era bigint NOT NULL DEFAULT 2
 );
 
-GRANT SELECT ON sherd.nodes, sherd.idle_nodes, sherd.groups, sherd.ranges, sherd.tables, sherd.eras TO PUBLIC;
+GRANT SELECT ON sherd.nodes, sherd.idle_nodes, sherd.groups, sherd.ranges, sherd.pieces, sherd.tables, sherd.eras TO PUBLIC;
 
 CREATE FUNCTION sherd.describe_map() RETURNS json
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT json_build_object(
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN json_build_object(
         'Nodes', (SELECT json_agg(json_build_object('ID', node_id, 'Host', host, 'Port', port) ORDER BY node_id)
                   FROM sherd.nodes),
-        'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id) ORDER BY group_id, min_hash)
-                   FROM sherd.ranges),
+        'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id, stamp, transit, target) ORDER BY group_id, min_hash)
+                   FROM sherd.pieces),
+        'Jobs', EXISTS (SELECT FROM sherd.jobs WHERE finished_at IS NULL),
         'Keyless', (SELECT json_agg(group_id) FROM sherd.groups WHERE key_type = 0),
         'Eras', (SELECT json_object_agg(relation::oid, era) FROM sherd.eras),
-        'Placed', (SELECT json_object_agg(relation::oid, coalesce(group_id, 0)) FROM sherd.tables))
-$$;
+        'Placed', (SELECT json_object_agg(relation::oid, coalesce(group_id, 0)) FROM sherd.tables));
+END $$;

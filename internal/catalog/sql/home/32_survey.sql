@@ -108,6 +108,18 @@ BEGIN
         WHERE c.oid = rel);
 END $$;
 
+-- For each group, the second argument of sherd.set_owned.
+CREATE FUNCTION sherd.describe_owners(groups int[]) RETURNS json
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT coalesce(json_object_agg(group_id, owners), '{}') FROM (
+                SELECT group_id, json_object_agg(node_id, hashes) FROM (
+                    SELECT group_id, node_id, range_agg(CASE WHEN transit IS NULL THEN int8range(min_hash, max_hash, '[]')
+                                                             ELSE int8range(sherd.leaving(min_hash), sherd.leaving(max_hash), '[]') END)
+                    FROM sherd.pieces WHERE group_id = ANY (groups) GROUP BY 1, 2) n (group_id, node_id, hashes)
+                GROUP BY 1) g (group_id, owners));
+END $$;
+
 -- A layout is what sherd.arrange carries out: tables, and the hashes that each
 -- node owns in their groups. moves maps a table's OID to the way that its rows go.
 CREATE FUNCTION sherd.describe_layout(relations regclass[], moves jsonb, dropped_groups int[]) RETURNS json
@@ -115,12 +127,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN json_build_object(
         'Tables', ARRAY(SELECT sherd.describe_table(r, moves ->> r::oid::text) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r)),
-        'Groups', (SELECT coalesce(json_object_agg(group_id, owners), '{}') FROM (
-                       SELECT group_id, json_object_agg(node_id, hashes) FROM (
-                           SELECT group_id, node_id, range_agg(int8range(min_hash, max_hash, '[]')) FROM sherd.ranges
-                           WHERE group_id = ANY (ARRAY(SELECT DISTINCT group_id FROM sherd.members WHERE relation = ANY (relations)))
-                           GROUP BY 1, 2) n (group_id, node_id, hashes)
-                       GROUP BY 1) g (group_id, owners)),
+        'Groups', sherd.describe_owners(ARRAY(SELECT DISTINCT group_id FROM sherd.members WHERE relation = ANY (relations))),
         'DroppedGroups', dropped_groups);
 END $$;
 
@@ -148,6 +155,8 @@ BEGIN
     INTO moving, left_groups, moves FROM sherd.members WHERE state <> 'settled';
     IF moving IS NOT NULL THEN
         PERFORM sherd.check_movable(relation, state) FROM sherd.members WHERE state <> 'settled';
+        -- This fails if the snapshot shows ranges where they no longer are.
+        PERFORM FROM sherd.ranges WHERE sherd.keeps_snapshot() AND group_id IN (SELECT group_id FROM sherd.members WHERE state <> 'settled') FOR SHARE;
         dropped_groups := dropped_groups || sherd.forget(ARRAY(SELECT relation FROM sherd.members WHERE state = 'leaving'));
         dropped_groups := dropped_groups || sherd.drop_empty(left_groups);
         INSERT INTO sherd.eras AS e SELECT unnest(moving) ON CONFLICT (relation) DO UPDATE SET era = e.era + 1;

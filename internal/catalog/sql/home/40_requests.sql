@@ -3,7 +3,7 @@
 CREATE UNLOGGED TABLE sherd.requests (
     xact xid8 NOT NULL DEFAULT pg_current_xact_id(),
     kind text NOT NULL,
-    node_id int
+    node_id int -- or a job's
 );
 CREATE INDEX ON sherd.requests (xact);
 
@@ -38,7 +38,7 @@ CREATE FUNCTION sherd.take_requests(secret uuid) RETURNS TABLE (what text, node 
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
     PERFORM sherd.admit(secret);
-    RETURN QUERY SELECT kind, node_id FROM sherd.requests WHERE xact = pg_current_xact_id_if_assigned() AND kind <> 'propagate' ORDER BY node_id;
+    RETURN QUERY SELECT kind, node_id FROM sherd.requests WHERE xact = pg_current_xact_id_if_assigned() AND kind <> 'propagate' ORDER BY kind ~ '_job$', node_id;
     IF NOT FOUND THEN
         RETURN;
     END IF;

@@ -96,7 +96,7 @@ DECLARE
 BEGIN
     FOR attempt IN 1..2 LOOP
         SELECT group_id INTO id FROM sherd.groups g
-        WHERE is_default AND (SELECT count(*) FROM sherd.ranges r WHERE r.group_id = g.group_id) = shards
+        WHERE is_default AND (SELECT count(*) FROM sherd.ranges r WHERE r.group_id = g.group_id) = shards + cuts
           AND EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id AND sherd.same_key(key, sherd.key_of(relation)) OFFSET 0)
         ORDER BY group_id LIMIT 1 FOR KEY SHARE;
         IF FOUND THEN

@@ -1,33 +1,8 @@
--- Evening out the number of shards on each node. The tables are locked while their rows move.
+-- The functions that even out the nodes. 49_strategies.sql chooses the moves, and 47_jobs.sql makes them.
 
 CREATE TYPE pg_catalog.citus_shard_transfer_mode AS ENUM ('auto', 'force_logical', 'block_writes');
 
--- Takes the node of each of some shards, and returns the node that each should be on.
-CREATE FUNCTION sherd.balanced(owners int[], drain_only boolean) RETURNS int[]
-LANGUAGE plpgsql AS $$
-DECLARE
-    nodes int[] := sherd.takers();
-    loads int[] := ARRAY(SELECT cardinality(array_positions(owners, node)) FROM unnest(nodes) node);
-    source int;
-    target int;
-BEGIN
-    -- The first round empties the nodes that take no shards.
-    FOR round IN 1..CASE WHEN drain_only THEN 1 ELSE 2 END LOOP
-        FOR i IN 1..cardinality(owners) LOOP
-            source := array_position(nodes, owners[i]);
-            target := array_position(loads, (SELECT min(load) FROM unnest(loads) load));
-            CONTINUE WHEN source IS NOT NULL AND (round = 1 OR loads[source] <= loads[target] + 1);
-            owners[i] := nodes[target];
-            loads[target] := loads[target] + 1;
-            IF source IS NOT NULL THEN
-                loads[source] := loads[source] - 1;
-            END IF;
-        END LOOP;
-    END LOOP;
-    RETURN owners;
-END $$;
-
--- Moves a group's tables to a new group, whose ranges have these owners.
+-- Moves a group's tables to a new group, whose ranges have these owners. The coordinator then moves their rows, under lock.
 CREATE FUNCTION sherd.reassign(source int, owners int[]) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -43,49 +18,77 @@ BEGIN
     FROM (SELECT min_hash, row_number() OVER (ORDER BY min_hash) FROM sherd.ranges WHERE group_id = id) o (min_hash, i)
     WHERE group_id = id AND r.min_hash = o.min_hash;
     UPDATE sherd.groups SET tenant = NULL WHERE group_id = source;
-    UPDATE sherd.groups SET is_default = was.is_default, origin = was.origin, tenant = was.tenant WHERE group_id = id;
+    UPDATE sherd.groups SET is_default = was.is_default, origin = was.origin, tenant = was.tenant, cuts = was.cuts WHERE group_id = id;
     PERFORM sherd.hold(relation), sherd.regroup(relation, id, sherd.key_name(relation))
     FROM (SELECT relation FROM sherd.tables WHERE group_id = source ORDER BY 1) t;
     PERFORM sherd.drop_empty(ARRAY[source]) WHERE NOT EXISTS (SELECT FROM sherd.members WHERE former_group = source);
-    PERFORM sherd.request('place');
+END $$;
+
+-- A plan is made from where shards are, so none may be on its way.
+CREATE FUNCTION sherd.check_no_job() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    id int := (SELECT min(job_id) FROM sherd.jobs WHERE finished_at IS NULL);
+BEGIN
+    IF id IS NOT NULL THEN
+        RAISE object_in_use USING MESSAGE = format('job %s is already moving shards', id), HINT = format('Call citus_job_wait(%1$s) or citus_job_cancel(%1$s).', id);
+    END IF;
 END $$;
 
 CREATE FUNCTION pg_catalog.rebalance_table_shards(
     relation regclass DEFAULT NULL, threshold float4 DEFAULT NULL, max_shard_moves int DEFAULT 1000000, excluded_shard_list bigint[] DEFAULT '{}',
     shard_transfer_mode citus_shard_transfer_mode DEFAULT 'auto', drain_only boolean DEFAULT false, rebalance_strategy name DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    only_group int;
-    pool record;
+LANGUAGE plpgsql AS $$
 BEGIN
-    IF threshold <> 0 OR max_shard_moves <> 1000000 OR excluded_shard_list <> '{}' OR shard_transfer_mode = 'force_logical'
-       OR rebalance_strategy <> 'by_shard_count' THEN
-        PERFORM sherd.refuse('shards can only be evened out by their number, all at once, and with their tables locked',
-                             'Give only relation or drain_only.');
-    ELSIF $1 IS NULL THEN
-        PERFORM sherd.check_admin();
-    ELSE
-        only_group := sherd.claim_distributed($1);
+    PERFORM sherd.check_admin() WHERE $1 IS NULL;
+    PERFORM sherd.check_mover(group_id) FROM sherd.members m WHERE m.relation = $1;
+    PERFORM sherd.check_no_job();
+    PERFORM sherd.order_move('move', group_id, min_hash, target, bytes)
+    FROM sherd.plan_moves($1, threshold, max_shard_moves, excluded_shard_list, drain_only, rebalance_strategy, NULL);
+END $$;
+
+CREATE FUNCTION pg_catalog.get_rebalance_table_shards_plan(
+    relation regclass DEFAULT NULL, threshold float4 DEFAULT NULL, max_shard_moves int DEFAULT 1000000, excluded_shard_list bigint[] DEFAULT '{}',
+    drain_only boolean DEFAULT false, rebalance_strategy name DEFAULT NULL, improvement_threshold float4 DEFAULT NULL)
+RETURNS TABLE (table_name regclass, shardid bigint, shard_size bigint, sourcename text, sourceport int, targetname text, targetport int)
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY SELECT s.* FROM sherd.plan_moves($1, $2, $3, $4, $5, $6, $7) WITH ORDINALITY p, sherd.shards_of(group_id, min_hash, source, target, bytes) s
+                 ORDER BY ordinality, 2;
+END $$;
+
+-- The shards that one move takes. Its bytes are shared out evenly among them.
+CREATE FUNCTION sherd.shards_of(grp int, start int, source int, target int, bytes bigint)
+RETURNS TABLE (table_name regclass, shardid bigint, shard_size bigint, sourcename text, sourceport int, targetname text, targetport int)
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT relation, shard_id, bytes / count(*) OVER (), s.host, s.port, t.host, t.port
+    FROM sherd.shards JOIN sherd.members USING (relation), sherd.nodes s, sherd.nodes t
+    WHERE (group_id, min_hash, s.node_id, t.node_id) = (grp, start, source, target);
+END;
+
+CREATE FUNCTION pg_catalog.citus_rebalance_start(
+    rebalance_strategy name DEFAULT NULL, drain_only boolean DEFAULT false, shard_transfer_mode citus_shard_transfer_mode DEFAULT 'auto',
+    parallel_transfer_reference_tables boolean DEFAULT false, parallel_transfer_colocated_shards boolean DEFAULT false) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    id int;
+BEGIN
+    PERFORM sherd.check_admin(), sherd.check_no_job();
+    SELECT max(sherd.order_move('rebalance', group_id, min_hash, target, bytes)) INTO id
+    FROM sherd.plan_moves(NULL, NULL, 1000000, '{}', drain_only, rebalance_strategy, NULL);
+    IF id IS NULL THEN
+        RAISE NOTICE 'No moves available for rebalancing';
     END IF;
-    PERFORM sherd.hold_nodes();
-    PERFORM sherd.drop_empty(ARRAY(SELECT group_id FROM sherd.groups));
-    -- The groups of a single shard are evened out together.
-    FOR pool IN
-        SELECT array_agg(group_id ORDER BY group_id, min_hash) AS groups,
-               sherd.balanced(array_agg(node_id ORDER BY group_id, min_hash), drain_only) AS owners
-        FROM sherd.ranges GROUP BY CASE WHEN (min_hash, max_hash) <> (-2147483648, 2147483647) THEN group_id END
-    LOOP
-        PERFORM sherd.reassign(id, array_agg(owner ORDER BY i)) FROM unnest(pool.groups, pool.owners) WITH ORDINALITY u (id, owner, i)
-        WHERE id = coalesce(only_group, id) GROUP BY id;
-    END LOOP;
+    RETURN id;
 END $$;
 
 CREATE FUNCTION pg_catalog.citus_drain_node(
     nodename text, nodeport int, shard_transfer_mode citus_shard_transfer_mode DEFAULT 'auto', rebalance_strategy name DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM citus_set_node_property(nodename, nodeport, 'shouldhaveshards', false);
-    PERFORM rebalance_table_shards(shard_transfer_mode => shard_transfer_mode, drain_only => true, rebalance_strategy => rebalance_strategy);
+    PERFORM pg_catalog.citus_set_node_property(nodename, nodeport, 'shouldhaveshards', false);
+    PERFORM pg_catalog.rebalance_table_shards(drain_only => true, rebalance_strategy => rebalance_strategy);
 END $$;
 
 -- It only has to exist: a node gets the reference tables as it is added.

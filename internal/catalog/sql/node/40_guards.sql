@@ -17,14 +17,17 @@ BEGIN
         HINT = 'Write through a coordinator, and set the distribution column in the statement. A trigger cannot move a row, nor can a cascade from a reference table into several colocation groups.';
 END $$;
 
--- The argument names the key.
+-- The arguments are the key's name, its group, and the SQL of its hash.
 CREATE FUNCTION sherd.reject_key() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    missing boolean;
+    hash int;
 BEGIN
-    EXECUTE format('SELECT ($1).%I IS NULL', TG_ARGV[0]) INTO missing USING NEW;
-    PERFORM sherd.refuse_key(TG_RELID, TG_ARGV[0], missing);
+    EXECUTE format('SELECT %s FROM (SELECT ($1).%I) new', TG_ARGV[2], TG_ARGV[0]) INTO hash USING NEW;
+    IF NOT sherd.keeps(TG_ARGV[1]::int, hash) THEN
+        PERFORM sherd.refuse_key(TG_RELID, TG_ARGV[0], hash IS NULL);
+    END IF;
+    RETURN NULL;
 END $$;
 
 CREATE FUNCTION sherd.reject_local() RETURNS trigger
@@ -45,9 +48,9 @@ DECLARE
     key text := wanted ->> 'Key';
     -- The group's function is immutable, so it is called once for a statement.
     stray text := format('((%s)::int8 <@ sherd.owned_%s()) IS NOT TRUE', wanted ->> 'NewHash', wanted ->> 'Group');
-    reject text := format('FOR EACH ROW WHEN (%s) EXECUTE FUNCTION sherd.reject_key(%L)', stray, key);
-    lift text := format('FOR EACH ROW WHEN (%s AND pg_toast.sherd_note_stray(NEW.tableoid, NEW.ctid, %s, %L)) EXECUTE FUNCTION sherd.lift_strays()',
-                        stray, wanted ->> 'NewHash', key);
+    reject text := format('FOR EACH ROW WHEN (%s) EXECUTE FUNCTION sherd.reject_key(%L, %L, %L)', stray, key, wanted ->> 'Group', wanted ->> 'NewHash');
+    lift text := format('FOR EACH ROW WHEN (%s AND pg_toast.sherd_note_stray(NEW.tableoid, NEW.ctid, %s, %s, %L)) EXECUTE FUNCTION sherd.lift_strays()',
+                        stray, wanted ->> 'Group', wanted ->> 'NewHash', key);
     -- An UPDATE that takes a row to another partition inserts it there.
     partition boolean := (SELECT relispartition FROM pg_class WHERE oid = rel);
     capture text := 'FOR EACH ROW WHEN (pg_toast.sherd_capture(%s)) EXECUTE FUNCTION sherd.begin_write()';

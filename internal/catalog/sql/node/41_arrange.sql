@@ -53,7 +53,7 @@ DECLARE
 BEGIN
     IF EXISTS (SELECT FROM pg_class c JOIN pg_attribute a ON attrelid = c.oid AND attname = wanted ->> 'Key'
                WHERE c.oid = rel AND relkind = 'r' AND relfilenode <> c.oid AND age(c.xmin) <= 0 AND age(a.xmin) <= 0) THEN
-        EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s new WHERE ((%s)::int8 <@ sherd.owned_%s()) IS NOT TRUE)',
+        EXECUTE format('SELECT EXISTS (SELECT FROM ONLY %s new WHERE CASE WHEN (%s)::int8 <@ sherd.owned_%s() THEN false ELSE NOT sherd.keeps(%3$s, %2$s) END)',
                        rel, wanted ->> 'NewHash', wanted ->> 'Group') INTO stray;
     END IF;
     IF stray THEN
@@ -77,9 +77,7 @@ DECLARE
 BEGIN
     PERFORM sherd.admit(secret);
     FOR item IN SELECT * FROM jsonb_each(layout -> 'Groups') WHERE to_regproc('sherd.owned_' || key) IS NULL LOOP
-        PERFORM sherd.run_unwatched(format('CREATE FUNCTION sherd.owned_%1$s() RETURNS int8multirange LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS %2$L;'
-                       'GRANT EXECUTE ON FUNCTION sherd.owned_%1$s TO PUBLIC', item.key,
-                       format('BEGIN RETURN %L::pg_catalog.int8multirange; END', coalesce(item.value ->> node::text, '{}'))));
+        PERFORM sherd.set_owned(item.key::int, item.value);
     END LOOP;
     FOR wanted IN SELECT jsonb_array_elements(layout -> 'Tables') LOOP
         rel := to_regclass(wanted ->> 'Name');

@@ -21,10 +21,12 @@ BEGIN
 END $$;
 
 -- Part of a guard's WHEN, and so called as each row is written. Users cannot name anything in this schema.
-CREATE FUNCTION pg_toast.sherd_note_stray(rel oid, place tid, hash int, key text) RETURNS boolean
+CREATE FUNCTION pg_toast.sherd_note_stray(rel oid, place tid, grp int, hash int, key text) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
-    IF hash IS NULL OR NOT EXISTS (SELECT FROM sherd.strays WHERE xact = pg_current_xact_id() AND relation = 0) THEN
+    IF sherd.keeps(grp, hash) THEN
+        RETURN false;
+    ELSIF hash IS NULL OR NOT EXISTS (SELECT FROM sherd.strays WHERE xact = pg_current_xact_id() AND relation = 0) THEN
         PERFORM sherd.refuse_key(rel, key, hash IS NULL);
     END IF;
     INSERT INTO sherd.strays VALUES (pg_current_xact_id(), rel, place, hash);

@@ -1,0 +1,60 @@
+package rebalance
+
+import (
+	"time"
+
+	"sherd/internal/catalog"
+)
+
+const (
+	// sliceTime is how long a slice should take to carry, and sliceLimit when it is given up for a smaller one.
+	sliceTime  = 200 * time.Millisecond
+	sliceLimit = 450 * time.Millisecond
+
+	firstRows, maxRows = 4096, 1 << 20
+	firstPatience      = 100 * time.Millisecond
+)
+
+// pace sizes slices by how the last ones went.
+type pace struct {
+	rows, lanes int
+	// refusals counts the slices in a row that have not got their locks.
+	refusals int
+	// lanesFirst is the order of locking. Transactions that write a shard and a reference
+	// table may keep to either, and only the same order gets past them.
+	lanesFirst bool
+}
+
+func newPace() pace { return pace{rows: firstRows, lanes: catalog.EveryLane} }
+
+// least reports whether slices cannot be made smaller.
+func (p *pace) least() bool { return p.rows == 1 }
+
+// moved follows a slice. One that was not full says little of how many rows would fit, unless it was slow.
+func (p *pace) moved(rows int64, took time.Duration, full bool) {
+	const growth = 4
+	fit := int(min(float64(rows)*float64(sliceTime)/float64(max(took, time.Millisecond)), maxRows))
+	switch {
+	case rows > int64(2*p.rows): // one large key
+	case full || took > sliceTime && rows > 0:
+		p.rows = max(min(fit, growth*p.rows), 1)
+	default:
+		p.rows = max(p.rows, min(fit, growth*int(rows)))
+	}
+	p.lanes, p.refusals = min(2*p.lanes, catalog.EveryLane), 0
+}
+
+func (p *pace) overran() { p.rows = max(p.rows/3, 1) }
+
+// refused follows a slice that has waited in vain for its locks, and returns how long to leave the writers alone.
+// The next has fewer lanes, which fewer transactions hold.
+func (p *pace) refused(waited time.Duration) time.Duration {
+	p.refusals++
+	p.lanes, p.lanesFirst = max(p.lanes/4, 1), !p.lanesFirst
+	return waited * time.Duration(min(p.refusals, 4))
+}
+
+// patience returns how long to wait for locks. It rises to limit with each refusal.
+func (p *pace) patience(limit time.Duration) time.Duration {
+	return min(firstPatience<<min(p.refusals, 16), limit)
+}

@@ -1,0 +1,158 @@
+package rebalance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"sherd/internal/catalog"
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/placement"
+	"sherd/internal/shard"
+	"sherd/internal/sql"
+)
+
+const (
+	// grace lets a statement that was routed just before the job began get to its node. One that takes longer
+	// is kept from doing harm by the guard and by a check of its own, but may fail.
+	grace = 100 * time.Millisecond
+
+	indexPrefix = "sherd_move_"
+	// scanBudget is how many bytes of a group's smallest tables each slice reads, in place of an index.
+	scanBudget = 16 << 20
+)
+
+// prepareSource makes a node ready to give away the job's ranges of one group.
+func (j *job) prepareSource(ctx context.Context, m move) error {
+	pause(ctx, time.Until(j.graceOver))
+	return j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
+		if !m.started() {
+			if err := j.outwaitWriters(ctx, conn, cargo); err != nil {
+				return err
+			}
+		}
+		return j.buildIndexes(conn, cargo, m)
+	})
+}
+
+// onSource calls use with a connection to m's source that is in no transaction.
+func (j *job) onSource(ctx context.Context, m move, use func(*node.Conn, *placement.Cargo) error) error {
+	return j.session(ctx, func(c *cluster.Client, nodes *catalog.Map) error {
+		cargo, err := placement.ReadCargo(c, nodes, []int32{m.Group}, true)
+		if c.Txn.Rollback(); err != nil {
+			return err
+		}
+		return alone(c, nodes.Node(m.Source), func(conn *node.Conn) error { return use(conn, cargo) })
+	})
+}
+
+// alone calls use with a connection that has nothing queued.
+func alone(c *cluster.Client, n *catalog.Node, use func(*node.Conn) error) error {
+	if n == nil {
+		return catalog.Stale("pg_dist_node")
+	}
+	return c.Txn.Borrow(n, func(conn *node.Conn) error {
+		if _, err := conn.Query("SELECT"); err != nil {
+			return err
+		}
+		return use(conn)
+	})
+}
+
+// A transaction keeps its virtual id when it is prepared.
+const writers = `
+	SELECT array_agg(DISTINCT virtualtransaction), min(pid) FROM pg_locks
+	WHERE locktype = 'relation' AND mode IN ('RowShareLock', 'RowExclusiveLock') AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+	  AND relation IN (SELECT t FROM unnest($1::regclass[]) t UNION SELECT pg_partition_ancestors(t) FROM unnest($1::regclass[]) t)
+	  AND ($2 = '' OR virtualtransaction = ANY (nullif($2, '')::text[]))`
+
+// outwaitWriters returns when the transactions that are now writing the tables have ended. They may have
+// taken no lane, and may not have seen the new guard. It keeps nobody waiting.
+func (j *job) outwaitWriters(ctx context.Context, conn *node.Conn, cargo *placement.Cargo) error {
+	for left, wait := "", time.Millisecond; ; wait = min(2*wait, watchInterval) {
+		found, err := conn.Query(writers, cargo.Names(), left)
+		if left = found.Value(); err != nil || left == "" {
+			return err
+		}
+		if wait == watchInterval {
+			j.note(fmt.Sprintf("waiting for a transaction that began before the job, in process %s of node %s", found.Rows[0][1], conn.Address()))
+		}
+		if !pause(ctx, wait) {
+			return ctx.Err()
+		}
+	}
+}
+
+// needIndexes gives the place in $1 of each table that is too large to scan, its schema, and the name and state of its index.
+const needIndexes = `
+	SELECT i - 1, relnamespace::regnamespace, $2 || c.oid, (SELECT indisvalid FROM pg_index WHERE indexrelid = to_regclass(relnamespace::regnamespace || '.' || $2 || c.oid))
+	FROM (SELECT t, i, sum(pg_relation_size(t)) OVER (ORDER BY pg_relation_size(t), i) AS below FROM unnest($1::regclass[]) WITH ORDINALITY u (t, i)) s
+	JOIN pg_class c ON c.oid = t WHERE below > $3::int8`
+
+// buildIndexes indexes the hashes that leave m's source, so that a slice costs in proportion to its own rows.
+func (j *job) buildIndexes(conn *node.Conn, cargo *placement.Cargo, m move) error {
+	needed, err := conn.Query(needIndexes, cargo.Names(), indexPrefix+j.id+"_", text(scanBudget))
+	if err != nil {
+		return err
+	}
+	for _, row := range needed.Rows {
+		t, schema, name := cargo.Tables[number(row[0])], string(row[1]), string(row[2])
+		if string(row[3]) == "t" || !t.Indexable {
+			continue
+		}
+		j.note(fmt.Sprintf("indexing table %s on node %s, which waits for the transactions that are open there", t.Name, conn.Address()))
+		var conditions []string
+		for _, r := range j.leaving(m) {
+			conditions = append(conditions, t.Within(r))
+		}
+		if err := conn.Script("DROP INDEX CONCURRENTLY IF EXISTS " + schema + "." + name); err != nil {
+			return err
+		}
+		if err := conn.Script(fmt.Sprintf("CREATE INDEX CONCURRENTLY %s ON %s ((%s)) WHERE %s", name, t.Name, t.Hash, strings.Join(conditions, " OR "))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// leaving returns a few ranges that cover those of m's group which leave m's source.
+func (j *job) leaving(m move) (ranges []shard.Range) {
+	for _, other := range j.Moves {
+		if other.Group == m.Group && other.Source == m.Source && other.Frontier != nil {
+			ranges = append(ranges, shard.Range{Min: other.Min, Max: other.Max})
+		}
+	}
+	slices.SortFunc(ranges, func(a, b shard.Range) int { return int(a.Min) - int(b.Min) })
+	const maxRanges = 16
+	if len(ranges) > maxRanges {
+		return []shard.Range{{Min: ranges[0].Min, Max: ranges[len(ranges)-1].Max}}
+	}
+	return ranges
+}
+
+// dropIndexes drops the job's indexes. A node that was added meanwhile has those of the home node.
+func (j *job) dropIndexes(ctx context.Context) error {
+	return j.session(ctx, func(c *cluster.Client, nodes *catalog.Map) error {
+		for _, n := range nodes.Nodes {
+			if !slices.ContainsFunc(j.Moves, func(m move) bool { return m.Source == n.ID || m.Source == catalog.HomeID }) {
+				continue
+			}
+			err := alone(c, n, func(conn *node.Conn) error {
+				found, err := conn.Query("SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE relkind = 'i' AND relname ~ $1",
+					"^"+indexPrefix+j.id+`_\d+$`)
+				for i := 0; err == nil && i < len(found.Rows); i++ {
+					j.note(fmt.Sprintf("dropping an index on node %s, which waits for the transactions that use its table", conn.Address()))
+					err = conn.Script("DROP INDEX CONCURRENTLY IF EXISTS " + sql.QuoteName(string(found.Rows[i][0]), string(found.Rows[i][1])))
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
