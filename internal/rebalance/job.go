@@ -1,6 +1,7 @@
 package rebalance
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -202,7 +203,7 @@ func (j *job) session(ctx context.Context, use func(*cluster.Client, *catalog.Ma
 	defer c.Txn.Rollback()
 	defer context.AfterFunc(ctx, c.Txn.Interrupt)()
 	view, err := c.View()
-	if err != nil {
+	if err = cmp.Or(ctx.Err(), err); err != nil {
 		return err
 	}
 	return use(c, view.Map)

@@ -96,10 +96,10 @@ func TestMoveWaitsForWriters(t *testing.T) {
 	run(t, early, "UPDATE a SET v = v + 1 WHERE k = 1", "COMMIT")
 
 	// All but the last lane has gone, and everything works meanwhile.
-	r.awaitMessage("writes the shard")
 	await(t, "most of the shard has moved", func() bool {
 		return r.value("SELECT max(share) > 0.98 FROM sherd.moves WHERE state = 'running'") == "t"
 	})
+	r.awaitMessage("writes the shard")
 	r.run("UPDATE a SET k = -k WHERE k BETWEEN 100 AND 200 AND k <> "+last, "INSERT INTO a SELECT i, 0 FROM generate_series(5001, 6000) i")
 	r.run("CREATE TABLE b AS SELECT i AS k FROM generate_series(1, 1000) i", "SELECT create_distributed_table('b', 'k', colocate_with => 'a')", "ALTER TABLE b ADD note text")
 	require.Contains(t, requireCode(t, pgerrcode.ObjectInUse, try(r.conn, moveKey("a", 1))), "already moving")

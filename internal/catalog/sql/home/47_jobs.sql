@@ -208,7 +208,9 @@ BEGIN
         RETURN;
     END IF;
     FOR r IN SELECT g.* FROM sherd.ranges g JOIN sherd.moves USING (group_id, min_hash) WHERE job_id = job AND transit IS NOT NULL LOOP
-        IF r.frontier > r.min_hash THEN
+        IF was = 'running' THEN
+            RAISE serialization_failure USING MESSAGE = 'the job has shards left to move';
+        ELSIF r.frontier > r.min_hash THEN
             PERFORM sherd.cut_range(r.group_id, r.frontier);
             SELECT r.target, r.transit INTO r.node_id, r.stamp;
         END IF;
