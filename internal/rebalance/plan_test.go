@@ -61,7 +61,7 @@ func TestRebalancer(t *testing.T) {
 	require.Equal(t, "0 0", plan(""))
 	require.Empty(t, r.value("SELECT citus_rebalance_start()"))
 	// With no worker to take them, the shards go to the home node.
-	r.run("SELECT citus_drain_node("+at(t, c.SpareURLs[0])+")", "SELECT citus_drain_node("+at(t, c.WorkerURLs[0])+")")
+	r.run("SELECT citus_set_default_rebalance_strategy('by_disk_size')", "SELECT citus_drain_node("+at(t, c.SpareURLs[0])+")", "SELECT citus_drain_node("+at(t, c.WorkerURLs[0])+")")
 	require.Equal(t, "7000", value(t, r.connect(c.HomeURL), "SELECT count(*) FROM a"))
 	r.run("SELECT citus_set_node_property("+at(t, c.SpareURLs[0])+", 'shouldhaveshards', true)", "SELECT rebalance_table_shards('a')")
 	require.Equal(t, "7000", value(t, r.connect(c.SpareURLs[0]), "SELECT count(*) FROM a"))
