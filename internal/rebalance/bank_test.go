@@ -169,7 +169,7 @@ func (b *bank) transfer(conn *pgx.Conn, random *rand.Rand) (err error) {
 // audit reads totals. The first column of all that a reading returns adds up to what it is paired with.
 func (b *bank) audit(conn *pgx.Conn, random *rand.Rand) error {
 	total, few := b.accounts*opening, random.IntN(b.accounts-3)+1
-	const joined = "SELECT count(*) + (SELECT sum(amount) FROM entries) FROM accounts x JOIN accounts y ON y.id = x.id + 1 WHERE x.id <= 500"
+	const joined = "SELECT count(*) + (SELECT coalesce(sum(amount), 0) FROM entries) FROM accounts x JOIN accounts y ON y.id = x.id + 1 WHERE x.id <= 500"
 	readings := []struct {
 		sql  string
 		want int

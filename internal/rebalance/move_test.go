@@ -140,6 +140,8 @@ func TestOpenTransactionsFollowTheRows(t *testing.T) {
 	r.run(moveKey("a", 1), "UPDATE a SET v = 5 WHERE k = 1")
 
 	require.Equal(t, "0", value(t, frozen, "SELECT v FROM a WHERE k = 1"))
+	require.Equal(t, "0", value(t, r.connect(r.URL), "BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '"+value(t, frozen, "SELECT pg_export_snapshot()")+"';"+
+		"SELECT v FROM a WHERE k = 1"))
 	require.Equal(t, "1000", value(t, frozen, "SELECT count(*) FROM a x JOIN a y ON x.k = y.v + y.k"))
 	requireCode(t, pgerrcode.SerializationFailure, try(frozen, "INSERT INTO a VALUES ("+r.keyBeside(2000, "ASC")+", 1)"))
 	// Its snapshot of the target is older than the rows.

@@ -65,7 +65,7 @@ func (t *Txn) ImportSnapshot(name string, load func(*node.Conn) (*catalog.Map, e
 	t.keepSnapshot(nodes, func(n *catalog.Node) error {
 		return pgerr.New(pgerrcode.SerializationFailure, "node %s was added after the snapshot was exported", n.Pool.Address())
 	})
-	t.snapshot.nodes = then
+	t.snapshot.nodes, t.snapshot.exact = then, true
 	return nil
 }
 
