@@ -7,25 +7,38 @@ import (
 	"sherd/internal/local"
 )
 
+// clusterFlags name the coordinator that a command is a client of.
+type clusterFlags struct{ dir, url string }
+
+func (f *clusterFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.dir, "dir", defaultDir, "`folder` of a cluster started with \"sherd up\"")
+	cmd.Flags().StringVar(&f.url, "url", "", "connection `URL` of a coordinator")
+	cmd.MarkFlagsMutuallyExclusive("dir", "url")
+}
+
+func (f *clusterFlags) read() (string, error) {
+	if f.url != "" {
+		return f.url, nil
+	}
+	return local.ReadURL(f.dir)
+}
+
 func demoCommand() *cobra.Command {
-	var dir, url string
+	var to clusterFlags
 	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "Load sample data into a running cluster and query it",
 		Long: `Load a small multi-tenant data set into a running cluster, then show a routed
 and a parallel query. Each run replaces the demo's tables in schema ` + demo.Schema + `.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if url == "" {
-				if url, err = local.ReadURL(dir); err != nil {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			url, err := to.read()
+			if err != nil {
+				return err
 			}
 			return demo.Run(cmd.Context(), url, cmd.OutOrStdout())
 		},
 	}
-	cmd.Flags().StringVar(&dir, "dir", defaultDir, "`folder` of a cluster started with \"sherd up\"")
-	cmd.Flags().StringVar(&url, "url", "", "connection `URL` of a coordinator")
-	cmd.MarkFlagsMutuallyExclusive("dir", "url")
+	to.addTo(cmd)
 	return cmd
 }

@@ -41,7 +41,7 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 	})
 	// A worker has no management functions or views to take grants.
 	grants := regexp.MustCompile(`(?m)^(GRANT|REVOKE) .* ON (TABLE|FUNCTION) pg_catalog\.(` + own.Value() + `)[ (].*;$`)
-	return stopInlining + grants.ReplaceAllString(sql.PassTimeInRoutines(withoutRestriction(string(script))), "") + resumeInlining, err
+	return stopInlining + grants.ReplaceAllString(sql.PassTimeInRoutines(postgres.WithoutRestriction(string(script))), "") + resumeInlining, err
 }
 
 const (
@@ -76,17 +76,3 @@ const (
 			END LOOP;
 		END $$;`
 )
-
-// withoutRestriction removes the pair of psql commands that pg_dump puts around a
-// script. The first comes before any statement, and its key is in no other text.
-func withoutRestriction(script string) string {
-	for line := range strings.Lines(script) {
-		if key, ok := strings.CutPrefix(line, `\restrict `); ok {
-			return strings.NewReplacer(line, "", `\unrestrict `+key, "").Replace(script)
-		}
-		if strings.HasPrefix(line, "SET ") {
-			break
-		}
-	}
-	return script
-}
