@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -20,7 +21,7 @@ const (
 	Manages                           // calls one of Sherd's management functions
 	Interpreted                       // calls a routine that the coordinator runs
 	ReadsClock                        // has a routine that uses the start time of the transaction
-	Introspects                       // has code that reads a system catalog
+	Introspects                       // has code that reads a system catalog in which Sherd has objects
 )
 
 // Effects is what running some code may do, as far as its text shows.
@@ -97,6 +98,9 @@ var (
 	}
 	needsHomePrefixes = []string{"pg_", "lo_", "txid_", "has_", "to_reg", "dblink"}
 )
+
+var listsOwnObjects = regexp.MustCompile(
+	`^pg_(namespace|class|type|constraint|proc|trigger|rewrite|attribute|attrdef|index|sequence|policy|policies|views|rules|stats|locks|\w*(tables|indexes|sequences|functions))$`)
 
 // OnEveryNode reports whether a relation is a system catalog of which each node has its own rows for the user's schema.
 func OnEveryNode(schema, name string) bool {

@@ -186,7 +186,7 @@ func (a *analysis) relation(r describedRelation, use use, owner string) {
 	if use == written {
 		code = slices.Concat(code, r.WriteCode)
 	}
-	if r.Schema == "pg_catalog" || r.Schema == "information_schema" {
+	if r.Schema == "pg_catalog" && listsOwnObjects.MatchString(r.Name) || r.Schema == "information_schema" {
 		a.effects.Traits |= Introspects
 	}
 	switch {

@@ -37,6 +37,8 @@ var conditions = map[string]string{
 	"pg_index":      ofUsers("indrelid"),
 	"pg_sequence":   ofUsers("seqrelid"),
 	"pg_policy":     ofUsers("polrelid"),
+	// Scripts end all of a database's back ends before they drop it, and may not be allowed to end the service role's.
+	"pg_stat_activity": "%s.application_name IS DISTINCT FROM 'sherd'",
 	// Sherd's advisory locks have two keys, of which the first is one of these.
 	"pg_locks": "(%s.locktype <> 'advisory' OR %[1]s.objsubid <> 2 OR %[1]s.classid NOT BETWEEN 1936221554 AND 1936221559)",
 }

@@ -72,6 +72,7 @@ func TestCatalogsShowOnlyTheUsersSchema(t *testing.T) {
 		"SELECT tableoid::regclass, xmin IS NULL, * FROM pg_namespace WHERE oid = 11",
 		"WITH pg_class AS (SELECT 1 AS one) SELECT * FROM pg_class",
 		"SELECT tgname FROM pg_trigger WHERE NOT tgisinternal", "SELECT rulename FROM pg_rules ORDER BY 1", "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'",
+		"SELECT DISTINCT application_name FROM pg_stat_activity WHERE datname = current_database() AND application_name NOT IN ('', 'psql')",
 		"SELECT attrelid::regclass FROM pg_attribute WHERE attname = 'group_id'",
 		"SELECT (SELECT count(*) FROM pg_attrdef), (SELECT count(*) FROM pg_sequence), (SELECT count(*) FROM pg_policy)",
 		`CREATE VIEW listed (name) AS SELECT tablename FROM pg_tables WHERE schemaname` + system + `; CREATE VIEW counted AS SELECT count(*) FROM listed;
