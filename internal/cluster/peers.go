@@ -74,7 +74,7 @@ func (c *Cluster) hear(payload string) {
 	case closeNews:
 		// Where it has sessions, the lease's connection makes PostgreSQL call it busy.
 		if argument != c.Pools.Service().Database && c.AwaitUnused(argument) {
-			c.closeDatabase(argument)
+			c.closeUnused(argument)
 		}
 	}
 }

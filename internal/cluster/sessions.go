@@ -31,3 +31,17 @@ func (c *Cluster) AwaitUnused(database string) bool {
 	}
 	return true
 }
+
+// closeUnused closes a database unless a session has just entered it.
+func (c *Cluster) closeUnused(name string) {
+	c.mu.Lock()
+	d, unused := c.databases[name], c.sessions[name] == 0
+	if unused {
+		delete(c.databases, name)
+	}
+	c.mu.Unlock()
+	if d != nil && unused {
+		d.close()
+	}
+	c.Pools.Retire()
+}

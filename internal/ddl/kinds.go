@@ -146,7 +146,12 @@ func affectsLogins(tree *pg.Node) bool {
 	switch n := tree.Node.(type) {
 	case *pg.Node_RenameStmt:
 		return n.RenameStmt.RenameType == pg.ObjectType_OBJECT_ROLE
-	case *pg.Node_AlterRoleStmt, *pg.Node_AlterRoleSetStmt, *pg.Node_DropRoleStmt, *pg.Node_AlterDatabaseSetStmt:
+	case *pg.Node_AlterRoleStmt:
+		// Open sessions need their connections most after a new password: a coordinator may have no keys for it yet.
+		return slices.ContainsFunc(n.AlterRoleStmt.Options, func(o *pg.Node) bool {
+			return o.GetDefElem().Defname != "password" && o.GetDefElem().Defname != "validUntil"
+		})
+	case *pg.Node_AlterRoleSetStmt, *pg.Node_DropRoleStmt, *pg.Node_AlterDatabaseSetStmt:
 		return true
 	}
 	return false

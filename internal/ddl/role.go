@@ -30,8 +30,12 @@ func (s *statement) defineRole(role *pg.RoleSpec, options []*pg.Node) error {
 	if err := s.everywhere(s.withPassword(verifier.String())); err != nil {
 		return err
 	}
+	oid, err := s.ask("SELECT oid FROM pg_catalog.pg_roles WHERE rolname = $1::pg_catalog.name", name)
+	if err != nil {
+		return err
+	}
 	pools := s.client.DB.Cluster.Pools
-	s.client.Txn.AddHook(txn.Hook{Done: func() { pools.Remember(name, keys) }})
+	s.client.Txn.AddHook(txn.Hook{Done: func() { pools.Remember(name, parseOID([]byte(oid.Value())), keys) }})
 	return nil
 }
 

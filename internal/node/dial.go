@@ -34,6 +34,9 @@ func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(
 // Login is the database and role of a connection.
 type Login struct {
 	Database, Role string
+	// RoleOID is a client's role on the home node. It keeps a session whose role has been dropped or
+	// renamed from the keys and connections of the next role of that name.
+	RoleOID uint32
 }
 
 // keepAlive finds a single connection that the network has lost, from both ends.
@@ -54,7 +57,7 @@ func (p *Pool) connect(login Login) (*Conn, error) {
 }
 
 func (p *Pool) dial(login Login) (*Conn, error) {
-	c, err := p.dialWith(login, p.pools.exchange(login.Role))
+	c, err := p.dialWith(login, p.pools.exchange(login))
 	// Remembered keys fit one salt, and a server that is not yet a node has its own.
 	if pgerr.Is(err, pgerrcode.InvalidPassword) && login.Role == p.pools.service.Role {
 		return p.dialWith(login, scram.NewClient(p.pools.password, scram.Keys{}))

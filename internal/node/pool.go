@@ -294,6 +294,10 @@ func (p *Pool) open(r Request, sized bool) (*Conn, error) {
 		case <-time.After(fullPatience / 50):
 		}
 	}
+	// A client's own pool would keep a session that only fails, and only a new login brings new keys.
+	if pgerr.Is(err, pgerrcode.InvalidPassword) && r.Login.RoleOID != 0 {
+		return nil, pgerr.From(p.dialError(err)).WithSeverity("FATAL").WithHint("The role or its password may have changed. Log in again.")
+	}
 	if err != nil {
 		return nil, p.dialError(err)
 	}

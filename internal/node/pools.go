@@ -31,7 +31,7 @@ type Pools struct {
 
 	mu     sync.Mutex
 	pools  map[Address]*Pool
-	keys   map[string]scram.Keys // by role, from the latest login
+	keys   map[Login]scram.Keys // by role, without a database, from the latest login
 	closed atomic.Bool
 }
 
@@ -52,7 +52,7 @@ func NewPools(homeURL string) (*Pools, error) {
 		tls:       config.TLSConfig,
 		tlsParams: tlsParams,
 		pools:     map[Address]*Pool{},
-		keys:      map[string]scram.Keys{},
+		keys:      map[Login]scram.Keys{},
 	}
 	if p.service.Database == "" {
 		p.service.Database = config.User
@@ -110,16 +110,20 @@ func (p *Pools) At(address Address) *Pool {
 }
 
 // Remember keeps the keys with which to log in as role.
-func (p *Pools) Remember(role string, keys scram.Keys) {
+func (p *Pools) Remember(role string, oid uint32, keys scram.Keys) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.keys[role] = keys
+	p.keys[Login{Role: role, RoleOID: oid}] = keys
+	if role == p.service.Role {
+		p.keys[Login{Role: role}] = keys
+	}
 }
 
-func (p *Pools) exchange(role string) *scram.Client {
+func (p *Pools) exchange(login Login) *scram.Client {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if keys, ok := p.keys[role]; ok || role != p.service.Role {
+	login.Database = ""
+	if keys, ok := p.keys[login]; ok || login.Role != p.service.Role {
 		return scram.NewClient("", keys)
 	}
 	return scram.NewClient(p.password, scram.Keys{})

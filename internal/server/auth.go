@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"errors"
+	"strconv"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -18,11 +19,12 @@ import (
 var accountStatement = node.Prepared(`
 	SELECT CASE WHEN rolvaliduntil IS NULL OR rolvaliduntil > now() THEN rolpassword END, rolcanlogin,
 	       datallowconn, has_database_privilege(r.oid, d.oid, 'CONNECT'),
-	       CASE WHEN NOT rolsuper THEN rolconnlimit END, CASE WHEN NOT rolsuper THEN datconnlimit END
+	       CASE WHEN NOT rolsuper THEN rolconnlimit END, CASE WHEN NOT rolsuper THEN datconnlimit END, r.oid
 	FROM sherd.account($1) r LEFT JOIN pg_database d ON datname = $2`)
 
 // account is what the home node knows of a role and a database.
 type account struct {
+	oid                               uint32
 	verifier                          string
 	canLogIn, exists, open, mayAccess bool
 	roleLimit, databaseLimit          int // negative if there is none
@@ -41,7 +43,7 @@ func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
 	c.in = wire.NewReader(c.socket, readBuffer, loginLimit)
 	a, err := c.server.account(role, database)
 	if err == nil {
-		err = c.authenticate(role, a.verifier)
+		err = c.authenticate(role, a)
 	}
 	if err == nil {
 		err = a.admit(role, database)
@@ -58,27 +60,30 @@ func (c *client) logIn(parameters map[string]string) (leave func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	db, err := c.server.cluster.Database(database)
-	if err == nil {
-		c.session, err = session.Open(db, &c.server.hubs, role, settings, session.Link{In: c.in, Out: c.out, HangUp: c.hangUp})
-	}
-	if err != nil {
-		vacate()
-		return nil, err
-	}
+	// The session counts from before it has its database, which could otherwise be closed as unused.
 	exit := c.server.cluster.Enter(database)
-	return func() {
+	leave = func() {
 		exit()
 		vacate()
-	}, nil
+	}
+	db, err := c.server.cluster.Database(database)
+	if err == nil {
+		c.session, err = session.Open(db, &c.server.hubs, role, a.oid, settings, session.Link{In: c.in, Out: c.out, HangUp: c.hangUp})
+	}
+	if err != nil {
+		leave()
+		return nil, err
+	}
+	return leave, nil
 }
 
 func (s *Server) account(role, database string) (a account, err error) {
 	err = s.cluster.AskShared(database, func(c *node.Conn) error {
 		result, err := c.Run(accountStatement.With(role, database))
 		for _, row := range result.Rows {
+			oid, _ := strconv.ParseUint(string(row[6]), 10, 32)
 			a = account{
-				verifier: string(row[0]), canLogIn: string(row[1]) == "t",
+				oid: uint32(oid), verifier: string(row[0]), canLogIn: string(row[1]) == "t",
 				exists: row[2] != nil, open: string(row[2]) == "t", mayAccess: string(row[3]) == "t",
 				roleLimit: connectionLimit(row[4]), databaseLimit: connectionLimit(row[5]),
 			}
@@ -104,8 +109,8 @@ func (a account) admit(role, database string) error {
 }
 
 // authenticate runs SCRAM, and keeps the keys that it reveals for logging in to nodes.
-func (c *client) authenticate(role, stored string) error {
-	verifier, ok := scram.ParseVerifier(stored)
+func (c *client) authenticate(role string, a account) error {
+	verifier, ok := scram.ParseVerifier(a.verifier)
 	if !ok {
 		verifier = scram.Decoy(c.server.decoySecret, role)
 	}
@@ -123,7 +128,7 @@ func (c *client) authenticate(role, stored string) error {
 	case err != nil:
 		return err
 	}
-	c.server.cluster.Pools.Remember(role, keys)
+	c.server.cluster.Pools.Remember(role, a.oid, keys)
 	c.out.Send(&pgproto3.AuthenticationOk{})
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/pgtest"
+	"sherd/internal/scram"
 )
 
 func (s *side) as(t testing.TB, role, password string) *side {
@@ -64,6 +66,33 @@ func TestLogin(t *testing.T) {
 		require.Equal(t, "ann/off,ann/off", first.ask(who), "a session outlives its password")
 		pgtest.Exec(t, s.url, "ALTER ROLE ann SET work_mem = '3MB'")
 		require.Equal(t, "3MB,3MB", s.as(t, "ann", "new").connect(t).ask(setting("work_mem")))
+	})
+}
+
+func TestASessionNeverBecomesAnotherRole(t *testing.T) {
+	sherd, _ := sides(t)
+	for _, removal := range []string{"DROP ROLE heir", "ALTER ROLE heir RENAME TO former"} {
+		pgtest.Exec(t, sherd.url, "CREATE ROLE heir LOGIN PASSWORD 'old'")
+		old := sherd.as(t, "heir", "old").connect(t)
+		pgtest.Exec(t, sherd.url, removal, "CREATE ROLE heir LOGIN SUPERUSER PASSWORD 'new'")
+		require.Equal(t, "12", sherd.as(t, "heir", "new").connect(t).ask("SELECT count(*) FROM items"))
+		old.send(query("SELECT count(*) FROM items"))
+		require.Contains(t, strings.Join(old.rest(), " "), "28P01", removal)
+		pgtest.Exec(t, sherd.url, "DROP ROLE IF EXISTS heir, former")
+	}
+}
+
+// psql's \password sends a verifier, from which the coordinator learns no keys.
+func TestASessionOutlivesAHashedPassword(t *testing.T) {
+	verifier, _, err := scram.NewVerifier("new")
+	require.NoError(t, err)
+	onBoth(t, func(t *testing.T, s *side) {
+		pgtest.Exec(t, s.url, "CREATE ROLE hasty LOGIN PASSWORD 'old' IN ROLE guest")
+		p := s.as(t, "hasty", "old").connect(t)
+		require.Equal(t, "12", p.ask("SELECT count(*) FROM items"))
+		require.Empty(t, p.ask("ALTER ROLE hasty PASSWORD '"+verifier.String()+"'"))
+		require.Equal(t, "12", p.ask("SELECT count(*) FROM items"))
+		require.Equal(t, "28P01", s.as(t, "hasty", "old").refusal(t))
 	})
 }
 

@@ -80,9 +80,10 @@ type Link struct {
 }
 
 // Open starts a session as role, with the run-time parameters of its start-up message.
-func Open(db *cluster.Database, hubs *Hubs, role string, parameters map[string]string, link Link) (*Session, error) {
+func Open(db *cluster.Database, hubs *Hubs, role string, roleOID uint32, parameters map[string]string, link Link) (*Session, error) {
 	s := &Session{hubs: hubs, in: link.In, out: link.Out, hangUp: link.HangUp, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
 	s.runner = exec.NewRunner(cluster.NewClient(db, role, s.relayNotice))
+	s.runner.Txn.Identify(roleOID)
 	s.runner.OnSettings, s.runner.Substitute = s.readSettings, s.substitute
 	s.runner.Call, s.runner.Fire = (*host)(s).call, (*host)(s).fire
 	return s, s.startSettings(parameters)

@@ -61,3 +61,6 @@ func (t *Txn) TiedToHome() bool {
 	p := t.part(catalog.HomeID)
 	return t.pinned != nil || p != nil && p.writes
 }
+
+// Identify says which role the session's name meant at login. It must come before any statement.
+func (t *Txn) Identify(roleOID uint32) { t.login.RoleOID = roleOID }
