@@ -84,6 +84,18 @@ func TestNewNodeMissesNoConcurrentChange(t *testing.T) {
 	require.Equal(t, pgtest.Value(t, c.HomeURL, state), pgtest.Value(t, c.SpareURLs[0], state))
 }
 
+func TestNewNodeNeedsTheSameDefaults(t *testing.T) {
+	c := clustertest.New(t, 0, 1)
+	conn, spareURL := pgtest.Connect(t, c.URL), c.SpareURLs[0]
+	pgtest.Exec(t, spareURL, "ALTER SYSTEM SET TimeZone = 'Pacific/Chatham'")
+	c.KillNode(t, spareURL)
+	c.StartNode(t, spareURL)
+	require.Contains(t, failure(t, conn, addNode(t, spareURL)).Message, `its TimeZone is "Pacific/Chatham"`)
+	run(t, conn, "ALTER DATABASE postgres SET TimeZone = 'Asia/Tokyo'")
+	run(t, conn, addNode(t, spareURL))
+	require.Equal(t, "Asia/Tokyo", pgtest.Value(t, spareURL, "SHOW TimeZone"))
+}
+
 func TestUnfitNodesAreRefused(t *testing.T) {
 	c := clustertest.New(t, 1, 1)
 	conn, spareURL := pgtest.Connect(t, c.URL), c.SpareURLs[0]

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 
 	"github.com/jackc/pgerrcode"
 
@@ -10,6 +12,11 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 )
+
+// meaningSettings change what a statement means, and each node applies its own default. One that a
+// database or a role sets does not count, since that is copied.
+const meaningSettings = `'TimeZone', 'timezone_abbreviations', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'xmlbinary', 'xmloption',
+	'default_text_search_config', 'standard_conforming_strings', 'array_nulls', 'transform_null_equals', 'row_security', 'max_identifier_length'`
 
 // factsQuery is about the connection's database. Any object made since initdb has an
 // OID of 16384 or more and lives in a schema, or is of one of the few other kinds.
@@ -21,6 +28,8 @@ const factsQuery = `
 		'Superuser', current_setting('is_superuser')::boolean,
 		'Encoding', getdatabaseencoding(), 'Collate', j ->> 'datcollate', 'Ctype', j ->> 'datctype', 'Provider', j ->> 'datlocprovider',
 		'Locale', coalesce(j ->> 'datlocale', j ->> 'daticulocale'), 'Rules', j ->> 'daticurules',
+		'Settings', (SELECT json_object_agg(name, CASE WHEN reset_val ~* '^(Etc/)?(UTC|UCT|GMT)$' THEN 'UTC' ELSE reset_val END) FROM pg_settings
+		             WHERE source IN ('default', 'environment variable', 'configuration file', 'command line') AND name IN (` + meaningSettings + `)),
 		'InDoubt', (SELECT min(gid) FROM pg_prepared_xacts WHERE database = current_database()),
 		'Table', (SELECT min(c.oid::regclass::text) FROM pg_class c WHERE c.oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't'
 		          AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')),
@@ -40,6 +49,7 @@ type facts struct {
 	locale
 	Version             int
 	Prepares, Superuser bool
+	Settings            map[string]string
 	InDoubt             string // the name of a prepared transaction
 	Table               string // the name of one of the user's tables
 	HasObjects          bool   // there is something for pg_dump to dump
@@ -81,6 +91,12 @@ func checkServer(at node.Address, f, home facts) error {
 		return unfit(at, "its max_prepared_transactions is 0").WithHint("Set it to max_connections, and restart the server.")
 	case !f.Superuser:
 		return unfit(at, "the service role is not a superuser there")
+	}
+	for _, name := range slices.Sorted(maps.Keys(home.Settings)) {
+		if theirs, known := f.Settings[name]; known && theirs != home.Settings[name] {
+			return unfit(at, "its %s is %q, and the home node's is %q", name, theirs, home.Settings[name]).
+				WithHint("Nodes would give different answers. Set it alike on both servers, or for the database with ALTER DATABASE.")
+		}
 	}
 	return nil
 }

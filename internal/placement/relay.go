@@ -44,6 +44,11 @@ func (t *table) relay(c *cluster.Client, source *catalog.Node, query string, tar
 	if err != nil {
 		return err
 	}
+	return t.pipe(c, from, query, targets, route)
+}
+
+// pipe is relay from a given connection.
+func (t *table) pipe(c *cluster.Client, from *node.Conn, query string, targets []*catalog.Node, route func(line []byte, to []*stream) error) error {
 	// The data is never converted, so it cannot hold a character that fails to.
 	options := " (ENCODING " + sql.QuoteLiteral(from.Reported()["server_encoding"]) + ")"
 	streams, err := openStreams(c, targets, "COPY "+t.Name+" ("+t.columnList()+") FROM STDIN"+options)

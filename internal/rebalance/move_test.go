@@ -234,14 +234,45 @@ func TestSplitAndIsolate(t *testing.T) {
 	r.run("DROP TABLE a, b, c")
 }
 
+// The writer's transaction holds the lane until the copy is made, so all that it does must be caught up with.
+func TestLargeTenantIsCopiedAhead(t *testing.T) {
+	r := shared(t)
+	const tables = `CREATE TABLE keyed (k int, n int, v text, twice int GENERATED ALWAYS AS (2 * n) STORED, PRIMARY KEY (k, n)); CREATE TABLE bag (k int, j json);
+		INSERT INTO keyed SELECT 1, i, 'a' FROM generate_series(1, 20000) i; INSERT INTO bag SELECT 1, to_json(i % 10) FROM generate_series(1, 100) i`
+	const contents = "SELECT (SELECT md5(string_agg(t::text, '' ORDER BY n)) FROM keyed t) || (SELECT md5(string_agg(t::text, '' ORDER BY j::text)) FROM bag t)"
+	writes := []string{
+		"UPDATE keyed SET v = E'\"b,\\\\' WHERE k = 1 AND n % 100 = 0", "UPDATE keyed SET n = -n WHERE k = 1 AND n < 50", "DELETE FROM keyed WHERE k = 1 AND n > 19000",
+		"INSERT INTO keyed VALUES (1, 20000, NULL)", "SELECT FROM keyed WHERE k = 1 AND n = 77 FOR UPDATE",
+		"DELETE FROM bag WHERE k = 1 AND ctid = (SELECT min(ctid) FROM bag WHERE k = 1 AND j::text = '3')", "UPDATE bag SET j = NULL WHERE k = 1 AND j::text = '5'",
+	}
+	plain := newRig(t, r.Cluster)
+	plain.run(tables)
+	plain.run(writes...)
+	r.run(tables, "SELECT create_distributed_table('keyed', 'k', colocate_with => 'none'), create_distributed_table('bag', 'k', colocate_with => 'keyed')",
+		"SELECT isolate_tenant_to_new_shard('keyed', 1, 'CASCADE')")
+	early, writer, target := r.connect(r.URL), r.connect(r.URL), r.WorkerURLs[2-r.nodeOf("keyed", 1)]
+	run(t, early, "BEGIN", "DELETE FROM bag WHERE k = 1 AND false")
+	moved := later(r.connect(r.URL), moveKey("keyed", 1))
+	r.awaitMessage("began before the job")
+	run(t, writer, "BEGIN", writes[0])
+	run(t, early, "COMMIT")
+	r.awaitMessage("writes the shard")
+	require.Equal(t, "t", value(t, r.connect(target), "SELECT pg_relation_size('keyed') > 0 AND NOT EXISTS (SELECT FROM keyed)"))
+	run(t, writer, append(writes[1:], "COMMIT")...)
+	require.NoError(t, <-moved)
+	require.Equal(t, plain.value(contents), value(t, r.connect(target), contents))
+	require.Equal(t, plain.value(contents), r.value(contents))
+	r.requireTidy(r.WorkerURLs...)
+}
+
 func TestSchemaMove(t *testing.T) {
 	r := shared(t)
-	r.run("CREATE TABLE p (n int PRIMARY KEY); CREATE TABLE c (n int REFERENCES p); INSERT INTO p VALUES (1), (2); INSERT INTO c VALUES (1), (NULL)",
+	r.run("CREATE TABLE p (n int PRIMARY KEY); CREATE TABLE c (n int REFERENCES p); INSERT INTO p SELECT generate_series(1, 5000); INSERT INTO c VALUES (1), (NULL)",
 		"SELECT citus_schema_distribute(current_schema::text::regnamespace)")
 	target := r.WorkerURLs[2-r.nodeOf("p", 0)]
 	move := fmt.Sprintf("SELECT citus_schema_move('%s', %s)", r.schema, at(t, target))
 	r.run(move, "INSERT INTO c VALUES (2)")
-	require.Equal(t, "3", value(t, r.connect(target), "SELECT count(*) FROM c LEFT JOIN p USING (n)"))
+	require.Equal(t, "5001", value(t, r.connect(target), "SELECT count(*) FROM c FULL JOIN p USING (n)"))
 	require.Contains(t, requireCode(t, pgerrcode.InvalidParameterValue, try(r.conn, move)), "already")
 	r.requireTidy(r.WorkerURLs...)
 }

@@ -31,12 +31,13 @@ func newPace() pace { return pace{rows: firstRows, lanes: catalog.EveryLane} }
 func (p *pace) least() bool { return p.rows == 1 }
 
 // moved follows a slice. One that was not full says little of how many rows would fit, unless it was slow.
-func (p *pace) moved(rows int64, took time.Duration, full bool) {
+func (p *pace) moved(rows int64, took time.Duration, s slice) {
 	const growth = 4
 	fit := int(min(float64(rows)*float64(sliceTime)/float64(max(took, time.Millisecond)), maxRows))
 	switch {
-	case rows > int64(2*p.rows): // one large key
-	case full || took > sliceTime && rows > 0:
+	case s.ahead || rows > int64(2*p.rows): // one large key, whose like may follow
+		p.rows = max(p.rows, min(growth*p.rows, firstRows))
+	case s.full && rows > int64(p.rows/2) || took > sliceTime && rows > 0:
 		p.rows = max(min(fit, growth*p.rows), 1)
 	default:
 		p.rows = max(p.rows, min(fit, growth*int(rows)))

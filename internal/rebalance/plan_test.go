@@ -2,12 +2,14 @@ package rebalance_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/clustertest"
+	"sherd/internal/progress"
 )
 
 func TestRebalancer(t *testing.T) {
@@ -57,7 +59,10 @@ func TestRebalancer(t *testing.T) {
 	require.Equal(t, `{"done": 1, "cancelled": 5}`, r.value("SELECT details -> 'task_state_counts' FROM citus_rebalance_status() WHERE state = 'cancelled'"))
 	requireCode(t, pgerrcode.ObjectNotInPrerequisiteState, try(r.conn, "SELECT citus_job_wait("+job+", 'finished')"))
 
-	r.run("RESET sherd.move_rate", "SELECT rebalance_table_shards()")
+	var shown strings.Builder
+	require.NoError(t, progress.Rebalance(t.Context(), c.URL, progress.Options{Rate: "50MB"}, &shown))
+	require.Regexp(t, `\[#+\] 100%  [\d,]+ rows, \d+ KiB\n$`, shown.String())
+	r.run("RESET sherd.move_rate")
 	require.Equal(t, "0 0", plan(""))
 	require.Empty(t, r.value("SELECT citus_rebalance_start()"))
 	// With no worker to take them, the shards go to the home node.

@@ -27,6 +27,8 @@ var (
 	bePrompt = node.Prepared("SET LOCAL idle_in_transaction_session_timeout = '10s'")
 )
 
+const blockedMessage = "waiting for a transaction that writes the shard or a reference table, or changes the schema"
+
 // errOvertaken says that the range is not as the job last saw it: it has been dropped, or another coordinator has moved on.
 var errOvertaken = pgerr.New(pgerrcode.SerializationFailure, "the shard has changed")
 
@@ -37,6 +39,8 @@ type slice struct {
 	whole bool
 	// full says that it has as many rows as the pace allows.
 	full bool
+	// ahead says that it has more, and is copied before its writers are held up.
+	ahead bool
 }
 
 // moveRange moves what is left of a range.
@@ -54,7 +58,7 @@ func (j *job) moveRange(ctx context.Context, m move) error {
 			if refusals++; refusals >= giveUpAfter && j.wanted.Err() != nil {
 				return err
 			} else if refusals >= reportAfter {
-				j.note("waiting for a transaction that writes the shard or a reference table, or changes the schema")
+				j.note(blockedMessage)
 			}
 			pause(ctx, j.pace.refused(time.Since(start)))
 			continue
@@ -66,7 +70,7 @@ func (j *job) moveRange(ctx context.Context, m move) error {
 		}
 		j.failures, refusals = 0, 0
 		j.note("")
-		j.pace.moved(load.Rows, took, s.full)
+		j.pace.moved(load.Rows, took, s)
 		if j.Rate > 0 {
 			pause(j.wanted, time.Duration(float64(load.Bytes)/float64(j.Rate)*float64(time.Second))-time.Since(start))
 		}
@@ -83,7 +87,9 @@ func (j *job) nextSlice(ctx context.Context, m move, first int32) (s slice, err 
 	s.Range = shard.Range{Min: first, Max: int32(min(int64(m.Max), int64(lastLane-catalog.EveryLane/2+1)<<24-1))}
 	err = j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
 		if cargo.Keyless() {
-			s = slice{Range: shard.Range{Min: first, Max: m.Max}, whole: true}
+			s.Max = m.Max
+		}
+		if len(cargo.Tables) == 0 {
 			return nil
 		}
 		var parts []string
@@ -91,10 +97,15 @@ func (j *job) nextSlice(ctx context.Context, m move, first int32) (s slice, err 
 			parts = append(parts, fmt.Sprintf("(SELECT %s FROM ONLY %s WHERE %s ORDER BY 1 LIMIT %d)", t.Hash, t.Name, t.Within(s.Range), j.pace.rows+1))
 		}
 		beyond, err := conn.Query(fmt.Sprintf("SELECT * FROM (%s) s ORDER BY 1 OFFSET %d LIMIT 1", strings.Join(parts, " UNION ALL "), j.pace.rows))
-		if beyond.Value() != "" {
-			s.Max, s.full = int32(max(number(beyond.Rows[0][0])-1, int64(first))), true
+		large := false
+		if s.full = beyond.Value() != ""; s.full {
+			cut := number(beyond.Rows[0][0])
+			if large = cut == int64(first) || cargo.Keyless(); !cargo.Keyless() {
+				s.Max = int32(max(cut-1, int64(first)))
+			}
 		}
-		s.whole = s.Min == s.Max || j.pace.least()
+		// A slice of one hash that overruns makes the pace slower, until it counts as large.
+		s.whole, s.ahead = large || j.pace.least(), large && cargo.CanCopyAhead()
 		return err
 	})
 	return s, err
@@ -102,37 +113,52 @@ func (j *job) nextSlice(ctx context.Context, m move, first int32) (s slice, err 
 
 // moveSlice returns what it has moved, and how long that took once it had its locks.
 func (j *job) moveSlice(ctx context.Context, m move, s slice) (load placement.Load, took time.Duration, err error) {
+	if s.ahead {
+		load, err = j.moveAhead(ctx, m, s)
+		return load, 0, err
+	}
 	err = j.change(ctx, !s.whole, func(c *cluster.Client, nodes *catalog.Map) error {
-		source, target := nodes.Node(m.Source), nodes.Node(m.Target)
 		if err := j.seize(c, nodes, m, s.Range); err != nil {
-			return err
-		}
-		key := []string{j.id, text(m.Group), text(m.Min)}
-		next, err := c.Txn.Everywhere(nodes.Nodes[:1], txn.Write, advance.With(append(key, text(s.Min), text(s.Max))...))
-		if err != nil {
-			return err
-		} else if next[0].Value() != "t" {
-			return errOvertaken
-		}
-		cargo, err := placement.ReadCargo(c, nodes, []int32{m.Group}, true)
-		if err == nil {
-			err = cargo.Guard(c, source, target)
-		}
-		if err != nil {
 			return err
 		}
 		start := time.Now()
 		if !s.whole {
 			defer time.AfterFunc(sliceLimit, c.Txn.Cancel).Stop()
 		}
-		if load, err = cargo.Carry(c, source, target, s.Range); err != nil {
-			return err
-		}
+		load, err = j.carry(c, nodes, m, s, nil)
 		took = time.Since(start)
-		_, err = c.Txn.Everywhere(nodes.Nodes[:1], txn.Write, countLoad.With(append(key, text(load.Rows), text(load.Bytes))...))
 		return err
 	}, m.Source, m.Target)
 	return load, took, err
+}
+
+// carry gives a slice to the target, in the map, in the guards and in the tables. The transaction has its locks.
+func (j *job) carry(c *cluster.Client, nodes *catalog.Map, m move, s slice, ahead *placement.Ahead) (load placement.Load, err error) {
+	source, target := nodes.Node(m.Source), nodes.Node(m.Target)
+	next, err := c.Txn.Everywhere(nodes.Nodes[:1], txn.Write, advance.With(j.id, text(m.Group), text(m.Min), text(s.Min), text(s.Max)))
+	if err != nil {
+		return load, err
+	} else if next[0].Value() != "t" {
+		return load, errOvertaken
+	}
+	cargo, err := placement.ReadCargo(c, nodes, []int32{m.Group}, true)
+	if err == nil {
+		err = cargo.Guard(c, source, target)
+	}
+	if err == nil && ahead != nil {
+		err = ahead.Settle(c, source, cargo)
+	}
+	if err == nil {
+		load, err = cargo.Carry(c, source, target, s.Range)
+	}
+	if err != nil {
+		return load, err
+	}
+	if ahead != nil {
+		load.Rows, load.Bytes = load.Rows+ahead.Rows, load.Bytes+ahead.Bytes
+	}
+	_, err = c.Txn.Everywhere(nodes.Nodes[:1], txn.Write, countLoad.With(j.id, text(m.Group), text(m.Min), text(load.Rows), text(load.Bytes)))
+	return load, err
 }
 
 // seize waits for the writers of some hashes and for those of the map, and keeps new ones out.

@@ -99,3 +99,25 @@ BEGIN
     END LOOP;
     RETURN (SELECT json_agg(weight) FROM unnest(weights) w, json_array_elements(w) weight);
 END $$;
+
+-- Deletes one row of a table for each that is given as text. The primary key, if there is one, spares reading them all.
+CREATE FUNCTION sherd.drop_copies(rel regclass, contents text[]) RETURNS void
+LANGUAGE plpgsql SET enable_seqscan = on SET enable_hashjoin = on SET enable_nestloop = on SET enable_mergejoin = off AS $$
+DECLARE
+    keys text := (SELECT string_agg(format(' AND t.%1$I = (g.r).%1$I', attname), '')
+                  FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) WHERE conrelid = rel AND contype = 'p');
+    dropped bigint;
+BEGIN
+    -- The planner takes the copy, which nobody has analysed, for a few rows.
+    PERFORM set_config('enable_hashjoin', (keys IS NULL)::text, true), set_config('enable_nestloop', (keys IS NOT NULL)::text, true),
+            set_config('enable_seqscan', (keys IS NULL)::text, true);
+    EXECUTE format($q$
+        WITH g AS MATERIALIZED (SELECT r, r::text AS content, n FROM (SELECT c::%1$s AS r, count(*) AS n FROM unnest($1) c GROUP BY c) s)
+        DELETE FROM ONLY %1$s WHERE ctid = ANY (ARRAY(
+            SELECT place FROM (SELECT t.ctid, n, row_number() OVER (PARTITION BY g.content) FROM g JOIN ONLY %1$s t ON ROW(t.*)::text = g.content %2$s) m (place, n, i)
+            WHERE i <= n))$q$, rel, keys) USING contents;
+    GET DIAGNOSTICS dropped = ROW_COUNT;
+    IF dropped <> cardinality(contents) THEN
+        RAISE data_exception USING MESSAGE = format('the copy of table %s lacks rows that it was given', rel);
+    END IF;
+END $$;

@@ -1,0 +1,56 @@
+package rebalance
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgerrcode"
+
+	"sherd/internal/catalog"
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/pgerr"
+	"sherd/internal/placement"
+)
+
+// moveAhead moves a slice that is too large and cannot be cut. Its rows are copied while their writers go on,
+// who then wait only for the source to delete them, and for what they have changed meanwhile to follow.
+func (j *job) moveAhead(ctx context.Context, m move, s slice) (load placement.Load, err error) {
+	err = j.onSource(ctx, m, func(snapshot *node.Conn, cargo *placement.Cargo) error {
+		snapshot.Spend() // which ends its transaction
+		return j.change(ctx, false, func(c *cluster.Client, nodes *catalog.Map) error {
+			j.note("copying a large tenant, whose writers go on")
+			ahead, err := cargo.CopyAhead(c, snapshot, nodes.Node(m.Target), s.Range)
+			if err == nil {
+				err = j.seizePatiently(ctx, c, nodes, m, s)
+			}
+			if err != nil {
+				return err
+			}
+			load, err = j.carry(c, nodes, m, s, ahead)
+			return err
+		}, m.Source, m.Target)
+	})
+	return load, err
+}
+
+// seizePatiently is seize for a transaction that has much to lose. It gives up in the end,
+// since a change to the schema may be waiting for that very transaction.
+func (j *job) seizePatiently(ctx context.Context, c *cluster.Client, nodes *catalog.Map, m move, s slice) error {
+	const savepoint, tries = "seize", 8
+	if err := c.Txn.Savepoint(savepoint); err != nil {
+		return err
+	}
+	for try := 1; ; try++ {
+		start := time.Now()
+		err := j.seize(c, nodes, m, s.Range)
+		if !pgerr.Is(err, pgerrcode.LockNotAvailable) || try == tries {
+			return err
+		}
+		if err := c.Txn.RollbackTo(savepoint); err != nil {
+			return err
+		}
+		j.note(blockedMessage)
+		pause(ctx, j.pace.refused(time.Since(start)))
+	}
+}
