@@ -39,7 +39,7 @@ func rootCommand() *cobra.Command {
 		},
 	}
 	root.PersistentFlags().TextVar(&level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
-	root.AddCommand(upCommand(), serveCommand(), grantCommand(), demoCommand(), adviseCommand(), importCommand())
+	root.AddCommand(upCommand(), serveCommand(), grantCommand(), rebalanceCommand(), demoCommand(), adviseCommand(), importCommand())
 	return root
 }
 
