@@ -262,19 +262,23 @@ func (p *planner) spellOutTimeDefaults(q *bind.Query) {
 		if assignedValue(assignment).GetSetToDefault() == nil || !timed(0, c) {
 			continue
 		}
-		// Each column of SET (a, b) = (...) has its own copy of the row.
-		copies := assignments[i : i+1]
-		if multiple := assignment.Val.GetMultiAssignRef(); multiple != nil {
-			copies = assignments[i+1-int(multiple.Colno):][:multiple.Ncolumns]
-		}
-		for _, other := range copies {
-			value := other.GetResTarget().Val
-			if multiple := value.GetMultiAssignRef(); multiple != nil {
-				value = multiple.Source.GetRowExpr().Args[assignment.Val.GetMultiAssignRef().Colno-1]
-			}
+		for _, value := range assignedCopies(assignments, i) {
 			value.Node = p.stored(c.Default).Node
 		}
 	}
+}
+
+// assignedCopies returns assignedValue of list[i] wherever it stands: each column of SET (a, b) = (...) has its own copy of the row.
+func assignedCopies(list []*pg.Node, i int) (copies []*pg.Node) {
+	assignment := list[i].GetResTarget()
+	multiple := assignment.Val.GetMultiAssignRef()
+	if multiple == nil || assignedValue(assignment) == nil {
+		return []*pg.Node{assignedValue(assignment)}
+	}
+	for _, other := range list[i+1-int(multiple.Colno):][:multiple.Ncolumns] {
+		copies = append(copies, other.GetResTarget().Val.GetMultiAssignRef().Source.GetRowExpr().Args[multiple.Colno-1])
+	}
+	return copies
 }
 
 // spellOutInMerge is spellOut for a clause of MERGE.

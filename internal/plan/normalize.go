@@ -166,7 +166,9 @@ func (p *planner) expandCTE(tree *bind.Tree) (changed bool) {
 			}
 			body := p.cteBody(tree, cte)
 			for _, ref := range cte.Refs {
-				unlock(ref) // FOR UPDATE passes over a CTE, but not over a subquery
+				if !slices.ContainsFunc(ref.Query.Leaves(), func(item *bind.Item) bool { return item.Name == "" }) {
+					unlock(ref) // FOR UPDATE passes over a CTE, but not over a subquery
+				}
 				names := bind.Names(ref.Range.Alias.GetColnames())
 				own := bind.Names(cte.Def.Aliascolnames)
 				ref.Node.Node = subselect(sql.Clone(body), ref.Name, append(names, own[min(len(names), len(own)):]...)).Node

@@ -55,9 +55,10 @@ func storedValues(q *bind.Query, visit func(value *pg.Node, c *catalog.Column)) 
 		return
 	}
 	table := q.Target.Relation
-	for _, n := range slices.Concat(assignments(q)...) {
-		if column := table.Column(n.GetResTarget().Name); column >= 0 {
-			visit(assignedValue(n.GetResTarget()), &table.Columns[column])
+	list := slices.Concat(assignments(q)...)
+	for i, n := range list {
+		for _, value := range assignedCopies(list, i) {
+			visit(value, &table.Columns[table.Column(n.GetResTarget().Name)])
 		}
 	}
 	var inserts []insertion
@@ -91,8 +92,11 @@ func (p *planner) exposeTimeDefaults(tree *bind.Tree) *bind.Tree {
 	for p.err == nil && tree.Root.Node.GetInsertStmt() != nil {
 		q, view := tree.Root, tree.Root.Target.Relation
 		_, hidden := written(q.Target)
-		if !slices.ContainsFunc(hidden, p.timeDefault) || view.Checked || view.Triggers || view.Rules || q.Unclear ||
-			q.Node.GetInsertStmt().OnConflictClause.GetInfer().GetWhereClause() != nil || !view.Invoker && view.Owner != p.env.Role() {
+		infer := q.Node.GetInsertStmt().OnConflictClause.GetInfer()
+		onExpression := infer.GetWhereClause() != nil || slices.ContainsFunc(infer.GetIndexElems(), func(n *pg.Node) bool { return n.GetIndexElem().Expr != nil })
+		wholeRow := slices.ContainsFunc(tree.Inspect(q.Node).Vars, func(v bind.Var) bool { return v.Item.Query == q && !v.Plain() })
+		if !slices.ContainsFunc(hidden, p.timeDefault) || view.Checked || view.Triggers || view.Rules || q.Unclear || onExpression || wholeRow ||
+			!view.Invoker && view.Owner != p.env.Role() {
 			break
 		}
 		p.restateInsert(tree)

@@ -86,7 +86,7 @@ func keepsRows(q *bind.Query) bool {
 // repeats reports whether a statement can run again without harm, and its result be kept.
 func (p *planner) repeats(tree *bind.Tree) bool {
 	q, s := tree.Root, tree.Root.Select
-	if q.Unclear || s.LimitOffset != nil && !(tree.Inspect(s.LimitOffset).Constant() && tree.Inspect(s.LimitCount).Constant()) {
+	if q.Unclear || s.LimitOffset != nil && (!tree.Inspect(s.LimitOffset).Constant() || !tree.Inspect(s.LimitCount).Constant()) {
 		return false
 	}
 	if q.Effects.Has(catalog.UsesHome) {

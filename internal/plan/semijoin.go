@@ -75,7 +75,7 @@ func equatedColumns(tree *bind.Tree, item *bind.Item) (pairs [][2]bind.Var) {
 // sharesSnapshot reports whether an earlier stage would find the same rows in item as the statement does.
 func (p *planner) sharesSnapshot(tree *bind.Tree, item *bind.Item) bool {
 	q := tree.Root
-	onlyReads := q.Target == nil && !q.Locks && !p.picking && !(q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome))
+	onlyReads := q.Target == nil && !q.Locks && !p.picking && (!q.Effects.Has(catalog.Volatile) || !q.Effects.Has(catalog.UsesHome))
 	return onlyReads || p.plan.Apart || item.Kind != bind.Table || isInput(item)
 }
 

@@ -175,3 +175,54 @@ SELECT (SELECT count(*) FROM (SELECT rank() OVER (ORDER BY id) r FROM posts) x W
 SELECT cat FROM posts EXCEPT SELECT parent FROM cats ORDER BY 1;
 SELECT count(*) FROM (SELECT cat FROM posts EXCEPT ALL SELECT boss FROM users) x;
 SELECT count(*) FROM (SELECT cat FROM posts INTERSECT ALL SELECT boss FROM users UNION ALL (SELECT likes FROM posts UNION SELECT boss FROM users)) x;
+
+-- case: the literal 'now' in a row of SET
+BEGIN;
+CREATE TABLE lt (a timestamptz DEFAULT now(), b timestamptz[], c int);
+CREATE VIEW lv AS SELECT b,c FROM lt;
+UPDATE kv SET at=now();
+INSERT INTO lv (c) VALUES (1) RETURNING *;
+INSERT INTO lt (b[1]) VALUES ('now');
+UPDATE lt SET (a,c)=('now',2);
+SELECT count(*) FROM lt WHERE a=now();
+ROLLBACK;
+
+-- case: an upsert through a view that hides a default of now()
+BEGIN;
+CREATE VIEW kvv AS SELECT k,v,ver FROM kv;
+INSERT INTO kvv (k,v) VALUES ('k1',3),('b',4),('c',5) ON CONFLICT (k) DO UPDATE SET v=kvv.v+excluded.v RETURNING k,v;
+INSERT INTO kvv SELECT name FROM users WHERE id<5;
+SELECT count(*) FROM kv WHERE at=now();
+ROLLBACK;
+
+-- case: such an upsert that compares whole rows
+BEGIN;
+CREATE VIEW kvv AS SELECT k,v,ver FROM kv;
+INSERT INTO kvv (k,v) VALUES ('k1',3),('b',4),('c',5) ON CONFLICT (k) DO UPDATE SET v=0 WHERE kvv IS DISTINCT FROM excluded;
+ROLLBACK;
+
+-- case: such an upsert on an expression
+BEGIN;
+CREATE UNIQUE INDEX ON kv (k,(v+1));
+CREATE VIEW kvv AS SELECT k,v,ver FROM kv;
+INSERT INTO kvv (k,v) VALUES ('k1',1),('b',4),('c',5) ON CONFLICT (k,(v+1)) DO NOTHING;
+ROLLBACK;
+
+-- case: such an insert that returns the view's row
+BEGIN;
+CREATE VIEW kvv AS SELECT k,v,ver FROM kv;
+INSERT INTO kvv (k,v) VALUES ('b',4),('c',5),('d',6) RETURNING (SELECT count(*) FROM cats WHERE id=v), to_json(kvv)->'k';
+ROLLBACK;
+
+-- case: an upsert in a CTE draws
+BEGIN;
+WITH i AS (INSERT INTO kv (k,v) VALUES ('k1',5),('zz',1) ON CONFLICT (k) DO UPDATE SET v=nextval('s') RETURNING k,v) SELECT * FROM i ORDER BY 1;
+ROLLBACK;
+
+-- case: a prepared upsert draws
+BEGIN;
+PREPARE up(text) AS INSERT INTO kv (k) VALUES ($1) ON CONFLICT (k) DO UPDATE SET v=nextval('s') RETURNING v;
+EXECUTE up('k2');
+EXECUTE up('n');
+EXECUTE up('n');
+ROLLBACK;
