@@ -4,9 +4,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 
-	"sherd/internal/pgerr"
+	"sherd/internal/placement"
 	"sherd/internal/plan"
 )
 
@@ -31,13 +30,10 @@ func (x *run) computeSealed(in *plan.Input) error {
 	defer x.Txn.Also("client_min_messages", level)()
 	defer x.Txn.Also("log_parameter_max_length_on_error", "0")()
 	if err := x.compute(in); err != nil {
-		if e, ok := errors.AsType[*pgerr.Error](err); ok {
-			withoutContext(e)
-		}
-		return err
+		return placement.Redact(err)
 	}
 	if failure := x.tables[in].failure; failure != nil {
-		withoutContext(failure)
+		_ = placement.Redact(failure) // it edits the error in place
 	}
 	if in.Parts == nil { // the input that it is a part of clears up
 		return nil
@@ -52,5 +48,3 @@ func (x *run) computeSealed(in *plan.Input) error {
 	}
 	return nil
 }
-
-func withoutContext(e *pgerr.Error) { e.Where, e.InternalQuery, e.InternalPosition = "", "", 0 }
