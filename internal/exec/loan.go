@@ -9,11 +9,13 @@ import (
 	"sherd/internal/plan"
 )
 
-// ticket signs a loan for sherd.lent_rows. A query that is only described or explained gets NULL.
+// ticket signs a loan for sherd.lent_rows, and mutes the statement that is being rendered, whose
+// notices could quote it. A query that is only described or explained gets NULL.
 func (x *run) ticket(loan *plan.Loan) []byte {
 	if x.dry {
 		return nil
 	}
+	x.render.stmt.Mute = true
 	text, _ := json.Marshal(loan) // it is only strings
 	terms := hex.EncodeToString(text)
 	signature := sha256.Sum256([]byte(x.DB.Secret + terms + x.DB.Secret))
