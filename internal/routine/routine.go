@@ -25,12 +25,12 @@ type Host interface {
 	Run(stmt *exec.Statement, args *exec.Args, sink exec.Sink) (exec.Result, error)
 	// End ends the transaction and starts the next.
 	End(commit, chain bool) error
-	// Override puts settings in force until restore is called.
-	Override(settings map[string]string) (restore func() error, err error)
+	// With calls use with settings in force.
+	With(settings map[string]string, use func() error) error
+	// AsOwner calls use with the rights of a routine's owner.
+	AsOwner(f *catalog.Function, use func() error) error
 	// Setting returns a setting's value, or "" if the session has not chosen one.
 	Setting(name string) string
-	// Role returns the current role.
-	Role() string
 	// Notify sends the client a notice.
 	Notify(notice *pgerr.Error)
 }
@@ -92,51 +92,34 @@ func (in *Interpreter) Call(call *plan.Call, args [][]byte, emit func(row [][]by
 }
 
 // invoke gives use a frame of p, with the rights and the settings that p asks for.
-func (in *Interpreter) invoke(p *program, use func(*frame) error) (err error) {
+func (in *Interpreter) invoke(p *program, use func(*frame) error) error {
 	if in.depth >= maxDepth {
 		return pgerr.New(pgerrcode.StatementTooComplex, "stack depth limit exceeded").WithDetail("Routines that span nodes can nest %d deep.", maxDepth)
 	}
-	settings, err := in.settingsOf(p.Function)
-	if err != nil {
-		return err
-	}
-	f := &frame{Interpreter: in, program: p, caller: in.top}
+	f, fn := &frame{Interpreter: in, program: p, caller: in.top}, p.Function
 	atomic := in.atomic
-	if alone := in.host.Enter(); !alone && in.depth == 0 || !p.Function.IsProcedure() || p.Function.Definer != "" || len(settings) > 0 {
+	if alone := in.host.Enter(); !alone && in.depth == 0 || !fn.IsProcedure() || fn.Definer != "" || len(fn.Config) > 0 {
 		in.atomic++
 	}
 	in.top, in.depth = f, in.depth+1
 	defer func() { in.top, in.depth, in.atomic, in.splits = f.caller, in.depth-1, atomic, nil }()
-	if len(settings) == 0 {
-		return use(f)
+	run := func() error {
+		if len(fn.Config) == 0 {
+			return use(f)
+		}
+		return in.host.With(settingsOf(fn), func() error { return use(f) })
 	}
-	restore, err := in.host.Override(settings)
-	if err == nil {
-		err = use(f)
+	if fn.Definer == "" {
+		return run()
 	}
-	if err != nil {
-		return err // the rollback that follows restores them
-	}
-	return restore()
+	return in.host.AsOwner(fn, run)
 }
 
-func (in *Interpreter) settingsOf(fn *catalog.Function) (map[string]string, error) {
-	if len(fn.Config) == 0 && fn.Definer == "" {
-		return nil, nil
-	}
+func settingsOf(fn *catalog.Function) map[string]string {
 	settings := map[string]string{}
 	for _, clause := range fn.Config {
 		name, value, _ := strings.Cut(clause, "=")
 		settings[strings.ToLower(name)] = value
 	}
-	if fn.Definer == "" || fn.Definer == in.host.Role() {
-		return settings, nil
-	}
-	if !fn.Assumable {
-		return nil, pgerr.Unsupported("cannot run %s across nodes with the rights of its owner %q", fn.Signature, fn.Definer).
-			WithDetail("A SECURITY DEFINER routine that no one node can run needs a session that may SET ROLE to its owner.").
-			WithHint("Tie each distributed table that it uses to one of its arguments.")
-	}
-	settings["role"] = fn.Definer
-	return settings, nil
+	return settings
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"sherd/internal/catalog"
 	"sherd/internal/exec"
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
@@ -59,24 +60,44 @@ func (h *host) End(commit, chain bool) (err error) {
 	return err
 }
 
-func (h *host) Override(settings map[string]string) (restore func() error, err error) {
+func (h *host) With(settings map[string]string, use func() error) error {
 	s, before := (*Session)(h), h.runner.Txn.Settings
-	return func() error {
-		return s.change(true, func(values map[string]string) {
-			for name := range settings {
-				if value, ok := before.Get(name); ok {
-					values[name] = value
-				} else {
-					s.resetIn(values, name)
-				}
+	err := s.change(true, func(values map[string]string) { maps.Copy(values, settings) })
+	if err == nil {
+		err = use()
+	}
+	if err != nil {
+		return err // the rollback that follows restores them
+	}
+	err = s.change(true, func(values map[string]string) {
+		for name := range settings {
+			if value, ok := before.Get(name); ok {
+				values[name] = value
+			} else {
+				s.resetIn(values, name)
 			}
-		})
-	}, s.change(true, func(values map[string]string) { maps.Copy(values, settings) })
+		}
+	})
+	return cmp.Or(err, h.runner.Txn.Refresh())
+}
+
+func (h *host) AsOwner(f *catalog.Function, use func() error) error {
+	fixed := h.settings.roleFixed
+	defer func() { h.settings.roleFixed = fixed }()
+	if h.settings.roleFixed = f.Definer == (*Session)(h).currentRole(); h.settings.roleFixed {
+		return use()
+	}
+	return h.With(map[string]string{"role": f.Definer}, func() error {
+		h.settings.roleFixed = true
+		defer func() { h.settings.roleFixed = false }()
+		if !f.Assumable {
+			defer h.runner.Txn.Lend(f.Definer, h.runner.DB.Secret)()
+		}
+		return use()
+	})
 }
 
 func (h *host) Setting(name string) string { return (*Session)(h).reportedValue(name) }
-
-func (h *host) Role() string { return (*Session)(h).currentRole() }
 
 // levels are those of client_min_messages, the lowest first. INFO is sent at any.
 var levels = []string{"debug5", "debug4", "debug3", "debug2", "debug1", "log", "notice", "warning", "error", "info"}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"sherd/internal/catalog"
@@ -30,6 +31,8 @@ type settings struct {
 	superuser map[string]string
 	// free holds the custom parameters that no extension defines, which take any value.
 	free map[string]bool
+	// roleFixed says that a SECURITY DEFINER routine is running.
+	roleFixed bool
 }
 
 type report struct{ name, key, initial, told string }
@@ -157,7 +160,7 @@ func (s *Session) change(local bool, edit func(values map[string]string)) error 
 	t := s.runner.Txn
 	current, lasting := t.Settings, s.settings.lasting
 	next := edited(current)
-	if err := s.keepMode(next); err != nil {
+	if err := cmp.Or(s.checkRoleKept(next), s.keepMode(next)); err != nil {
 		return err
 	}
 	t.AddHook(txn.Hook{
@@ -166,6 +169,16 @@ func (s *Session) change(local bool, edit func(values map[string]string)) error 
 	})
 	if s.apply(next); !local {
 		s.settings.lasting = edited(lasting)
+	}
+	return nil
+}
+
+func (s *Session) checkRoleKept(next *node.Settings) error {
+	for _, name := range []string{"session_authorization", "role"} {
+		before, _ := s.runner.Txn.Settings.Get(name)
+		if after, _ := next.Get(name); s.settings.roleFixed && after != before {
+			return pgerr.New(pgerrcode.InsufficientPrivilege, "cannot set parameter %q within security-definer function", name)
+		}
 	}
 	return nil
 }

@@ -12,26 +12,37 @@ import (
 // does not bring n into the transaction.
 func (t *Txn) Consult(n *catalog.Node, use func(*node.Conn) error) error {
 	if p := t.part(n.ID); p != nil && (p.begun || t.snapshot == nil || t.snapshot.refuse == nil) {
-		conn, err := t.Conn(n, Read)
-		if err != nil {
-			return err
-		}
-		return use(conn)
+		return t.useOwn(n, Read, use)
 	}
 	return t.Borrow(n, use)
+}
+
+func (t *Txn) useOwn(n *catalog.Node, access Access, use func(*node.Conn) error) error {
+	conn, err := t.Conn(n, access)
+	if err != nil {
+		return err
+	}
+	return use(conn)
 }
 
 // ConsultApart is Consult for work that must be durable before the transaction is, such as
 // advancing a sequence. It stays out of the transaction unless it may need what that has made.
 func (t *Txn) ConsultApart(n *catalog.Node, use func(*node.Conn) error) error {
+	if t.onLoan() {
+		return t.useOwn(n, Write, use)
+	}
 	if p := t.part(n.ID); p != nil && (p.writes || p.conn == t.pinned) {
 		return t.Consult(n, use)
 	}
 	return t.Borrow(n, use)
 }
 
-// Borrow runs use on a connection to n that has the session's role and settings, and is not the transaction's.
+// Borrow runs use on a connection to n that has the session's role and settings, and is not the
+// transaction's, unless that role is lent.
 func (t *Txn) Borrow(n *catalog.Node, use func(*node.Conn) error) error {
+	if t.onLoan() {
+		return t.useOwn(n, Read, use)
+	}
 	conn := t.pinned
 	if conn == nil || n.ID != catalog.HomeID {
 		var err error

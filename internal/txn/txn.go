@@ -44,6 +44,7 @@ type Txn struct {
 	onNotice func(body []byte)
 
 	also       map[string]string
+	loan       loan
 	open       bool
 	mode       Mode
 	savepoints []savepoint
@@ -151,21 +152,28 @@ func (t *Txn) ready(p *part) error {
 	if p.conn.Broken() {
 		return lostConnection(p.conn)
 	}
+	want, lent := t.Settings, t.onLoan()
 	if !p.begun {
-		if err := p.conn.Settle(t.Settings); err != nil {
+		own := want
+		if lent {
+			own = want.Without("role")
+		}
+		if err := p.conn.Settle(own); err != nil {
 			return err
 		}
 		if p.begun = t.open; p.begun {
 			t.catchUp(p.conn)
 		}
 	}
-	if t.also == nil {
-		p.conn.Apply(t.Settings)
-	} else {
-		values := t.Settings.Values()
+	if t.also != nil {
+		values := want.Values()
 		maps.Copy(values, t.also)
-		p.conn.Apply(node.NewSettings(values))
+		want = node.NewSettings(values)
 	}
+	if lent {
+		return t.loan.apply(p.conn, want)
+	}
+	p.conn.Apply(want)
 	return nil
 }
 
