@@ -201,14 +201,21 @@ func (x *run) call(call *plan.Call, args [][]byte, emit func(row [][]byte) error
 	if call.Expression != nil {
 		return x.evaluate(call.Expression, emit)
 	}
-	return x.nested(func() error { return x.Call(call, args, emit) })
+	callers := x.stages
+	if call.Function.Volatility == "v" {
+		callers = nil
+	}
+	return x.nested(func() error {
+		x.callers = callers
+		return x.Call(call, args, emit)
+	})
 }
 
 // nested lets use run statements in the middle of the current one.
 func (r *Runner) nested(use func() error) error {
-	outer := r.current
-	defer func() { r.current = outer }()
-	r.current.shares = nil
+	outer, callers := r.current, r.callers
+	defer func() { r.current, r.callers = outer, callers }()
+	r.current.shares, r.callers = nil, nil
 	return use()
 }
 

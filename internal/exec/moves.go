@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -73,6 +74,9 @@ func (x *run) reaches() (all []catalog.Reach) {
 	for _, r := range p.Relations {
 		groups = append(groups, r.Group)
 	}
+	if x.lendsSnapshots() {
+		groups, anywhere = slices.AppendSeq(groups, maps.Values(x.nodes.Groups)), false
+	}
 	for _, t := range p.Tasks() {
 		groups = append(groups, t.Target.Group, t.Moves)
 		for _, key := range t.Target.Keys {
@@ -103,7 +107,7 @@ func (x *run) holdRows() error {
 	if !x.plan.Writes && x.Txn.KnowsMap() {
 		return nil
 	}
-	if !x.hasEffect() && !x.portal && x.args.Prefix == "" && x.shifts < hopefulTries {
+	if !x.hasEffect() && !x.lendsSnapshots() && !x.portal && x.args.Prefix == "" && x.shifts < hopefulTries {
 		return nil
 	}
 	x.held = true
@@ -173,7 +177,7 @@ func (x *run) startOver() bool {
 	}
 	// The lanes stay held, so that the next run finds its rows.
 	x.unpark()
-	if x.stages != nil {
+	if x.stages != x.callers {
 		x.stages.Close(false)
 	}
 	return true

@@ -68,7 +68,15 @@ var (
 // Run runs a query. If the transaction is not open, it opens it where the statement
 // needs that to be atomic. Either way, the caller commits or rolls back.
 func (r *Runner) Run(s *Statement, args *Args, sink Sink) (Result, error) {
-	return r.execute(s, args, sink, nil)
+	if r.callers == nil {
+		return r.execute(s, args, sink, nil)
+	}
+	done := r.callers.Lend()
+	result, err := r.execute(s, args, sink, nil)
+	if err == nil {
+		done()
+	}
+	return result, err
 }
 
 func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer) (Result, error) {
@@ -76,7 +84,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 	alone, retries, misses, shifts := !r.Txn.Open(), 0, 0, 0
 	for {
 		x := &r.current
-		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, shares: x.shares}
+		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, shares: x.shares, stages: r.callers}
 		r.runs++
 		x.serial, x.shifts = r.runs, shifts
 		result, err := x.attempt(options, sink)
@@ -203,7 +211,7 @@ func (x *run) perform(sink Sink) (result Result, err error) {
 	if !x.portal && x.args.Prefix == "" {
 		x.unpark()
 	}
-	if x.stages != nil {
+	if x.stages != x.callers {
 		x.stages.Close(x.portal)
 	}
 	return result, x.followUp()

@@ -17,6 +17,7 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/plan"
 	"sherd/internal/sql"
+	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
 
@@ -39,7 +40,9 @@ type Runner struct {
 	// OnSettings is told of parameters that code has set in the home node's back end.
 	OnSettings func(home *catalog.Node, changes []catalog.SettingChange) error
 
-	reports   *reports // of the running statement, if it has diverted triggers
+	reports *reports // of the running statement, if it has diverted triggers
+	// callers has the snapshots of the statement that has called the running routine, if that must use them.
+	callers   *txn.Stages
 	clock     clock
 	sequences sequences
 	tiers     plan.Tier

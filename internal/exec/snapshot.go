@@ -23,25 +23,46 @@ func onlyReads(t *plan.Task) bool { return t.Reads && !t.Writes && !t.Locks }
 
 // shareSnapshots gives one snapshot to all the tasks that only read, if there are several.
 func (x *run) shareSnapshots() (err error) {
-	if x.plan.Reads < 2 && !x.plan.Apart || x.dry {
+	lends := x.lendsSnapshots()
+	if x.plan.Reads < 2 && !x.plan.Apart && !lends || x.dry || x.callers != nil {
 		return nil
 	}
 	tasks := slices.DeleteFunc(x.plan.Tasks(), func(t *plan.Task) bool { return !onlyReads(t) && t.Matches == nil })
 	switch {
 	case !x.Txn.Open():
 		return x.Txn.Freeze(x.readNodes(tasks), x.plan.Relations)
-	case len(tasks) > 1 && !x.Txn.KeepsSnapshot(), len(tasks) == 1 && tasks[0].Matches != nil:
+	case lends, len(tasks) > 1 && !x.Txn.KeepsSnapshot(), len(tasks) == 1 && tasks[0].Matches != nil:
 		for _, t := range tasks {
 			if err := x.watchDepartures(t, x.readNodes([]*plan.Task{t})); err != nil {
 				return err
 			}
 		}
-		if x.stages, err = x.Txn.Stages(x.readNodes(tasks), x.plan.Relations); err == nil {
+		nodes := x.readNodes(tasks)
+		if lends {
+			nodes = x.stmt.view.Map.Nodes
+		}
+		if x.stages, err = x.Txn.Stages(nodes, x.plan.Relations); err == nil {
 			err = x.checkShift()
 			x.settled = x.args.Prefix == ""
 		}
 	}
 	return err
+}
+
+// lendsSnapshots reports whether the statement must keep snapshots for its routines, which may need any node.
+func (x *run) lendsSnapshots() bool {
+	return x.plan.StableCalls && (x.plan.Writes || !x.alone && !x.Txn.KeepsSnapshot())
+}
+
+// checkLent fails if the statement's rows are no longer where the snapshots of its routine's caller have them.
+func (x *run) checkLent() error {
+	if x.callers == nil || x.callers.Map == x.nodes {
+		return nil
+	}
+	if slices.ContainsFunc(x.plan.Relations, x.callers.Map.Moved) || slices.ContainsFunc(x.reaches(), x.callers.Map.Shifted) {
+		return pgerr.New(pgerrcode.SerializationFailure, "rows were moved to another node while a STABLE routine ran").WithHint("Retry the transaction.")
+	}
+	return nil
 }
 
 // offerMatches lets a write find out on n which rows it had under the shared snapshot.

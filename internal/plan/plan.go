@@ -82,7 +82,9 @@ type Plan struct {
 	Verb string
 	// Procedure is set for a CALL that the coordinator makes. Main gives its arguments.
 	Procedure *Call
-	Firing    Firing
+	// StableCalls says that the coordinator runs a routine which must use the statement's snapshot.
+	StableCalls bool
+	Firing      Firing
 	// Cascades is set if a write to a reference table may give rows of this group new keys.
 	Cascades *catalog.Group
 	// PassesTime says that the code on the nodes must be given the start time of the transaction.

@@ -80,6 +80,7 @@ func (p *planner) stub(tree *bind.Tree) *Calls {
 			continue
 		}
 		nodes, calls.Ordered = append(nodes, site.Node), calls.Ordered || call.Function.Volatility == "v"
+		p.plan.StableCalls = p.plan.StableCalls || call.Function.Volatility != "v"
 		o := p.resolve(tree, site)
 		// The arguments are read once the calls in them are stubs.
 		rows := func() *pg.Node {

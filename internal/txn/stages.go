@@ -17,6 +17,9 @@ import (
 // Stages gives the queries of one statement the same snapshots inside a READ COMMITTED
 // transaction, where each would take its own. See sherd.open_stage for how.
 type Stages struct {
+	// Map is the one under which the snapshots were taken.
+	Map *catalog.Map
+
 	name    string // of the portal that keeps each node's snapshot
 	conns   []*node.Conn
 	cursors []cursor
@@ -27,12 +30,12 @@ type cursor struct {
 	name string
 }
 
-var keepStatement = node.Prepared("SELECT sherd.open_stage() FROM pg_catalog.generate_series(1, 10000)")
+var keepStatement = node.Prepared("SELECT sherd.open_stage() FROM (SELECT pg_catalog.generate_series(1, 9223372036854775807)) s")
 
 // Stages locks tables on nodes, and takes one snapshot across them. The transaction must be open.
 func (t *Txn) Stages(nodes []*catalog.Node, tables []*catalog.Relation) (*Stages, error) {
 	t.portals++
-	s := &Stages{name: "sherd_snapshot_" + strconv.FormatUint(t.portals, 10)}
+	s := &Stages{Map: t.Map, name: "sherd_snapshot_" + strconv.FormatUint(t.portals, 10)}
 	if _, err := t.Everywhere(nodes, Read, holdTables(tables)); err != nil {
 		return nil, err
 	}
@@ -111,6 +114,17 @@ func asFormat(query string) []byte {
 		}
 	}
 	return append(format, strings.ReplaceAll(query[done:], "%", "%%")...)
+}
+
+// Lend lets a statement that runs in the middle of s's own have the same snapshots. done frees that one's cursors.
+func (s *Stages) Lend() (done func()) {
+	own := len(s.cursors)
+	return func() {
+		for _, c := range s.cursors[own:] {
+			c.conn.ClosePortal(c.name)
+		}
+		s.cursors = s.cursors[:own]
+	}
 }
 
 // Close frees the snapshots with each node's next batch, and the cursors too unless rows are left in them.

@@ -80,3 +80,15 @@ SELECT zoned(), current_setting('timezone');
 SHOW app.kept;
 CREATE FUNCTION sneaks() RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN DELETE FROM t; RETURN 1; END $$;
 SELECT sneaks(); -- error
+CREATE FUNCTION rows_seen() RETURNS bigint STABLE LANGUAGE plpgsql AS $$
+DECLARE n bigint := 0;
+BEGIN
+  FOR i IN 0..4 LOOP n := n + (SELECT count(*) FROM log WHERE k = i AND note = 'seen'); END LOOP;
+  BEGIN PERFORM 1 / (k - k) FROM t; EXCEPTION WHEN division_by_zero THEN n := n + 100; END;
+  RETURN n + (SELECT count(*) FROM log l JOIN t ON t.id = l.k + 1 WHERE note = 'seen');
+END $$;
+CREATE FUNCTION add_seen() RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN INSERT INTO log (k, note) SELECT generate_series(0, 4), 'seen'; RETURN rows_seen(); END $$;
+SELECT rows_seen(), add_seen(), rows_seen() FROM generate_series(1, 2);
+BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT add_seen(), rows_seen(); COMMIT;
+BEGIN; SELECT rows_seen(), count(*) FROM pg_cursors; SELECT count(*) FROM pg_cursors; COMMIT;
