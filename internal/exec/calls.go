@@ -55,7 +55,32 @@ func (x *run) makeCalls(t *plan.Task) error {
 	if t.Calls == nil || x.dry {
 		return nil
 	}
-	known := &answers{Answers: map[string]answer{}}
+	x.knownOn = nil
+	b, err := x.target(t)
+	if err != nil {
+		return err
+	}
+	var known *answers
+	knownOn := map[int32][]byte{}
+	for _, s := range slices.Clone(b.shares) {
+		if known == nil || t.Calls.Ordered { // each node numbers its own
+			known = &answers{Answers: map[string]answer{}}
+		}
+		if len(b.shares) == 1 {
+			s.rows = nil
+		}
+		if err := x.makeCallsOf(t, s, known); err != nil {
+			return err
+		}
+		knownOn[s.node.ID] = x.known
+	}
+	if len(knownOn) > 1 {
+		x.knownOn = knownOn
+	}
+	return nil
+}
+
+func (x *run) makeCallsOf(t *plan.Task, s share, known *answers) error {
 	for complete := false; !complete; {
 		budget := uint64(callsAtOnce)
 		if t.Calls.Ordered && !t.Calls.Independent {
@@ -65,7 +90,7 @@ func (x *run) makeCalls(t *plan.Task) error {
 			budget += uint64(len(known.Answers))
 		}
 		x.offer(known, budget)
-		wanted, failure, err := x.rehearse(t)
+		wanted, failure, err := x.rehearse(t, s)
 		if err != nil {
 			return err
 		}
@@ -88,24 +113,20 @@ func (x *run) offer(known *answers, budget uint64) {
 }
 
 // rehearse runs t to no effect. It returns the calls that its stubs have asked for, and whether it ended early.
-func (x *run) rehearse(t *plan.Task) (wanted []string, failed bool, err error) {
-	b, err := x.target(t)
-	if err != nil {
-		return nil, false, err
-	}
-	n := b.shares[0].node
+func (x *run) rehearse(t *plan.Task, s share) (wanted []string, failed bool, err error) {
+	n := s.node
 	if err := x.upload(t, n); err != nil {
 		return nil, false, err
 	}
-	conn, err := x.Txn.Conn(n, txn.Read)
+	conn, err := x.Txn.Conn(n, txn.Access(t.Writes))
 	if err != nil {
 		return nil, false, err
 	}
-	stmt, err := x.statement(t.Query, nil, n)
+	stmt, err := x.statement(t.Query, s.rows, n)
 	if err != nil {
 		return nil, false, err
 	}
-	if x.stmt.Named {
+	if x.stmt.Named && s.rows == nil {
 		stmt.ID = t.Query.ID
 	}
 	defer func(onNotice func([]byte)) { conn.OnNotice = onNotice }(conn.OnNotice)
@@ -177,7 +198,7 @@ func (x *run) make(calls *plan.Calls, known *answers, request string) error {
 			args[i] = x.appendEncoded([]byte{}, *text)
 		}
 	}
-	err := x.call(calls.Sites[site], args, func(row [][]byte) error {
+	err := x.call(calls.Sites[site], calls, args, func(row [][]byte) error {
 		var fields []*string
 		for _, value := range row {
 			if fields, known.bytes = append(fields, nil), known.bytes+len(value)+8; value != nil {
@@ -196,25 +217,25 @@ func (x *run) make(calls *plan.Calls, known *answers, request string) error {
 }
 
 // call runs a routine, whose statements the Runner runs in the middle of this one.
-func (x *run) call(call *plan.Call, args [][]byte, emit func(row [][]byte) error) error {
+func (x *run) call(call *plan.Call, of *plan.Calls, args [][]byte, emit func(row [][]byte) error) error {
 	x.answered = true // what it does cannot be done again
 	if call.Expression != nil {
 		return x.evaluate(call.Expression, emit)
 	}
-	callers := x.stages
+	callers, crossing := x.stages, x.crossing
 	if call.Function.Volatility == "v" {
-		callers = nil
+		callers, crossing = nil, x.crossingFor(of)
 	}
 	return x.nested(func() error {
-		x.callers = callers
+		x.callers, x.crossing = callers, crossing
 		return x.Call(call, args, emit)
 	})
 }
 
 // nested lets use run statements in the middle of the current one.
 func (r *Runner) nested(use func() error) error {
-	outer, callers := r.current, r.callers
-	defer func() { r.current, r.callers = outer, callers }()
+	outer, callers, crossing := r.current, r.callers, r.crossing
+	defer func() { r.current, r.callers, r.crossing = outer, callers, crossing }()
 	r.current.shares, r.callers = nil, nil
 	return use()
 }
@@ -245,7 +266,7 @@ func (x *run) callProcedure(sink Sink) (Result, error) {
 		return nil
 	}))
 	if err == nil {
-		err = x.call(call, args, func(row [][]byte) error {
+		err = x.call(call, nil, args, func(row [][]byte) error {
 			outputs = row
 			return nil
 		})

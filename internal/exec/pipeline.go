@@ -31,7 +31,7 @@ func (r *Runner) Route(step *Step, s *Statement, args *Args) (bool, error) {
 			}
 			return false, err
 		}
-		if !travelsTogether(x.plan) || r.callers != nil {
+		if !travelsTogether(x.plan) || r.callers != nil || r.crossing.check(x.plan) != nil {
 			return false, nil
 		}
 		b, err := x.target(x.plan.Main)

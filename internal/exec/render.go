@@ -50,6 +50,9 @@ func (x *run) statement(t *plan.Template, rows []plan.Row, n *catalog.Node) (*no
 		r.stmt = node.Statement{SQL: x.stmt.Text, ParamTypes: x.stmt.Declared, Params: x.args.Params, ParamFormats: x.args.ParamFormats}
 		return &r.stmt, nil
 	}
+	if x.knownOn != nil && n != nil {
+		x.known = x.knownOn[n.ID]
+	}
 	r.stmt, r.sql, r.types, r.params, r.formats, r.values = node.Statement{}, r.sql[:0], r.types[:0], r.params[:0], r.formats[:0], r.values[:0]
 	if t.SQL != "" && rows == nil {
 		for _, h := range t.Params {

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -31,11 +32,14 @@ type run struct {
 
 	serial uint64
 	// known is the parameter of the task that is being rendered, if it has stubs.
-	known   []byte
-	tables  map[*plan.Input]*table
-	parked  []parked
-	drawn   [][][]byte // by draw, then by row
-	started time.Time
+	known []byte
+	// knownOn has it for each node, by id, if the task has several.
+	knownOn       map[int32][]byte
+	volatileCalls int
+	tables        map[*plan.Input]*table
+	parked        []parked
+	drawn         [][][]byte // by draw, then by row
+	started       time.Time
 	// answered says that the sink has had something, so there is no second try.
 	answered bool
 	// alone says that the statement is a transaction of its own.
@@ -147,7 +151,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 		return result, err
 	}
 	p := x.plan
-	if err := x.CheckFrozen(p.Relations...); err != nil {
+	if err := cmp.Or(x.CheckFrozen(p.Relations...), x.checkLent(), x.crossing.check(p)); err != nil {
 		return result, err
 	}
 	if p.Apart && x.Txn.KeepsSnapshot() {
@@ -349,7 +353,7 @@ func (x *run) release() {
 	for _, t := range x.tables {
 		t.close()
 	}
-	x.tables, x.drawn, x.known = nil, nil, nil
+	x.tables, x.drawn, x.known, x.knownOn = nil, nil, nil, nil
 	clear(x.shares[:cap(x.shares)])
 	x.render.shrink()
 }

@@ -43,6 +43,7 @@ type Runner struct {
 	reports *reports // of the running statement, if it has diverted triggers
 	// callers has the snapshots of the statement that has called the running routine, if that must use them.
 	callers   *txn.Stages
+	crossing  crossing
 	clock     clock
 	sequences sequences
 	tiers     plan.Tier

@@ -51,7 +51,7 @@ func (x *run) shareSnapshots() (err error) {
 
 // lendsSnapshots reports whether the statement must keep snapshots for its routines, which may need any node.
 func (x *run) lendsSnapshots() bool {
-	return x.plan.StableCalls && (x.plan.Writes || !x.alone && !x.Txn.KeepsSnapshot())
+	return x.plan.StableCalls && (x.plan.Writes || !x.Txn.KeepsSnapshot())
 }
 
 // checkLent fails if the statement's rows are no longer where the snapshots of its routine's caller have them.

@@ -53,10 +53,10 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 		return batch{}, err
 	}
 	x.acted = x.acted || t.Calls != nil && x.hasEffect() || t.DrawsWrite
-	if err := x.makeCalls(t); err != nil {
+	if err := x.draw(t); err != nil {
 		return batch{}, err
 	}
-	if err := x.draw(t); err != nil {
+	if err := x.makeCalls(t); err != nil {
 		return batch{}, err
 	}
 	b, err := x.target(t)

@@ -41,6 +41,8 @@ type planner struct {
 	picking bool
 	// native has routines that span nodes bound as any others, once it is known where they run.
 	native bool
+	// writeCalls are those of stubWrite.
+	writeCalls *Calls
 	// anySequence says that the statement may advance sequences that it does not name.
 	anySequence bool
 	aliases     int // counts the FROM items that the planner has added
@@ -93,6 +95,7 @@ func build(stmt Statement, nodes *catalog.Map, env Env, options Options, apart b
 		return nil, p.err
 	}
 	p.plan.Fixed = p.literals.fixed()
+	p.placeWriteCalls()
 	p.readFirst()
 	p.summarize()
 	return p.plan, nil
@@ -109,7 +112,7 @@ func (p *planner) main(tree *bind.Tree) *Task {
 		if t := p.delegate(tree); t != nil {
 			return t
 		}
-		return p.statement(p.checkRowIdentity(p.exposeCalls(tree)).Root.Node)
+		return p.statement(p.checkRowIdentity(p.stubWrite(p.exposeCalls(tree))).Root.Node)
 	}
 	if !tree.Root.Uses(catalog.Distributed) {
 		return p.local(tree)
@@ -259,6 +262,9 @@ func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 		helper := *r
 		if name != "next_identity" && name != "pg_get_triggerdef" && name != "set_config" {
 			helper.Effects = catalog.Effects{}
+		}
+		if name == "answer" && n.planner.writeCalls != nil {
+			helper.Traits = catalog.Volatile // which keeps the stub where it stands
 		}
 		return &helper, err
 	}

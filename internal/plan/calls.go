@@ -23,6 +23,8 @@ type Calls struct {
 	Ordered bool
 	// Independent says that no call's result can change which others are made.
 	Independent bool
+	// Live says that the task reads tables, and not only inputs.
+	Live bool
 }
 
 // Call is a routine for one choice of types, or else a volatile Expression, which must not run twice.
@@ -153,7 +155,12 @@ func (p *planner) calling(tree *bind.Tree) *Task {
 	if tree = p.stage(tree, tables); p.err != nil {
 		return &Task{}
 	}
-	calls := p.stub(tree)
+	answers := p.marker(answersHole).GetParamRef().Number
+	if contains(tree.Root.Node, func(n *pg.Node) bool { return n.GetParamRef().GetNumber() == answers }) {
+		p.fail(misplacedCall()) // one of stubWrite's has come here
+		return &Task{}
+	}
+	calls := p.stub(tree, tree.Sites, tree.Root.Node)
 	p.native = true
 	defer func() { p.native = false }()
 	t := p.local(p.bind(tree.Root.Node))
@@ -172,6 +179,13 @@ func (p *planner) writeCalling(tree *bind.Tree) *Task {
 			insert.SelectStmt = selectNode(newSelect(star(), p.input(insert.SelectStmt, nil, nil, 0).from(rowsAlias)))
 		}
 		return p.statement(q.Node)
+	case q.Node.GetMergeStmt() != nil && !interprets(tree, rowClauses(q)...) && q.From[1].Kind != bind.Join:
+		if tree = p.normalize(tree); p.err == nil {
+			tree = p.stage(tree, []obstacle{{item: tree.Root.From[1], query: tree.Root.From[1].Sub}})
+		}
+		if p.err != nil || tree.Sites == nil {
+			return p.local(tree)
+		}
 	case insert == nil && q.Node.GetMergeStmt() == nil && q.Target.Sub == nil:
 		return p.writeByIdentity(p.normalize(tree), q.Target.Relation)
 	}
@@ -198,6 +212,10 @@ func (p *planner) procedure(tree *bind.Tree) *Task {
 // checkCalls makes sure that no tier has left a call to a node that it was not delegated to.
 func (p *planner) checkCalls(tree *bind.Tree) {
 	if slices.ContainsFunc(tree.Sites, func(site bind.Site) bool { return site.Query.View != nil || holds(tree.Root.Node, site.Node) }) {
-		p.fail(pgerr.Unsupported("cannot call a routine across nodes in this position").WithHint("Call it in a statement of its own."))
+		p.fail(misplacedCall())
 	}
+}
+
+func misplacedCall() error {
+	return pgerr.Unsupported("cannot call a routine across nodes in this position").WithHint("Call it in a statement of its own.")
 }

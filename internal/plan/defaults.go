@@ -237,21 +237,34 @@ func (p *planner) describe(query *pg.Node) []catalog.Column {
 	return p.columns(template, query.GetSelectStmt() == nil)
 }
 
-// spellOutTimeDefaults writes the defaults that depend on the time into the statement, where emit sees them.
-func (p *planner) spellOutTimeDefaults(q *bind.Query) {
-	if q.Target == nil {
-		return
+// spansNodes reports whether no one node can evaluate a column's default.
+func (p *planner) spansNodes(c catalog.Column) bool {
+	effects, err := p.env.Code(c.Default)
+	p.fail(err)
+	return effects.Refusal != "" && len(p.nodes.Nodes) > 1
+}
+
+// spellOutDefaults writes the defaults that want picks into each write of a statement, where the planner sees them.
+func (p *planner) spellOutDefaults(tree *bind.Tree, want func(catalog.Column) bool) *bind.Tree {
+	for _, q := range tree.Queries {
+		if q.Target != nil {
+			p.spellOutInWrite(q, func(_ int, c catalog.Column) bool { return want(c) })
+		}
 	}
-	timed := func(_ int, c catalog.Column) bool { return p.timeDefault(c) }
+	p.edited = true
+	return p.bind(tree.Root.Node)
+}
+
+func (p *planner) spellOutInWrite(q *bind.Query, want func(int, catalog.Column) bool) {
 	table, _ := written(q.Target)
 	assignments := q.Node.GetUpdateStmt().GetTargetList()
 	if stmt := q.Node.GetInsertStmt(); stmt != nil {
-		p.spellOut(q, timed)
+		p.spellOut(q, want)
 		assignments = stmt.OnConflictClause.GetTargetList()
 	}
 	for _, n := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
 		if clause := n.GetMergeWhenClause(); clause.CommandType == pg.CmdType_CMD_INSERT {
-			p.spellOutInMerge(q, clause, timed)
+			p.spellOutInMerge(q, clause, want)
 		} else {
 			assignments = append(slices.Clip(assignments), clause.TargetList...)
 		}
@@ -259,7 +272,7 @@ func (p *planner) spellOutTimeDefaults(q *bind.Query) {
 	for i, n := range assignments {
 		assignment := n.GetResTarget()
 		c := table.Columns[table.Column(assignment.Name)]
-		if assignedValue(assignment).GetSetToDefault() == nil || !timed(0, c) {
+		if assignedValue(assignment).GetSetToDefault() == nil || !want(0, c) {
 			continue
 		}
 		for _, value := range assignedCopies(assignments, i) {

@@ -51,9 +51,25 @@ func (p *planner) delegate(tree *bind.Tree) *Task {
 		return nil
 	}
 	t.Writes, t.Reads = t.Writes || all.writes, true
+	if p.plan.Sees = append(p.plan.Sees, whole(all.relations)...); all.writes {
+		p.plan.Changes = append(p.plan.Changes, whole(all.relations)...)
+	}
 	p.plan.Traits &^= catalog.Interpreted | catalog.UsesHome
 	p.plan.Relations, p.plan.NodeTime = slices.Concat(p.plan.Relations, all.relations), p.plan.NodeTime || all.timed
 	return t
+}
+
+// callsStayWithRow reports whether a query of one table has only calls that read rows of the key which they are made for.
+func (p *planner) callsStayWithRow(tree *bind.Tree) bool {
+	return !slices.ContainsFunc(tree.Sites, func(site bind.Site) bool {
+		o := p.resolve(tree, site)
+		c := p.confine(o.Function)
+		if c == nil || c.writes || site.Query != tree.Root || p.err != nil {
+			return true
+		}
+		p.plan.Firing.Timed = p.plan.Firing.Timed || c.timed
+		return slices.ContainsFunc(c.keys, func(key confinedKey) bool { return !isOwnKey(tree, o, key) })
+	})
 }
 
 // isOwnKey reports whether a call's key is that of a distributed table's row, and so is on the row's node.

@@ -16,8 +16,16 @@ import (
 // examine finds what the statement does besides reading and writing the tables
 // that it names, and refuses what no tier could get right.
 func (p *planner) examine(tree *bind.Tree) *bind.Tree {
+	if slices.ContainsFunc(tree.Queries, func(q *bind.Query) bool {
+		return q.Target != nil && slices.ContainsFunc(usedDefaults(q), p.spansNodes)
+	}) {
+		if tree = p.spellOutDefaults(tree, p.spansNodes); p.err != nil {
+			return tree
+		}
+	}
 	plan := p.plan
 	tree = p.callNow(tree)
+	p.noteFootprints(tree)
 	plan.Effects, plan.Relations = tree.Root.Effects, tree.Relations
 	timed := UsesTime(p.stmt.Tree)
 	for _, q := range tree.Queries {
@@ -48,11 +56,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		p.edited, tree = true, p.bind(tree.Root.Node)
 	}
 	if timed && p.options.FixNow && p.err == nil {
-		p.edited, tree = true, p.exposeTimeDefaults(tree)
-		for _, q := range tree.Queries {
-			p.spellOutTimeDefaults(q)
-		}
-		tree = p.bind(tree.Root.Node)
+		tree = p.spellOutDefaults(p.exposeTimeDefaults(tree), p.timeDefault)
 		for p.err == nil && p.expandViews(tree, func(item *bind.Item) bool {
 			return isTimedView(item) && !p.needsOwner(tree, item) && expandError(tree, item) == nil
 		}) {
@@ -147,6 +151,11 @@ func (p *planner) policyError(r *catalog.Relation, checking []*catalog.Relation)
 		return err
 	}
 	tree := p.bind(stmt)
+	if tree.Sites != nil && p.callsStayWithRow(tree) {
+		outer := p.native
+		p.native, p.plan.Firing.confined = true, true
+		tree, p.native = p.bind(stmt), outer
+	}
 	q := tree.Root
 	if q.Effects.Refusal != "" {
 		return Refuse(q.Effects)
@@ -157,7 +166,7 @@ func (p *planner) policyError(r *catalog.Relation, checking []*catalog.Relation)
 	}
 	if !right && p.err == nil {
 		return pgerr.Unsupported("a row security policy of %q reads rows that are on other nodes", r.Name).
-			WithHint("A policy can read reference tables, and co-located tables joined on the distribution column.")
+			WithHint("A policy can read reference tables, and co-located tables by the row's distribution column.")
 	}
 	for _, other := range tree.Relations {
 		if err := p.policyError(other, append(slices.Clip(checking), r)); err != nil {

@@ -92,6 +92,10 @@ type Plan struct {
 
 	catalog.Effects
 	Relations []*catalog.Relation
+	// Sees and Changes leave out what triggers, and routines that the coordinator runs, do.
+	Sees, Changes Footprint
+	// OneRow says that it is an INSERT of one row.
+	OneRow bool
 	// Functions names the management functions that the statement calls.
 	Functions []string
 	// Stages counts the tasks, and Reads those that read tables.

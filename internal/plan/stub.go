@@ -58,8 +58,10 @@ func asText(value *pg.Node, t catalog.Type) *pg.Node {
 	return expr("sherd.portable($1)", value)
 }
 
-// stub replaces a query's calls by stubs. It returns nil if there are none.
-func (p *planner) stub(tree *bind.Tree) *Calls {
+var answersHole = Hole{Kind: AnswersHole, Type: pgtype.JSONBOID}
+
+// stub replaces sites by stubs, and so the volatile expressions in the part of the statement that has them.
+func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls {
 	calls := &Calls{}
 	var nodes []*pg.Node
 	var edits []func()
@@ -72,9 +74,9 @@ func (p *planner) stub(tree *bind.Tree) *Calls {
 			i, calls.Sites = len(calls.Sites), append(calls.Sites, call)
 		}
 		array := &pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: &pg.A_ArrayExpr{Elements: args}}}
-		return expr("sherd.answer($1, $2, $3::pg_catalog.text[])", p.marker(Hole{Kind: AnswersHole, Type: pgtype.JSONBOID}), integer(i), array)
+		return expr("sherd.answer($1, $2, $3::pg_catalog.text[])", p.marker(answersHole), integer(i), array)
 	}
-	for _, site := range tree.Sites {
+	for _, site := range sites {
 		call, _ := p.describeCall(tree, site)
 		if call == nil || p.err != nil {
 			continue
@@ -91,12 +93,13 @@ func (p *planner) stub(tree *bind.Tree) *Calls {
 			return answer(call, args)
 		}
 		if item := fromItem(site); item != nil {
-			edits = append(edits, func() { p.stubInFrom(item, call, rows()) })
+			p.nameColumns(item)
+			edits = append(edits, func() { p.stubInFrom(item, site.Node, call, rows()) })
 		} else {
 			edits = append(edits, p.stubInExpression(tree, site.Node, call, rows))
 		}
 	}
-	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
+	sql.Walk(part, func(n *pg.Node) bool {
 		if t := n.GetResTarget(); t != nil && t.Name == "" && bind.OutputName(t.Val) != "?column?" && !expandsToColumns(t.Val) {
 			t.Name = bind.OutputName(t.Val)
 		}
@@ -165,16 +168,16 @@ func (p *planner) stubInExpression(tree *bind.Tree, n *pg.Node, call *Call, rows
 
 func (p *planner) record(row *pg.Node, call *Call) *pg.Node {
 	template := newSelect(nil)
-	var names []string
+	var names, documents []string
 	for _, c := range call.Results {
 		if c.Type.Base == pgtype.JSONOID || c.Type.Base == pgtype.JSONBOID {
-			p.fail(pgerr.Unsupported("%s spans nodes and returns a record with a JSON field", call.Function.Signature).WithHint("Call it in FROM."))
+			documents = append(documents, c.Name)
 		}
 		template.TargetList, names = append(template.TargetList, target(c.Name, p.null(c))), append(names, c.Name)
 	}
 	whole := newSelect([]*pg.Node{target("", bind.ColumnRef("", "sherd_record"))}, subselect(selectNode(template), "sherd_record", nil))
-	link := &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{SubLinkType: pg.SubLinkType_EXPR_SUBLINK, Subselect: selectNode(whole)}}}
-	return expr("sherd.as_record($1, $2, $3)", link, pg.MakeAConstStrNode(catalog.ArrayLiteral(names), -1), row)
+	array := func(items []string) *pg.Node { return pg.MakeAConstStrNode(catalog.ArrayLiteral(items), -1) }
+	return expr("sherd.as_record($1, $2, $3, $4)", scalar(whole), array(names), array(documents), row)
 }
 
 // spreadFields replaces (f()).* in a select list. As in PostgreSQL, each field calls f again.
@@ -194,11 +197,16 @@ func (p *planner) spreadFields(tree *bind.Tree, selection *pg.Node, call *Call, 
 	p.fail(pgerr.Unsupported("cannot expand the result of %s here", call.Function.Signature).WithHint("Call it in FROM."))
 }
 
-func (p *planner) stubInFrom(item *bind.Item, call *Call, rows *pg.Node) {
-	original := item.Node.GetRangeFunction()
-	if len(original.Functions) > 1 {
-		p.fail(pgerr.Unsupported("%s spans nodes, and cannot be one of several in ROWS FROM", call.Function.Signature))
+// nameColumns lets ROWS FROM keep the names that its functions give its columns.
+func (p *planner) nameColumns(item *bind.Item) {
+	if functions := item.Node.GetRangeFunction(); len(functions.Functions) > 1 && !item.Lateral {
+		names := columnNames(p.describe(selectNode(newSelect(star(), item.Node))))
+		functions.Alias = subselect(nil, item.Name, names).GetRangeSubselect().Alias
 	}
+}
+
+func (p *planner) stubInFrom(item *bind.Item, site *pg.Node, call *Call, rows *pg.Node) {
+	original := item.Node.GetRangeFunction()
 	if !call.Function.Set { // it gives a row in any case
 		rows = expr("pg_catalog.jsonb_build_array($1 -> 0)", rows)
 	}
@@ -208,9 +216,21 @@ func (p *planner) stubInFrom(item *bind.Item, call *Call, rows *pg.Node) {
 	for i, c := range call.Results {
 		query.TargetList = append(query.TargetList, target(cmp.Or(c.Name, item.Name), p.field(row, call, i)))
 	}
-	if structure, err := p.env.Structure(call.Results[0].Type.Base); err != nil {
-		p.fail(err)
-	} else if !call.Record && structure.Fields != nil {
+	structure, err := p.env.Structure(call.Results[0].Type.Base)
+	if p.fail(err); err != nil {
+		return
+	}
+	if len(original.Functions) > 1 {
+		// Only a function can stand in ROWS FROM. unnest would flatten arrays, and knows no record's fields.
+		if call.Record || structure.Element != 0 || item.Lateral {
+			p.fail(pgerr.Unsupported("%s spans nodes, and cannot be one of several in ROWS FROM", call.Function.Signature).WithHint("Join it WITH ORDINALITY."))
+		}
+		array := scalar(query)
+		array.GetSubLink().SubLinkType = pg.SubLinkType_ARRAY_SUBLINK
+		site.Node = expr("pg_catalog.unnest($1)", array).Node
+		return
+	}
+	if !call.Record && structure.Fields != nil {
 		query.TargetList[0] = target("", expr("($1).*", p.field(row, call, 0)))
 	}
 	if original.Ordinality {

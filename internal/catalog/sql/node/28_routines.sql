@@ -32,14 +32,18 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- A row of an answer, as a record like template.
-CREATE FUNCTION sherd.as_record(template record, names text[], fields jsonb) RETURNS record
+-- A row of an answer, as a record like template. documents names its fields of type json or jsonb.
+CREATE FUNCTION sherd.as_record(template record, names text[], documents text[], fields jsonb) RETURNS record
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF jsonb_typeof(fields) IS DISTINCT FROM 'array' THEN
         RETURN NULL;
     END IF;
-    RETURN jsonb_populate_record(template, (SELECT jsonb_object_agg(name, fields -> (i::int - 1)) FROM unnest(names) WITH ORDINALITY n (name, i)));
+    PERFORM sherd.refuse('a routine that spans nodes cannot return a JSON null in a record', 'Call it in FROM.')
+    FROM unnest(documents) name WHERE json_typeof((fields ->> (array_position(names, name) - 1))::json) = 'null';
+    RETURN json_populate_record(template, (
+        SELECT json_object_agg(name, CASE WHEN name = ANY (documents) THEN (fields ->> (i::int - 1))::json ELSE (fields -> (i::int - 1))::json END)
+        FROM unnest(names) WITH ORDINALITY n (name, i)));
 END $$;
 
 -- The SQLSTATE that a condition's name stands for.
