@@ -38,6 +38,7 @@ const (
 	OnDelete
 	OnUpdate
 	OnTruncate
+	InsteadOf
 
 	OnWrite = OnInsert | OnDelete | OnUpdate
 )

@@ -56,28 +56,33 @@ func (p *planner) confine(f *catalog.Function) *confinement {
 
 // confineBody analyses a body. given returns the parameter that a variable stands for, or nil.
 // The variables of a trigger's rows have the columns of its table.
-func (p *planner) confineBody(f *catalog.Function, body *plpgsql.Body, table *catalog.Relation, given func(plpgsql.Ref) *pg.Node) (c *confinement) {
-	// The planner takes statements for valid, and PostgreSQL checks a routine's only when it reaches them.
-	defer func() {
-		if recover() != nil {
-			c = nil
-		}
-	}()
-	a := &confiner{function: f, given: given, table: table, settings: len(f.Config) > 0}
-	a.planner = newPlanner(Statement{}, p.nodes, onPath(p.env, f.Config), Options{})
-	a.staying = p.staying
-	if a.depth = p.depth + 1; a.depth > maxConfined {
-		return nil
-	} else if a.env == p.env {
-		a.confined = p.confined
-	}
-	a.findOutputs(body)
-	ok := !body.Dynamic && !body.Transactional && !slices.ContainsFunc(body.Vars, a.needsMore) && !slices.ContainsFunc(body.SQL, a.spans)
+func (p *planner) confineBody(f *catalog.Function, body *plpgsql.Body, table *catalog.Relation, given func(plpgsql.Ref) *pg.Node) *confinement {
+	a := p.newConfiner(f, table, given)
+	ok := a.depth <= maxConfined && holdsOfBody(func() bool {
+		a.findOutputs(body)
+		return !body.Dynamic && !body.Transactional && !slices.ContainsFunc(body.Vars, a.needsMore) && !slices.ContainsFunc(body.SQL, a.spans)
+	})
 	// A cursor stays on its node, where no caller could read it.
 	if !ok || a.err != nil || slices.ContainsFunc(body.Opened, func(v *plpgsql.Var) bool { return v.Type.SQL == "" || v.Default != nil || slices.Contains(a.used, v) }) {
 		return nil
 	}
 	return &a.confinement
+}
+
+func (p *planner) newConfiner(f *catalog.Function, table *catalog.Relation, given func(plpgsql.Ref) *pg.Node) *confiner {
+	a := &confiner{function: f, given: given, table: table, settings: len(f.Config) > 0}
+	a.planner = newPlanner(Statement{}, p.nodes, onPath(p.env, f.Config), Options{})
+	if a.staying, a.depth = p.staying, p.depth+1; a.env == p.env {
+		a.confined = p.confined
+	}
+	return a
+}
+
+// holdsOfBody returns false if test panics. The planner takes statements for valid, and
+// PostgreSQL checks a routine's only when it reaches them.
+func holdsOfBody(test func() bool) (holds bool) {
+	defer func() { holds = recover() == nil && holds }()
+	return test()
 }
 
 // maxConfined bounds the nesting of the routines that are analysed.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -55,7 +56,7 @@ func (p *planner) checkTriggers(r *catalog.Relation) {
 func (p *planner) noteBefore(r *catalog.Relation, op string, columns []string) {
 	for _, t := range p.env.Triggers(r) {
 		event := Event{t, op}
-		if t.Diverted && t.Is(catalog.Before) && t.Is(operations[op]) && t.Schema == r.Schema && t.Table == r.Name && !slices.Contains(p.plan.Firing.Before, event) &&
+		if t.Diverted && t.Is(catalog.Before) && !t.Is(catalog.ForEachRow) && t.Is(operations[op]) && t.Schema == r.Schema && t.Table == r.Name && !slices.Contains(p.plan.Firing.Before, event) &&
 			(op != "UPDATE" || len(t.Columns) == 0 || slices.ContainsFunc(t.Columns, func(c string) bool { return slices.Contains(columns, c) })) {
 			p.plan.Firing.Before = append(p.plan.Firing.Before, event)
 		}
@@ -141,38 +142,54 @@ func cannotFire(t *catalog.Trigger, effects catalog.Effects) *pgerr.Error {
 }
 
 // Divert reports whether the coordinator must run a trigger's function. It fails if that cannot be right either.
-func Divert(t *catalog.Trigger, schema catalog.Schema) (bool, error) {
+// With outrun, the coordinator runs a row trigger of the same table, which t must not overtake if it uses tables.
+func Divert(t *catalog.Trigger, outrun bool, schema catalog.Schema) (bool, error) {
 	if len(schema.Map.Nodes) == 1 {
 		return false, nil
 	}
 	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
 	effects, err := schema.Code(t.Call)
-	if p.fail(err); p.runsOnNode(t, effects) || p.err != nil {
+	p.fail(err)
+	native := p.runsOnNode(t, effects)
+	if native && (!outrun || t.Is(catalog.Before) || effects.Refusal == "" && !effects.Has(catalog.UsesHome)) || p.err != nil {
 		return false, p.err
 	}
 	f, err := schema.TriggerFunction(t)
 	if err != nil {
 		return false, err
 	}
-	var hint string
-	switch row := t.Is(catalog.ForEachRow); {
-	case row && t.Is(catalog.Before):
-		hint = "Do that work in an AFTER trigger. A BEFORE trigger can read reference tables, and use co-located tables by NEW's or OLD's key."
-	case t.Deferrable:
-		hint = "Make it NOT DEFERRABLE."
-	case row && t.OldTable+t.NewTable != "":
-		hint = "Use its transition tables in a trigger FOR EACH STATEMENT."
-	case !row && t.Is(catalog.Before) && strings.Contains(t.Definition, " WHEN ("):
-		hint = "Test its WHEN condition in its function."
-	case f == nil || !f.Readable():
-		hint = "Write its function in PL/pgSQL."
-	case strings.Contains(strings.ToLower(f.Body+t.Definition), "pg_trigger_depth"):
-		hint = "End its recursion without pg_trigger_depth."
-	default:
+	hint := p.cannotDivert(t, f)
+	if hint == "" {
 		_, _, err = plpgsql.ParseFunction(f)
-		return true, err
+	} else {
+		err = cmp.Or(p.err, error(cannotFire(t, effects).WithHint("%s", hint)))
 	}
-	return false, cannotFire(t, effects).WithHint("%s", hint)
+	if native {
+		return err == nil, p.err
+	}
+	return err == nil, err
+}
+
+// cannotDivert returns a hint if the coordinator cannot run t's function f at the right moment.
+func (p *planner) cannotDivert(t *catalog.Trigger, f *catalog.Function) string {
+	switch row := t.Is(catalog.ForEachRow); {
+	case t.Is(catalog.InsteadOf):
+		return "Put that work in a function, and call it instead of writing the view."
+	case row && t.Is(catalog.Before) && !p.onlyLogs(t, f):
+		return "Do that work in an AFTER trigger. A BEFORE trigger can read reference tables, and use co-located tables by NEW's or OLD's key. " +
+			"One that leaves its row alone can insert into any table."
+	case t.Deferrable:
+		return "Make it NOT DEFERRABLE."
+	case row && t.OldTable+t.NewTable != "":
+		return "Use its transition tables in a trigger FOR EACH STATEMENT."
+	case !row && t.Is(catalog.Before) && strings.Contains(t.Definition, " WHEN ("):
+		return "Test its WHEN condition in its function."
+	case f == nil || !f.Readable():
+		return "Write its function in PL/pgSQL."
+	case strings.Contains(strings.ToLower(f.Body+t.Definition), "pg_trigger_depth"):
+		return "End its recursion without pg_trigger_depth."
+	}
+	return ""
 }
 
 // Copying checks what a COPY into r sets off.

@@ -135,10 +135,12 @@ type Handler struct {
 	Body       []Stmt
 }
 
-// Assign stores to a variable or a field, or with Subscripts to an element of one.
+// Assign stores to a variable or a field, or to a part of one.
 type Assign struct {
 	Place
-	Target     Ref
+	Target Ref
+	// Path leads to the part, as in [].name[:]. It is cut where each of Subscripts belongs.
+	Path       []string
 	Subscripts []*SQL
 	Value      *SQL
 }

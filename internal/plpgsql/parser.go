@@ -254,24 +254,34 @@ func (p *parser) alias(name string, v *Var) *Var {
 	return v
 }
 
-// ref parses a variable or a field of one. It never returns a nil Var.
-func (p *parser) ref() Ref {
+// deepRef parses a variable or a field of one, and returns the names that follow it. It never returns a nil Var.
+func (p *parser) deepRef() (r Ref, rest []string) {
 	names := p.dotted()
-	r := p.scope.ref(names)
-	if v, _ := p.scope.resolve(names); v != nil && r.Var == nil {
-		p.fail(pgerr.Unsupported("cannot assign to %s, a field of a field, in a routine that spans nodes", strings.Join(names, ".")))
-	} else if r.Var == nil {
+	v, used := p.scope.resolve(names)
+	if v == nil {
 		p.fail(pgerr.New(pgerrcode.SyntaxError, "%q is not a known variable", strings.Join(names, ".")))
 	}
 	if p.err != nil {
-		return Ref{Var: &Var{}}
+		return Ref{Var: &Var{}}, nil
+	}
+	used = min(used+1, len(names))
+	return p.scope.ref(names[:used]), names[used:]
+}
+
+func (p *parser) ref() Ref { return p.shallow(p.deepRef()) }
+
+func (p *parser) target() Ref { return p.shallow(p.deepTarget()) }
+
+func (p *parser) shallow(r Ref, rest []string) Ref {
+	if len(rest) > 0 {
+		p.fail(pgerr.New(pgerrcode.SyntaxError, "%q is not a known variable", r.Var.Name+"."+r.Field+"."+rest[0]))
 	}
 	return r
 }
 
-// target parses what a statement stores to.
-func (p *parser) target() Ref {
-	r := p.ref()
+// deepTarget is deepRef for what a statement stores to.
+func (p *parser) deepTarget() (Ref, []string) {
+	r, rest := p.deepRef()
 	if r.Var.Constant {
 		p.fail(pgerr.New(pgerrcode.ErrorInAssignment, "variable %q is declared CONSTANT", r.Var.Name))
 	}
@@ -280,7 +290,7 @@ func (p *parser) target() Ref {
 	} else {
 		r.Var.Fields = append(r.Var.Fields, r.Field)
 	}
-	return r
+	return r, rest
 }
 
 func (p *parser) targets() []Ref {

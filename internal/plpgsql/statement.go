@@ -68,18 +68,38 @@ func (p *parser) statement() Stmt {
 }
 
 func (p *parser) assignment() Stmt {
-	a := &Assign{Place: p.place("assignment"), Target: p.target()}
-	for p.accept("[") {
-		a.Subscripts = append(a.Subscripts, p.expression("]", ":"))
-		if p.peek(0) == ":" || p.peek(1) == "." {
-			p.fail(pgerr.Unsupported("cannot assign to a slice, or to a field of an element, in a routine that spans nodes"))
+	a, path := &Assign{Place: p.place("assignment")}, ""
+	var fields []string
+	a.Target, fields = p.deepTarget()
+	for _, field := range fields {
+		path += "." + sql.QuoteIdent(field)
+	}
+	bound := func() {
+		if p.peek(0) != ":" && p.peek(0) != "]" {
+			a.Path, a.Subscripts, path = append(a.Path, path), append(a.Subscripts, p.expression("]", ":")), ""
+		}
+	}
+	for p.err == nil && (p.peek(0) == "[" || p.peek(0) == ".") {
+		if p.accept(".") {
+			path += "." + sql.QuoteIdent(p.name())
+			continue
+		}
+		p.expect("[")
+		path += "["
+		if bound(); p.accept(":") {
+			path += ":"
+			bound()
 		}
 		p.expect("]")
+		path += "]"
+	}
+	if path != "" {
+		a.Path = append(a.Path, path)
 	}
 	if !p.acceptAssignment() {
 		p.unexpected()
 	}
-	if a.Value = p.expression(";"); a.Subscripts == nil {
+	if a.Value = p.expression(";"); a.Path == nil {
 		a.Target.storedFrom(Source{Value: a.Value})
 	}
 	return a

@@ -4,9 +4,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
-	"sherd/internal/pgerr"
 	"sherd/internal/plpgsql"
 )
 
@@ -16,8 +13,8 @@ func (f *frame) assign(s *plpgsql.Assign) error {
 		return err
 	}
 	v, err := f.evaluate(s.Value)
-	if err == nil && len(subscripts) > 0 {
-		v, err = f.withElement(s.Target, subscripts, v)
+	if err == nil && s.Path != nil {
+		v, err = f.withPart(s, subscripts, v)
 	}
 	if err != nil {
 		return err
@@ -25,9 +22,12 @@ func (f *frame) assign(s *plpgsql.Assign) error {
 	return f.store(s.Target, v)
 }
 
-// withElement returns the array or jsonb at r, with one element changed.
-func (f *frame) withElement(r plpgsql.Ref, subscripts []value, element value) (value, error) {
-	whole, err := f.load(r)
+// maxSubscripts is what sherd.with_element takes.
+const maxSubscripts = 3
+
+// withPart returns the value of an assignment's target, with a part of it changed.
+func (f *frame) withPart(s *plpgsql.Assign, subscripts []value, part value) (value, error) {
+	whole, err := f.load(s.Target)
 	if err != nil {
 		return whole, err
 	}
@@ -39,14 +39,43 @@ func (f *frame) withElement(r plpgsql.Ref, subscripts []value, element value) (v
 	if err != nil {
 		return whole, err
 	}
-	function, elementOID, cast := "sherd.with_element", structure.Element, "::int"
-	if whole.oid == pgtype.JSONBOID && len(subscripts) == 1 {
-		function, elementOID, cast = "sherd.with_member", pgtype.JSONBOID, ""
-	} else if elementOID == 0 {
-		return whole, pgerr.Unsupported("cannot assign to this element of %q in a routine that spans nodes", r.Var.Name)
+	if structure.Element == 0 || len(subscripts) > maxSubscripts || strings.Join(s.Path, "") != strings.Repeat("[]", len(subscripts)) {
+		return f.withAnyPart(whole, s.Path, append(subscripts, part))
 	}
-	var k *kind
-	if k, err = f.builtin(elementOID); err == nil {
+	return f.withElement(whole, structure.Element, subscripts, part)
+}
+
+// withAnyPart has a node's own PL/pgSQL make the assignment. values holds the subscripts, and then the part.
+func (f *frame) withAnyPart(whole value, path []string, values []value) (value, error) {
+	schema, err := f.schema()
+	if err != nil {
+		return whole, err
+	}
+	var assignment strings.Builder
+	for i, v := range values {
+		if assignment.WriteString(path[i]); i == len(values)-1 {
+			assignment.WriteString(" := ")
+		}
+		constant, err := f.constant(schema, v)
+		if err != nil {
+			return whole, err
+		}
+		assignment.WriteString(constant)
+	}
+	t, err := schema.Type(whole.oid, -1)
+	if err != nil {
+		return whole, err
+	}
+	changed, err := f.ask("SELECT sherd.with_part($1, $2)::"+t.SQL, whole, f.textValue(assignment.String()))
+	if err != nil {
+		return whole, err
+	}
+	return changed[0], nil
+}
+
+func (f *frame) withElement(whole value, elementOID uint32, subscripts []value, element value) (value, error) {
+	k, err := f.builtin(elementOID)
+	if err == nil {
 		element, err = f.coerce(element, k)
 	}
 	if err != nil {
@@ -57,9 +86,9 @@ func (f *frame) withElement(r plpgsql.Ref, subscripts []value, element value) (v
 	}
 	args := []string{"$1", "$2::" + k.SQL}
 	for i := range subscripts {
-		args = append(args, "$"+strconv.Itoa(i+3)+cast)
+		args = append(args, "$"+strconv.Itoa(i+3)+"::int")
 	}
-	changed, err := f.ask("SELECT "+function+"("+strings.Join(args, ", ")+")", append([]value{whole, element}, subscripts...)...)
+	changed, err := f.ask("SELECT sherd.with_element("+strings.Join(args, ", ")+")", append([]value{whole, element}, subscripts...)...)
 	if err != nil {
 		return whole, err
 	}

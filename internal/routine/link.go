@@ -151,15 +151,35 @@ func (k *linker) adapt(query *pg.SelectStmt, u use) {
 	if u.limit > 0 && query.LimitCount == nil && len(query.FromClause) > 0 {
 		query.LimitCount, query.LimitOption = pg.MakeAConstIntNode(int64(u.limit), -1), pg.LimitOption_LIMIT_OPTION_COUNT
 	}
-	if !u.expression || len(query.TargetList) != 1 || len(query.FromClause) > 0 || query.TargetList[0].GetResTarget().Val.GetRowExpr() == nil {
+	if !u.expression || len(query.TargetList) != 1 || len(query.FromClause) > 0 {
 		return
 	}
 	// The text of an anonymous record would not say its fields' types.
+	if call := query.TargetList[0].GetResTarget().Val; k.returnsFields(call.GetFuncCall()) {
+		query.TargetList, k.asRow = []*pg.Node{pg.MakeResTargetNodeWithVal(pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, -1), -1)}, true
+		query.FromClause = []*pg.Node{pg.MakeSimpleRangeFunctionNode([]*pg.Node{pg.MakeListNode([]*pg.Node{call, {}})})}
+		return
+	}
+	if query.TargetList[0].GetResTarget().Val.GetRowExpr() == nil {
+		return
+	}
 	fields := query.TargetList[0].GetResTarget().Val.GetRowExpr().Args
 	query.TargetList, k.asRow = nil, true
 	for i, field := range fields {
 		query.TargetList = append(query.TargetList, pg.MakeResTargetNodeWithNameAndVal("f"+strconv.Itoa(i+1), field, -1))
 	}
+}
+
+// returnsFields reports whether a call surely returns one record, which is made of several outputs.
+func (k *linker) returnsFields(call *pg.FuncCall) bool {
+	if call == nil {
+		return false
+	}
+	name := bind.ReadCall(call)
+	functions, _ := k.Functions(name.Schema, name.Name) // preparing the query finds the error again
+	return len(functions) > 0 && !slices.ContainsFunc(functions, func(f *catalog.Function) bool {
+		return f.Set || f.Strict || f.Returns.OID != pgtype.RecordOID || !slices.ContainsFunc(f.Args, catalog.Argument.IsOutput)
+	})
 }
 
 // nameCursors gives WHERE CURRENT OF the name that its cursor variable has now.
@@ -233,17 +253,25 @@ func (k *linker) param(p param) (*pg.Node, error) {
 }
 
 func (k *linker) literal(v value) (*pg.Node, error) {
-	t, err := k.Type(v.oid, v.typmod)
+	constant, err := k.frame.constant(k.Schema, v)
 	if err != nil {
 		return nil, err
 	}
-	text, err := k.frame.portable(v)
-	if text == nil {
-		return bind.Expression("NULL::" + t.SQL)
-	} else if err != nil {
-		return nil, err
+	return bind.Expression(constant)
+}
+
+// constant returns v as SQL. An anonymous record is left for its use to give it a type.
+func (f *frame) constant(schema catalog.Schema, v value) (string, error) {
+	text, err := f.portable(v)
+	constant := "NULL"
+	if text != nil {
+		constant = sql.QuoteLiteral(f.runner.Charset.Read(string(text)))
 	}
-	return bind.Expression(sql.QuoteLiteral(k.frame.runner.Charset.Read(string(text))) + "::" + t.SQL)
+	if err != nil || v.oid == pgtype.RecordOID || v.oid == 0 {
+		return constant, err
+	}
+	t, err := schema.Type(v.oid, v.typmod)
+	return constant + "::" + t.SQL, err
 }
 
 func (k *linker) wholeRow(v *plpgsql.Var, s *shape) (*pg.Node, error) {

@@ -27,7 +27,7 @@ func (f *frame) give(s *plpgsql.Return) error {
 		return err
 	}
 	if f.returned, f.gave = !s.Next, true; f.fired != nil {
-		return nil
+		return f.checkLetsThrough(v)
 	}
 	return f.giveValue(v)
 }

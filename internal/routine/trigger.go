@@ -1,6 +1,7 @@
 package routine
 
 import (
+	"bytes"
 	"cmp"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -9,11 +10,12 @@ import (
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/exec"
+	"sherd/internal/pgerr"
 	"sherd/internal/plan"
 	"sherd/internal/sql"
 )
 
-// Fire runs the function of a trigger that is for a statement, or AFTER a row. What it returns does not count.
+// Fire runs the function of a diverted trigger.
 func (in *Interpreter) Fire(fired exec.Fired) error {
 	view, err := in.runner.View()
 	if err != nil {
@@ -79,6 +81,23 @@ func (f *frame) provideTrigger(fired *exec.Fired, table *catalog.Relation) error
 		}
 	}
 	return err
+}
+
+// checkLetsThrough fails if a trigger's result would have kept its row from being written as it has been.
+func (f *frame) checkLetsThrough(result value) error {
+	if !f.fired.Is(catalog.Before) || !f.fired.Is(catalog.ForEachRow) {
+		return nil
+	}
+	given, err := f.portable(f.values[0])
+	if err != nil {
+		return err
+	}
+	returned, err := f.portable(result)
+	if err != nil || returned != nil && (given == nil || bytes.Equal(returned, given)) {
+		return err
+	}
+	return pgerr.Unsupported("trigger %q of table %q spans nodes, and cannot skip or replace a row", f.fired.Name, f.fired.Table).
+		WithHint("Do that in a trigger of its own.")
 }
 
 // transition returns the rows of the transition table of this name, and whether there is one.

@@ -33,12 +33,14 @@ func Reconsider(c *cluster.Client, name string) error {
 		if err != nil {
 			return err
 		}
+		wanted, err := choose(triggers, view.Schema)
+		if err != nil {
+			return err
+		}
 		var changed, diverted []*catalog.Trigger
-		for _, t := range triggers {
+		for i, t := range triggers {
 			was := t.Diverted
-			if t.Diverted, err = plan.Divert(t, view.Schema); err != nil && t.Enabled != "D" {
-				return err
-			}
+			t.Diverted = wanted[i]
 			if t.Diverted != was {
 				changed = append(changed, t)
 			} else if was && name == "" && round == 0 { // a node may be new
@@ -52,6 +54,24 @@ func Reconsider(c *cluster.Client, name string) error {
 		name = ""
 	}
 	return nil
+}
+
+// choose reports of each trigger whether it is to be diverted.
+func choose(triggers []*catalog.Trigger, schema catalog.Schema) ([]bool, error) {
+	wanted, outrun := make([]bool, len(triggers)), map[uint32]bool{}
+	for _, second := range []bool{false, true} {
+		for i, t := range triggers {
+			if wanted[i] || second && !outrun[t.RowType] {
+				continue
+			}
+			var err error
+			if wanted[i], err = plan.Divert(t, second, schema); err != nil && t.Enabled != "D" {
+				return nil, err
+			}
+			outrun[t.RowType] = outrun[t.RowType] || wanted[i] && t.Is(catalog.ForEachRow)
+		}
+	}
+	return wanted, nil
 }
 
 func apply(c *cluster.Client, nodes []*catalog.Node, triggers []*catalog.Trigger) error {

@@ -126,3 +126,39 @@ COPY t (k, id) FROM STDIN;
 \.
 SELECT count(*), count(*) FILTER (WHERE at = now()), count(*) FILTER (WHERE at = moment(k)) FROM t;
 ROLLBACK;
+
+-- case: a BEFORE trigger that only logs may number its rows
+BEGIN;
+CREATE TABLE audit (k int, n bigserial, what text);
+SELECT create_distributed_table('audit', 'k'); -- cluster
+CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  IF TG_OP = 'DELETE' THEN INSERT INTO log (what) VALUES (OLD.id); RETURN OLD; END IF;
+  IF NEW.v IS DISTINCT FROM OLD.v THEN INSERT INTO audit (k, what) VALUES (NEW.k, concat_ws(' ', TG_OP, OLD.v, NEW.v)); END IF;
+  RETURN NEW;
+END $$;
+CREATE TRIGGER audit BEFORE INSERT OR UPDATE OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION audit();
+UPDATE t SET v = v % 9;
+INSERT INTO t VALUES (1, 1, 50), (2, 60, 60) ON CONFLICT DO NOTHING;
+DELETE FROM t WHERE id < 3;
+SELECT k, what FROM audit ORDER BY 1, 2;
+SELECT count(DISTINCT n), max(n), (SELECT count(*) FROM log), (SELECT sum(v) FROM t) FROM audit;
+ROLLBACK;
+
+-- case: a BEFORE trigger that logs and skips its row [may-refuse]
+BEGIN;
+CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log (what) VALUES ('x'); RETURN NEW; END $$;
+CREATE TRIGGER skip BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION skip();
+DELETE FROM t WHERE id < 3;
+ROLLBACK;
+
+-- case: a trigger that could stay on its node does not overtake one that cannot
+BEGIN;
+CREATE FUNCTION first() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN INSERT INTO totals VALUES (NEW.k, (SELECT count(*) FROM t)); RETURN NULL; END $$;
+CREATE FUNCTION second() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN UPDATE totals SET n = -n WHERE k = NEW.k; RETURN NULL; END $$;
+CREATE TRIGGER b AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION second();
+CREATE TRIGGER a AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION first();
+INSERT INTO t VALUES (1, 50), (6, 60);
+SELECT * FROM totals ORDER BY k;
+ROLLBACK;

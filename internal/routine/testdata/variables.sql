@@ -81,3 +81,14 @@ BEGIN RETURN (SELECT count(*) FROM t WHERE k = id % 5 OR t.id = id); END';
 CREATE FUNCTION yields(id int) RETURNS bigint LANGUAGE plpgsql AS '#variable_conflict use_column
 BEGIN RETURN (SELECT count(*) FROM t WHERE id > $1); END';
 SELECT prefers(2), yields(9);
+CREATE TYPE inner_part AS (n int, tags text[]);
+CREATE TYPE outer_part AS (id int, part inner_part);
+CREATE FUNCTION two_outputs(x int, OUT a int, OUT b jsonb) LANGUAGE sql AS 'SELECT x, to_jsonb(x)';
+DO $$ DECLARE a int[] := '{1,2,3,4}'; j jsonb := '{}'; o outer_part; os outer_part[]; r record; deep int[];
+BEGIN
+  j['a']['b'] := '1'; j['c'] := '"it''s"'; j['list'][1] := NULL; a[2:3] := ARRAY[8, 9]; a[:1] := '{0}'; deep[1][1][1][1] := 4;
+  o.part.n := 2.6; o.part.tags[2] := 'x y'; os[2].part.n := 3; os[1].part := ROW(1, '{z}'::text[]);
+  r := two_outputs(5);
+  RAISE NOTICE '% % % % % % % %', j, a, deep, o, os, r, r.a + 1, r.b;
+END $$;
+DO $$ DECLARE o outer_part; BEGIN o.part.missing := 1; EXCEPTION WHEN undefined_column THEN RAISE NOTICE '%', o; END $$;

@@ -58,7 +58,7 @@ EXCEPTION WHEN others OR query_canceled OR assert_failure THEN
     RETURN SQLSTATE;
 END $$;
 
--- PL/pgSQL's assignments to elements, and its FOREACH with SLICE.
+-- PL/pgSQL's assignments to elements and other parts, and its FOREACH with SLICE.
 CREATE FUNCTION sherd.with_element(INOUT whole anyarray, value anyelement, VARIADIC at int[])
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -66,14 +66,16 @@ BEGIN
         WHEN 1 THEN whole[at[1]] := value;
         WHEN 2 THEN whole[at[1]][at[2]] := value;
         WHEN 3 THEN whole[at[1]][at[2]][at[3]] := value;
-        ELSE PERFORM sherd.refuse('a routine that spans nodes cannot assign to an element with more than 3 subscripts', 'Build the array whole.');
     END CASE;
 END $$;
 
-CREATE FUNCTION sherd.with_member(INOUT whole jsonb, value jsonb, key anyelement)
-LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION sherd.with_part(whole anyelement, assignment text) RETURNS text
+LANGUAGE plpgsql AS $$
 BEGIN
-    whole[key] := value;
+    EXECUTE pg_catalog.format('DO %L', pg_catalog.format(
+        'DECLARE whole %s := %L; BEGIN whole%s; PERFORM pg_catalog.set_config(''sherd.part'', sherd.portable(whole), true); END',
+        pg_catalog.pg_typeof(whole), sherd.portable(whole), assignment));
+    RETURN pg_catalog.current_setting('sherd.part');
 END $$;
 
 CREATE FUNCTION sherd.slices(whole anyarray, dimensions int) RETURNS SETOF anyarray

@@ -20,7 +20,10 @@ BEGIN
             RAISE INFO USING ERRCODE = 'SH003', MESSAGE = event || jsonb_build_object(transition.side, content);
         END LOOP;
     END LOOP;
-    RETURN NULL;
+    IF TG_OP = 'DELETE' THEN
+        RETURN OLD;
+    END IF;
+    RETURN NEW;
 END $$;
 
 CREATE FUNCTION sherd.divert_function() RETURNS oid
@@ -74,7 +77,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN ARRAY(
         SELECT DISTINCT c.oid FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid JOIN pg_proc p ON p.oid = sherd.trigger_function(t)
-        WHERE NOT tgisinternal AND tgparentid = 0 AND relkind IN ('r', 'p') AND relpersistence <> 't' AND relnamespace <> 'sherd'::regnamespace
+        WHERE NOT tgisinternal AND tgparentid = 0 AND relkind IN ('r', 'p', 'v') AND relpersistence <> 't' AND relnamespace <> 'sherd'::regnamespace
           AND has_schema_privilege(relnamespace, 'USAGE') AND strpos(lower(concat_ws(' ', relname, proname, prosrc)), lower(name)) > 0);
 END $$;
 
