@@ -260,16 +260,11 @@ func (p *planner) sessionValue(n *pg.Node) *pg.Node {
 	if f == nil {
 		return now
 	}
-	typeName := timeTypes[bind.OutputName(n)]
+	typeName := sql.TimeTypes[bind.OutputName(n)]
 	if strings.HasSuffix(f.Op.String(), "_N") {
 		typeName += "(" + strconv.Itoa(int(f.Typmod)) + ")"
 	}
 	return expr("$1::pg_catalog."+typeName, now)
-}
-
-var timeTypes = map[string]string{
-	"current_date": "date", "current_time": "timetz", "current_timestamp": "timestamptz",
-	"localtime": "time", "localtimestamp": "timestamp",
 }
 
 // catalogCall returns the name of the function that n calls, if it can be pg_catalog's.
@@ -287,7 +282,7 @@ func isTime(n *pg.Node) bool {
 	case "now", "transaction_timestamp", "statement_timestamp":
 		return len(n.GetFuncCall().Args) == 0
 	}
-	return n.GetSqlvalueFunction() != nil && timeTypes[bind.OutputName(n)] != ""
+	return n.GetSqlvalueFunction() != nil && sql.TimeTypes[bind.OutputName(n)] != ""
 }
 
 // UsesTime reports whether tree reads the start time of the transaction or statement.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -115,8 +116,11 @@ func (p *planner) staysWithRow(t *catalog.Trigger) bool {
 		return false
 	}
 	key := table.Columns[table.Key].Name
+	isKey := func(r plpgsql.Ref) bool {
+		return r.Var != nil && r.Var.IsTriggerRow() && r.Field == key && !r.Var.Assigned && !slices.Contains(r.Var.Fields, key)
+	}
 	c := p.confineBody(f, body, table, func(r plpgsql.Ref) *pg.Node {
-		if r.Var.IsTriggerRow() && r.Field == key && !r.Var.Assigned && !slices.Contains(r.Var.Fields, key) {
+		if isKey(r) || r.Field == "" && keeps(r.Var.Type, table.KeyType()) && onlyCopies(r.Var, isKey) {
 			return pg.MakeParamRefNode(1, -1)
 		}
 		return nil
@@ -127,6 +131,38 @@ func (p *planner) staysWithRow(t *catalog.Trigger) bool {
 	return c != nil && !slices.ContainsFunc(c.keys, func(k confinedKey) bool {
 		return k.group != table.Group || k.expr != nil && (k.array || !sameHash(k.typ, table.KeyType()) ||
 			contains(k.expr, func(n *pg.Node) bool { return n.GetParamRef() == nil && n.GetCoalesceExpr() == nil }))
+	})
+}
+
+// keeps reports whether a variable of the declared type surely holds any key of type t unchanged.
+func keeps(declared plpgsql.Type, t catalog.Type) bool {
+	name := strings.ToLower(strings.TrimSpace(declared.SQL))
+	if sameHash(t, int8Type) {
+		return !declared.Array && slices.Contains([]string{"int", "integer", "bigint", "int4", "int8"}, name)
+	}
+	return !declared.Array && name == t.Bare && (t.Base == pgtype.TextOID || t.Base == pgtype.UUIDOID)
+}
+
+// onlyCopies reports whether all that is ever stored to v is variables which pass a test, or the COALESCE of such.
+func onlyCopies(v *plpgsql.Var, test func(plpgsql.Ref) bool) bool {
+	sources := v.Sources
+	if v.Default != nil {
+		sources = append(slices.Clip(sources), plpgsql.Source{Value: v.Default})
+	}
+	return len(sources) > 0 && v.Collation == "" && !slices.ContainsFunc(sources, func(source plpgsql.Source) bool {
+		if source.Value == nil || source.Each {
+			return true
+		}
+		stmt, _ := source.Value.Parse()
+		targets := stmt.GetSelectStmt().GetTargetList()
+		if len(targets) != 1 || len(stmt.GetSelectStmt().FromClause) > 0 {
+			return true
+		}
+		values := []*pg.Node{targets[0].GetResTarget().Val}
+		if either := values[0].GetCoalesceExpr(); either != nil {
+			values = either.Args
+		}
+		return slices.ContainsFunc(values, func(n *pg.Node) bool { return !test(source.Value.Variable(n)) })
 	})
 }
 

@@ -73,7 +73,7 @@ CREATE FUNCTION sherd.with_part(whole anyelement, assignment text) RETURNS text
 LANGUAGE plpgsql AS $$
 BEGIN
     EXECUTE pg_catalog.format('DO %L', pg_catalog.format(
-        'DECLARE whole %s := %L; BEGIN whole%s; PERFORM pg_catalog.set_config(''sherd.part'', sherd.portable(whole), true); END',
+        'DECLARE whole %s := %L::%1$s; BEGIN whole%3$s; PERFORM pg_catalog.set_config(''sherd.part'', sherd.portable(whole), true); END',
         pg_catalog.pg_typeof(whole), sherd.portable(whole), assignment));
     RETURN pg_catalog.current_setting('sherd.part');
 END $$;

@@ -1,0 +1,24 @@
+package sql
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestPassTimeInRoutines(t *testing.T) {
+	const head = "CREATE OR REPLACE FUNCTION f() RETURNS text LANGUAGE plpgsql AS "
+	for body, want := range map[string]string{
+		"a := NOW() + pg_catalog.transaction_timestamp()": "a := sherd.now() + sherd.now()",
+		"a := current_date || LocalTime (2)":              "a := CAST(sherd.now() AS pg_catalog.date) || CAST(sherd.now() AS pg_catalog.time(2))",
+	} {
+		require.Equal(t, head+QuoteLiteral(want), PassTimeInRoutines(head+"$$"+body+"$$"))
+	}
+	for _, untouched := range []string{
+		head + `$$ a := 'now()' || mine.now() || t.current_date || "current_date" || now(1) /* now() */ $$`,
+		"CREATE FUNCTION f() RETURNS text LANGUAGE plperl AS 'now()'",
+		"COMMENT ON FUNCTION f IS 'now()'",
+	} {
+		require.Equal(t, untouched, PassTimeInRoutines(untouched))
+	}
+}
