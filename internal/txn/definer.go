@@ -9,7 +9,7 @@ import (
 
 // The statements of a SECURITY DEFINER routine that the coordinator runs need its owner's role, in
 // the caller's transaction. So each back end is a member of that role for as long as SET ROLE takes,
-// and keeps it for no longer than the transaction. See node/29_loans.sql in package catalog.
+// and keeps it for no longer than the transaction. See node/29_definers.sql in package catalog.
 
 var (
 	beginLoan = node.Prepared("SELECT sherd.begin_loan($1, $2)")
