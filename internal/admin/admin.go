@@ -66,14 +66,14 @@ func after(c *cluster.Client, alone bool) error {
 		return err
 	}
 	var waits []func() error
-	changed := false
+	changed, grown := false, false
 	for _, request := range results[0].Rows {
 		what, id := string(request[0]), nodeID(request[1])
 		if state, ok := strings.CutPrefix(what, "await "); ok {
 			waits = append(waits, func() error { return rebalance.Await(c, id, state) })
 			continue
 		}
-		changed = true
+		changed, grown = true, grown || what == "add_node"
 		c.CatalogChanged()
 		online, err := carryOut(c, what, id, alone)
 		if err != nil {
@@ -84,7 +84,11 @@ func after(c *cluster.Client, alone bool) error {
 	}
 	if changed {
 		c.CatalogChanged()
-		err = trigger.Reconsider(c, "")
+		if grown {
+			err = trigger.Spread(c)
+		} else {
+			err = trigger.Reconsider(c)
+		}
 	}
 	if err == nil && alone && waits != nil {
 		err = c.Txn.Commit()

@@ -81,9 +81,14 @@ func (s Schema) loadTriggers(r *Relation) error {
 	return err
 }
 
-// ConcernedTriggers returns the triggers that a change to something of this name may concern, or all if it is empty.
-func (s Schema) ConcernedTriggers(name string) (found []*Trigger, err error) {
-	err = queryJSON(s.Home, &found, "SELECT sherd.describe_triggers(sherd.concerned_tables("+utf8Param(1)+"))", hexText(name))
+// ConcernedTriggers returns the triggers that a change to things of these names may concern, or the
+// transaction's placing of tables. If names is nil, it returns all.
+func (s Schema) ConcernedTriggers(names []string) (found []*Trigger, err error) {
+	list := "NULL"
+	if names != nil {
+		list = utf8Literal(ArrayLiteral(names))
+	}
+	err = queryJSON(s.Home, &found, "SELECT sherd.describe_triggers(sherd.concerned_tables("+list+"::pg_catalog.text[]))")
 	return found, err
 }
 

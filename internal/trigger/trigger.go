@@ -1,5 +1,6 @@
 // Package trigger chooses, after a change to the schema, where each trigger's function runs:
-// on the node that fires it, or in the coordinator. The SQL is in package catalog: node/42_triggers.sql.
+// on the node that fires it, or in the coordinator. The SQL is in package catalog:
+// node/42_triggers.sql and home/12_triggers.sql.
 //
 // A choice that a later change outdates does no harm. A diverted trigger is always
 // right, and the planner checks the others again for each write.
@@ -21,15 +22,22 @@ var divert = node.Prepared("SELECT sherd.divert($1, $2)")
 // maxRounds bounds a chain of triggers each of which is diverted because the next is.
 const maxRounds = 8
 
-// Reconsider follows a change to something of this name, or to anything if it is empty. The
+// Reconsider follows a change to things of these names, or to where tables are placed. The
 // transaction has called CatalogChanged. It fails for a trigger that cannot be right anywhere.
-func Reconsider(c *cluster.Client, name string) error {
-	for round := range maxRounds {
+func Reconsider(c *cluster.Client, names ...string) error {
+	return reconsider(c, append([]string{}, names...))
+}
+
+// Spread is Reconsider after a node has been added, whose copies of the triggers are as they were defined.
+func Spread(c *cluster.Client) error { return reconsider(c, nil) }
+
+func reconsider(c *cluster.Client, names []string) error {
+	for range maxRounds {
 		view, err := c.View()
 		if err != nil {
 			return err
 		}
-		triggers, err := view.ConcernedTriggers(name)
+		triggers, err := view.ConcernedTriggers(names)
 		if err != nil {
 			return err
 		}
@@ -43,7 +51,7 @@ func Reconsider(c *cluster.Client, name string) error {
 			t.Diverted = wanted[i]
 			if t.Diverted != was {
 				changed = append(changed, t)
-			} else if was && name == "" && round == 0 { // a node may be new
+			} else if was && names == nil {
 				diverted = append(diverted, t)
 			}
 		}
@@ -51,7 +59,10 @@ func Reconsider(c *cluster.Client, name string) error {
 			return err
 		}
 		c.CatalogChanged()
-		name = ""
+		names = nil
+		for _, t := range changed {
+			names = append(names, t.Table)
+		}
 	}
 	return nil
 }

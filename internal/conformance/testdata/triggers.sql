@@ -162,3 +162,15 @@ CREATE TRIGGER a AFTER INSERT ON t FOR EACH ROW EXECUTE FUNCTION first();
 INSERT INTO t VALUES (1, 50), (6, 60);
 SELECT * FROM totals ORDER BY k;
 ROLLBACK;
+
+-- case: distributing a table reaches the triggers that use it through other functions
+BEGIN;
+CREATE TABLE late (k int);
+CREATE TABLE source (k int);
+CREATE FUNCTION inner_add(int) RETURNS void LANGUAGE sql AS 'INSERT INTO late VALUES ($1)';
+CREATE FUNCTION outer_add() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM inner_add(NEW.k); RETURN NULL; END $$;
+CREATE TRIGGER a AFTER INSERT ON source FOR EACH ROW EXECUTE FUNCTION outer_add();
+SELECT create_distributed_table('late', 'k'); -- cluster
+INSERT INTO source SELECT generate_series(1, 6);
+SELECT sum(k) FROM late;
+ROLLBACK;

@@ -71,16 +71,6 @@ BEGIN
           AND NOT EXISTS (SELECT FROM pg_trigger parent WHERE parent.oid = t.tgparentid AND parent.tgrelid = ANY (relations)));
 END $$;
 
--- The tables whose triggers a change to something of this name may concern, or all if it is empty.
-CREATE FUNCTION sherd.concerned_tables(name text) RETURNS oid[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN ARRAY(
-        SELECT DISTINCT c.oid FROM pg_trigger t JOIN pg_class c ON c.oid = tgrelid JOIN pg_proc p ON p.oid = sherd.trigger_function(t)
-        WHERE NOT tgisinternal AND tgparentid = 0 AND relkind IN ('r', 'p', 'v') AND relpersistence <> 't' AND relnamespace <> 'sherd'::regnamespace
-          AND has_schema_privilege(relnamespace, 'USAGE') AND strpos(lower(concat_ws(' ', relname, proname, prosrc)), lower(name)) > 0);
-END $$;
-
 -- Diverts triggers, or ends that. Each is as sherd.describe_triggers gives it, with Diverted as it is wanted.
 CREATE FUNCTION sherd.divert(secret uuid, triggers jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
