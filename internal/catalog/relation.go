@@ -42,8 +42,9 @@ type Relation struct {
 	Checked bool   // the view has a CHECK OPTION
 	Barrier bool   // the view is a security barrier
 
-	RowSecurity bool
-	Policies    []string // the expressions of the policies in force
+	RowSecurity   bool
+	Policies      []string // the expressions of the policies in force
+	SplitPolicies bool     // the rows that a role may write can be others than it may read
 
 	WriteCode         []string // the SQL that a write can set off
 	WorkerCode        []string // the part of it that a reference table's cascades run on the workers
@@ -81,6 +82,7 @@ type Column struct {
 	Collation        string // as SQL; empty for the default
 	Nondeterministic bool   // values that differ may be equal under the collation
 	NotNull          bool
+	Readable         bool // the scope's role may read it
 	Generated        bool
 	Identity         bool
 	Always           bool   // GENERATED ALWAYS AS IDENTITY

@@ -18,7 +18,8 @@ type Version struct {
 	change    string // the number of the last change
 	directory atomic.Pointer[catalog.Directory]
 
-	scopes sync.Map // scopeKey to *catalog.Scope
+	scopes  sync.Map // scopeKey to *catalog.Scope
+	secured sync.Map // the name of a sequence to the span that SecureSequence last found
 
 	mu    sync.RWMutex
 	plans map[*catalog.Scope]map[string]cachedPlan

@@ -34,6 +34,7 @@ func (s *statement) lock(lock *pg.LockStmt) error {
 		return err
 	}
 	s.tag = results[0].Tag
+	s.client.Txn.Locked(s.view.Map.Home())
 	if s.view, err = s.client.View(); err != nil {
 		return err
 	}
@@ -44,6 +45,9 @@ func (s *statement) lock(lock *pg.LockStmt) error {
 	text, err := sql.Deparse(&pg.Node{Node: &pg.Node_LockStmt{LockStmt: &pg.LockStmt{Relations: spread, Mode: lock.Mode, Nowait: lock.Nowait}}})
 	if err == nil {
 		_, err = s.client.Txn.Everywhere(s.view.Map.Workers(), txn.Read, &node.Statement{SQL: text, Mute: true})
+	}
+	if err == nil {
+		s.client.Txn.Locked(s.view.Map.Workers()...)
 	}
 	return err
 }

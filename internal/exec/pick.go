@@ -31,18 +31,23 @@ func (x *run) lockPicked(in *plan.Input) error {
 			return err
 		}
 	}
+	return errKeepChanging()
+}
+
+func errKeepChanging() error {
 	return pgerr.New(pgerrcode.SerializationFailure, "could not lock rows that other transactions keep changing")
 }
 
 func (x *run) pickAgain(in *plan.Input) error {
+	// The statement's snapshots would show the same rows again, unless they are picked by trying their locks.
+	probed := len(in.Checks) == 1 && slices.ContainsFunc(in.Parts, func(part *plan.Input) bool { return part.Task.Probes })
+	if x.stages != nil && !probed {
+		return x.repick()
+	}
 	x.unpark()
 	x.parked = nil
 	for _, old := range slices.Concat(in.Parts, in.Checks) {
 		x.forget(old)
 	}
-	// The statement's snapshots would show the same rows again.
-	stages := x.stages
-	defer func() { x.stages = stages }()
-	x.stages = nil
 	return x.compute(in)
 }

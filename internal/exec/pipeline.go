@@ -88,7 +88,7 @@ type Replies interface {
 // RunSteps runs steps up to the first that fails. If any has an effect, they must all be for
 // the home node or all for workers, and they wait for locks in the order in which they are given.
 func (r *Runner) RunSteps(steps []Step, replies Replies) error {
-	if err := r.drawAll(steps); err != nil {
+	if err := cmp.Or(r.drawAll(steps), r.secureSequences()); err != nil {
 		replies.Sink(0)
 		return err
 	}
@@ -139,7 +139,7 @@ func (r *Runner) runTogether(steps []Step, first int, replies Replies) error {
 	if sent < len(steps) {
 		replies.Sink(first + sent)
 	}
-	return unsent
+	return cmp.Or(unsent, r.secureSequences())
 }
 
 // sendSteps adds steps to their nodes' batches, up to the first that cannot be sent.

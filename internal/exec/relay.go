@@ -77,7 +77,7 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 	}
 	// A write has done all its work by its first reply, so no row is sent before every node has succeeded.
 	ready := streams[:1]
-	if t.Writes || t.Finish != nil || t.Missed != nil {
+	if t.Writes || t.Finish != nil || t.Missed != nil || t.Overtakable {
 		ready = streams
 	}
 	for i := range ready {

@@ -58,6 +58,8 @@ type run struct {
 	inTurn *plan.Task
 	routes
 
+	retry retry
+
 	shares []share // scratch
 }
 
@@ -86,9 +88,10 @@ func (r *Runner) Run(s *Statement, args *Args, sink Sink) (Result, error) {
 func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer) (Result, error) {
 	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != "", OnNodes: args.Prefix != "" || args.Portal != ""}
 	alone, retries, misses, shifts := !r.Txn.Open(), 0, 0, 0
+	var again retry
 	for {
 		x := &r.current
-		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, shares: x.shares, stages: r.callers}
+		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, retry: again, shares: x.shares, stages: r.callers}
 		r.runs++
 		x.serial, x.shifts = r.runs, shifts
 		result, err := x.attempt(options, sink)
@@ -105,7 +108,11 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		const maxRetries = 5
 		switch {
 		case err == nil:
-			return result, nil
+			return result, x.succeed()
+		case x.mayRetry(err):
+			if err := x.undo(); err != nil {
+				return result, err
+			}
 		case errors.Is(err, errUnroute) && !options.Unroute:
 			options.Unroute = true
 		case errors.Is(err, errFixNow) && !options.FixNow:
@@ -127,6 +134,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		default:
 			return result, err
 		}
+		again = x.retry
 	}
 }
 
@@ -154,8 +162,11 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	if err := cmp.Or(x.CheckFrozen(p.Relations...), x.checkLent(), x.crossing.check(p)); err != nil {
 		return result, err
 	}
-	if p.Apart && x.Txn.KeepsSnapshot() {
+	if p.Guarded && x.Txn.KeepsSnapshot() {
 		return result, errFrozen
+	}
+	if err := x.allowRetry(); err != nil {
+		return result, err
 	}
 	if options.FixNow {
 		if err := x.clock.fix(x.Txn); err != nil {
@@ -167,7 +178,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 			return result, errOnNodes
 		}
 	}
-	x.portal = x.args.Portal != "" && !p.Main.Writes && len(p.After) == 0 && !p.Has(catalog.UsesHome|catalog.Manages)
+	x.portal = x.args.Portal != "" && !p.Main.Writes && p.Main.Matches == nil && len(p.After) == 0 && !p.Has(catalog.UsesHome|catalog.Manages)
 	staged := p.Stages > 1
 	if p.NodeTime && (staged || len(p.Firing.Before) > 0 || len(p.Main.Draws) > 0) {
 		return result, errFixNow
@@ -195,13 +206,16 @@ func (x *run) perform(sink Sink) (result Result, err error) {
 	if err := x.prepare(); err != nil {
 		return result, err
 	}
-	if err := x.inputs(p.Before); err != nil {
-		return result, err
-	}
-	if p.Procedure != nil {
-		return x.callProcedure(sink)
-	}
-	if result, err = x.mainWithErrands(sink); err != nil {
+	result, err = x.mainAfresh(func() (Result, error) {
+		if err := x.inputs(p.Before); err != nil {
+			return Result{}, err
+		}
+		if p.Procedure != nil {
+			return x.callProcedure(sink)
+		}
+		return x.mainWithErrands(sink)
+	})
+	if err != nil || p.Procedure != nil {
 		return result, err
 	}
 	if err := x.inputs(p.After); err != nil || x.dry {

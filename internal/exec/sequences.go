@@ -2,6 +2,7 @@ package exec
 
 import (
 	"encoding/json"
+	"strings"
 	"sync/atomic"
 
 	"sherd/internal/catalog"
@@ -16,6 +17,8 @@ type sequences struct {
 	conn    *node.Conn             // the back end that was used last
 	Current map[string]json.Number `json:"current"`
 	Last    json.Number            `json:"last,omitempty"`
+	// fresh names those whose Current has yet to be secured.
+	fresh []string
 }
 
 var (
@@ -41,7 +44,27 @@ func (s *sequences) record(name, value []byte) {
 	if s.Current == nil {
 		s.Current = map[string]json.Number{}
 	}
-	s.Current[string(name)] = json.Number(value)
+	key := string(name)
+	s.Current[key], s.fresh = json.Number(value), append(s.fresh, key)
+}
+
+// secureSequences must come between drawing values and any commit on a worker that may rest on them.
+func (r *Runner) secureSequences() error {
+	fresh := r.sequences.fresh
+	if len(fresh) == 0 {
+		return nil
+	}
+	r.sequences.fresh = fresh[:0]
+	for _, name := range fresh {
+		// A transaction that has changed the catalog commits on the home node, and a temporary sequence ends with it.
+		if r.Changed() || strings.HasPrefix(name, "pg_temp") {
+			continue
+		}
+		if err := r.SecureSequence(name, r.sequences.Current[name]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // recordSequence notes a row of harvestStatement, as the node has sent it.
@@ -77,4 +100,4 @@ func (x *run) sequenceNames() []string {
 }
 
 // Aborted says that a statement has failed, and may have left a back end's sequence state uncleared.
-func (r *Runner) Aborted() { r.sequences.conn = nil }
+func (r *Runner) Aborted() { r.sequences.conn, r.sequences.fresh = nil, nil }

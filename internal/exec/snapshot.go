@@ -24,7 +24,7 @@ func onlyReads(t *plan.Task) bool { return t.Reads && !t.Writes && !t.Locks }
 // shareSnapshots gives one snapshot to all the tasks that only read, if there are several.
 func (x *run) shareSnapshots() (err error) {
 	lends := x.lendsSnapshots()
-	if x.plan.Reads < 2 && !x.plan.Apart && !lends || x.dry || x.callers != nil {
+	if x.plan.Reads < 2 && !x.plan.Guarded && !lends || x.dry || x.callers != nil {
 		return nil
 	}
 	tasks := slices.DeleteFunc(x.plan.Tasks(), func(t *plan.Task) bool { return !onlyReads(t) && t.Matches == nil })
@@ -63,23 +63,6 @@ func (x *run) checkLent() error {
 		return pgerr.New(pgerrcode.SerializationFailure, "rows were moved to another node while a STABLE routine ran").WithHint("Retry the transaction.")
 	}
 	return nil
-}
-
-// offerMatches lets a write find out on n which rows it had under the shared snapshot.
-func (x *run) offerMatches(t *plan.Task, n *catalog.Node) error {
-	if t.Matches == nil || x.dry {
-		return nil
-	}
-	conn, err := x.Txn.Conn(n, txn.Write)
-	if err != nil {
-		return err
-	}
-	matches, err := x.statement(t.Matches, nil, n)
-	if err != nil {
-		return err
-	}
-	otherWrites := slices.ContainsFunc(x.plan.Tasks(), func(other *plan.Task) bool { return other != t && other.Writes })
-	return withoutPosition(x.stages.Offer(conn, matches, otherWrites))
 }
 
 // readNodes returns every node that tasks could run on, in order of id.

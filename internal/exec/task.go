@@ -29,6 +29,8 @@ type share struct {
 	tentative, probes bool
 	// missed follows the task, or the last row of its portal.
 	missed *node.Statement
+	// checks says that the check for overtaking follows the task.
+	checks bool
 	// fetched says that the rows come from a FETCH.
 	fetched bool
 	// described says that a RowDescription was asked for. It is kept here once it is read.
@@ -57,6 +59,9 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 		return batch{}, err
 	}
 	if err := x.makeCalls(t); err != nil {
+		return batch{}, err
+	}
+	if err := x.secureSequences(); err != nil {
 		return batch{}, err
 	}
 	b, err := x.target(t)
@@ -94,7 +99,7 @@ func (x *run) sendAll(t *plan.Task, b batch, main bool) error {
 			return err
 		}
 	}
-	if len(b.shares) > 1 && (t.Acked != nil || t.Reads && !t.Writes && !x.staged(t, main)) {
+	if len(b.shares) > 1 && (t.Acked != nil || t.Reads && !t.Writes && t.Matches == nil && !x.staged(t, main)) {
 		return x.sendTogether(t, b, main)
 	}
 	return x.sendEach(t, b, main)
@@ -130,6 +135,9 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) (err error) {
 		return txn.Shifted()
 	}
 	x.acted = x.acted || t.Writes || t.Locks || x.portal || x.args.Prefix != "" || x.plan.Has(catalog.Volatile) && !x.plan.Writes
+	if t.Locks && !t.Probes {
+		x.Txn.Locked(s.node)
+	}
 	onHome := s.node.ID == catalog.HomeID
 	s.harvest = onHome && t.Target.Place == plan.Home && x.plan.Has(catalog.UsesSequences) && (!t.Commits || x.Txn.Open())
 	if onHome && (x.plan.SequenceState || x.plan.Has(catalog.UsesSequences)) {
@@ -150,6 +158,7 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) (err error) {
 	}
 	stmt.Portal, s.described = s.portal, stmt.Describe
 	s.conn.Bind(stmt)
+	x.checkOvertaking(t, s, main)
 	return nil
 }
 
@@ -158,7 +167,7 @@ func (x *run) executeShare(s *share) error {
 	if !s.held {
 		s.conn.Execute(s.portal, s.maxRows)
 	}
-	if s.missed != nil && s.portal == "" {
+	if s.endCheck(); s.missed != nil && s.portal == "" {
 		s.conn.Send(s.missed)
 	}
 	if s.harvest {

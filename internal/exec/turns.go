@@ -65,7 +65,9 @@ func (x *run) lockAtOnce(in *plan.Input, nodes []*catalog.Node) (done bool, err 
 	}
 	if pgerr.Is(err, pgerrcode.LockNotAvailable) {
 		x.forget(atOnce)
-		x.watched = nil // the next try has a later snapshot, and the failure may reset the nodes' settings
+		if x.stages == nil {
+			x.watched = nil // the next try has a later snapshot, and the failure may reset the nodes' settings
+		}
 		return false, x.undoHaste(conns)
 	}
 	if err != nil {

@@ -9,8 +9,17 @@ import (
 // acked returns a write with a call of sherd.ack that runs before it reads any row,
 // or nil if it has no place for one.
 func (p *planner) acked(stmt *pg.Node) *Template {
-	stmt = sql.Clone(stmt)
-	ack := expr("(SELECT sherd.ack())")
+	if stmt = sql.Clone(stmt); !runFirst(stmt, expr("(SELECT sherd.ack())")) {
+		return nil
+	}
+	t, err := p.template(stmt)
+	p.fail(err)
+	return t
+}
+
+// runFirst gives a write a condition that is evaluated before it reads any row. It reports
+// false if stmt is no write, or has no place for one.
+func runFirst(stmt, condition *pg.Node) bool {
 	var where **pg.Node
 	switch n := stmt.Node.(type) {
 	case *pg.Node_UpdateStmt:
@@ -23,7 +32,7 @@ func (p *planner) acked(stmt *pg.Node) *Template {
 			source = source.Larg
 		}
 		if source == nil || len(source.ValuesLists) > 0 {
-			return nil
+			return false
 		}
 		where = &source.WhereClause
 	case *pg.Node_MergeStmt:
@@ -34,10 +43,11 @@ func (p *planner) acked(stmt *pg.Node) *Template {
 			Jointype: pg.JoinType_JOIN_INNER, Larg: subselect(selectNode(once), "sherd_ack", nil), Rarg: n.MergeStmt.SourceRelation,
 		}}}
 	default:
-		return nil
+		return false
 	}
-	*where = and(append([]*pg.Node{ack}, conjuncts(*where)...)...)
-	t, err := p.template(stmt)
-	p.fail(err)
-	return t
+	if (*where).GetCurrentOfExpr() != nil {
+		return false
+	}
+	*where = and(append([]*pg.Node{condition}, conjuncts(*where)...)...)
+	return true
 }

@@ -12,57 +12,86 @@ import (
 	"sherd/internal/sql"
 )
 
-// At READ COMMITTED the tasks that only read can share a snapshot, but a write and a
-// DECLARE each take a later one. So in a plan that reads in several tasks, those two are
-// set apart: every table that they would read becomes an input, but for a write's
-// target. There the write keeps to the rows that it would have found under the shared
-// snapshot, and takes each in its newest version, as PostgreSQL does.
+// At READ COMMITTED the tasks that only read can share a snapshot, but a write, a task that
+// locks rows and a DECLARE each take a later one. So in a plan that reads in several tasks, such
+// a late task is set apart: every table that it would read becomes an input, but for the one
+// that it writes or locks. There it keeps to the rows that it would have found under the shared
+// snapshot, and takes each in its newest version, as PostgreSQL does (sift.go). Where
+// that cannot be done, it fails if the later snapshot has made a difference (overtaken.go).
 
 // Build plans a statement.
 func Build(stmt Statement, nodes *catalog.Map, env Env, options Options) (*Plan, error) {
-	original := stmt
-	if !options.Frozen && (options.Home || stmt.Tree.GetSelectStmt() == nil || stmt.Tree.GetSelectStmt().WithClause != nil) {
-		stmt.Tree = sql.Clone(stmt.Tree)
+	original := stmt.Tree
+	s := original.GetSelectStmt()
+	mayBeLate := !options.Frozen && (options.Home || s == nil || s.WithClause != nil ||
+		contains(original, func(n *pg.Node) bool { return n.GetLockingClause() != nil || n.GetFuncCall() != nil }))
+	attempt := func(p *Plan) (*Plan, error) {
+		if mayBeLate {
+			stmt.Tree = sql.Clone(original)
+		}
+		return build(stmt, nodes, env, options, p)
 	}
-	p, err := build(stmt, nodes, env, options, false)
-	if err != nil || stmt.Tree == original.Tree || !p.readsLate(options) {
+	p, err := attempt(&Plan{})
+	if err != nil || !mayBeLate || !p.readsLate(options) {
 		return p, err
 	}
-	apart, err := build(original, nodes, env, options, true)
-	if pgerr.Is(err, pgerrcode.FeatureNotSupported) {
-		return p, nil
+	if p, err = attempt(&Plan{Guarded: true, Apart: true}); pgerr.Is(err, pgerrcode.FeatureNotSupported) {
+		return attempt(&Plan{Guarded: true})
 	}
-	return apart, err
+	return p, err
 }
 
-// readsLate reports whether a write or a DECLARE reads tables, and another task does too.
-// One that locks rows cannot be set apart, and what it finds may be newer than any snapshot.
+// readsLate reports whether a late task finds rows in tables, and another task does too.
 func (p *Plan) readsLate(options Options) bool {
 	reading, late := 0, false
 	for _, t := range p.Tasks() {
-		if t.Locks {
-			return false
-		}
-		if t.Reads && !t.onlyInserts {
+		if t.findsRows() {
 			reading++
-			late = late || t.Writes || options.Home && t == p.Main
+			late = late || t.Writes || t.Locks || options.Home && t == p.Main
 		}
 	}
 	return reading > 1 && late
 }
 
-func onlyInserts(q *bind.Query) bool {
-	return q.Node.GetInsertStmt() != nil && !slices.ContainsFunc(q.Tables, func(t *bind.Item) bool { return !isInput(t) && !slices.Contains(tablesOf(q.Target), t) })
+func (t *Task) findsRows() bool { return t.Reads && !t.onlyInserts && !t.byVersion }
+
+func onlyInserts(q *bind.Query) bool { return q.Node.GetInsertStmt() != nil && readsOnly(q, q.Target) }
+
+// readsOnly reports whether a level reads no table but item, inputs aside.
+func readsOnly(q *bind.Query, item *bind.Item) bool {
+	return !slices.ContainsFunc(q.Tables, func(t *bind.Item) bool { return !isInput(t) && !slices.Contains(tablesOf(item), t) })
 }
 
-// setsApart reports whether level q must read no table but its target.
+// held returns the target of a write, or the one item whose rows a level locks, or nil.
+func held(q *bind.Query) *bind.Item {
+	if q.Target != nil {
+		return q.Target
+	}
+	locked := slices.DeleteFunc(q.Leaves(), func(item *bind.Item) bool {
+		return item.Kind == bind.Function || item.CTE != nil || len(ownLocks(item)) == 0 ||
+			!slices.ContainsFunc(tablesOf(item), func(t *bind.Item) bool { return !isInput(t) })
+	})
+	if len(locked) != 1 {
+		return nil
+	}
+	return locked[0]
+}
+
+// setsApart reports whether level q must read no table but the one that it holds.
 func (p *planner) setsApart(q *bind.Query) bool {
-	return p.plan.Apart && q.Target != nil && !slices.ContainsFunc(q.CTEs, func(cte *bind.CTE) bool { return cte.Query.Target != nil })
+	if !p.plan.Apart || slices.ContainsFunc(q.CTEs, func(cte *bind.CTE) bool { return cte.Query.Target != nil }) {
+		return false
+	}
+	if q.Target != nil || !q.Locks || q.Parent != nil {
+		return q.Target != nil
+	}
+	locked := held(q)
+	return locked != nil && locked.Placement() == catalog.Distributed && !locked.Nullable() && !readsOnly(q, locked)
 }
 
 // apartAtHome makes inputs of the tables that a write on the home node reads.
 func (p *planner) apartAtHome(tree *bind.Tree) *bind.Tree {
-	if p.err != nil || !p.setsApart(tree.Root) {
+	if p.err != nil || tree.Root.Target == nil || !p.setsApart(tree.Root) {
 		return tree
 	}
 	search := obstacleSearch{pins: &pinner{tree: tree}, apart: true}
@@ -70,55 +99,29 @@ func (p *planner) apartAtHome(tree *bind.Tree) *bind.Tree {
 	return p.stage(tree, search.found)
 }
 
-// sift has a write leave out the rows that it would not have found under the shared
-// snapshot. It reports false if it cannot tell the target's rows apart.
-func (p *planner) sift(t *Task, tree *bind.Tree) bool {
+// guard keeps a late task, whose query is tree, to the shared snapshot.
+func (p *planner) guard(t *Task, tree *bind.Tree) {
 	q := tree.Root
-	if !p.setsApart(q) {
-		return false
+	t.byVersion = p.byVersion && held(q) != nil && readsOnly(q, held(q))
+	declared := p.options.Home && !p.plan.Apart && t.Target.Place <= AnyNode && p.depth == 0
+	if p.err != nil || !p.plan.Guarded || !t.findsRows() || !t.Writes && !t.Locks && !declared {
+		return
 	}
-	// Naming a column of the target would take a privilege, or bring in policies, that the write may not need.
-	table := q.Target.Relation
-	if q.Target.Sub != nil || table.Rules || !table.Readable || table.RowSecurity && len(q.Target.Used) == 0 {
-		return false
+	stmt := p.sift(t, tree)
+	if stmt == nil {
+		stmt = p.watchOvertaking(t, tree)
 	}
-	stmt := sql.Clone(q.Node)
-	var from []*pg.Node
-	var condition **pg.Node
-	switch n := stmt.Node.(type) {
-	case *pg.Node_UpdateStmt:
-		from, condition = n.UpdateStmt.FromClause, &n.UpdateStmt.WhereClause
-	case *pg.Node_DeleteStmt:
-		from, condition = n.DeleteStmt.UsingClause, &n.DeleteStmt.WhereClause
-	case *pg.Node_MergeStmt:
-		// A row that is left out would count as not matched by the source.
-		if mergesBySource(n.MergeStmt) {
-			return false
-		}
-		from, condition = []*pg.Node{n.MergeStmt.SourceRelation}, &n.MergeStmt.JoinCondition
-	default:
-		return false
-	}
-	bound := q.Where
-	if merge := q.Node.GetMergeStmt(); merge != nil {
-		bound = merge.JoinCondition
-	}
-	if (*condition).GetCurrentOfExpr() != nil || slices.ContainsFunc(q.Leaves(), func(item *bind.Item) bool {
-		return item.Volatile || item.Sub != nil && item.Sub.Effects.Has(catalog.Volatile)
-	}) {
-		return false
-	}
-	identity := []*pg.Node{bind.ColumnRef(q.Target.Name, "tableoid"), bind.ColumnRef(q.Target.Name, "ctid")}
-	matches := newSelect([]*pg.Node{target("", identity[0]), target("", identity[1])},
-		append([]*pg.Node{{Node: &pg.Node_RangeVar{RangeVar: q.Target.Range}}}, from...)...)
-	matches.WithClause = *withClause(q)
-	matches.WhereClause = and(slices.DeleteFunc(slices.Clone(conjuncts(bound)), func(n *pg.Node) bool { return tree.Inspect(n).Has(catalog.Volatile) })...)
-	*condition = and(append(conjuncts(*condition),
-		expr("((SELECT sherd.newcomers()) OPERATOR(pg_catalog.?) pg_catalog.concat($1, $2)) IS NOT TRUE", identity...))...)
-	var err error
-	if t.Matches, err = p.template(selectNode(matches)); err == nil {
+	if stmt != nil && p.err == nil {
+		var err error
 		t.Query, err = p.template(stmt)
+		t.guarded = stmt
+		p.fail(err)
 	}
-	p.fail(err)
-	return true
+}
+
+// atVersions plans a statement that names the versions of its rows, and so needs no particular snapshot.
+func (p *planner) atVersions(stmt *pg.Node) *Task {
+	defer func(outer bool) { p.byVersion = outer }(p.byVersion)
+	p.byVersion = true
+	return p.statement(stmt)
 }

@@ -39,6 +39,8 @@ type planner struct {
 	// edited says that the statement's tree is no longer what the client wrote.
 	edited  bool
 	picking bool
+	// byVersion is set during atVersions.
+	byVersion bool
 	// native has routines that span nodes bound as any others, once it is known where they run.
 	native bool
 	// writeCalls are those of stubWrite.
@@ -75,9 +77,10 @@ func newPlanner(stmt Statement, nodes *catalog.Map, env Env, options Options) *p
 	}
 }
 
-func build(stmt Statement, nodes *catalog.Map, env Env, options Options, apart bool) (*Plan, error) {
+// build fills in plan, which says how to treat late tasks.
+func build(stmt Statement, nodes *catalog.Map, env Env, options Options, plan *Plan) (*Plan, error) {
 	p := newPlanner(stmt, nodes, env, options)
-	p.plan.SequenceState, p.plan.Apart = usesSequenceState(stmt.Tree), apart
+	p.plan, plan.SequenceState = plan, usesSequenceState(stmt.Tree)
 	p.edited = !stmt.Portable || p.plan.SequenceState
 	tree := p.bind(stmt.Tree)
 	if p.err != nil {
@@ -158,7 +161,7 @@ func (p *planner) unrouted(tree *bind.Tree) *Task {
 
 // atHome brings a task's result to the home node.
 func (p *planner) atHome(t *Task) *Task {
-	if t.Target.Place <= AnyNode && t.Calls == nil && (!p.plan.Apart || !t.Reads) {
+	if t.Target.Place <= AnyNode && t.Calls == nil && (!p.plan.Apart || !t.Reads || t.Locks) {
 		t.Target.Place, t.Lifted = Home, nil
 		return t
 	}
@@ -221,7 +224,7 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 	if where.Place == Owners {
 		t.Missed = p.missedRows(tree)
 	}
-	if p.err == nil && !p.sift(t, tree) && t.Writes && tier == Scatter {
+	if p.guard(t, tree); p.err == nil && t.Matches == nil && !t.byVersion && t.Writes && tier == Scatter {
 		t.Acked = p.acked(q.Node)
 	}
 	return t
@@ -300,6 +303,9 @@ func (p *planner) summarize() {
 		}
 		if t.Reads {
 			plan.Reads++
+		}
+		if t.Matches != nil {
+			t.Lifted, plan.Overtakable = nil, plan.Overtakable || t.Overtakable
 		}
 	}
 	if merges := plan.Stages == 2 && plan.Reads == 1 && !plan.Main.Reads; plan.Stages > 1 && !merges {

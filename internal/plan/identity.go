@@ -78,9 +78,9 @@ func (p *planner) writeByIdentity(tree *bind.Tree, table *catalog.Relation) *Tas
 		return &Task{}
 	}
 	if q.Node.GetDeleteStmt() != nil {
-		return p.statement(&pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: &pg.DeleteStmt{
+		return p.atVersions(&pg.Node{Node: &pg.Node_DeleteStmt{DeleteStmt: &pg.DeleteStmt{
 			Relation: final.Relation, UsingClause: final.FromClause, WhereClause: same, ReturningList: final.ReturningList,
 		}}})
 	}
-	return p.statement(&pg.Node{Node: &pg.Node_UpdateStmt{UpdateStmt: final}})
+	return p.atVersions(&pg.Node{Node: &pg.Node_UpdateStmt{UpdateStmt: final}})
 }

@@ -106,7 +106,7 @@ func (p *planner) insertNumbered(tree *bind.Tree, in insertion, width int) *Task
 	stmt.SelectStmt, stmt.ReturningList = selectNode(source), append(stmt.ReturningList, target("sherd_number", expr("sherd.noted_row()")))
 	p.edited = true
 	returned := p.describe(q.Node)
-	if p.err != nil {
+	if tree = p.bind(q.Node); p.err != nil {
 		return &Task{}
 	}
 	sorted := p.keep(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned, nil, 0, catalog.Type{}).reader(len(returned) - 1)
@@ -220,6 +220,9 @@ func (p *planner) insertInput(tree *bind.Tree, in insertion, source *Task, colum
 	rows := p.keep(source, columns, in.table.Group, slices.Index(in.columns, in.table.Key), in.table.KeyType())
 	tree.Root.Node.GetInsertStmt().SelectStmt = selectNode(newSelect(star(), rows.from(rowsAlias)))
 	p.edited = true
+	if tree = p.bind(tree.Root.Node); p.err != nil {
+		return &Task{}
+	}
 	t := p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows})
 	t.Ordered = len(tree.Root.Outputs) > 0
 	return t

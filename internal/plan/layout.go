@@ -47,7 +47,7 @@ func (p *planner) layouts(tree *bind.Tree, q *bind.Query) []layout {
 	var visit func(*bind.Item)
 	visit = func(item *bind.Item) {
 		for _, l := range p.spreadItem(tree, item) {
-			if len(found) < maxLayouts {
+			if len(found) < maxLayouts && (!p.setsApart(q) || item == held(q)) {
 				found = append(found, p.around(tree, q, item, l))
 			}
 		}

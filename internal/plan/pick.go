@@ -19,7 +19,12 @@ import (
 func (p *planner) pickAndLock(tree *bind.Tree) *Task {
 	q := tree.Root
 	locked := lockedItems(q)
-	exact := func() bool { return !q.Limited() && clean(p.layouts(tree, q)) != nil }
+	exact := func() bool {
+		// Setting a task apart does not widen what it locks.
+		defer func(apart bool) { p.plan.Apart = apart }(p.plan.Apart)
+		p.plan.Apart = false
+		return !q.Limited() && clean(p.layouts(tree, q)) != nil
+	}
 	if len(locked) == 0 || p.picking || slices.ContainsFunc(locked, cannotPick) || !q.Effects.Has(catalog.UsesHome) && exact() || !p.repeats(tree) {
 		return nil
 	}
@@ -46,7 +51,7 @@ func (p *planner) pickAndLock(tree *bind.Tree) *Task {
 	rows.Number = width + 1
 	for i, check := range checks {
 		check.FromClause = append(check.FromClause, rows.from(rowsAlias))
-		in := p.keep(p.statement(selectNode(sql.Clone(check))), nil, nil, 0, catalog.Type{})
+		in := p.keep(p.atVersions(selectNode(sql.Clone(check))), nil, nil, 0, catalog.Type{})
 		rows.Checks, in.Task.Missed = append(rows.Checks, in), nil
 		if len(q.OrderBy) > 0 && in.Task.Tier == Scatter {
 			check.SortClause = sortBy(shippedColumn(width))

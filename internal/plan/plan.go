@@ -19,6 +19,8 @@ package plan
 import (
 	"slices"
 
+	pg "github.com/pganalyze/pg_query_go/v6"
+
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
 )
@@ -104,8 +106,11 @@ type Plan struct {
 	Writes bool
 	// Ordered says that some task is.
 	Ordered bool
-	// Apart says that the plan is for READ COMMITTED, where it needs its reads to share a snapshot.
-	Apart bool
+	// Guarded says that the plan is for READ COMMITTED, where its late tasks keep to the snapshot
+	// of the others. Apart says that they read their other tables as inputs.
+	Guarded, Apart bool
+	// Overtakable says that some task is.
+	Overtakable bool
 	// Atomic says that the plan needs a transaction block even on one node.
 	Atomic bool
 	// NodeTime says that the plan uses a node's own transaction start time.
@@ -182,9 +187,13 @@ type Task struct {
 
 	// Acked is Query with a call of sherd.ack, for a write that reads on several nodes.
 	Acked *Template
-	// Matches selects the tableoid and ctid of a write's rows. Query then calls sherd.newcomers, which needs it.
-	Matches     *Template
-	onlyInserts bool
+	// Matches selects a late task's rows, for the functions in node/14_newcomers.sql.
+	Matches *Template
+	// Overtakable says that the task may fail if a commit has changed those rows since the shared
+	// snapshot. ChecksApart says that Query does not call sherd.undisturbed, so the caller must.
+	Overtakable, ChecksApart bool
+	guarded                  *pg.Node // Query, if guard has changed it
+	onlyInserts, byVersion   bool
 	// Lifted is Query with its literals as parameters, where that cannot change the
 	// node's plan. It applies while the literals in LiftedFixed keep their values.
 	Lifted      *Template

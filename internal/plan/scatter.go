@@ -316,6 +316,9 @@ func (s *splitter) task() *Task {
 		return nil
 	}
 	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true, Missed: s.missedRows(s.tree)}
+	if s.plan.Guarded && partial.Locks {
+		s.guard(partial, s.bind(selectNode(sql.Clone(s.partial))))
+	}
 	if t := s.interleaved(partial, columns); t != nil || slices.ContainsFunc(columns, isPseudo) {
 		return t
 	}

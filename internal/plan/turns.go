@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -23,7 +24,7 @@ func (p *planner) takeTurns(in *Input, locking, order *pg.SelectStmt, group *cat
 	if p.err != nil || group.Keyless || len(group.Nodes) == 1 || len(locking.LockingClause) == 0 {
 		return
 	}
-	locking = sql.Clone(locking)
+	locking = sql.Clone(cmp.Or(in.Task.guarded.GetSelectStmt(), locking))
 	for _, n := range locking.LockingClause {
 		if n.GetLockingClause().WaitPolicy != pg.LockWaitPolicy_LockWaitBlock {
 			return

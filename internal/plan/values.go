@@ -69,7 +69,7 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 			t.Rows[r].Key, _ = p.keyValue(keyExpr{expr: row[key], assigned: true}, in.table.KeyType())
 		}
 	}
-	t.Ordered = len(q.Outputs) > 0
+	t.Ordered, t.onlyInserts = len(q.Outputs) > 0, onlyInserts(q)
 	p.cutRows(t, tree)
 	return t
 }
@@ -80,7 +80,8 @@ func (p *planner) cutRows(t *Task, tree *bind.Tree) {
 	asWritten := !p.edited && len(t.Draws) == 0 && q.Node == p.stmt.Tree
 	if len(t.Rows) == 1 {
 		p.edited = !asWritten
-		t.Query = p.task(Routed, tree, t.Target).Query
+		one := p.task(Routed, tree, t.Target)
+		t.Query, t.Matches, t.Overtakable, t.ChecksApart = one.Query, one.Matches, one.Overtakable, one.ChecksApart
 		p.lift(t, tree)
 		return
 	}

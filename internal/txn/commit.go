@@ -64,13 +64,35 @@ func (t *Txn) enterCommit() error {
 // Wrote says that a statement has changed rows on n, which saves asking at commit.
 func (t *Txn) Wrote(n *catalog.Node) { t.part(n.ID).wrote = true }
 
+// Locked says that a statement has locked rows or tables on nodes, which the transaction's writes may rely on.
+func (t *Txn) Locked(nodes ...*catalog.Node) {
+	for _, n := range nodes {
+		t.part(n.ID).locks = true
+	}
+}
+
+// checkLocks fails unless the nodes that only hold locks still have them. Then the transaction
+// has held all its locks at one time, and it no longer matters when they go.
+func (t *Txn) checkLocks() error {
+	var holders []*part
+	for i := range t.parts {
+		if p := &t.parts[i]; p.begun && p.locks && !p.writes {
+			holders = append(holders, p)
+		}
+	}
+	return t.each(holders, func(p *part) error { return p.conn.Sync() }, drain)
+}
+
 // commit ends the writers' transactions. Each part that it ends is no longer begun.
 func (t *Txn) commit() error {
 	writers := slices.DeleteFunc(t.begun(), func(p *part) bool { return !p.writes })
-	switch len(writers) {
-	case 0:
+	if len(writers) == 0 {
 		return nil
-	case 1:
+	}
+	if err := t.checkLocks(); err != nil {
+		return err
+	}
+	if len(writers) == 1 {
 		return t.commitAlone(writers[0])
 	}
 	b, err := t.poll(writers)
@@ -127,6 +149,10 @@ func (t *Txn) commitTogether(b ballot) error {
 		p.begun = !p.conn.Broken() && p.conn.Status() != node.Idle
 		return err
 	})
+	if err == nil && !decider.conn.Quiet() {
+		// A decider that is lost before it is told to commit leaves nothing in doubt.
+		err = cmp.Or(decider.conn.Sync(), decider.conn.Drain())
+	}
 	if err == nil {
 		err = t.commitAlone(decider)
 	}

@@ -46,6 +46,28 @@ func TestNodeFailures(t *testing.T) {
 		othersGoOn(t)
 		requireNamed(t, try(conn, "COMMIT"))
 		r.StartNode(t, r.SpareURLs[2])
+		r.workers[2] = pgtest.Connect(r.t, r.SpareURLs[2])
+		rejoins(t)
+	})
+	t.Run("locks that are lost fail the commit of what relied on them", func(t *testing.T) {
+		for _, lock := range []string{read(c) + " FOR UPDATE", read(c) + " FOR SHARE", "LOCK accounts IN SHARE MODE"} {
+			run(t, conn, "BEGIN", lock, add(a, 1))
+			run(t, r.workers[2], "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE usename = 'teller'")
+			requireNamed(t, try(conn, "COMMIT"))
+			require.Equal(t, total, value(t, conn, scatter))
+		}
+	})
+	t.Run("a decider that is lost while the others prepare leaves nothing in doubt", func(t *testing.T) {
+		run(t, conn, "BEGIN", add(a, 1), add(c, 2))
+		held, release := hold(t, r.proxies[0], saying("PREPARE TRANSACTION"))
+		done := later(conn, "COMMIT")
+		<-held
+		r.KillNode(t, r.SpareURLs[2])
+		release()
+		requireNamed(t, <-done)
+		require.Zero(t, value(t, r.workers[0], "SELECT count(*) FROM pg_prepared_xacts"))
+		r.StartNode(t, r.SpareURLs[2])
+		r.workers[2] = pgtest.Connect(r.t, r.SpareURLs[2])
 		rejoins(t)
 	})
 	t.Run("restarted between statements", func(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"sherd/internal/catalog"
 	"sherd/internal/faultproxy"
 	"sherd/internal/pgtest"
 )
@@ -60,8 +62,11 @@ type stage struct {
 	folders      []string            // of the nodes
 	// longFaults is how many in a hundred outlast every time-out.
 	longFaults int
-	// outagesWorked counts those of the home node during which the bank went on.
-	outagesWorked int
+	// outages counts those of the home node: the bank goes on, unless a transaction is in doubt.
+	outages struct {
+		worked, inDoubt int
+		longest         time.Duration // until it went on
+	}
 }
 
 func newStage(t *testing.T, seed uint64) *stage {
@@ -123,7 +128,8 @@ func (s *stage) play(count int) {
 	}
 	s.awaitProgress(5)
 	s.check()
-	s.t.Logf("%d faults: %v; the bank worked through %d outages", count, injected, s.outagesWorked)
+	s.t.Logf("%d faults: %v; outages of the home node: %d with a transaction in doubt, and %d that the bank worked through, within %s",
+		count, injected, s.outages.inDoubt, s.outages.worked, s.outages.longest)
 }
 
 func (s *stage) during(set func(on bool)) {
@@ -188,14 +194,35 @@ func (s *stage) loseHome() {
 			defer cut(link, false)
 		}
 	}
-	// It may not, if the home node was deciding a transaction.
-	commits, reads := s.commits.Load()+5, s.reads.Load()+5
-	for deadline := time.Now().Add(2 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	commits, reads, start := s.commits.Load()+5, s.reads.Load()+5, time.Now()
+	var inDoubt time.Time
+	await(s.t, "the bank works without the home node", func() bool {
 		if s.commits.Load() >= commits && s.reads.Load() >= reads {
-			s.outagesWorked++
-			return
+			s.outages.worked++
+			s.outages.longest = max(s.outages.longest, time.Since(start))
+			if time.Since(start) > time.Second {
+				s.t.Log("SLOW", time.Since(start), s.outages)
+			}
+			return true
 		}
-	}
+		// A transaction that the home node was deciding keeps its locks and its gates until that node is back.
+		if !s.awaitsHome() {
+			inDoubt = time.Time{}
+		} else if inDoubt.IsZero() {
+			inDoubt = time.Now()
+		} else if time.Since(inDoubt) > time.Second {
+			s.outages.inDoubt++
+			return true
+		}
+		return false
+	})
+}
+
+// awaitsHome reports whether a worker holds a prepared transaction whose decider is the home node.
+func (s *stage) awaitsHome() bool {
+	return slices.ContainsFunc(s.SpareURLs, func(url string) bool {
+		return pgtest.Value(s.t, url, fmt.Sprintf(`SELECT count(*) FROM pg_prepared_xacts WHERE gid LIKE 'sherd\_%d\_%%'`, catalog.HomeID)) != "0"
+	})
 }
 
 func (s *stage) killCoordinator() {

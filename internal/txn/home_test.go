@@ -148,3 +148,22 @@ func TestLeaseOutlivesTheHomeNode(t *testing.T) {
 	await(t, "the table is local", func() bool { return try(conn, "SELECT undistribute_table('t')") == nil })
 	requireCode(t, pgerrcode.ConnectionFailure, try(far, count))
 }
+
+// The transaction that has made a sequence log ahead is still open when the home node crashes.
+func TestSequencesOutlastTheHomeNode(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	pgtest.Exec(t, r.URL, "CREATE TABLE tickets (id serial PRIMARY KEY)", "SELECT create_distributed_table('tickets', 'id')")
+	for _, use := range []func(*pgx.Conn) int{
+		func(conn *pgx.Conn) int { return value(t, conn, "INSERT INTO tickets DEFAULT VALUES RETURNING id") },
+		func(conn *pgx.Conn) int { return value(t, conn, "SELECT nextval('tickets_id_seq')") },
+	} {
+		conn, logger := pgtest.Connect(t, r.URL), pgtest.Connect(t, r.HomeURL)
+		run(t, logger, "CHECKPOINT", "BEGIN", "SELECT nextval('tickets_id_seq')")
+		used := use(conn)
+		r.KillNode(t, r.HomeURL)
+		r.StartNode(t, r.HomeURL)
+		require.Greater(t, value(t, pgtest.Connect(t, r.HomeURL), "SELECT nextval('tickets_id_seq')"), used)
+		await(t, "the home node is used again", func() bool { return try(conn, "SELECT count(*) FROM pg_class") == nil })
+	}
+}

@@ -22,5 +22,5 @@ func TestBankSoak(t *testing.T) {
 	s := newStage(t, seed)
 	s.longFaults = 4
 	s.play(count)
-	require.GreaterOrEqual(t, s.outagesWorked, count/len(faults)/2)
+	require.GreaterOrEqual(t, s.outages.worked, count/len(faults)/2)
 }

@@ -30,7 +30,13 @@ type cursor struct {
 	name string
 }
 
-var keepStatement = node.Prepared("SELECT sherd.open_stage() FROM (SELECT pg_catalog.generate_series(1, 9223372036854775807)) s")
+// endless makes rows only as they are fetched. The planner, which cannot see how many, finds nothing worth compiling.
+const endless = "pg_catalog.generate_series(1, (SELECT 2147483647))"
+
+var (
+	keepStatement   = node.Prepared("SELECT sherd.open_stage() FROM (SELECT " + endless + ") s")
+	keeperStatement = node.Prepared("SELECT $1::pg_catalog.text, $2::pg_catalog.bool, " + endless)
+)
 
 // Stages locks tables on nodes, and takes one snapshot across them. The transaction must be open.
 func (t *Txn) Stages(nodes []*catalog.Node, tables []*catalog.Relation) (*Stages, error) {
@@ -68,13 +74,21 @@ func (s *Stages) Open(c *node.Conn, query *node.Statement) (*node.Statement, err
 	return &node.Statement{SQL: "FETCH ALL FROM " + name, ResultFormats: query.ResultFormats, Describe: query.Describe}, nil
 }
 
-// Offer adds to the batch what sherd.newcomers needs in the write that follows: the query
-// for that write's rows, and whether another stage may have written.
+// Offer adds to the batch what the functions in node/14_newcomers.sql need in the task
+// that follows: the query for its rows, and whether another stage may have written.
 func (s *Stages) Offer(c *node.Conn, matches *node.Statement, wrote bool) error {
-	const portal = "sherd_matches"
-	c.ClosePortal(portal)
-	s.cursors = append(s.cursors, cursor{c, portal})
-	return s.bind(c, matches, portal, fmt.Sprintf("SELECT '%s', %t, NULL, NULL, NULL UNION ALL SELECT '%[1]s', NULL", s.name, wrote))
+	const matchesPortal, keeperPortal = "sherd_matches", "sherd_keeper"
+	for _, portal := range []string{matchesPortal, keeperPortal} {
+		c.ClosePortal(portal)
+		s.cursors = append(s.cursors, cursor{c, portal})
+	}
+	if err := s.bind(c, matches, matchesPortal, "SELECT "+endless); err != nil {
+		return err
+	}
+	keeper := keeperStatement.With(s.name, strconv.FormatBool(wrote))
+	keeper.Portal = keeperPortal
+	c.Bind(keeper)
+	return nil
 }
 
 // bind opens a portal on head with three more columns: query as a format, its parameters as SQL, and its width.

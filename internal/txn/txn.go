@@ -78,6 +78,7 @@ type part struct {
 	begun  bool
 	writes bool // it may have written
 	wrote  bool // it is known to have
+	locks  bool // it has locked rows or tables
 	voted  bool
 	frozen bool // it has a share in the snapshot
 }

@@ -1,30 +1,36 @@
--- At READ COMMITTED a write takes a snapshot of its own, later than the one that its
--- statement's other stages share. These functions find the rows that it sees only for that reason.
+-- At READ COMMITTED a task that writes or locks rows takes a snapshot of its own, later than the one
+-- that its statement's other stages share. These functions find the rows that it sees only for that reason.
+--
+-- Each row of the portal sherd_keeper names the portal that calls sherd.open_stage, and says whether
+-- another stage may have written. Each row of sherd_matches has the query for the task's rows.
 
-CREATE FUNCTION sherd.rows_now(query text, constants text[], OUT rel oid, OUT place tid) RETURNS SETOF record
+CREATE FUNCTION sherd.rows_now(query text, constants text[], OUT rel oid, OUT place tid, OUT digest bigint) RETURNS SETOF record
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY EXECUTE pg_catalog.format(query, VARIADIC constants);
 END $$;
 
--- Opens a cursor under the snapshot of keeper, the portal that calls sherd.open_stage.
-CREATE FUNCTION sherd.open_then(keeper refcursor, query text, constants text[]) RETURNS refcursor
+-- Opens a cursor under the shared snapshot.
+CREATE FUNCTION sherd.open_then(query text, constants text[]) RETURNS refcursor
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     source pg_catalog.refcursor := 'sherd_stage';
+    keepers pg_catalog.refcursor := 'sherd_keeper';
+    keeper pg_catalog.refcursor;
 BEGIN
+    FETCH keepers INTO keeper;
     OPEN source FOR SELECT 'sherd_then', query, constants;
     MOVE keeper;
     RETURN 'sherd_then';
 END $$;
 
-CREATE FUNCTION sherd.rows_then(keeper refcursor, query text, constants text[], OUT rel oid, OUT place tid) RETURNS SETOF record
+CREATE FUNCTION sherd.rows_then(query text, constants text[], OUT rel oid, OUT place tid, OUT digest bigint) RETURNS SETOF record
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    matches pg_catalog.refcursor := sherd.open_then(keeper, query, constants);
+    matches pg_catalog.refcursor := sherd.open_then(query, constants);
 BEGIN
     LOOP
-        FETCH matches INTO rel, place;
+        FETCH matches INTO rel, place, digest;
         EXIT WHEN NOT FOUND;
         RETURN NEXT;
     END LOOP;
@@ -45,8 +51,22 @@ BEGIN
     RETURN ARRAY(SELECT currtid2(rel::regclass::text, place) FROM unnest(rels, places) u (rel, place));
 END $$;
 
--- Those of the come rows that are not later versions of the gone ones, as the keys of an object.
-CREATE FUNCTION sherd.strangers(come_rels oid[], come tid[], gone_rels oid[], gone tid[]) RETURNS jsonb
+CREATE FUNCTION sherd.overtaken() RETURNS boolean
+LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE serialization_failure USING MESSAGE = 'a concurrent transaction changed rows between the stages of the statement',
+        CONSTRAINT = 'sherd_overtaken', HINT = 'Run the transaction again.';
+END $$;
+
+-- A row version, and a digest of the rows that it is joined to.
+CREATE TYPE sherd.match AS (rel oid, place tid, digest bigint);
+
+CREATE FUNCTION sherd.newest(matches sherd.match[]) RETURNS tid[]
+LANGUAGE sql
+RETURN (SELECT sherd.newest(pg_catalog.array_agg(rel), pg_catalog.array_agg(place)) FROM pg_catalog.unnest(matches));
+
+-- Those of the come matches that are not later versions of the gone ones, as the keys of an object.
+CREATE FUNCTION sherd.strangers(come sherd.match[], gone sherd.match[]) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     strangers jsonb := '{}';
@@ -56,54 +76,117 @@ DECLARE
     left_rels oid[];
 BEGIN
     -- Versions of one row lead to the same newest one, unless it is updated between the looks.
-    FOR look IN 1..20 LOOP
+    FOR look IN 1..100 LOOP
         EXIT WHEN come IS NULL;
-        before := sherd.newest(come_rels, come);
-        heirs := sherd.newest(gone_rels, gone);
-        after := sherd.newest(come_rels, come);
+        before := sherd.newest(come);
+        heirs := sherd.newest(gone);
+        after := sherd.newest(come);
         -- A row that has left one partition without an heir may be any that has come to another.
-        left_rels := ARRAY(SELECT DISTINCT rel FROM unnest(gone_rels, gone, heirs) g (rel, place, heir) WHERE place = heir);
-        WITH c AS (SELECT * FROM unnest(come_rels, come, before, after) c (rel, place, b, a)),
-        g AS (SELECT * FROM unnest(gone_rels, gone, heirs) g (rel, place, heir)),
-        unsettled AS (SELECT array_agg(rel) AS rels, array_agg(place) AS places FROM c WHERE a <> b),
-        unclaimed AS (SELECT array_agg(rel) AS rels, array_agg(place) AS places FROM g
+        left_rels := ARRAY(SELECT DISTINCT rel FROM unnest(gone, heirs) g (rel, place, digest, heir) WHERE place = heir);
+        WITH c AS (SELECT * FROM unnest(come, before, after) c (rel, place, digest, b, a)),
+        g AS (SELECT * FROM unnest(gone, heirs) g (rel, place, digest, heir)),
+        unsettled AS (SELECT array_agg((rel, place, digest)::sherd.match) AS matches FROM c WHERE a <> b),
+        unclaimed AS (SELECT array_agg((rel, place, digest)::sherd.match) AS matches FROM g
                       WHERE NOT EXISTS (SELECT FROM c WHERE (c.rel, a, b) = (g.rel, heir, heir)))
-        SELECT strangers || coalesce((SELECT jsonb_object_agg(concat(rel, place), true) FROM c
-                                      WHERE a = b AND rel = ALL (left_rels) AND NOT EXISTS (SELECT FROM g WHERE (g.rel, heir) = (c.rel, a))), '{}'),
-               unsettled.rels, unsettled.places, unclaimed.rels, unclaimed.places
-        INTO strangers, come_rels, come, gone_rels, gone FROM unsettled, unclaimed;
+        SELECT strangers || coalesce((SELECT jsonb_object_agg(concat(rel, place, digest), CASE WHEN rel = ALL (left_rels) THEN true ELSE sherd.overtaken() END)
+                                      FROM c WHERE a = b AND NOT EXISTS (SELECT FROM g WHERE (g.rel, heir, g.digest) = (c.rel, a, c.digest))), '{}'),
+               unsettled.matches, unclaimed.matches
+        INTO strangers, come, gone FROM unsettled, unclaimed;
     END LOOP;
+    IF come IS NOT NULL THEN
+        PERFORM sherd.overtaken();
+    END IF;
     RETURN strangers;
 END $$;
 
--- The rows that the calling write finds, and that in no version it would have found under the
--- shared snapshot. The portal sherd_matches has a row that names the keeper and says whether
--- another stage may have written, and one with the query for the write's rows.
+-- The age of the oldest transaction that has ended between the shared snapshot and the caller's, or the least
+-- integer. With own, the caller's counts if another stage may have written. Older rows are in both snapshots.
+CREATE FUNCTION sherd.horizon(own boolean) RETURNS int
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    keepers refcursor := 'sherd_keeper';
+    stage refcursor := sherd.open_then('SELECT pg_current_snapshot()', '{}');
+    keeper text;
+    wrote boolean;
+    shared pg_snapshot;
+    late pg_snapshot := pg_current_snapshot();
+BEGIN
+    FETCH keepers INTO keeper, wrote;
+    FETCH stage INTO shared;
+    CLOSE stage;
+    RETURN coalesce(age(least(
+        (SELECT min(x) FROM pg_snapshot_xip(shared) x WHERE pg_visible_in_snapshot(x, late)),
+        nullif(pg_snapshot_xmax(shared), pg_snapshot_xmax(late)),
+        CASE WHEN own AND wrote THEN pg_current_xact_id_if_assigned() END)::xid), -2147483648);
+END $$;
+
+-- The matches that the calling task finds, and that in no version it would have found under the shared snapshot.
 CREATE FUNCTION sherd.newcomers() RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     source pg_catalog.refcursor := 'sherd_matches';
-    keeper pg_catalog.refcursor;
-    stage pg_catalog.refcursor;
-    wrote boolean;
-    snapshot pg_catalog.text;
+    number int;
     query pg_catalog.text;
     constants pg_catalog.text[];
 BEGIN
-    FETCH source INTO keeper, wrote;
-    stage := sherd.open_then(keeper, 'SELECT pg_catalog.pg_current_snapshot()::pg_catalog.text', '{}');
-    FETCH stage INTO snapshot;
-    CLOSE stage;
-    IF NOT wrote AND snapshot = pg_catalog.pg_current_snapshot()::pg_catalog.text THEN
+    IF sherd.horizon(true) = -2147483648 THEN
         RETURN NULL;
     END IF;
-    FETCH source INTO keeper, wrote, query, constants;
+    FETCH source INTO number, query, constants;
     RETURN (
-        SELECT sherd.strangers(pg_catalog.array_agg(rel) FILTER (WHERE now), pg_catalog.array_agg(place) FILTER (WHERE now),
-                               pg_catalog.array_agg(rel) FILTER (WHERE NOT now), pg_catalog.array_agg(place) FILTER (WHERE NOT now))
-        FROM (SELECT rel, place, pg_catalog.bool_or(now) AS now
-              FROM (SELECT *, true AS now FROM sherd.rows_now(query, constants) UNION ALL SELECT *, false FROM sherd.rows_then(keeper, query, constants)) versions
-              GROUP BY rel, place HAVING pg_catalog.bool_or(now) = pg_catalog.bool_and(now)) changed);
+        SELECT sherd.strangers(pg_catalog.array_agg(match) FILTER (WHERE now), pg_catalog.array_agg(match) FILTER (WHERE NOT now))
+        FROM (SELECT (rel, place, digest)::sherd.match AS match, pg_catalog.bool_or(now) AS now
+              FROM (SELECT *, true AS now FROM sherd.rows_now(query, constants) UNION ALL SELECT *, false FROM sherd.rows_then(query, constants)) versions
+              GROUP BY rel, place, digest HAVING pg_catalog.bool_or(now) = pg_catalog.bool_and(now)) changed);
+END $$;
+
+-- Whether the shared snapshot has this version of a row.
+CREATE FUNCTION sherd.saw(rel oid, place tid) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source pg_catalog.refcursor := 'sherd_matches';
+    stage pg_catalog.refcursor;
+    number int;
+    query pg_catalog.text;
+    constants pg_catalog.text[];
+BEGIN
+    FETCH source INTO number, query, constants;
+    stage := sherd.open_then(pg_catalog.format('SELECT FROM (%s) m (rel, place) WHERE (rel, place) = (%s::pg_catalog.oid, %L::pg_catalog.tid)', query, rel, place), constants);
+    MOVE stage;
+    CLOSE stage;
+    RETURN FOUND;
+END $$;
+
+-- Fails if the caller's snapshot has a match that the shared one lacks, or lacks one whose rel is 1.
+CREATE FUNCTION sherd.undisturbed() RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source pg_catalog.refcursor := 'sherd_matches';
+    number int;
+    query pg_catalog.text;
+    constants pg_catalog.text[];
+BEGIN
+    IF sherd.horizon(false) > -2147483648 THEN
+        FETCH source INTO number, query, constants;
+        PERFORM sherd.overtaken()
+        FROM (SELECT *, 1 AS sign FROM sherd.rows_now(query, constants) UNION ALL SELECT *, -1 FROM sherd.rows_then(query, constants)) versions
+        GROUP BY rel, digest HAVING pg_catalog.sum(sign) > 0 OR pg_catalog.sum(sign) < 0 AND rel = 1;
+    END IF;
+    RETURN true;
+END $$;
+
+-- A number that changes whenever a table does, for a role that cannot read it. The statistics tell anyone more.
+CREATE FUNCTION sherd.fingerprint(table_schema name, table_name name) RETURNS bigint
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    rel regclass := (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                     WHERE nspname = table_schema AND relname = table_name AND relkind IN ('r', 'p') AND c.oid >= 16384);
+    result bigint;
+BEGIN
+    IF rel IS NOT NULL THEN
+        EXECUTE format('SELECT bit_xor(hashtextextended(concat(tableoid, ctid, xmin), 0)) FROM %s', rel) INTO result;
+    END IF;
+    RETURN result;
 END $$;
 
 CREATE FUNCTION sherd.has_written() RETURNS boolean

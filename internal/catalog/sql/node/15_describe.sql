@@ -148,6 +148,7 @@ BEGIN
             'Readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
             'Lockable', has_any_column_privilege(c.oid, 'UPDATE'),
             'RowSecurity', c.relrowsecurity,
+            'SplitPolicies', c.relrowsecurity AND EXISTS (SELECT FROM pg_policy WHERE polrelid = c.oid AND polcmd IN ('r', 'w', 'd')),
             'Policies', ARRAY(SELECT pg_get_expr(e, c.oid) FROM pg_policy, unnest(ARRAY[polqual, polwithcheck]::text[]) WITH ORDINALITY u (x, i),
                               LATERAL (SELECT CASE i WHEN 1 THEN polqual ELSE polwithcheck END) s (e)
                               WHERE polrelid = c.oid AND c.relrowsecurity AND x IS NOT NULL),
@@ -179,7 +180,7 @@ BEGIN
                             'Collation', nullif(nullif(attcollation, 0), 100)::regcollation::text,
                             'Nondeterministic', (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation),
                             'NotNull', attnotnull, 'Generated', attgenerated <> '', 'Identity', attidentity <> '', 'Always', attidentity = 'a',
-                            'Sequence', s.name,
+                            'Sequence', s.name, 'Readable', has_column_privilege(c.oid, attnum, 'SELECT'),
                             'Default', CASE WHEN attidentity <> '' THEN format('%s(%L::regclass)',
                                                 CASE WHEN has_sequence_privilege(i.sequence, 'USAGE')
                                                      THEN 'nextval' ELSE 'sherd.next_identity' END, s.name)
