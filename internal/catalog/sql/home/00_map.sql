@@ -47,10 +47,14 @@ CREATE TABLE sherd.ranges (
 );
 
 -- Where each hash is now. A piece that has yet to move has a transit and a target.
-CREATE VIEW sherd.pieces AS
-SELECT group_id, coalesce(frontier, min_hash) AS min_hash, max_hash, node_id, stamp, transit, target FROM sherd.ranges
-UNION ALL
-SELECT group_id, min_hash, frontier - 1, target, transit, NULL, NULL FROM sherd.ranges WHERE frontier > min_hash;
+-- It is no view, since pg_dump reads the map in a session that forbids them.
+CREATE FUNCTION sherd.pieces()
+RETURNS TABLE (group_id int, min_hash int, max_hash int, node_id int, stamp bigint, transit bigint, target int)
+LANGUAGE sql STABLE BEGIN ATOMIC
+    SELECT group_id, coalesce(frontier, min_hash), max_hash, node_id, stamp, transit, target FROM sherd.ranges
+    UNION ALL
+    SELECT group_id, min_hash, frontier - 1, target, transit, NULL, NULL FROM sherd.ranges WHERE frontier > min_hash;
+END;
 
 -- Distributed tables, and reference tables, which have no group and no key. A
 -- partition is placed as its root is, and has no row of its own.
@@ -67,7 +71,7 @@ CREATE TABLE sherd.eras (
     era bigint NOT NULL DEFAULT 2
 );
 
-GRANT SELECT ON sherd.nodes, sherd.idle_nodes, sherd.groups, sherd.ranges, sherd.pieces, sherd.tables, sherd.eras TO PUBLIC;
+GRANT SELECT ON sherd.nodes, sherd.idle_nodes, sherd.groups, sherd.ranges, sherd.tables, sherd.eras TO PUBLIC;
 
 CREATE FUNCTION sherd.describe_map() RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -76,7 +80,7 @@ BEGIN
         'Nodes', (SELECT json_agg(json_build_object('ID', node_id, 'Host', host, 'Port', port) ORDER BY node_id)
                   FROM sherd.nodes),
         'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id, stamp, transit, target) ORDER BY group_id, min_hash)
-                   FROM sherd.pieces),
+                   FROM sherd.pieces()),
         'Jobs', EXISTS (SELECT FROM sherd.jobs WHERE finished_at IS NULL),
         'Keyless', (SELECT json_agg(group_id) FROM sherd.groups WHERE key_type = 0),
         'Eras', (SELECT json_object_agg(relation::oid, era) FROM sherd.eras),

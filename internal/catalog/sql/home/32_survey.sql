@@ -116,7 +116,7 @@ BEGIN
                 SELECT group_id, json_object_agg(node_id, hashes) FROM (
                     SELECT group_id, node_id, range_agg(CASE WHEN transit IS NULL THEN int8range(min_hash, max_hash, '[]')
                                                              ELSE int8range(sherd.leaving(min_hash), sherd.leaving(max_hash), '[]') END)
-                    FROM sherd.pieces WHERE group_id = ANY (groups) GROUP BY 1, 2) n (group_id, node_id, hashes)
+                    FROM sherd.pieces() WHERE group_id = ANY (groups) GROUP BY 1, 2) n (group_id, node_id, hashes)
                 GROUP BY 1) g (group_id, owners));
 END $$;
 
