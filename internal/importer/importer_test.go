@@ -111,6 +111,21 @@ func testAwkward(t *testing.T, source string) {
 		}
 	}
 	f.onSay = func(line string) {
+		// A lock on the target holds the copy back, so that tables are rewritten after its snapshot.
+		if strings.HasPrefix(line, "Created the schema") {
+			holder := pgtest.Connect(t, f.target)
+			_, err := holder.Exec(t.Context(), "BEGIN; LOCK log")
+			assert.NoError(t, err)
+			go func() {
+				assert.Eventually(t, func() bool {
+					return pgtest.Value(t, source, "SELECT count(confirmed_flush_lsn) FROM pg_replication_slots WHERE database = current_database()") == "1"
+				}, time.Minute, 10*time.Millisecond)
+				pgtest.Exec(t, source, "UPDATE seats SET who = 'x'", "TRUNCATE seats", "INSERT INTO seats SELECT generate_series(0, 9)",
+					"DELETE FROM log WHERE user_id = 0", "VACUUM FULL log")
+				_, err := holder.Exec(t.Context(), "COMMIT")
+				assert.NoError(t, err)
+			}()
+		}
 		if strings.HasPrefix(line, "Copied") && !strings.Contains(f.output.String(), "Copied") {
 			write()
 			pgtest.Exec(t, source, "TRUNCATE readings, children RESTART IDENTITY", "VACUUM FULL documents")
@@ -134,6 +149,7 @@ func testAwkward(t *testing.T, source string) {
 	f.requireEqual()
 	require.Equal(t, "1", pgtest.Value(t, f.target, "SELECT count(*) FROM audit WHERE what = 'slow'"))
 	require.Equal(t, before, f.schema(f.target))
+	require.Contains(t, f.output.String(), "public.seats was truncated or rewritten")
 
 	app := strings.Replace(f.target, f.target[:strings.Index(f.target, "@")], "postgres://shop_app:app-secret", 1)
 	require.Equal(t, "10", pgtest.Value(t, app, `SELECT count(*) FROM "a ""b"" %s"`))

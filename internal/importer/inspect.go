@@ -125,7 +125,7 @@ func (im *importer) checkReplication(ctx context.Context) error {
 	if im.Offline {
 		return nil
 	}
-	const instead = "\nIf the source is idle, or its writes can wait for the whole copy, --offline needs none of this."
+	const instead = "\nIf the source is idle, or its writes can wait for the whole copy, --offline needs none of this"
 	var level, standbys string
 	var slots, senders int
 	err := im.source.QueryRow(ctx, `
