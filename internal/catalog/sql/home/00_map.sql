@@ -49,7 +49,7 @@ CREATE TABLE sherd.ranges (
 -- Where each hash is now. A piece that has yet to move has a transit and a target.
 -- It is no view, since pg_dump reads the map in a session that forbids them.
 CREATE FUNCTION sherd.pieces()
-RETURNS TABLE (group_id int, min_hash int, max_hash int, node_id int, stamp bigint, transit bigint, target int)
+RETURNS TABLE (group_id int, min_hash int, max_hash int, node_id int, stamp int, transit int, target int)
 LANGUAGE sql STABLE BEGIN ATOMIC
     SELECT group_id, coalesce(frontier, min_hash), max_hash, node_id, stamp, transit, target FROM sherd.ranges
     UNION ALL
