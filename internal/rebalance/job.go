@@ -7,6 +7,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -41,8 +42,10 @@ type job struct {
 	graceOver time.Time
 	// failures counts the errors, other than those that pass, since rows last moved.
 	failures int
-	message  string
 	pace     pace
+
+	mu      sync.Mutex
+	message string
 }
 
 // record is what the home node has of a job.
@@ -148,16 +151,16 @@ func (j *job) step(ctx context.Context) error {
 }
 
 func (j *job) moveAll(ctx context.Context) error {
-	ready := map[[2]int32]bool{}
+	ready := map[int32]bool{}
 	for _, m := range j.Moves {
 		if m.Frontier == nil {
 			continue
 		}
-		if source := [2]int32{m.Group, m.Source}; !ready[source] {
-			if err := j.prepareSource(j.wanted, m); err != nil {
+		if !ready[m.Group] {
+			if err := j.prepareSources(m.Group); err != nil {
 				return err
 			}
-			ready[source] = true
+			ready[m.Group] = true
 		}
 		if err := j.wanted.Err(); err != nil {
 			return err
@@ -218,6 +221,8 @@ func passes(err error) bool {
 
 // note says what the job is waiting for, if anything.
 func (j *job) note(message string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
 	if message != j.message && j.update("message = nullif($2, '') WHERE state <> 'failing' AND", message) == nil {
 		j.message = message
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
@@ -25,7 +27,19 @@ const (
 	scanBudget = 16 << 20
 )
 
-// prepareSource makes a node ready to give away the job's ranges of one group.
+// prepareSources makes nodes ready to give away the job's ranges of one group, all at once.
+func (j *job) prepareSources(group int32) error {
+	all, ctx := errgroup.WithContext(j.wanted)
+	seen := map[int32]bool{}
+	for _, m := range j.Moves {
+		if m.Group == group && m.Frontier != nil && !seen[m.Source] {
+			seen[m.Source] = true
+			all.Go(func() error { return j.prepareSource(ctx, m) })
+		}
+	}
+	return all.Wait()
+}
+
 func (j *job) prepareSource(ctx context.Context, m move) error {
 	pause(ctx, time.Until(j.graceOver))
 	return j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
