@@ -28,6 +28,12 @@ func runFirst(stmt, condition *pg.Node) bool {
 		where = &n.DeleteStmt.WhereClause
 	case *pg.Node_InsertStmt:
 		source := n.InsertStmt.SelectStmt.GetSelectStmt()
+		if len(source.GetGroupClause()) > 0 && source.LimitCount == nil && source.LimitOffset == nil {
+			// WHERE would add a step for each row that is read, and OFFSET adds one for each group.
+			source.LimitOffset, source.LimitOption = expr("(SELECT 0)"), pg.LimitOption_LIMIT_OPTION_COUNT
+			where = &source.LimitOffset.GetSubLink().Subselect.GetSelectStmt().WhereClause
+			break
+		}
 		for source.GetLarg() != nil {
 			source = source.Larg
 		}

@@ -64,6 +64,7 @@ func readings() []reading {
 			return byCopy("COPY accounts (balance) TO STDOUT")(conn)
 		}},
 		{name: "copy of a query", read: byCopy("COPY (SELECT balance FROM accounts) TO STDOUT")},
+		{name: "rollup", writes: true, read: bySQL("", "BEGIN; INSERT INTO entries SELECT id, -1, sum(balance) FROM accounts GROUP BY id RETURNING amount; ROLLBACK").read},
 		{name: "insert from select", writes: true, read: bySQL("", "BEGIN; INSERT INTO entries SELECT id, -1, balance FROM accounts RETURNING amount; ROLLBACK").read},
 	}
 }
