@@ -242,6 +242,13 @@ func TestOvertakenStages(t *testing.T) {
 		wg.Wait()
 		require.Equal(t, before+12*rounds+int(updates.Load()), value(t, conn, "SELECT sum(v) FROM items"))
 	})
+	t.Run("a portal of a statement that may start again loses no rows", func(t *testing.T) {
+		run(t, other, stagesRows)
+		run(t, conn, "BEGIN")
+		rows, err := inTwoFetches(conn, "WITH t AS (SELECT task FROM open_tasks FOR UPDATE) SELECT 1 FROM t, prices WHERE id <> task")
+		run(t, conn, "ROLLBACK")
+		require.Equal(t, answer{total: 6 * 11}, answer{rows, err})
+	})
 	t.Run("a stage that cannot be planned fails only a write that needs it", func(t *testing.T) {
 		run(t, conn, "UPDATE items SET v = CASE WHEN false THEN (SELECT max(1 / 0) FROM prices) ELSE "+sum+" END")
 		requireCode(t, pgerrcode.DivisionByZero, try(conn, "UPDATE items SET v = (SELECT max(1 / 0) + min(v) FROM prices)"))

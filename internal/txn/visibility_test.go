@@ -81,10 +81,12 @@ func byCopy(sql string) func(*pgx.Conn) (int, error) {
 	}
 }
 
-func byPortal(conn *pgx.Conn) (n int, err error) {
+func byPortal(conn *pgx.Conn) (int, error) { return inTwoFetches(conn, "SELECT balance FROM accounts") }
+
+func inTwoFetches(conn *pgx.Conn, sql string) (n int, err error) {
 	f := conn.PgConn().Frontend()
 	for _, m := range []pgproto3.FrontendMessage{
-		&pgproto3.Parse{Query: "SELECT balance FROM accounts"}, &pgproto3.Bind{}, &pgproto3.Execute{MaxRows: 7}, &pgproto3.Execute{}, &pgproto3.Sync{},
+		&pgproto3.Parse{Query: sql}, &pgproto3.Bind{}, &pgproto3.Execute{MaxRows: 7}, &pgproto3.Execute{}, &pgproto3.Sync{},
 	} {
 		f.Send(m)
 	}
