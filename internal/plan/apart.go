@@ -41,7 +41,7 @@ func Build(stmt Statement, nodes *catalog.Map, env Env, options Options) (*Plan,
 	return p, err
 }
 
-// readsLate reports whether a late task finds rows in tables, and another task does too.
+// readsLate reports whether a late task finds rows in tables, and another task does too, or a STABLE routine may.
 func (p *Plan) readsLate(options Options) bool {
 	reading, late := 0, false
 	for _, t := range p.Tasks() {
@@ -50,7 +50,7 @@ func (p *Plan) readsLate(options Options) bool {
 			late = late || t.Writes || t.Locks || options.Home && t == p.Main
 		}
 	}
-	return reading > 1 && late
+	return (reading > 1 || p.StableCalls) && late
 }
 
 func (t *Task) findsRows() bool { return t.Reads && !t.onlyInserts && !t.byVersion }

@@ -32,6 +32,7 @@ const stagesSchema = `
 	CREATE RULE noted AS ON UPDATE TO ruled DO ALSO SELECT 0 WHERE false;
 	CREATE VIEW open_tasks AS SELECT id AS task, v FROM tasks WHERE n = 1;
 	CREATE SEQUENCE tickets;
+	CREATE FUNCTION price_sum() RETURNS bigint STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT sum(v) FROM prices); END';
 	GRANT ALL ON items, prices, results, rates, notes, tasks, open_tasks, ruled, tickets TO PUBLIC;
 	GRANT SELECT (id, n, v), UPDATE ON secrets TO PUBLIC;
 	GRANT UPDATE ON drops TO PUBLIC`
@@ -143,6 +144,10 @@ func TestOvertakenStages(t *testing.T) {
 		"UPDATE notes SET v = v + (SELECT sum(v) FROM rates) + " + sum + " WHERE (SELECT pause())",
 		"INSERT INTO notes SELECT id, v + " + sum + " FROM notes WHERE (SELECT pause())",
 		"DECLARE c CURSOR FOR SELECT v + " + sum + " FROM notes WHERE (SELECT pause()); FETCH ALL FROM c",
+		// A routine reads under the statement's snapshot.
+		"UPDATE items SET v = v + price_sum() WHERE (SELECT pause()) RETURNING v",
+		"DELETE FROM tasks WHERE (SELECT pause()) AND v < price_sum()",
+		"INSERT INTO results SELECT id, v + price_sum() FROM items WHERE (SELECT pause())",
 		// The join column changes.
 		"UPDATE items i SET v = p.v FROM prices p WHERE (SELECT pause()) AND p.id = i.n + 1 RETURNING i.v",
 		"DELETE FROM tasks t USING prices p WHERE (SELECT pause()) AND p.id = t.n + 1 RETURNING p.v",
