@@ -59,6 +59,9 @@ func (r *Runner) UseHome(effects catalog.Effects, use func(*node.Conn) error) er
 			r.sequences.record(row[0], row[1])
 		}
 	}
+	if err := r.secureSequences(); err != nil {
+		return err
+	}
 	return r.FollowUp(home, effects)
 }
 
@@ -96,6 +99,9 @@ func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink 
 		if err = replies.pass(sink); err == nil {
 			err = replies.next()
 		}
+	}
+	if err == nil {
+		err = r.secureSequences()
 	}
 	if err != nil {
 		return Result{}, err

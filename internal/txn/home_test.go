@@ -35,7 +35,7 @@ func TestWithoutTheHomeNode(t *testing.T) {
 		CREATE TABLE low_moods PARTITION OF moods DEFAULT;
 		CREATE VIEW cross_moods AS SELECT * FROM moods WHERE mood = 'cross';
 		CREATE FUNCTION counted() RETURNS bigint LANGUAGE sql AS 'SELECT count(*) FROM moods';
-		CREATE TABLE notes (n int);
+		CREATE TABLE notes (n int, id int GENERATED ALWAYS AS IDENTITY);
 		CREATE TABLE tickets (id serial PRIMARY KEY);
 		GRANT ALL ON ALL TABLES IN SCHEMA public TO teller;
 		SELECT create_distributed_table('moods', 'id'), create_distributed_table('tickets', 'id');
@@ -93,6 +93,8 @@ func TestWithoutTheHomeNode(t *testing.T) {
 	t.Run("dead", func(t *testing.T) {
 		frozen := r.connect(t)
 		run(t, frozen, "BEGIN ISOLATION LEVEL REPEATABLE READ", add(r.ids[0][1], -1))
+		_, err := conn.PgConn().CopyFrom(t.Context(), strings.NewReader("1\n"), "COPY notes (n) FROM STDIN")
+		require.NoError(t, err, "it draws a value, which no later statement must need the home node for")
 		r.awaitStandIn(t, 2)
 		r.KillNode(t, r.HomeURL)
 		run(t, frozen, add(r.ids[1][1], 1), "COMMIT")
