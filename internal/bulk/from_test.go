@@ -210,6 +210,27 @@ func TestTriggersAndForeignKeys(t *testing.T) {
 	require.Equal(t, []string{"0A000", "COPY child, line 3"}, []string{got.Code, got.Where})
 }
 
+func TestStatementTriggersFireOnce(t *testing.T) {
+	p := newPair(t, "CREATE TABLE t (k int)", distribute("t", "k"), "CREATE TABLE log (id serial, what text)",
+		`CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN INSERT INTO log (what) SELECT TG_WHEN || count(*) FROM t; RETURN NULL; END $$`,
+		`CREATE FUNCTION total() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN INSERT INTO log (what) SELECT sum(k) FROM added; RETURN NULL; END $$`,
+		"CREATE TRIGGER note BEFORE INSERT ON t EXECUTE FUNCTION note()",
+		"CREATE TRIGGER total AFTER INSERT ON t REFERENCING NEW TABLE AS added EXECUTE FUNCTION total()")
+	p.loads("COPY t FROM STDIN", lines(9, "%d"))
+	p.must("DROP TRIGGER note ON t")
+	p.loads("COPY t FROM STDIN", lines(20, "%d"))
+	p.loads("COPY t FROM STDIN", "")
+	p.loads("COPY t FROM STDIN (FORMAT binary)", p.plain.dump(t, "COPY (SELECT 1 WHERE false) TO STDOUT (FORMAT binary)").Output)
+	p.load("COPY t FROM STDIN", "x\n")
+	p.load("COPY t FROM STDIN CSV", `"`)
+	p.must("BEGIN", "INSERT INTO t VALUES (1)")
+	p.loads("COPY t FROM STDIN", lines(5, "%d"))
+	p.must("COMMIT")
+	p.same("SELECT what FROM log ORDER BY id")
+}
+
 func TestOtherTables(t *testing.T) {
 	p := newPair(t, append(items,
 		"CREATE TABLE r (id serial PRIMARY KEY, name text)", "SELECT create_reference_table('r')",

@@ -3,6 +3,7 @@ package bulk
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"sherd/internal/copyfmt"
 	"sherd/internal/node"
@@ -81,7 +82,15 @@ func (l *loader) shipAll() error {
 			}
 		}
 	}
-	return nil
+	if !l.table.StatementTriggers || slices.ContainsFunc(l.targets, (*target).running) {
+		return nil
+	}
+	// A COPY of no rows fires them too.
+	t := l.anyTarget()
+	if l.binary {
+		t.data = append(t.data, copyfmt.BinaryHeader...)
+	}
+	return l.push(t)
 }
 
 // anyTarget returns where a row without a usable key goes, to be rejected or left out in PostgreSQL's own way.

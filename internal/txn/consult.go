@@ -57,7 +57,7 @@ func (t *Txn) Borrow(n *catalog.Node, use func(*node.Conn) error) error {
 	if err := errors.Join(t.checkCanceled(), conn.Settle(t.Settings)); err != nil {
 		return err
 	}
-	conn.Apply(t.Settings)
+	conn.Apply(t.withAlso(t.Settings))
 	return use(conn)
 }
 

@@ -166,16 +166,21 @@ func (t *Txn) ready(p *part) error {
 			t.catchUp(p.conn)
 		}
 	}
-	if t.also != nil {
-		values := want.Values()
-		maps.Copy(values, t.also)
-		want = node.NewSettings(values)
-	}
 	if lent {
-		return t.loan.apply(p.conn, want)
+		return t.loan.apply(p.conn, t.withAlso(want))
 	}
-	p.conn.Apply(want)
+	p.conn.Apply(t.withAlso(want))
 	return nil
+}
+
+// withAlso adds the settings that Also has given.
+func (t *Txn) withAlso(settings *node.Settings) *node.Settings {
+	if t.also == nil {
+		return settings
+	}
+	values := settings.Values()
+	maps.Copy(values, t.also)
+	return node.NewSettings(values)
 }
 
 // Also gives the nodes a setting of Sherd's own besides the session's, until restore is called.
