@@ -19,7 +19,7 @@ type Version struct {
 	directory atomic.Pointer[catalog.Directory]
 
 	scopes  sync.Map // scopeKey to *catalog.Scope
-	secured sync.Map // the name of a sequence to the span that SecureSequence last found
+	secured sync.Map // the name of a sequence to how far its flushed log reaches
 
 	mu    sync.RWMutex
 	plans map[*catalog.Scope]map[string]cachedPlan

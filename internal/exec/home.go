@@ -56,7 +56,7 @@ func (r *Runner) UseHome(effects catalog.Effects, use func(*node.Conn) error) er
 			return err
 		}
 		for _, row := range state.Rows {
-			r.sequences.record(row[0], row[1])
+			r.sequences.record(row[0], row[1], row[2])
 		}
 	}
 	if err := r.secureSequences(); err != nil {

@@ -197,12 +197,8 @@ func (r *Runner) drawAll(steps []Step) error {
 		}
 		result, err := c.Collect()
 		for i := 0; err == nil && i < len(steps); i++ {
-			x, count := &steps[i].run, 0
-			for _, d := range x.plan.Main.Draws {
-				count += d.Count
-			}
-			x.keepDrawn(x.plan.Main.Draws, result.Rows[:count])
-			result.Rows = result.Rows[count:]
+			x := &steps[i].run
+			result.Rows = x.keepDrawn(x.plan.Main.Draws, result.Rows)
 		}
 		return withoutPosition(err)
 	})

@@ -17,13 +17,17 @@ type sequences struct {
 	conn    *node.Conn             // the back end that was used last
 	Current map[string]json.Number `json:"current"`
 	Last    json.Number            `json:"last,omitempty"`
-	// fresh names those whose Current has yet to be secured.
-	fresh []string
+	// fresh has those whose Current has yet to be secured.
+	fresh []freshValue
 }
+
+// freshValue is a sequence, and what sherd.logged_ahead said of it after a draw.
+type freshValue struct{ sequence, logged string }
 
 var (
 	lastSequenceUser atomic.Uint64
 	discardStatement = node.Prepared("DISCARD SEQUENCES")
+	loggedStatement  = node.Prepared("SELECT sherd.logged_ahead($1)")
 	stateStatement   = node.Prepared("SELECT * FROM sherd.sequence_state($1)")
 )
 
@@ -36,7 +40,7 @@ func (s *sequences) claim(c *node.Conn) {
 }
 
 // record notes a sequence's currval, or lastval if the name is empty.
-func (s *sequences) record(name, value []byte) {
+func (s *sequences) record(name, value, logged []byte) {
 	if len(name) == 0 {
 		s.Last = json.Number(value)
 		return
@@ -45,7 +49,7 @@ func (s *sequences) record(name, value []byte) {
 		s.Current = map[string]json.Number{}
 	}
 	key := string(name)
-	s.Current[key], s.fresh = json.Number(value), append(s.fresh, key)
+	s.Current[key], s.fresh = json.Number(value), append(s.fresh, freshValue{key, string(logged)})
 }
 
 // secureSequences must come between drawing values and any commit on a worker that may rest on them.
@@ -55,12 +59,12 @@ func (r *Runner) secureSequences() error {
 		return nil
 	}
 	r.sequences.fresh = fresh[:0]
-	for _, name := range fresh {
+	for _, f := range fresh {
 		// A transaction that has changed the catalog commits on the home node, and a temporary sequence ends with it.
-		if r.Changed() || strings.HasPrefix(name, "pg_temp") {
+		if r.Changed() || strings.HasPrefix(f.sequence, "pg_temp") {
 			continue
 		}
-		if err := r.SecureSequence(name, r.sequences.Current[name]); err != nil {
+		if err := r.SecureSequence(f.sequence, f.logged); err != nil {
 			return err
 		}
 	}
@@ -69,7 +73,7 @@ func (r *Runner) secureSequences() error {
 
 // recordSequence notes a row of harvestStatement, as the node has sent it.
 func (r *Runner) recordSequence(state [][]byte) {
-	r.sequences.record([]byte(r.Charset.Read(string(state[0]))), state[1])
+	r.sequences.record([]byte(r.Charset.Read(string(state[0]))), state[1], state[2])
 }
 
 func (s *sequences) known() []byte {

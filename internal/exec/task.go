@@ -267,7 +267,9 @@ func (x *run) draw(t *plan.Task) error {
 		if err != nil {
 			return withoutPosition(err)
 		}
-		x.keepDrawn(t.Draws, result.Rows)
+		for _, row := range x.keepDrawn(t.Draws, result.Rows) {
+			x.recordSequence(row)
+		}
 		return nil
 	})
 }
@@ -279,25 +281,27 @@ func (x *run) sendDraws(c *node.Conn, t *plan.Task) error {
 			return err
 		}
 		stmt.ID = d.Query.ID
-		c.Send(stmt)
+		if c.Send(stmt); d.Sequence != "" {
+			c.Send(loggedStatement.With(d.Sequence))
+		}
 	}
 	return nil
 }
 
-func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) {
+// keepDrawn takes the replies to sendDraws from rows, and returns the rest.
+func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) [][][]byte {
 	x.drawn = make([][][]byte, len(draws))
 	for i, d := range draws {
 		for _, row := range rows[:d.Count] {
 			x.drawn[i] = append(x.drawn[i], row[0])
 		}
 		if rows = rows[d.Count:]; d.Sequence != "" {
-			x.sequences.record([]byte(d.Sequence), x.drawn[i][d.Count-1])
-			x.sequences.record(nil, x.drawn[i][d.Count-1])
+			x.sequences.record([]byte(d.Sequence), x.drawn[i][d.Count-1], rows[0][0])
+			x.sequences.record(nil, x.drawn[i][d.Count-1], nil)
+			rows = rows[1:]
 		}
 	}
-	for _, row := range rows {
-		x.recordSequence(row)
-	}
+	return rows
 }
 
 // value returns the bytes of a value and their format. They may be in a buffer that the next call reuses.

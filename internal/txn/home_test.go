@@ -161,6 +161,7 @@ func TestSequencesOutlastTheHomeNode(t *testing.T) {
 		func(conn *pgx.Conn) int { return value(t, conn, "SELECT nextval('tickets_id_seq')") },
 	} {
 		conn, logger := pgtest.Connect(t, r.URL), pgtest.Connect(t, r.HomeURL)
+		use(conn) // the checkpoint voids the values that this has logged ahead
 		run(t, logger, "CHECKPOINT", "BEGIN", "SELECT nextval('tickets_id_seq')")
 		used := use(conn)
 		r.KillNode(t, r.HomeURL)

@@ -11,9 +11,23 @@ BEGIN
     RETURN nextval(sequence);
 END $$;
 
+-- The last value that a sequence, which this back end has used, has logged ahead. Each new log record has another,
+-- except near the sequence's end and in a cycle. There the result is NULL.
+CREATE FUNCTION sherd.logged_ahead(sequence regclass) RETURNS numeric
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    used bigint := currval(sequence); -- fails for a caller who has no business with it
+    last numeric;
+    ahead bigint;
+BEGIN
+    EXECUTE format('SELECT last_value, log_cnt FROM %s', sequence) INTO last, ahead;
+    RETURN (SELECT last + ahead * seqincrement::numeric FROM pg_sequence
+            WHERE seqrelid = sequence AND NOT seqcycle AND last + (ahead + 1) * seqincrement::numeric BETWEEN seqmin AND seqmax);
+END $$;
+
 -- This back end's currval of each sequence, and under the name '' its lastval.
 -- NULL stands for the sequences that the transaction has used.
-CREATE FUNCTION sherd.sequence_state(sequences regclass[]) RETURNS TABLE (name text, value bigint)
+CREATE FUNCTION sherd.sequence_state(sequences regclass[]) RETURNS TABLE (name text, value bigint, logged numeric)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     sequence regclass;
@@ -25,6 +39,7 @@ BEGIN
         BEGIN
             name := coalesce(sequence::text, '');
             value := CASE WHEN sequence IS NULL THEN lastval() ELSE currval(sequence) END;
+            logged := CASE WHEN sequence IS NOT NULL THEN sherd.logged_ahead(sequence) END;
             RETURN NEXT;
         EXCEPTION WHEN object_not_in_prerequisite_state THEN
         END;

@@ -59,7 +59,7 @@ $$;
 CREATE FUNCTION sherd.grant_service() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    functions text := 'FUNCTION sherd.account, sherd.end_backend, sherd.secure_sequence, sherd.borrow_role, sherd.return_role, sherd.invalidate_index, sherd.store_estimates';
+    functions text := 'FUNCTION sherd.account, sherd.end_backend, sherd.flush_log, sherd.borrow_role, sherd.return_role, sherd.invalidate_index, sherd.store_estimates';
     role name;
 BEGIN
     EXECUTE format('REVOKE ALL ON %s FROM PUBLIC', functions);
