@@ -226,10 +226,13 @@ func (x *run) call(call *plan.Call, of *plan.Calls, args [][]byte, emit func(row
 	if call.Function.Volatility == "v" {
 		callers, crossing = nil, x.crossingFor(of)
 	}
-	return x.nested(func() error {
+	writes := x.writes
+	err := x.nested(func() error {
 		x.callers, x.crossing = callers, crossing
 		return x.Call(call, args, emit)
 	})
+	x.wroteAhead = x.wroteAhead || x.volatileCalls > 1 && x.writes != writes
+	return err
 }
 
 // nested lets use run statements in the middle of the current one.

@@ -36,6 +36,7 @@ type run struct {
 	// knownOn has it for each node, by id, if the task has several.
 	knownOn       map[int32][]byte
 	volatileCalls int
+	wroteAhead    bool
 	tables        map[*plan.Input]*table
 	parked        []parked
 	drawn         [][][]byte // by draw, then by row
@@ -108,6 +109,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		const maxRetries = 5
 		switch {
 		case err == nil:
+			result.WroteAhead = x.wroteAhead && len(x.plan.Changes) == 0
 			return result, x.succeed()
 		case x.mayRetry(err):
 			if err := x.undo(); err != nil {
@@ -148,7 +150,9 @@ func mayBeStale(err error) bool {
 func (x *run) choosePlan(options plan.Options) error {
 	return x.withCatalog(x.stmt, func() (_ *plan.Plan, err error) {
 		if x.variant, err = x.compile(x.stmt, x.args, options); err == nil {
-			x.plan, x.nodes = x.variant.plan, x.stmt.view.Map
+			if x.plan, x.nodes = x.variant.plan, x.stmt.view.Map; x.plan.Writes {
+				x.writes++
+			}
 		}
 		return x.plan, err
 	})

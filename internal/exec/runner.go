@@ -55,6 +55,9 @@ type Runner struct {
 	current run
 	runs    uint64
 	render  renderer
+
+	// writes counts the plans that have been chosen to write.
+	writes uint64
 }
 
 // NewRunner returns the Runner of a session.
@@ -105,6 +108,9 @@ type Result struct {
 	Count int64
 	// Cursor is set if the rows were left in portals.
 	Cursor *Cursor
+	// WroteAhead says that routines have written for the later rows of a query, which PostgreSQL
+	// would not have called unless those rows were read.
+	WroteAhead bool
 }
 
 // AppendTag appends the command tag.

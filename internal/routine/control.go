@@ -237,10 +237,17 @@ func (f *frame) overRows(s *plpgsql.Loop, pass func() bool) error {
 	case r.count == 0:
 		return f.storeRow(s.Targets, r.shape, nil)
 	}
-	return r.each(func(fields []value) (bool, error) {
+	left := r.count
+	err = r.each(func(fields []value) (bool, error) {
+		left--
 		err := f.storeRow(s.Targets, r.shape, fields)
 		return err == nil && pass(), err
 	})
+	if err == nil && left > 0 && r.WroteAhead {
+		return pgerr.Unsupported("cannot leave a loop early whose query calls a routine that writes across nodes for each row").
+			WithHint("Call the routine in the body of the loop.")
+	}
+	return err
 }
 
 func (f *frame) overArray(s *plpgsql.Loop, pass func() bool) error {

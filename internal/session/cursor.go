@@ -112,7 +112,12 @@ func (s *Session) describeCursor(name, fetch string, declared []uint32) (*exec.D
 
 func (s *Session) openCursor(prefix string, query *exec.Statement, args *exec.Args) (exec.Result, error) {
 	s.runner.Txn.Begin()
-	return s.runner.Run(query, &exec.Args{Params: args.Params, ParamFormats: args.ParamFormats, Prefix: prefix}, exec.Discard)
+	result, err := s.runner.Run(query, &exec.Args{Params: args.Params, ParamFormats: args.ParamFormats, Prefix: prefix}, exec.Discard)
+	if err == nil && result.WroteAhead {
+		err = pgerr.Unsupported("a cursor cannot call a routine that writes across nodes for each of its rows").
+			WithHint("Fetch the rows, and then call the routine for each.")
+	}
+	return result, err
 }
 
 // freezePortals comes before next runs. A read sees the data as of its Bind, and outlives

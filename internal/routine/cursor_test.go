@@ -1,0 +1,46 @@
+package routine_test
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"sherd/internal/clustertest"
+	"sherd/internal/pgtest"
+)
+
+func TestUnreadRowsLeaveNoWrites(t *testing.T) {
+	t.Parallel()
+	c := clustertest.New(t, 2, 0)
+	pgtest.Exec(t, c.URL, tables, "SELECT create_distributed_table('t', 'k'), create_distributed_table('log', 'k')",
+		"CREATE FUNCTION note(int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log (k) VALUES ($1); RETURN $1; END $$",
+		"CREATE FUNCTION bump(int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN INSERT INTO log VALUES (0, $1 + 1); RETURN $1; END $$",
+		"CREATE FUNCTION size(int) RETURNS int LANGUAGE sql AS 'SELECT count(*) + $1 FROM t'")
+	loop := func(query, body string) string {
+		return "DO $$ DECLARE x int; BEGIN FOR x IN " + query + " LOOP " + body + "; END LOOP; END $$"
+	}
+	const rows = " FROM generate_series(1, 8) i"
+	const refused = -1
+	s := connect(t, c.URL)
+	for statement, written := range map[string]int{
+		"DECLARE c CURSOR FOR SELECT note(i)" + rows + "; FETCH 2 FROM c": refused,
+		"DECLARE c CURSOR FOR SELECT bump(i)" + rows + "; FETCH 2 FROM c": refused,
+		"DECLARE c CURSOR FOR SELECT size(i)" + rows + "; FETCH 2 FROM c": 0,
+		"DECLARE c CURSOR FOR SELECT * FROM note(1); FETCH 2 FROM c":      1,
+
+		loop("SELECT note(i)"+rows, "EXIT"):                                    refused,
+		loop("SELECT bump(i)"+rows, "RETURN"):                                  refused,
+		loop("SELECT note(i)"+rows, "EXIT WHEN x = 8"):                         8,
+		loop("SELECT size(i)"+rows, "EXIT"):                                    0,
+		loop("INSERT INTO loc (n) SELECT note(i)"+rows+" RETURNING n", "EXIT"): 8,
+	} {
+		got := s.run(t, statement)
+		if written == refused {
+			require.Contains(t, got, "ERROR 0A000", statement)
+		} else {
+			require.NotContains(t, got, "ERROR", statement)
+		}
+		require.Contains(t, s.run(t, "DELETE FROM log"), "DELETE "+strconv.Itoa(max(written, 0))+"\n", statement)
+	}
+}
