@@ -135,7 +135,7 @@ func (x *run) parkedPrefix(in *plan.Input) string {
 
 // upload parks on n those of a task's inputs that are too large for parameters, and its Matches.
 func (x *run) upload(task *plan.Task, n *catalog.Node) error {
-	if x.plan.Stages == 1 {
+	if x.plan.Stages == 1 && task.Matches == nil {
 		return nil
 	}
 	for _, in := range task.Query.Inputs() {
