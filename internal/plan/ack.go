@@ -22,10 +22,8 @@ func (p *planner) acked(stmt *pg.Node) *Template {
 func runFirst(stmt, condition *pg.Node) bool {
 	var where **pg.Node
 	switch n := stmt.Node.(type) {
-	case *pg.Node_UpdateStmt:
-		where = &n.UpdateStmt.WhereClause
-	case *pg.Node_DeleteStmt:
-		where = &n.DeleteStmt.WhereClause
+	case *pg.Node_UpdateStmt, *pg.Node_DeleteStmt:
+		where = conditionSlot(stmt)
 	case *pg.Node_InsertStmt:
 		source := n.InsertStmt.SelectStmt.GetSelectStmt()
 		if len(source.GetGroupClause()) > 0 && source.LimitCount == nil && source.LimitOffset == nil {

@@ -63,6 +63,14 @@ func newSelect(targets []*pg.Node, from ...*pg.Node) *pg.SelectStmt {
 	}
 }
 
+func unionAll(left, right *pg.SelectStmt) *pg.SelectStmt {
+	return &pg.SelectStmt{Op: pg.SetOperation_SETOP_UNION, All: true, Larg: left, Rarg: right, LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT}
+}
+
+func rangeNode(table *pg.RangeVar) *pg.Node {
+	return &pg.Node{Node: &pg.Node_RangeVar{RangeVar: table}}
+}
+
 // overwrite makes s, wherever it stands in a tree, a copy of with.
 func overwrite(s, with *pg.SelectStmt) {
 	proto.Reset(s)
@@ -75,6 +83,11 @@ func target(name string, value *pg.Node) *pg.Node {
 
 func star() []*pg.Node {
 	return []*pg.Node{target("", pg.MakeColumnRefNode([]*pg.Node{pg.MakeAStarNode()}, -1))}
+}
+
+// starOf returns item.*.
+func starOf(item string) *pg.Node {
+	return pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(item), pg.MakeAStarNode()}, -1)
 }
 
 func integer(n int) *pg.Node { return pg.MakeAConstIntNode(int64(n), -1) }
@@ -145,6 +158,21 @@ func combine(op pg.BoolExprType, conditions []*pg.Node) *pg.Node {
 }
 
 func and(conditions ...*pg.Node) *pg.Node { return combine(pg.BoolExprType_AND_EXPR, conditions) }
+
+// conditionSlot returns where a statement keeps its WHERE, or a MERGE its ON. It is nil for an INSERT.
+func conditionSlot(stmt *pg.Node) **pg.Node {
+	switch n := stmt.Node.(type) {
+	case *pg.Node_SelectStmt:
+		return &n.SelectStmt.WhereClause
+	case *pg.Node_UpdateStmt:
+		return &n.UpdateStmt.WhereClause
+	case *pg.Node_DeleteStmt:
+		return &n.DeleteStmt.WhereClause
+	case *pg.Node_MergeStmt:
+		return &n.MergeStmt.JoinCondition
+	}
+	return nil
+}
 
 // isEquals reports whether an operator's name is PostgreSQL's =.
 func isEquals(name []*pg.Node) bool {

@@ -64,11 +64,7 @@ func fromNode(item *bind.Item) *pg.Node {
 	if item.Node != nil {
 		return item.Node
 	}
-	return rangeNode(item)
-}
-
-func rangeNode(item *bind.Item) *pg.Node {
-	return &pg.Node{Node: &pg.Node_RangeVar{RangeVar: item.Range}}
+	return rangeNode(item.Range)
 }
 
 // columnsIn returns the columns of item that nodes refer to, at any depth.
@@ -88,7 +84,7 @@ func usedValues(item *bind.Item) (values []*pg.Node, ok bool) {
 		return nil, false
 	}
 	if item.Open || item.WholeRow || !hasDistinctNames(item) {
-		return []*pg.Node{pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(item.Name), pg.MakeAStarNode()}, -1)}, true
+		return []*pg.Node{starOf(item.Name)}, true
 	}
 	for column, name := range item.Columns {
 		if item.Used[column] {

@@ -55,5 +55,5 @@ func anyRow(side *bind.Item) *pg.Node {
 	if side.Name == "" {
 		return nil
 	}
-	return pg.MakeColumnRefNode([]*pg.Node{pg.MakeStrNode(side.Name), pg.MakeAStarNode()}, -1)
+	return starOf(side.Name)
 }

@@ -123,7 +123,7 @@ func rowIdentity(item *bind.Item) []*pg.Node {
 // lockRows makes an input of the identity of a write's target rows, followed by
 // values. It returns that and the condition that joins it, as rowsAlias, to the target.
 func (p *planner) lockRows(target *bind.Item, from []*pg.Node, where *pg.Node, values []*pg.Node) (*Input, *pg.Node) {
-	query := newSelect(nil, append([]*pg.Node{{Node: &pg.Node_RangeVar{RangeVar: target.Range}}}, from...)...)
+	query := newSelect(nil, append([]*pg.Node{rangeNode(target.Range)}, from...)...)
 	query.WhereClause, query.LockingClause = where, lockForUpdate(target)
 	var same []*pg.Node
 	for i, part := range rowIdentity(target) {

@@ -158,7 +158,7 @@ func (m *mergeSplit) findMatches(lock bool) *Input {
 	q := m.tree.Root
 	find := func(before *Input, locking []*pg.Node) *Input {
 		query := newSelect([]*pg.Node{named(0, shippedColumn(0)), named(1, shippedColumn(m.key))},
-			&pg.Node{Node: &pg.Node_RangeVar{RangeVar: m.stmt.Relation}}, m.source.from(rowsAlias))
+			rangeNode(m.stmt.Relation), m.source.from(rowsAlias))
 		query.WhereClause, query.LockingClause = m.stmt.JoinCondition, locking
 		if before != nil {
 			query.WhereClause = and(append(conjuncts(query.WhereClause), m.among(before))...)
@@ -289,7 +289,5 @@ func (m *mergeSplit) insertThrough(stmt *pg.MergeStmt) *Task {
 func (m *mergeSplit) returnBoth(first, second *Input) *Task {
 	m.plan.Verb, m.plan.Before = "MERGE", append(m.plan.Before, first, second)
 	width := len(first.Columns)
-	return m.statement(selectNode(&pg.SelectStmt{
-		Op: pg.SetOperation_SETOP_UNION, All: true, Larg: first.reader(width), Rarg: second.reader(width), LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT,
-	}))
+	return m.statement(selectNode(unionAll(first.reader(width), second.reader(width))))
 }

@@ -66,7 +66,7 @@ func (w *watch) add(fixed bool, value *pg.Node, from, conditions []*pg.Node) {
 	}
 	rows := selectValues([]*pg.Node{expr(kind), expr("NULL::pg_catalog.tid"), value}, from, conditions)
 	if w.rows != nil {
-		rows = &pg.SelectStmt{Op: pg.SetOperation_SETOP_UNION, All: true, Larg: w.rows, Rarg: rows, LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT}
+		rows = unionAll(w.rows, rows)
 	}
 	w.rows = rows
 }
@@ -122,7 +122,7 @@ func bySource(merge *pg.MergeStmt) *pg.Node {
 // item takes the rows of one table or view that pass the conditions on it alone.
 func (w *watch) item(item *bind.Item) {
 	if values, ok := w.values(item); ok && !isBlind(item) {
-		w.add(!isHeld(item), digest(values...), []*pg.Node{rangeNode(item)}, ownFilters(w.tree, item, lockConditions(item)))
+		w.add(!isHeld(item), digest(values...), []*pg.Node{rangeNode(item.Range)}, ownFilters(w.tree, item, lockConditions(item)))
 		return
 	}
 	for _, table := range tablesOf(item) {

@@ -74,7 +74,7 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 		c := in.table.Columns[column]
 		excluded.TargetList = append(excluded.TargetList, target(c.Name, p.cast(shippedColumn(i), c.Type.SQL)))
 	}
-	query := newSelect(nil, &pg.Node{Node: &pg.Node_RangeVar{RangeVar: stmt.Relation}}, subselect(selectNode(excluded), "excluded", nil))
+	query := newSelect(nil, rangeNode(stmt.Relation), subselect(selectNode(excluded), "excluded", nil))
 	conditions, tag := conjuncts(conflict.WhereClause), expr("pg_catalog.jsonb_build_array()")
 	for _, n := range conflict.Infer.IndexElems {
 		proposed := bind.ColumnRef("excluded", n.GetIndexElem().Name)
@@ -130,7 +130,7 @@ func (m *mergeSplit) drawForMatches(drawn map[int][]int, matched *pg.Node) {
 			continue
 		}
 		if drawn[i] != nil {
-			query := newSelect(nil, &pg.Node{Node: &pg.Node_RangeVar{RangeVar: m.stmt.Relation}}, m.source.from(rowsAlias))
+			query := newSelect(nil, rangeNode(m.stmt.Relation), m.source.from(rowsAlias))
 			query.WhereClause, query.LockingClause = and(slices.Concat(conditions, conjuncts(clause.Condition))...), lockForUpdate(item)
 			tag := expr("pg_catalog.jsonb_build_array()")
 			tag.GetFuncCall().Args = rowIdentity(item)

@@ -19,21 +19,9 @@ func (p *planner) sift(t *Task, tree *bind.Tree) *pg.Node {
 		return nil
 	}
 	stmt := sql.Clone(q.Node)
-	var condition **pg.Node
-	switch n := stmt.Node.(type) {
-	case *pg.Node_SelectStmt:
-		condition = &n.SelectStmt.WhereClause
-	case *pg.Node_UpdateStmt:
-		condition = &n.UpdateStmt.WhereClause
-	case *pg.Node_DeleteStmt:
-		condition = &n.DeleteStmt.WhereClause
-	case *pg.Node_MergeStmt:
-		// A row that is left out would count as not matched by the source.
-		if mergesBySource(n.MergeStmt) {
-			return nil
-		}
-		condition = &n.MergeStmt.JoinCondition
-	default:
+	condition := conditionSlot(stmt)
+	// A row that is left out would count as not matched by the source.
+	if merge := stmt.GetMergeStmt(); condition == nil || merge != nil && mergesBySource(merge) {
 		return nil
 	}
 	identity := []*pg.Node{bind.ColumnRef(item.Name, "tableoid"), bind.ColumnRef(item.Name, "ctid")}
@@ -41,7 +29,7 @@ func (p *planner) sift(t *Task, tree *bind.Tree) *pg.Node {
 	var found *pg.Node
 	if q.Target == nil && !waitsFor(item) {
 		// A row that has been updated since was locked at some time during the statement, so it may be skipped.
-		matches = selectValues(identity, []*pg.Node{rangeNode(item)}, nil)
+		matches = selectValues(identity, []*pg.Node{rangeNode(item.Range)}, nil)
 		found = expr("sherd.saw($1, $2)", identity...)
 	} else {
 		f := p.finding(tree)

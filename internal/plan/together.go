@@ -58,7 +58,7 @@ func (p *planner) asSelect(q *bind.Query) *pg.SelectStmt {
 		q.Parent != nil && len(q.CTEs) > 0 {
 		return nil
 	}
-	rows := &pg.Node{Node: &pg.Node_RangeVar{RangeVar: q.Target.Range}}
+	rows := rangeNode(q.Target.Range)
 	query := newSelect(nil, rows)
 	switch stmt := q.Node.Node.(type) {
 	case *pg.Node_DeleteStmt:

@@ -4,6 +4,15 @@
 -- Each row of the portal sherd_keeper names the portal that calls sherd.open_stage, and says whether
 -- another stage may have written. Each row of sherd_matches has the query for the task's rows.
 
+CREATE FUNCTION sherd.task_query(OUT query text, OUT constants text[])
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    source pg_catalog.refcursor := 'sherd_matches';
+    number int;
+BEGIN
+    FETCH source INTO number, query, constants;
+END $$;
+
 CREATE FUNCTION sherd.rows_now(query text, constants text[], OUT rel oid, OUT place tid, OUT digest bigint) RETURNS SETOF record
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -124,19 +133,16 @@ END $$;
 CREATE FUNCTION sherd.newcomers() RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    source pg_catalog.refcursor := 'sherd_matches';
-    number int;
-    query pg_catalog.text;
-    constants pg_catalog.text[];
+    task record;
 BEGIN
     IF sherd.horizon(true) = -2147483648 THEN
         RETURN NULL;
     END IF;
-    FETCH source INTO number, query, constants;
+    task := sherd.task_query();
     RETURN (
         SELECT sherd.strangers(pg_catalog.array_agg(match) FILTER (WHERE now), pg_catalog.array_agg(match) FILTER (WHERE NOT now))
         FROM (SELECT (rel, place, digest)::sherd.match AS match, pg_catalog.bool_or(now) AS now
-              FROM (SELECT *, true AS now FROM sherd.rows_now(query, constants) UNION ALL SELECT *, false FROM sherd.rows_then(query, constants)) versions
+              FROM (SELECT *, true AS now FROM sherd.rows_now(task.query, task.constants) UNION ALL SELECT *, false FROM sherd.rows_then(task.query, task.constants)) versions
               GROUP BY rel, place, digest HAVING pg_catalog.bool_or(now) = pg_catalog.bool_and(now)) changed);
 END $$;
 
@@ -144,14 +150,10 @@ END $$;
 CREATE FUNCTION sherd.saw(rel oid, place tid) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    source pg_catalog.refcursor := 'sherd_matches';
+    task record := sherd.task_query();
     stage pg_catalog.refcursor;
-    number int;
-    query pg_catalog.text;
-    constants pg_catalog.text[];
 BEGIN
-    FETCH source INTO number, query, constants;
-    stage := sherd.open_then(pg_catalog.format('SELECT FROM (%s) m (rel, place) WHERE (rel, place) = (%s::pg_catalog.oid, %L::pg_catalog.tid)', query, rel, place), constants);
+    stage := sherd.open_then(pg_catalog.format('SELECT FROM (%s) m (rel, place) WHERE (rel, place) = (%s::pg_catalog.oid, %L::pg_catalog.tid)', task.query, rel, place), task.constants);
     MOVE stage;
     CLOSE stage;
     RETURN FOUND;
@@ -161,15 +163,12 @@ END $$;
 CREATE FUNCTION sherd.undisturbed() RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    source pg_catalog.refcursor := 'sherd_matches';
-    number int;
-    query pg_catalog.text;
-    constants pg_catalog.text[];
+    task record;
 BEGIN
     IF sherd.horizon(false) > -2147483648 THEN
-        FETCH source INTO number, query, constants;
+        task := sherd.task_query();
         PERFORM sherd.overtaken()
-        FROM (SELECT *, 1 AS sign FROM sherd.rows_now(query, constants) UNION ALL SELECT *, -1 FROM sherd.rows_then(query, constants)) versions
+        FROM (SELECT *, 1 AS sign FROM sherd.rows_now(task.query, task.constants) UNION ALL SELECT *, -1 FROM sherd.rows_then(task.query, task.constants)) versions
         GROUP BY rel, digest HAVING pg_catalog.sum(sign) > 0 OR pg_catalog.sum(sign) < 0 AND rel = 1;
     END IF;
     RETURN true;
