@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 }
 
 // patience bounds every wait for a condition.
-const patience = 2 * time.Minute
+const patience = 40 * time.Second
 
 // rig is a schema of a cluster.
 type rig struct {

@@ -200,9 +200,6 @@ func (s *stage) loseHome() {
 		if s.commits.Load() >= commits && s.reads.Load() >= reads {
 			s.outages.worked++
 			s.outages.longest = max(s.outages.longest, time.Since(start))
-			if time.Since(start) > time.Second {
-				s.t.Log("SLOW", time.Since(start), s.outages)
-			}
 			return true
 		}
 		// A transaction that the home node was deciding keeps its locks and its gates until that node is back.
