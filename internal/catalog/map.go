@@ -100,6 +100,22 @@ func (m *Map) Moved(r *Relation) bool {
 	return placed != (r.Placement != Local) || r.Group != nil && r.Group.ID != group
 }
 
+// Displaced is Moved, except for a table that has only been given a group, or another, which has its rows where they were.
+func (m *Map) Displaced(r *Relation) bool {
+	now := m.GroupOf(r.Root)
+	if now == nil || !m.Moved(r) {
+		return m.Moved(r)
+	}
+	era := max(m.eras[r.OID], 1)
+	if r.Placement == Local {
+		return era != r.Era+1 || slices.ContainsFunc(now.stamps, func(stamp int32) bool { return stamp != 0 }) ||
+			slices.ContainsFunc(now.Owners, func(n *Node) bool { return n.ID != HomeID })
+	}
+	then := r.Group
+	return then == nil || era != r.Era || now.epoch > then.epoch || !slices.Equal(now.Ranges, then.Ranges) ||
+		!slices.EqualFunc(now.Owners, then.Owners, func(a, b *Node) bool { return a.ID == b.ID })
+}
+
 // LoadMap reads the map as home, a connection to the home node, sees it.
 func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 	var stored struct {

@@ -252,7 +252,7 @@ func (s *Step) checkPlacement() error {
 	if err != nil || x.Changed() {
 		return err
 	}
-	if i := slices.IndexFunc(x.plan.Relations, current.Map.Moved); i >= 0 {
+	if i := slices.IndexFunc(x.plan.Relations, current.Map.Displaced); i >= 0 {
 		return catalog.Stale(x.plan.Relations[i].Name)
 	}
 	return nil

@@ -362,7 +362,7 @@ func (x *run) checkPlacement() error {
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(x.plan.Relations, current.Map.Moved); i >= 0 {
+	if i := slices.IndexFunc(x.plan.Relations, current.Map.Displaced); i >= 0 {
 		return catalog.Stale(x.plan.Relations[i].Name)
 	}
 	return nil

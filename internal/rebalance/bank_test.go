@@ -40,16 +40,24 @@ type bank struct {
 
 var errUnfinished = errors.New("the transfer did not get to its commit")
 
+// distributeBank has the name of the function to use left open.
+const distributeBank = "SELECT %s('accounts', 'id', shard_count => 8), %[1]s('entries', 'account', shard_count => 8)"
+
 func (r *rig) openBank(accounts int, seed uint64, coordinators ...string) *bank {
+	return r.openBankAfter(fmt.Sprintf(distributeBank, "create_distributed_table"), accounts, seed, coordinators...)
+}
+
+// openBankAfter runs place before the tables are filled.
+func (r *rig) openBankAfter(place string, accounts int, seed uint64, coordinators ...string) *bank {
 	r.run(fmt.Sprintf(`
 		CREATE TABLE branches (id int PRIMARY KEY, visits bigint NOT NULL);
 		CREATE TABLE accounts (id int PRIMARY KEY, balance bigint NOT NULL, branch int NOT NULL REFERENCES branches, filler char(100) DEFAULT '');
 		CREATE TABLE entries (account int REFERENCES accounts, transfer bigint, amount bigint);
-		SELECT create_reference_table('branches'), create_distributed_table('accounts', 'id', shard_count => 8), create_distributed_table('entries', 'account', shard_count => 8);
+		SELECT create_reference_table('branches'); %s;
 		INSERT INTO branches SELECT i, 0 FROM generate_series(0, 4) i;
 		INSERT INTO accounts SELECT i, %d, i %% 5 FROM generate_series(1, %d) i;
 		CREATE FUNCTION book(who int, what bigint, change bigint) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
-			UPDATE accounts SET balance = balance + change WHERE id = who; INSERT INTO entries VALUES (who, what, change); END $$`, opening, accounts))
+			UPDATE accounts SET balance = balance + change WHERE id = who; INSERT INTO entries VALUES (who, what, change); END $$`, place, opening, accounts))
 	ctx, stop := context.WithCancel(context.Background())
 	b := &bank{rig: r, accounts: accounts, stop: stop}
 	for i := range 6 {

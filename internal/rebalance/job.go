@@ -56,6 +56,8 @@ type record struct {
 	Patience   int
 	SearchPath string
 	Moves      []move
+	// Heirs says that it is distributing tables which are then to join another group.
+	Heirs bool
 }
 
 // move is a range that the job takes from one node to another.
@@ -71,6 +73,7 @@ func (m move) started() bool { return m.Frontier != nil && *m.Frontier > m.Min }
 
 const readRecord = `
 	SELECT json_build_object('State', state, 'Ended', finished_at IS NOT NULL, 'Rate', rate, 'Patience', patience, 'SearchPath', search_path,
+		'Heirs', EXISTS (SELECT FROM sherd.moves JOIN sherd.groups USING (group_id) WHERE job_id = $1 AND heir IS NOT NULL),
 		'Moves', (SELECT json_agg(json_build_object('Group', group_id, 'Min', min_hash, 'Max', m.max_hash, 'Source', source, 'Target', m.target,
 		                                            'Frontier', frontier) ORDER BY task_id)
 		          FROM sherd.moves m LEFT JOIN sherd.ranges USING (group_id, min_hash) WHERE job_id = $1))
@@ -135,7 +138,11 @@ func (j *job) step(ctx context.Context) error {
 		defer func() { j.graceOver = time.Now().Add(grace) }()
 		return j.redraw(ctx, "SELECT sherd.begin_job($1)")
 	case running:
-		if err := j.moveAll(ctx); j.wanted.Err() == nil && err != nil {
+		err := j.moveAll(ctx)
+		if err == nil && j.Heirs {
+			err = j.joinHeirs(ctx)
+		}
+		if j.wanted.Err() == nil && err != nil {
 			return err
 		}
 	case cancelling:
@@ -196,6 +203,26 @@ func (j *job) redraw(ctx context.Context, statement string) error {
 			return err
 		}
 		return cargo.Guard(c, sources...)
+	})
+}
+
+var (
+	joinHeirs = node.Prepared("SELECT * FROM sherd.join_heirs($1)")
+	bequeath  = node.Prepared("SELECT sherd.bequeath($1, $2)")
+)
+
+// joinHeirs co-locates the tables that the job has distributed.
+func (j *job) joinHeirs(ctx context.Context) error {
+	return j.change(ctx, true, func(c *cluster.Client, m *catalog.Map) error {
+		if err := j.take(c, lock{m.Home(), holdMap, nil}); err != nil {
+			return err
+		}
+		joined, err := c.Txn.Everywhere(m.Nodes[:1], txn.Write, joinHeirs.With(j.id))
+		for i := 0; err == nil && i < len(joined[0].Rows); i++ {
+			pair := joined[0].Rows[i]
+			_, err = c.Txn.Everywhere(m.Nodes, txn.Write, bequeath.With(string(pair[0]), string(pair[1])))
+		}
+		return err
 	})
 }
 

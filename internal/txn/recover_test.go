@@ -163,6 +163,7 @@ func TestSequencesSurviveTheHomeNode(t *testing.T) {
 	open := pgtest.Connect(t, c.URL)
 	const insert = "INSERT INTO t (n) VALUES (0)"
 	run(t, open, "CREATE TABLE t (id serial PRIMARY KEY, n int)", "SELECT create_distributed_table('t', 'id')")
+	run(t, open, "CREATE UNLOGGED TABLE u (id serial)", "SELECT create_distributed_table('u', 'id')", "INSERT INTO u DEFAULT VALUES")
 	// The first draw logs the next values too, so the second transaction relies on its being flushed.
 	run(t, open, "BEGIN ISOLATION LEVEL REPEATABLE READ", insert)
 	pgtest.Exec(t, c.URL, insert)
@@ -170,6 +171,7 @@ func TestSequencesSurviveTheHomeNode(t *testing.T) {
 	c.StartNode(t, c.HomeURL)
 	await(t, "the coordinator is back", func() bool { return answers(t, c.URL) })
 	require.Greater(t, value(t, pgtest.Connect(t, c.HomeURL), "SELECT nextval('t_id_seq')"), 2)
+	require.Greater(t, value(t, pgtest.Connect(t, c.HomeURL), "SELECT nextval('u_id_seq')"), 1)
 }
 
 func cutReply(tag string) faultproxy.Rule {

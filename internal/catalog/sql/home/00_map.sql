@@ -29,7 +29,8 @@ CREATE TABLE sherd.groups (
     is_default boolean NOT NULL,
     origin int,            -- the group that it was copied from, for keys of another type
     tenant oid UNIQUE,     -- the schema whose tables all join it
-    cuts int NOT NULL DEFAULT 0 -- how many of its ranges come from splits
+    cuts int NOT NULL DEFAULT 0, -- how many of its ranges come from splits
+    heir int               -- the group that its tables join once a job has brought their rows to the same nodes
 );
 
 -- A group's ranges cover every 32-bit hash exactly once. Bounds are inclusive.
@@ -55,6 +56,10 @@ LANGUAGE sql STABLE BEGIN ATOMIC
     UNION ALL
     SELECT group_id, min_hash, frontier - 1, target, transit, NULL, NULL FROM sherd.ranges WHERE frontier > min_hash;
 END;
+
+CREATE FUNCTION sherd.all_at_home(grp int) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN (SELECT bool_and(node_id = 0 AND transit IS NULL) IS TRUE FROM sherd.ranges WHERE group_id = grp);
 
 -- Distributed tables, and reference tables, which have no group and no key. A
 -- partition is placed as its root is, and has no row of its own.

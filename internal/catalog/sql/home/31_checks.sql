@@ -109,6 +109,9 @@ BEGIN
         RETURN;
     ELSIF (SELECT relkind FROM pg_class WHERE oid = rel) = 'f' THEN
         PERFORM sherd.refuse(format('foreign table %s cannot be a partition of a distributed table', rel), 'Use an ordinary table.');
+    ELSIF member.group_id IS NULL AND (SELECT relpersistence FROM pg_class WHERE oid = rel) = 'u' THEN
+        PERFORM sherd.refuse(format('reference table %s cannot be unlogged: the crash of one node would empty only its copy', rel),
+                             format('Run ALTER TABLE %s SET LOGGED.', rel));
     ELSIF member.key_attnum IS NOT NULL THEN
         PERFORM sherd.check_key(rel, key), sherd.check_indexes(rel, key);
     ELSIF NOT EXISTS (SELECT FROM sherd.stored_columns(rel)) THEN

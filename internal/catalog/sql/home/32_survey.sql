@@ -81,6 +81,15 @@ BEGIN
     END IF;
 END $$;
 
+-- A crash of the home node would start an unlogged sequence again, while the workers keep their rows.
+CREATE FUNCTION sherd.log_sequences(relations regclass[]) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM sherd.run_unwatched(format('ALTER SEQUENCE %s SET LOGGED', s.oid::regclass))
+    FROM sherd.members JOIN pg_depend ON (refclassid, refobjid, classid) = ('pg_class'::regclass, relation, 'pg_class'::regclass)
+    JOIN pg_class s ON s.oid = objid WHERE relation = ANY (relations) AND relkind = 'S' AND relpersistence = 'u';
+END $$;
+
 -- One table of a layout. move is the way that its rows must go, if it has any.
 CREATE FUNCTION sherd.describe_table(rel regclass, move text) RETURNS json
 LANGUAGE plpgsql AS $$
@@ -91,7 +100,8 @@ BEGIN
             -- The guards of a table with no key go by a column that makes no difference.
             'Key', CASE WHEN g.key_type = 0 THEN (SELECT sherd.stored_columns(rel) LIMIT 1) ELSE k.attname END,
             'KeyType', CASE WHEN k.attname IS NOT NULL THEN sherd.describe_type(k.atttypid, k.atttypmod) END, 'GroupType', g.key_type::oid::int8,
-            'Move', CASE WHEN relkind = 'r' AND (move <> 'out' OR pg_relation_size(rel) > 0) THEN move END,
+            'Move', CASE WHEN relkind = 'r' AND (move <> 'out' OR pg_relation_size(rel) > 0 AND (k.attnotnull IS FALSE OR NOT sherd.all_at_home(m.group_id)))
+                         THEN move END,
             'Columns', ARRAY(SELECT sherd.stored_columns(rel)),
             'Forced', relforcerowsecurity,
             'Always', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = rel AND attidentity = 'a' AND NOT attisdropped),
@@ -166,6 +176,7 @@ BEGIN
                                                   WHERE conrelid = ANY (moving::oid[]) AND group_id IS NULL);
     END IF;
     PERFORM sherd.check_table(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
+    PERFORM sherd.log_sequences(relations);
     RETURN sherd.describe_layout(relations, moves, dropped_groups);
 END $$;
 

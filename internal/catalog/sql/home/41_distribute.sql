@@ -150,13 +150,17 @@ BEGIN
                 ELSE sherd.new_group(key, shards, false) END;
 END $$;
 
-CREATE FUNCTION sherd.distribute(rel regclass, key_name name, other regclass, by_default boolean, shards int) RETURNS void
+-- With online, a job moves the rows where that is possible.
+CREATE FUNCTION sherd.distribute(rel regclass, key_name name, other regclass, by_default boolean, shards int, online boolean) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     key pg_attribute := sherd.find_key(sherd.claim_local(rel), key_name);
     joins int := sherd.choose_group(rel, key, other, by_default, CASE WHEN key_name IS NULL THEN 1 ELSE shards END);
 BEGIN
+    IF online THEN
+        joins := sherd.start_at_home(rel, joins);
+    END IF;
     INSERT INTO sherd.tables VALUES (rel, joins, key.attnum);
     PERFORM sherd.enrol(rel, joins, key_name);
 END $$;
@@ -169,9 +173,8 @@ RETURN (CASE WHEN lower(colocate_with) NOT IN ('default', 'none') THEN colocate_
 CREATE TYPE pg_catalog.citus_distribution_type AS ENUM ('hash', 'range', 'append');
 
 -- It keeps the caller's search path, by which colocate_with is resolved.
-CREATE FUNCTION pg_catalog.create_distributed_table(
-    table_name regclass, distribution_column text, distribution_type citus_distribution_type DEFAULT 'hash',
-    colocate_with text DEFAULT 'default', shard_count int DEFAULT NULL) RETURNS void
+CREATE FUNCTION sherd.distribute_as_asked(
+    table_name regclass, distribution_column text, distribution_type citus_distribution_type, colocate_with text, shard_count int, online boolean) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     named boolean := lower(colocate_with) NOT IN ('default', 'none');
@@ -190,17 +193,20 @@ BEGIN
             HINT = 'The table takes the shards of the one that it is co-located with.';
     END IF;
     PERFORM sherd.distribute(table_name, distribution_column::name, sherd.partner(colocate_with),
-        lower(colocate_with) = 'default', coalesce(shard_count, nullif(current_setting('citus.shard_count', true), '')::int, 32));
+        lower(colocate_with) = 'default', coalesce(shard_count, nullif(current_setting('citus.shard_count', true), '')::int, 32), online);
 END $$;
+
+CREATE FUNCTION pg_catalog.create_distributed_table(
+    table_name regclass, distribution_column text, distribution_type citus_distribution_type DEFAULT 'hash',
+    colocate_with text DEFAULT 'default', shard_count int DEFAULT NULL) RETURNS void
+LANGUAGE sql
+RETURN sherd.distribute_as_asked(table_name, distribution_column, distribution_type, colocate_with, shard_count, false);
 
 CREATE FUNCTION pg_catalog.create_distributed_table_concurrently(
     table_name regclass, distribution_column text, distribution_type citus_distribution_type DEFAULT 'hash',
     colocate_with text DEFAULT 'default', shard_count int DEFAULT NULL) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE NOTICE 'table % is locked while its rows move', table_name;
-    PERFORM pg_catalog.create_distributed_table(table_name, distribution_column, distribution_type, colocate_with, shard_count);
-END $$;
+LANGUAGE sql
+RETURN sherd.distribute_as_asked(table_name, distribution_column, distribution_type, colocate_with, shard_count, true);
 
 CREATE FUNCTION pg_catalog.create_reference_table(table_name regclass) RETURNS void
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

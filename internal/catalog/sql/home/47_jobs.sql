@@ -129,6 +129,10 @@ CREATE FUNCTION sherd.run_locked(secret uuid, job int) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.admit(secret), sherd.hold_nodes();
+    PERFORM sherd.regroup(relation, heir, sherd.key_name(relation))
+    FROM (SELECT relation, heir FROM sherd.tables JOIN sherd.groups USING (group_id)
+          WHERE heir IS NOT NULL AND group_id IN (SELECT group_id FROM sherd.moves WHERE job_id = job) ORDER BY 1) t;
+    DELETE FROM sherd.moves WHERE job_id = job AND group_id IN (SELECT group_id FROM sherd.groups WHERE heir IS NOT NULL);
     PERFORM sherd.reassign(group_id, array_agg(coalesce(m.target, node_id) ORDER BY min_hash))
     FROM sherd.ranges LEFT JOIN (SELECT * FROM sherd.moves WHERE job_id = job) m USING (group_id, min_hash)
     GROUP BY group_id HAVING count(m.target) > 0 ORDER BY group_id;
@@ -217,6 +221,7 @@ BEGIN
         UPDATE sherd.ranges SET node_id = r.node_id, stamp = r.stamp, transit = NULL, target = NULL, frontier = NULL
         WHERE (group_id, min_hash) = (r.group_id, r.min_hash);
     END LOOP;
+    UPDATE sherd.groups SET heir = NULL WHERE heir IS NOT NULL AND group_id IN (SELECT group_id FROM sherd.moves WHERE job_id = job);
     UPDATE sherd.moves SET state = (CASE was WHEN 'failing' THEN 'error' ELSE 'cancelled' END)::citus_task_status WHERE job_id = job AND state <> 'done';
     UPDATE sherd.jobs SET finished_at = clock_timestamp(), message = CASE was WHEN 'failing' THEN message END,
            state = (CASE was WHEN 'failing' THEN 'failed' WHEN 'cancelling' THEN 'cancelled' ELSE 'finished' END)::citus_job_status

@@ -93,7 +93,11 @@ BEGIN
         END IF;
     END LOOP;
     FOR item IN SELECT jsonb_array_elements_text(layout -> 'DroppedGroups') AS id LOOP
-        PERFORM sherd.run_unwatched(format('DROP FUNCTION IF EXISTS sherd.owned_%s', item.id));
+        PERFORM sherd.run_unwatched('DROP FUNCTION ' || string_agg(oid::regproc::text, ', ')) FROM pg_proc
+        WHERE proname LIKE 'owned\_%' AND pronamespace = 'sherd'::regnamespace
+          AND CASE WHEN proname = 'owned_' || item.id THEN true
+                   WHEN prosrc LIKE '%sherd.owned%' THEN sherd.living_group(substr(proname, 7)::int) = item.id::int END
+        HAVING count(*) > 0;
     END LOOP;
     PERFORM set_config('sherd.arranged', (sherd.arranged() || done)::text, true);
 END $$;

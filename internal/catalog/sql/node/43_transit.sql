@@ -17,6 +17,24 @@ BEGIN
         format('BEGIN RETURN %L::pg_catalog.int8multirange; END', coalesce(owners ->> (SELECT node_id::text FROM sherd.identity), '{}'))));
 END $$;
 
+-- Has the guards of a group that is gone go by its heir. New ones would take a lock on their tables, so they wait for the next DDL.
+CREATE FUNCTION sherd.bequeath(grp int, heir int) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.run_unwatched(format(
+        'CREATE OR REPLACE FUNCTION sherd.owned_%s() RETURNS int8multirange LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS %L',
+        grp, format('BEGIN RETURN sherd.owned_%s(); END', heir)));
+END $$;
+
+-- The group that a guard of grp now goes by. It reads no table, so an old snapshot makes no difference.
+CREATE FUNCTION sherd.living_group(grp int) RETURNS int
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    heir int := substring(pg_get_functiondef(format('sherd.owned_%s', grp)::regproc) FROM 'RETURN sherd\.owned_(\d+)');
+BEGIN
+    RETURN CASE WHEN heir IS NULL THEN grp ELSE sherd.living_group(heir) END;
+END $$;
+
 -- The second half of an advisory lock's key. Lanes 0 to 255 each stand for a 256th of the
 -- group's hashes, and lane 256 for all of them. catalog.Lane counts in the same way.
 CREATE FUNCTION sherd.lane_key(grp int, lane int) RETURNS int
@@ -53,7 +71,7 @@ DECLARE
 BEGIN
     EXECUTE query INTO owned;
     IF sherd.leaving(hash) <@ owned THEN
-        PERFORM sherd.hold_lanes(grp, ARRAY[(hash >> 24) + 128]);
+        PERFORM sherd.hold_lanes(sherd.living_group(grp), ARRAY[(hash >> 24) + 128]);
         EXECUTE query INTO owned;
     END IF;
     RETURN (hash::int8 <@ owned OR sherd.leaving(hash) <@ owned) IS TRUE;
