@@ -37,13 +37,30 @@ func (c *command) from() (int64, error) {
 	var rows int64
 	c.fired = len(firing.Before) > 0
 	err = c.Firing(firing, firing.Timed && !c.allAtHome(), func() (err error) {
-		rows, err = c.fromTable()
+		if firing.SetsKeys {
+			rows, err = c.fromWithStrays()
+		} else {
+			rows, err = c.fromTable()
+		}
 		return err
 	})
 	if err != nil && placement.Disowned(err) {
 		err = cmp.Or(c.checkPlacement(), err)
 	}
 	return rows, err
+}
+
+// fromWithStrays is fromTable for rows whose keys a trigger may change.
+func (c *command) fromWithStrays() (int64, error) {
+	group := c.table.Group
+	if err := placement.AllowStrays(c.Client, group.Nodes); err != nil {
+		return 0, err
+	}
+	rows, err := c.fromTable()
+	if err != nil {
+		return 0, err
+	}
+	return rows, placement.Relocate(c.Client, group.Nodes, group)
 }
 
 func (c *command) fromTable() (int64, error) {

@@ -96,6 +96,7 @@ func TestRefusesWhatNoNodeCanEnforce(t *testing.T) {
 		"ALTER TABLE b ADD FOREIGN KEY (k, id) REFERENCES a ON DELETE SET NULL": "to NULL or its default",
 		"ALTER TABLE b ADD FOREIGN KEY (k) REFERENCES r ON UPDATE SET DEFAULT":  "to NULL or its default",
 		"CREATE TABLE heir () INHERITS (b)":                                     "inherit",
+		"ALTER TABLE r SET UNLOGGED":                                            "cannot be unlogged",
 		"ALTER TABLE r INHERIT l":                                               "inherit",
 		"ALTER TABLE b DROP k":                                                  "distribution column",
 		"DROP TYPE mood CASCADE":                                                "distribution column",
@@ -159,8 +160,14 @@ func TestGuardsKeepEachKeyOnOneNode(t *testing.T) {
 func TestGuardSeesAKeyThatATriggerChanges(t *testing.T) {
 	f := newFixture(t, shop+`;
 		CREATE FUNCTION shift() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.k := NEW.k + 1; RETURN NEW; END $$;
-		CREATE TRIGGER shift BEFORE UPDATE ON a FOR EACH ROW EXECUTE FUNCTION shift()`)
-	require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, f.conn, "UPDATE a SET span = NULL").Code)
+		CREATE TRIGGER shift BEFORE INSERT OR UPDATE ON a FOR EACH ROW EXECUTE FUNCTION shift()`)
+	// Each would look for rows of the new key on the old node.
+	for _, write := range []string{
+		"INSERT INTO a (k, id) SELECT i, 0 FROM generate_series(1, 20) i ON CONFLICT DO NOTHING",
+		"UPDATE a SET span = NULL RETURNING (SELECT count(*) FROM b WHERE b.k = a.k)",
+	} {
+		require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, f.conn, write).Code, write)
+	}
 	require.Equal(t, "21", f.value("SELECT sum(k) FROM a"))
 }
 

@@ -219,7 +219,7 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 		t.Query, err = p.template(q.Node)
 		p.fail(err)
 	}
-	t.Moves = movedGroup(tree, tier)
+	t.Moves = p.movedGroup(tree, tier)
 	t.onlyInserts = onlyInserts(q)
 	if where.Place == Owners {
 		t.Missed = p.missedRows(tree)

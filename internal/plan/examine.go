@@ -168,6 +168,9 @@ func (p *planner) policyError(r *catalog.Relation, checking []*catalog.Relation)
 		return pgerr.Unsupported("a row security policy of %q reads rows that are on other nodes", r.Name).
 			WithHint("A policy can read reference tables, and co-located tables by the row's distribution column.")
 	}
+	if r.Placement == catalog.Distributed && slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level != q && level.Uses(catalog.Distributed) }) {
+		p.plan.Firing.confined = true
+	}
 	for _, other := range tree.Relations {
 		if err := p.policyError(other, append(slices.Clip(checking), r)); err != nil {
 			return err

@@ -80,7 +80,7 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 	}
 	for _, try := range []func(*bind.Tree, insertion) *Task{p.insertValues, p.insertColocated} {
 		if t := try(tree, in); t != nil {
-			t.Moves = movedGroup(tree, t.Tier)
+			t.Moves = p.movedGroup(tree, t.Tier)
 			return t
 		}
 	}

@@ -31,7 +31,7 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 		}
 		for i, assignment := range clause.TargetList {
 			if !slices.Contains(drawn[position], i) {
-				p.checkAssignments(tree, []*pg.Node{assignment})
+				p.checkDefaults(tree, assignment)
 			}
 		}
 	}
@@ -55,6 +55,11 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 		t.Missed = nil // a row with a new key no longer matches
 	}
 	return t
+}
+
+// mergesWith reports whether q is a MERGE that has a clause with this command.
+func mergesWith(q *bind.Query, command pg.CmdType) bool {
+	return slices.ContainsFunc(q.Node.GetMergeStmt().GetMergeWhenClauses(), func(n *pg.Node) bool { return n.GetMergeWhenClause().CommandType == command })
 }
 
 func mergesBySource(stmt *pg.MergeStmt) bool {

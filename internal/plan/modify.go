@@ -14,7 +14,7 @@ import (
 // their node. It returns any further keys that the node must own.
 func (p *planner) routeWrite(tree *bind.Tree, q *bind.Query) ([]Key, bool) {
 	table, _ := written(q.Target)
-	if table.Placement != catalog.Distributed || q.Node.GetMergeStmt() != nil || slices.ContainsFunc(usedDefaults(q), p.homeDefault) {
+	if table.Placement != catalog.Distributed || q.Node.GetMergeStmt() != nil || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || p.keyEvents(q) != 0 {
 		return nil, false
 	}
 	value, assigned := newKey(q.Node.GetUpdateStmt().GetTargetList(), table)
@@ -121,6 +121,10 @@ func (p *planner) checkOnWorkers(tree *bind.Tree, nodes ...*pg.Node) {
 
 func (p *planner) checkAssignments(tree *bind.Tree, assignments []*pg.Node) {
 	p.checkOnWorkers(tree, assignments...)
+	p.checkDefaults(tree, assignments...)
+}
+
+func (p *planner) checkDefaults(tree *bind.Tree, assignments ...*pg.Node) {
 	table, _ := written(tree.Root.Target)
 	for _, n := range assignments {
 		if c := table.Columns[table.Column(n.GetResTarget().Name)]; assignedValue(n.GetResTarget()).GetSetToDefault() != nil && p.homeDefault(c) {

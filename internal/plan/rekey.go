@@ -7,6 +7,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/plpgsql"
 )
 
 // assignments returns the SET lists of a write.
@@ -31,14 +32,59 @@ func changesKey(tree *bind.Tree, q *bind.Query) bool {
 	})
 }
 
+// keyEvents returns the events of a write for which a trigger may give the row another key.
+func (p *planner) keyEvents(q *bind.Query) (events catalog.TriggerType) {
+	for _, table := range tablesOf(q.Target) {
+		events |= p.keySetting(table.Relation)
+	}
+	if !slices.ContainsFunc(assignments(q), func(list []*pg.Node) bool { return list != nil }) {
+		events &^= catalog.OnUpdate
+	}
+	if q.Node.GetInsertStmt() == nil && !mergesWith(q, pg.CmdType_CMD_INSERT) {
+		events &^= catalog.OnInsert
+	}
+	return events
+}
+
+// keySetting returns the events for which a trigger of r assigns to the key of its row, or to the whole row.
+func (p *planner) keySetting(r *catalog.Relation) (events catalog.TriggerType) {
+	if r.Placement != catalog.Distributed || r.Keyless() {
+		return 0
+	}
+	for _, t := range p.env.Triggers(r) {
+		if t.Diverted || !t.Is(catalog.Before) || !t.Is(catalog.ForEachRow) {
+			continue
+		}
+		table, err := p.env.Relation(t.Schema, t.Table)
+		p.fail(err)
+		f, err := p.env.TriggerFunction(t)
+		if p.fail(err); table == nil || table.Root != r.Root || f == nil || !f.Readable() {
+			continue
+		}
+		body, _, err := plpgsql.ParseFunction(f)
+		if err == nil && slices.ContainsFunc(body.Vars, func(v *plpgsql.Var) bool {
+			return v.IsTriggerRow() && (v.Assigned || slices.Contains(v.Fields, r.Columns[r.Key].Name))
+		}) {
+			events |= t.Type & (catalog.OnInsert | catalog.OnUpdate)
+		}
+	}
+	return events
+}
+
 // movedGroup returns the group in which a task's write may take rows to other nodes, or nil.
-func movedGroup(tree *bind.Tree, tier Tier) *catalog.Group {
+func (p *planner) movedGroup(tree *bind.Tree, tier Tier) *catalog.Group {
 	q := tree.Root
-	// Routing has checked an UPDATE's new key.
-	if q.Target == nil || tier == Routed && q.Node.GetUpdateStmt() != nil || !changesKey(tree, q) {
+	if q.Target == nil {
 		return nil
 	}
-	if table, _ := written(q.Target); len(table.Group.Nodes) > 1 {
+	// Routing has checked an UPDATE's new key.
+	moves := changesKey(tree, q) && (tier != Routed || q.Node.GetUpdateStmt() == nil)
+	if events := p.keyEvents(q); events != 0 {
+		// Where a node would look for other rows of the key that a trigger has set, its guard must refuse.
+		list, _ := returning(q)
+		moves = tree.Inspect(pg.MakeListNode(*list)).Subqueries == nil && (events&catalog.OnInsert == 0 || q.Node.GetInsertStmt().GetOnConflictClause() == nil)
+	}
+	if table, _ := written(q.Target); moves && table.Group != nil && len(table.Group.Nodes) > 1 {
 		return table.Group
 	}
 	return nil

@@ -23,7 +23,9 @@ type Firing struct {
 	Before []Event
 	// Timed says that code on the nodes uses the start time of the transaction.
 	Timed bool
-	// confined says that a trigger uses other rows of its row's key.
+	// SetsKeys says that a trigger may give the rows of a COPY keys of other nodes.
+	SetsKeys bool
+	// confined says that a trigger or a policy uses other rows of its row's key.
 	confined bool
 }
 
@@ -66,20 +68,17 @@ func (p *planner) noteBefore(r *catalog.Relation, op string, columns []string) {
 
 // noteOperations is noteBefore for each operation of a write, in the order in which PostgreSQL fires their triggers.
 func (p *planner) noteOperations(q *bind.Query) {
-	has := func(command pg.CmdType) bool {
-		return slices.ContainsFunc(q.Node.GetMergeStmt().GetMergeWhenClauses(), func(n *pg.Node) bool { return n.GetMergeWhenClause().CommandType == command })
-	}
 	var assigned []string
 	for _, n := range slices.Concat(assignments(q)...) {
 		assigned = append(assigned, n.GetResTarget().Name)
 	}
-	if q.Node.GetInsertStmt() != nil || has(pg.CmdType_CMD_INSERT) {
+	if q.Node.GetInsertStmt() != nil || mergesWith(q, pg.CmdType_CMD_INSERT) {
 		p.noteBefore(q.Target.Relation, "INSERT", nil)
 	}
 	if assigned != nil {
 		p.noteBefore(q.Target.Relation, "UPDATE", assigned)
 	}
-	if q.Node.GetDeleteStmt() != nil || has(pg.CmdType_CMD_DELETE) {
+	if q.Node.GetDeleteStmt() != nil || mergesWith(q, pg.CmdType_CMD_DELETE) {
 		p.noteBefore(q.Target.Relation, "DELETE", nil)
 	}
 }
@@ -236,6 +235,10 @@ func Copying(r *catalog.Relation, schema catalog.Schema) (Firing, error) {
 	}
 	p.checkTriggers(r)
 	p.noteBefore(r, "INSERT", nil)
+	if p.keySetting(r)&catalog.OnInsert != 0 {
+		p.checkPolicies(r)
+		p.plan.Firing.SetsKeys = !p.plan.Firing.confined && len(r.Group.Nodes) > 1
+	}
 	return p.plan.Firing, p.err
 }
 

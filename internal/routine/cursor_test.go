@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/clustertest"
@@ -42,5 +43,24 @@ func TestUnreadRowsLeaveNoWrites(t *testing.T) {
 			require.NotContains(t, got, "ERROR", statement)
 		}
 		require.Contains(t, s.run(t, "DELETE FROM log"), "DELETE "+strconv.Itoa(max(written, 0))+"\n", statement)
+	}
+
+	front := pgtest.Connect(t, c.URL).PgConn().Frontend()
+	for limit, want := range map[uint32]string{2: "0A000 0", 8: " 8", 9: " 8"} {
+		front.Send(&pgproto3.Parse{Query: "SELECT note(i)" + rows})
+		front.Send(&pgproto3.Bind{})
+		front.Send(&pgproto3.Execute{MaxRows: limit})
+		front.Send(&pgproto3.Sync{})
+		require.NoError(t, front.Flush())
+		code := ""
+		for ready := false; !ready; {
+			m, err := front.Receive()
+			require.NoError(t, err)
+			if e, failed := m.(*pgproto3.ErrorResponse); failed {
+				code = e.Code
+			}
+			_, ready = m.(*pgproto3.ReadyForQuery)
+		}
+		require.Equal(t, want, code+" "+pgtest.Value(t, c.URL, "WITH d AS (DELETE FROM log RETURNING k) SELECT count(*) FROM d"), "limit %d", limit)
 	}
 }

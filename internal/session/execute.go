@@ -121,7 +121,7 @@ func (p *portal) fetchSpooled() error {
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
-		if err == nil {
+		if p.unread--; err == nil {
 			err = p.send(row)
 		}
 		if err != nil {
@@ -148,6 +148,7 @@ func (p *portal) Row(body []byte) error {
 		p.rest = &spool.Spool{}
 		p.writer = wire.NewWriter(p.rest)
 	}
+	p.unread++
 	return p.writer.Relay('D', body)
 }
 

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"cmp"
+
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/exec"
@@ -29,6 +31,7 @@ type portal struct {
 	rest    *spool.Spool
 	writer  *wire.Writer // of rest
 	reader  *wire.Reader // of rest
+	unread  int          // how many rows of rest have yet to be sent
 
 	// Until the limit, rows go to the client.
 	session     *Session
@@ -146,8 +149,20 @@ func (s *Session) closePortal(name string) (err error) {
 	if p := s.portals[name]; p != nil && p.cursor != "" && s.state != failed {
 		err = s.closeCursor(p.cursor)
 	}
+	if p := s.portals[name]; p != nil && s.state != failed {
+		err = cmp.Or(err, p.checkRead())
+	}
 	s.dropPortal(name)
 	return err
+}
+
+// checkRead fails if routines have written for rows that the client has not fetched. PostgreSQL would not have called them.
+func (p *portal) checkRead() error {
+	if !p.result.WroteAhead || p.rest == nil || p.unread == 0 {
+		return nil
+	}
+	return pgerr.Unsupported("a portal that calls a routine which writes across nodes for each row must be read to its end").
+		WithHint("Fetch all its rows, or give the query a LIMIT.")
 }
 
 // maxSpare is the largest Bind whose buffers are kept for the next.

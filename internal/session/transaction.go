@@ -29,6 +29,12 @@ func (s *Session) endImplicit() error {
 }
 
 func (s *Session) commit() error {
+	for _, p := range s.portals {
+		if err := p.checkRead(); err != nil {
+			s.rollback()
+			return err
+		}
+	}
 	s.state, s.savepoints = idle, nil
 	s.closePortals()
 	defer s.stopTimer(transactionTimeout)

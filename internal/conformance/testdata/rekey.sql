@@ -131,3 +131,63 @@ UPDATE later SET k = k + 8;
 UPDATE later SET k = 17 - k;
 COMMIT;
 SELECT count(*), sum(k) FROM later;
+
+-- case: a trigger sets the key of new and changed rows
+BEGIN;
+CREATE TABLE keyed (k int NOT NULL REFERENCES shops, v int, id serial, PRIMARY KEY (k, v));
+SELECT create_distributed_table('keyed', 'k'); -- cluster
+CREATE FUNCTION set_key() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.k := 1 + NEW.v % 8; RETURN NEW; END $$;
+CREATE TRIGGER set_key BEFORE INSERT OR UPDATE ON keyed FOR EACH ROW EXECUTE FUNCTION set_key();
+INSERT INTO keyed (v) VALUES (1) RETURNING *;
+INSERT INTO keyed (v) VALUES (2);
+INSERT INTO keyed VALUES (1, 3), (2, 4), (3, 5), (NULL, 6) RETURNING *;
+INSERT INTO keyed (k, v, id) SELECT k, w + k, 0 FROM other;
+INSERT INTO keyed (v) SELECT generate_series(1000, 1010) RETURNING *;
+COPY keyed (v) FROM STDIN;
+2001
+2002
+2003
+\.
+UPDATE keyed SET v = v + 3001 WHERE k = 2;
+UPDATE keyed SET v = 7001 WHERE k = 3 AND v = 2;
+UPDATE keyed SET v = v + 10003;
+MERGE INTO keyed t USING other o ON t.k = o.k AND t.v = o.w WHEN NOT MATCHED THEN INSERT VALUES (o.k, o.w, 0);
+CREATE FUNCTION add_keyed(int, int) RETURNS void LANGUAGE sql AS 'INSERT INTO keyed VALUES ($1, $2, 0)';
+SELECT count(add_keyed(1, i)) FROM generate_series(20001, 20008) i;
+SELECT add_keyed(1, 20010), add_keyed(1, 20011);
+SELECT k, count(*), sum(v), sum(id) FROM keyed JOIN shops USING (k) GROUP BY 1 ORDER BY 1;
+ROLLBACK;
+
+-- case: the owner of a key that a trigger has set checks the row [error]
+BEGIN;
+CREATE FUNCTION set_key() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.k := NEW.id; RETURN NEW; END $$;
+CREATE TRIGGER set_key BEFORE INSERT ON plain FOR EACH ROW EXECUTE FUNCTION set_key();
+SAVEPOINT s;
+INSERT INTO plain VALUES (1, 2, 0);
+ROLLBACK TO s;
+INSERT INTO plain VALUES (1, 3, 0);
+ROLLBACK TO s;
+INSERT INTO plain VALUES (1, 6, 0);
+ROLLBACK;
+
+-- case: MERGE assigns what a routine has read on all nodes
+BEGIN;
+CREATE FUNCTION total() RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM plain';
+MERGE INTO plain USING (SELECT max(w) m FROM other) s ON plain.k = s.m % 7 WHEN MATCHED THEN UPDATE SET v = total();
+MERGE INTO plain USING other o ON plain.k = o.k + 5 WHEN MATCHED THEN UPDATE SET v = total() + v WHEN NOT MATCHED THEN INSERT VALUES (o.w, 0, total());
+SELECT count(*), sum(k * v) FROM plain;
+ROLLBACK;
+
+-- case: a policy that reads other rows of the key is not passed on the old node [error] [may-refuse]
+BEGIN;
+CREATE ROLE barred;
+GRANT USAGE ON SCHEMA c_rekey TO barred;
+GRANT ALL ON plain, other TO barred;
+ALTER TABLE plain ENABLE ROW LEVEL SECURITY;
+CREATE POLICY free ON plain USING (true) WITH CHECK (NOT EXISTS (SELECT FROM other WHERE other.k = plain.k));
+SET LOCAL ROLE barred;
+SAVEPOINT s;
+UPDATE plain SET k = k + 1 WHERE k = 1;
+ROLLBACK TO s;
+UPDATE plain SET k = k + 2 WHERE k = 1;
+ROLLBACK;

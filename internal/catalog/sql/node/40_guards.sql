@@ -14,7 +14,7 @@ BEGIN
     END IF;
     RAISE feature_not_supported USING SCHEMA = t.nspname, TABLE = t.relname, COLUMN = key, CONSTRAINT = 'sherd_key_owned',
         MESSAGE = format('the new value of "%s" puts a row of distributed table "%s" on another node', key, t.relname),
-        HINT = 'Write through a coordinator, and set the distribution column in the statement. A trigger cannot move a row, nor can a cascade from a reference table into several colocation groups.';
+        HINT = 'Insert the row with its final key, and delete any old one. A row cannot move past a trigger or a policy that uses other rows of its key, by a trigger under ON CONFLICT, or by a cascade into several colocation groups.';
 END $$;
 
 -- The arguments are the key's name, its group, and the SQL of its hash.
@@ -49,20 +49,23 @@ DECLARE
     -- The group's function is immutable, so it is called once for a statement.
     stray text := format('((%s)::int8 <@ sherd.owned_%s()) IS NOT TRUE', wanted ->> 'NewHash', wanted ->> 'Group');
     reject text := format('FOR EACH ROW WHEN (%s) EXECUTE FUNCTION sherd.reject_key(%L, %L, %L)', stray, key, wanted ->> 'Group', wanted ->> 'NewHash');
-    lift text := format('FOR EACH ROW WHEN (%s AND pg_toast.sherd_note_stray(NEW.tableoid, NEW.ctid, %s, %s, %L)) EXECUTE FUNCTION sherd.lift_strays()',
-                        stray, wanted ->> 'Group', wanted ->> 'NewHash', key);
-    -- An UPDATE that takes a row to another partition inserts it there.
-    partition boolean := (SELECT relispartition FROM pg_class WHERE oid = rel);
+    lift text := 'FOR EACH ROW WHEN (%s AND pg_toast.sherd_note_stray(NEW.tableoid, NEW.ctid, %s, %s, %L, %L)) EXECUTE FUNCTION sherd.lift_strays()';
+    lift_old text := format(lift, stray, wanted ->> 'Group', wanted ->> 'NewHash', key, true);
+    lift_new text := format(lift, stray, wanted ->> 'Group', wanted ->> 'NewHash', key, false);
+    -- An UPDATE that takes a row to another partition inserts it there. A BEFORE INSERT row trigger can set the key.
+    on_insert text := CASE WHEN (SELECT relispartition FROM pg_class WHERE oid = rel) THEN lift_old
+                           WHEN EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = rel AND tgtype & 7 = 7 AND NOT sherd.is_guard(t)) THEN lift_new
+                           ELSE reject END;
     capture text := 'FOR EACH ROW WHEN (pg_toast.sherd_capture(%s)) EXECUTE FUNCTION sherd.begin_write()';
     -- A BEFORE UPDATE row trigger can change a column that the statement does not set.
     rewritten boolean := EXISTS (SELECT FROM pg_trigger WHERE tgrelid = rel AND tgtype & 19 = 19);
 BEGIN
     RETURN QUERY
-        SELECT format('%ssherd_%s_%s', CASE a WHEN lift THEN '!' END, purpose,
+        SELECT format('%ssherd_%s_%s', CASE WHEN a IN (lift_old, lift_new) THEN '!' END, purpose,
                       left(encode(sha256(convert_to(concat(e, a, wanted #>> '{KeyType,OID}'), 'UTF8')), 'hex'), 8))::name, e, a
         FROM (VALUES
-            (placement = 'distributed', 'insert', 'AFTER INSERT', CASE WHEN partition THEN lift ELSE reject END),
-            (placement = 'distributed', 'update', 'AFTER UPDATE' || CASE WHEN rewritten THEN '' ELSE ' OF ' || quote_ident(key) END, lift),
+            (placement = 'distributed', 'insert', 'AFTER INSERT', on_insert),
+            (placement = 'distributed', 'update', 'AFTER UPDATE' || CASE WHEN rewritten THEN '' ELSE ' OF ' || quote_ident(key) END, lift_old),
             (placement = 'local' AND NOT home, 'local', 'BEFORE INSERT', 'FOR EACH ROW EXECUTE FUNCTION sherd.reject_local()'),
             (placement = 'reference' AND NOT home, 'copy', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.reject_copy_write()'),
             (placement = 'reference' AND home, 'write', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.begin_write()'),

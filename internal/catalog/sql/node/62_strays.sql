@@ -1,5 +1,5 @@
 -- A statement that changes keys runs as written, on the nodes that have the rows. So
--- triggers, policies, views and cascades all see an UPDATE. A row whose new key is
+-- triggers, policies, views and cascades all see an UPDATE. A trigger can set a key too. A row whose new key is
 -- another node's is a stray: it is lifted out of its table as the statement ends, and
 -- the coordinator brings it to its owner before anything else runs.
 
@@ -9,6 +9,7 @@ CREATE UNLOGGED TABLE sherd.strays (
     relation oid NOT NULL,
     tid tid,
     hash int,
+    updated boolean, -- it is a new version of a row that others may be waiting for
     content text -- once it is lifted
 );
 CREATE INDEX ON sherd.strays (xact, relation, tid);
@@ -21,7 +22,7 @@ BEGIN
 END $$;
 
 -- Part of a guard's WHEN, and so called as each row is written. Users cannot name anything in this schema.
-CREATE FUNCTION pg_toast.sherd_note_stray(rel oid, place tid, grp int, hash int, key text) RETURNS boolean
+CREATE FUNCTION pg_toast.sherd_note_stray(rel oid, place tid, grp int, hash int, key text, updated boolean) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 BEGIN
     IF sherd.keeps(grp, hash) THEN
@@ -29,7 +30,7 @@ BEGIN
     ELSIF hash IS NULL OR NOT EXISTS (SELECT FROM sherd.strays WHERE xact = pg_current_xact_id() AND relation = 0) THEN
         PERFORM sherd.refuse_key(rel, key, hash IS NULL);
     END IF;
-    INSERT INTO sherd.strays VALUES (pg_current_xact_id(), rel, place, hash);
+    INSERT INTO sherd.strays VALUES (pg_current_xact_id(), rel, place, hash, updated);
     RETURN true;
 END $$;
 
@@ -93,7 +94,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enab
 BEGIN
     PERFORM sherd.admit(secret);
     PERFORM sherd.forget_departures();
-    INSERT INTO sherd.departures SELECT xact, relation, content FROM sherd.strays WHERE xact = pg_current_xact_id() AND relation <> 0;
+    INSERT INTO sherd.departures SELECT xact, relation, content FROM sherd.strays WHERE xact = pg_current_xact_id() AND updated;
     RETURN QUERY
         WITH taken AS (DELETE FROM sherd.strays WHERE xact = pg_current_xact_id() RETURNING *, owners[width_bucket(hash, starts)] AS node)
         SELECT node, 0::bigint, array_agg(0::bigint), array_agg(convert_to(relation::regclass::text, getdatabaseencoding())),
