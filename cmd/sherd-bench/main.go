@@ -73,11 +73,13 @@ Workloads: ` + strings.Join(bench.Workloads(), ", "),
 	flags.StringVar(&cfg.PostgresURL, "postgres-url", "", "use the running plain server at this `URL`")
 	flags.StringVar(&copyMemory, "copy-memory", "",
 		"in place of the workloads, COPY this `size` of CSV into Sherd and print the coordinator's peak memory")
+	flags.IntVar(&cfg.Moves.Rows, "move-rows", 0, "in place of the workloads, move a quarter of a table of this many `rows`")
+	flags.IntVar(&cfg.Moves.Tenant, "move-tenant", 0, "in place of the workloads, move one tenant of this many `rows` while it is written")
 	flags.Float64Var(&tpch.Scale, "tpch", 0, "in place of the workloads, run the TPC-H queries at this `scale` factor")
 	flags.DurationVar(&tpch.Timeout, "timeout", time.Minute, "give up on a TPC-H query after this long")
 	flags.BoolVar(&tpch.Keep, "keep", false, "leave the TPC-H tables on the servers")
 	flags.BoolVar(&tpch.NoLoad, "no-load", false, "use the TPC-H tables that --keep left, and leave them")
-	for _, other := range []string{"copy-memory", "scale", "seconds", "warehouses"} {
+	for _, other := range []string{"copy-memory", "move-rows", "move-tenant", "scale", "seconds", "warehouses"} {
 		cmd.MarkFlagsMutuallyExclusive("tpch", other)
 	}
 	cmd.MarkFlagsMutuallyExclusive("copy-memory", "only")

@@ -35,6 +35,8 @@ type Config struct {
 	CopyMemory uint64
 	// TPCH, if set, replaces the workloads with the TPC-H queries. Only must then match whole names, such as q7.
 	TPCH *TPCH
+	// Moves, if not zero, replaces the workloads too.
+	Moves Moves
 
 	PGBin       string   // folder of PostgreSQL's programs, found if empty
 	Sherd       string   // the program to start, unless SherdURL is given
@@ -49,6 +51,9 @@ type Config struct {
 func Run(ctx context.Context, cfg Config, out io.Writer) error {
 	if cfg.Seconds < 1 || cfg.Rounds < 1 || !(cfg.Scale > 0) {
 		return errors.New("--seconds, --rounds and --scale must be above zero")
+	}
+	if cfg.Moves.Rows < 0 || cfg.Moves.Tenant < 0 {
+		return errors.New("--move-rows and --move-tenant cannot be negative")
 	}
 	if cfg.SherdPID != 0 && cfg.SherdURL == "" {
 		return errors.New("--sherd-pid needs --sherd-url")
@@ -123,6 +128,9 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 type job func(ctx context.Context, r *runner, out io.Writer) error
 
 func (cfg Config) job() (job, error) {
+	if cfg.Moves != (Moves{}) {
+		return cfg.Moves.run, nil
+	}
 	if cfg.TPCH != nil {
 		return cfg.TPCH.plan(cfg)
 	}

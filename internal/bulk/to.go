@@ -1,6 +1,8 @@
 package bulk
 
 import (
+	"strings"
+
 	"sherd/internal/catalog"
 	"sherd/internal/copyfmt"
 	"sherd/internal/exec"
@@ -17,6 +19,9 @@ func (c *command) tableTo() (rows int64, err error) {
 		// The planner refuses policies that would need rows from another node.
 		name := sql.QuoteName(c.stmt.Relation.Schemaname, c.stmt.Relation.Relname)
 		if _, err := c.Query("SELECT FROM ONLY "+name+" WHERE false", exec.Args{}, exec.Discard); err != nil {
+			return 0, err
+		}
+		if err := c.containSettings(); err != nil {
 			return 0, err
 		}
 	}
@@ -45,6 +50,19 @@ func (c *command) tableTo() (rows int64, err error) {
 		}
 	}
 	return rows, c.client.Send('c', nil)
+}
+
+// containSettings keeps what the table's policies may set from reaching another session.
+func (c *command) containSettings() error {
+	effects, err := c.view.Code(strings.Join(c.table.Policies, ", "))
+	if err != nil || c.table.Exempt || len(effects.Settings) == 0 {
+		return err
+	}
+	conn, err := c.Txn.Conn(c.view.Map.Home(), txn.Read)
+	if err == nil {
+		conn.Spend()
+	}
+	return err
 }
 
 // startTo returns once every node has replied, and so has its snapshot.

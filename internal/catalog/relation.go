@@ -43,7 +43,8 @@ type Relation struct {
 	Barrier bool   // the view is a security barrier
 
 	RowSecurity   bool
-	Policies      []string // the expressions of the policies in force
+	Policies      []string // the expressions of the policies, if row security is on
+	Exempt        bool     // the scope's role is not subject to them
 	SplitPolicies bool     // the rows that a role may write can be others than it may read
 
 	WriteCode         []string // the SQL that a write can set off
@@ -73,6 +74,8 @@ type StrandedKey struct {
 	Name    string
 	Child   string
 	IsChild bool
+	// Columns are the parent's that any such key refers to.
+	Columns []string
 }
 
 // Column is a column of a relation, or of a query's result.

@@ -66,6 +66,18 @@ func scanSource(text string) ([]mention, Effects) {
 	return s.mentions, s.effects
 }
 
+// SettingsOf returns the effects of the calls of set_config in a view's query or a policy.
+func SettingsOf(text string) Effects {
+	if !strings.Contains(text, "set_config(") {
+		return Effects{}
+	}
+	_, effects := scanSource(text)
+	if effects.Refusal != "" {
+		effects.Refusal = "a view or a policy " + effects.Refusal
+	}
+	return effects
+}
+
 type sourceScan struct {
 	text     string
 	tokens   []sql.Token

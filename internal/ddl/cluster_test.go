@@ -138,3 +138,22 @@ func TestAlterSystemReachesEveryNode(t *testing.T) {
 	pgtest.Exec(t, c.URL, "ALTER SYSTEM RESET geqo_effort")
 	require.Equal(t, []string{"0", "0", "0"}, onEachNode(t, c, stored))
 }
+
+func TestTableClausesOfPostgres18(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	inSchema := clustertest.InSchema(c.URL, c.NewSchema(t))
+	run := session(t, inSchema)
+	const create = `CREATE TABLE t (k int, during int4range, v int, twice int GENERATED ALWAYS AS (k * 2), NOT NULL k, CHECK (k < 0) NOT ENFORCED)`
+	if pgtest.Value(t, c.URL, "SHOW server_version_num") < "180000" {
+		require.Equal(t, "42601", run(create).Code)
+		return
+	}
+	pgtest.Exec(t, inSchema, create, "INSERT INTO t VALUES (1), (2), (3)", "SELECT create_distributed_table('t', 'k')",
+		"INSERT INTO t SELECT generate_series(4, 6)", "ALTER TABLE t ADD CONSTRAINT n NOT NULL v NOT VALID, ADD thrice int GENERATED ALWAYS AS (k * 3) VIRTUAL")
+	require.Equal(t, "105", pgtest.Value(t, inSchema, "SELECT sum(twice + thrice) FROM t"))
+	require.Equal(t, "23502", run("INSERT INTO t VALUES (7)").Code)
+	pgtest.Exec(t, inSchema, "ALTER TABLE t ADD n serial, ADD NOT NULL during NOT VALID")
+	require.Equal(t, "6", pgtest.Value(t, inSchema, "SELECT count(DISTINCT n) FROM t"))
+	require.Equal(t, "23502", run("INSERT INTO t (k, v) VALUES (7, 7)").Code)
+	require.Equal(t, "0A000", run("ALTER TABLE t ADD at timestamptz DEFAULT now(), ALTER v TYPE text USING now(), ADD CHECK (k < 0) NOT ENFORCED").Code)
+}

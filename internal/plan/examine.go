@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -36,6 +35,8 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 	}
 	timed = timed || slices.ContainsFunc(items(tree), isTimedView)
 	plan.Firing.Timed, plan.Traits = plan.Firing.Timed || plan.Has(catalog.ReadsClock), plan.Traits&^(catalog.ReadsClock|catalog.WritesTables|catalog.Introspects)
+	// Under a view or a rule, policies go by its owner.
+	hasViews := slices.ContainsFunc(tree.Relations, func(r *catalog.Relation) bool { return r.View != "" || r.Rules })
 	for _, r := range tree.Relations {
 		if catalog.IsManagementView(r.Schema, r.Name) {
 			plan.Traits |= catalog.Manages
@@ -43,7 +44,9 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		if r.SQL() == "pg_catalog.pg_prepared_statements" {
 			p.fail(pgerr.Unsupported("pg_prepared_statements would show a node's statements, not the session's"))
 		}
-		p.checkPolicies(r)
+		if plan.Add(catalog.SettingsOf(r.View)); !r.Exempt || hasViews {
+			p.checkPolicies(r)
+		}
 	}
 	if plan.Refusal != "" && len(p.nodes.Nodes) > 1 {
 		p.fail(Refuse(plan.Effects))
@@ -89,8 +92,7 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 			p.plan.Traits |= catalog.WritesReference
 			p.plan.Cascades = cmp.Or(p.plan.Cascades, p.cascadedGroup(q))
 		}
-		// Rows can still be added to the parent, and removed from the child.
-		if key := r.Stranded; key != nil && (q.Node.GetInsertStmt() == nil || key.IsChild) && (q.Node.GetDeleteStmt() == nil || !key.IsChild) {
+		if r.Stranded != nil && p.needsStrandedKey(q, r) {
 			p.fail(StrandedError(r))
 		}
 		cascades := q.Node.GetInsertStmt() == nil || q.Node.GetInsertStmt().OnConflictClause != nil
@@ -113,6 +115,17 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 	return timed
 }
 
+// needsStrandedKey reports whether a write to r does more than remove the child's rows, or add the parent's or change their other columns.
+func (p *planner) needsStrandedKey(q *bind.Query, r *catalog.Relation) bool {
+	key := r.Stranded
+	if key.IsChild {
+		return q.Node.GetDeleteStmt() == nil
+	}
+	generated := slices.ContainsFunc(key.Columns, func(name string) bool { return r.Columns[r.Column(name)].Generated })
+	return q.Node.GetDeleteStmt() != nil || mergesWith(q, pg.CmdType_CMD_DELETE) || assignsAny(q, key.Columns) ||
+		updates(q) && (generated || r.Partitioned || p.setByTriggers(r, key.Columns...)&catalog.OnUpdate != 0)
+}
+
 // StrandedError refuses a write that a foreign key governs while no node can check it.
 func StrandedError(r *catalog.Relation) error {
 	return pgerr.Unsupported("cannot write %q while its foreign key %q links a distributed table to one that is not", r.Name, r.Stranded.Name).
@@ -126,7 +139,7 @@ func (p *planner) checkWriteCode(r *catalog.Relation) {
 	if r.Placement != catalog.Distributed {
 		sources = r.WorkerCode
 	} else if r.Rules {
-		p.fail(pgerr.Unsupported("cannot write the distributed table %q, which has a rule", r.Name))
+		p.fail(pgerr.Unsupported("cannot write the distributed table %q, which has a rule", r.Name).WithHint("Drop the rule, and use a trigger."))
 	}
 	for _, source := range sources {
 		effects, err := p.env.Code(source)
@@ -137,46 +150,6 @@ func (p *planner) checkWriteCode(r *catalog.Relation) {
 				WithHint("Checks on a distributed table can read reference tables, but not use local tables or sequences."))
 		}
 	}
-}
-
-// checkPolicies makes sure that wherever a table's row is, its policies can be evaluated.
-func (p *planner) checkPolicies(r *catalog.Relation) { p.fail(p.policyError(r, nil)) }
-
-func (p *planner) policyError(r *catalog.Relation, checking []*catalog.Relation) error {
-	if len(r.Policies) == 0 || slices.Contains(checking, r) || len(p.nodes.Nodes) == 1 {
-		return nil
-	}
-	stmt, err := bind.ParseFragment("SELECT ROW(" + strings.Join(r.Policies, ", ") + ") FROM " + r.SQL())
-	if err != nil {
-		return err
-	}
-	tree := p.bind(stmt)
-	if tree.Sites != nil && p.callsStayWithRow(tree) {
-		outer := p.native
-		p.native, p.plan.Firing.confined = true, true
-		tree, p.native = p.bind(stmt), outer
-	}
-	q := tree.Root
-	if q.Effects.Refusal != "" {
-		return Refuse(q.Effects)
-	}
-	right := !q.Uses(catalog.Distributed)
-	if r.Placement != catalog.Local {
-		right = !q.Uses(catalog.Local) && !q.Effects.Has(catalog.UsesHome) && (right || clean(p.layouts(tree, q)) != nil)
-	}
-	if !right && p.err == nil {
-		return pgerr.Unsupported("a row security policy of %q reads rows that are on other nodes", r.Name).
-			WithHint("A policy can read reference tables, and co-located tables by the row's distribution column.")
-	}
-	if r.Placement == catalog.Distributed && slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level != q && level.Uses(catalog.Distributed) }) {
-		p.plan.Firing.confined = true
-	}
-	for _, other := range tree.Relations {
-		if err := p.policyError(other, append(slices.Clip(checking), r)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // examineCalls records the statement's own calls that change the session's state.

@@ -21,6 +21,10 @@ func assignments(q *bind.Query) [][]*pg.Node {
 	return lists
 }
 
+func updates(q *bind.Query) bool {
+	return slices.ContainsFunc(assignments(q), func(list []*pg.Node) bool { return list != nil })
+}
+
 // changesKey reports whether a write may give an existing row of a distributed table another key.
 func changesKey(tree *bind.Tree, q *bind.Query) bool {
 	table, _ := written(q.Target)
@@ -37,7 +41,7 @@ func (p *planner) keyEvents(q *bind.Query) (events catalog.TriggerType) {
 	for _, table := range tablesOf(q.Target) {
 		events |= p.keySetting(table.Relation)
 	}
-	if !slices.ContainsFunc(assignments(q), func(list []*pg.Node) bool { return list != nil }) {
+	if !updates(q) {
 		events &^= catalog.OnUpdate
 	}
 	if q.Node.GetInsertStmt() == nil && !mergesWith(q, pg.CmdType_CMD_INSERT) {
@@ -46,11 +50,15 @@ func (p *planner) keyEvents(q *bind.Query) (events catalog.TriggerType) {
 	return events
 }
 
-// keySetting returns the events for which a trigger of r assigns to the key of its row, or to the whole row.
-func (p *planner) keySetting(r *catalog.Relation) (events catalog.TriggerType) {
+func (p *planner) keySetting(r *catalog.Relation) catalog.TriggerType {
 	if r.Placement != catalog.Distributed || r.Keyless() {
 		return 0
 	}
+	return p.setByTriggers(r, r.Columns[r.Key].Name)
+}
+
+// setByTriggers returns the events for which a trigger of r assigns to one of these columns, or to its whole row.
+func (p *planner) setByTriggers(r *catalog.Relation, columns ...string) (events catalog.TriggerType) {
 	for _, t := range p.env.Triggers(r) {
 		if t.Diverted || !t.Is(catalog.Before) || !t.Is(catalog.ForEachRow) {
 			continue
@@ -63,7 +71,7 @@ func (p *planner) keySetting(r *catalog.Relation) (events catalog.TriggerType) {
 		}
 		body, _, err := plpgsql.ParseFunction(f)
 		if err == nil && slices.ContainsFunc(body.Vars, func(v *plpgsql.Var) bool {
-			return v.IsTriggerRow() && (v.Assigned || slices.Contains(v.Fields, r.Columns[r.Key].Name))
+			return v.IsTriggerRow() && (v.Assigned || slices.ContainsFunc(v.Fields, func(name string) bool { return slices.Contains(columns, name) }))
 		}) {
 			events |= t.Type & (catalog.OnInsert | catalog.OnUpdate)
 		}

@@ -79,11 +79,17 @@ func TestStateStaysWithItsSession(t *testing.T) {
 		"coalesce(current_setting('app.secret', true), 'unset'))") + "; SELECT to_regclass('mine'), (SELECT count(*) FROM pg_cursors WHERE name = 'held')"
 	onBoth(t, func(t *testing.T, s *side) {
 		other := s.connect(t)
+		other.ask(`CREATE VIEW sets AS SELECT set_config('timezone', 'Asia/Tokyo', false);
+			CREATE FUNCTION sets() RETURNS bool LANGUAGE plpgsql STABLE AS $$BEGIN RETURN set_config('app.secret', 'x', false) = 'x'; END$$;
+			CREATE TABLE sets_too AS SELECT 1; GRANT SELECT ON sets_too TO guest;
+			ALTER TABLE sets_too ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON sets_too USING (sets() AND set_config('work_mem', '1MB', false) <> '')`)
+		defer other.ask("DROP VIEW sets; DROP TABLE sets_too; DROP FUNCTION sets")
 		clean := other.ask(view)
 		for _, change := range []string{
 			"SET ROLE guest", "SET SESSION AUTHORIZATION guest", "SET timezone = 'Asia/Tokyo'", "SET app.secret = 'x'", "SELECT set_config('app.secret', 'x', false)",
 			"SELECT set_config('work_mem', '1MB', false)", "DO $$BEGIN SET work_mem = '1MB'; END$$", "BEGIN; SET LOCAL app.secret = 'x'", "CREATE TEMP TABLE mine ()",
 			"DECLARE held CURSOR WITH HOLD FOR SELECT 1", "SELECT set_config('app.' || 'secret', 'x', false)",
+			"TABLE sets", "SET ROLE guest; TABLE sets_too; RESET ROLE",
 		} {
 			p := s.connect(t)
 			p.ask(change)

@@ -19,6 +19,10 @@ func Deparse(stmt *pg.Node) (string, error) {
 	if stmt.GetNode() == nil {
 		return "", cannotDeparse("The statement is empty.")
 	}
+	if hasStandIns(stmt) {
+		return "", pgerr.Unsupported("Sherd would have to rewrite this statement, which uses syntax of PostgreSQL 18").
+			WithHint("Put that clause in an ALTER TABLE of its own.")
+	}
 	if prefersSyntax(stmt) {
 		if text, err := deparse(stmt, false); err == nil {
 			return text, nil

@@ -20,7 +20,7 @@ type Statement struct {
 	Start, End int
 }
 
-// Parse parses text by PostgreSQL 17's grammar, leaving out empty statements.
+// Parse parses text by PostgreSQL 17's grammar and 18's table clauses, leaving out empty statements.
 // Its errors are *pgerr.Error, with PostgreSQL's code, message and position.
 func Parse(text string) ([]Statement, error) {
 	parses.Add(1)
@@ -32,17 +32,23 @@ func Parse(text string) ([]Statement, error) {
 	}
 	raws, err := parseMeasured(text)
 	if err != nil {
-		return nil, err
+		if raws, err = parseNewer(text, err); err != nil {
+			return nil, err
+		}
 	}
 	statements := make([]Statement, len(raws))
 	for i, raw := range raws {
-		start, end := int(raw.StmtLocation), int(raw.StmtLocation+raw.StmtLen)
-		if raw.StmtLen == 0 {
-			end = len(text)
-		}
+		start, end := span(raw, text)
 		statements[i] = Statement{raw.Stmt, start, end}
 	}
 	return statements, nil
+}
+
+func span(raw *pg.RawStmt, text string) (start, end int) {
+	if raw.StmtLen == 0 {
+		return int(raw.StmtLocation), len(text)
+	}
+	return int(raw.StmtLocation), int(raw.StmtLocation + raw.StmtLen)
 }
 
 // parseMeasured parses a text whose depth and size are known to be safe.

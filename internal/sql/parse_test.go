@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -60,6 +61,9 @@ func FuzzParse(f *testing.F) {
 		statements, err := Parse(text)
 		if err != nil {
 			require.NotEqual(t, "XX000", pgerr.From(err).Code, "%v", err)
+			return
+		}
+		if slices.ContainsFunc(statements, func(s Statement) bool { return hasStandIns(s.Tree) }) {
 			return
 		}
 		want, err := pg.Parse(text)

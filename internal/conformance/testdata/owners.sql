@@ -136,3 +136,26 @@ ROLLBACK;
 SET ROLE c_owners_reader;
 SELECT * FROM fails;
 SELECT CASE WHEN n > 0 THEN (SELECT * FROM fails) END FROM own WHERE id = 1;
+
+-- case: a policy that spans nodes does not concern a role that bypasses it
+BEGIN;
+CREATE TABLE guarded (k int);
+CREATE TABLE allowed (k int);
+SELECT create_distributed_table('guarded', 'k'); -- cluster
+ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+CREATE POLICY p ON guarded USING (k IN (SELECT k FROM allowed));
+INSERT INTO guarded VALUES (1);
+SELECT * FROM guarded;
+COPY guarded TO STDOUT;
+ROLLBACK;
+
+-- case: a parent with a local child takes updates of its other columns
+BEGIN;
+CREATE TABLE accounts_with_notes (id int PRIMARY KEY, name text);
+SELECT create_distributed_table('accounts_with_notes', 'id'); -- cluster
+CREATE TABLE local_notes (account int REFERENCES accounts_with_notes);
+INSERT INTO accounts_with_notes VALUES (1, 'a'), (2, 'b');
+UPDATE accounts_with_notes SET name = 'z' WHERE id = 1;
+INSERT INTO accounts_with_notes VALUES (2, 'c') ON CONFLICT (id) DO UPDATE SET name = excluded.name;
+SELECT * FROM accounts_with_notes ORDER BY 1;
+ROLLBACK;

@@ -35,8 +35,10 @@ FROM (SELECT 'pg_class'::regclass::oid, relation::oid, NULL::oid FROM sherd.memb
 WHERE objid >= 16384 AND NOT EXISTS (SELECT FROM pg_namespace n WHERE n.oid = namespace AND nspname ~ '^(pg_|sherd$)')
   AND NOT EXISTS (SELECT FROM pg_depend d WHERE (d.classid, d.objid, deptype) = (o.classid, o.objid, 'e'));
 
--- Decisions are kept on the nodes that make them, and the coordinators do their own pooling.
+-- Decisions are kept on the nodes that make them, moves leave nothing to clean up, and the coordinators do their own pooling.
 CREATE VIEW sherd.pg_dist_transaction AS SELECT 0 AS groupid, ''::text AS gid, NULL::xid8 AS outer_xid WHERE false;
+CREATE VIEW sherd.pg_dist_cleanup AS
+SELECT 0::int8 AS record_id, 0::int8 AS operation_id, 0 AS object_type, ''::text AS object_name, 0 AS node_group_id, 0 AS policy_type WHERE false;
 CREATE VIEW sherd.pg_dist_poolinfo AS SELECT 0 AS nodeid, ''::text AS poolinfo WHERE false;
 CREATE VIEW sherd.pg_dist_node_metadata AS SELECT jsonb_build_object('last_upgrade_version', '14.0-1') AS metadata;
 

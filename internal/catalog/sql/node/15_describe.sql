@@ -147,7 +147,7 @@ BEGIN
             'Partitioned', c.relkind = 'p',
             'Readable', has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE'),
             'Lockable', has_any_column_privilege(c.oid, 'UPDATE'),
-            'RowSecurity', c.relrowsecurity,
+            'RowSecurity', c.relrowsecurity, 'Exempt', NOT row_security_active(c.oid),
             'SplitPolicies', c.relrowsecurity AND EXISTS (SELECT FROM pg_policy WHERE polrelid = c.oid AND polcmd IN ('r', 'w', 'd')),
             'Policies', ARRAY(SELECT pg_get_expr(e, c.oid) FROM pg_policy, unnest(ARRAY[polqual, polwithcheck]::text[]) WITH ORDINALITY u (x, i),
                               LATERAL (SELECT CASE i WHEN 1 THEN polqual ELSE polwithcheck END) s (e)
@@ -168,7 +168,9 @@ BEGIN
             'StatementTriggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
                                          WHERE tgrelid = c.oid AND tgtype & 1 = 0 AND pronamespace <> 'sherd'::regnamespace),
             'Rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
-            'Stranded', (SELECT json_build_object('Name', conname, 'Child', conrelid::regclass::text, 'IsChild', conrelid = c.oid)
+            'Stranded', (SELECT json_build_object('Name', conname, 'Child', conrelid::regclass::text, 'IsChild', conrelid = c.oid, 'Columns', ARRAY(
+                             SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum IN (
+                                 SELECT unnest(confkey) FROM pg_constraint WHERE confrelid = c.oid AND sherd.placement(conrelid) <> 'distributed')))
                          FROM pg_trigger g JOIN pg_constraint k ON k.oid = tgconstraint
                          WHERE tgrelid = c.oid AND contype = 'f'
                            AND sherd.placement(confrelid) = 'distributed' AND sherd.placement(conrelid) <> 'distributed' LIMIT 1),

@@ -1,0 +1,102 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/dustin/go-humanize"
+)
+
+// Moves says what to move, in place of the workloads. Each system needs two workers, and no other distributed table.
+type Moves struct {
+	// Rows sizes a table of which a quarter moves, and Tenant one whose rows all have one key.
+	Rows, Tenant int
+}
+
+func (m Moves) run(ctx context.Context, r *runner, out io.Writer) error {
+	for _, s := range r.systems[sherdIndex:] {
+		for _, measure := range []func(context.Context, *system) (string, error){m.quarter, m.tenant} {
+			line, err := measure(ctx, s)
+			s.close()
+			if clear(s.tables); err != nil {
+				return fmt.Errorf("%s: %w", s.name, err)
+			}
+			if _, err := io.WriteString(out, line); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// quarter drains half of one worker's shards.
+func (m Moves) quarter(ctx context.Context, s *system) (line string, err error) {
+	if m.Rows == 0 {
+		return "", nil
+	}
+	table := *accounts
+	table.rows = m.Rows
+	const takeShards = `SELECT citus_set_node_property(node_name, node_port::int, 'shouldhaveshards', %t)
+		FROM (SELECT * FROM citus_get_active_worker_nodes() ORDER BY 1, 2 LIMIT 1) n`
+	if err := s.load(ctx, &table, 1); err != nil {
+		return "", err
+	}
+	if err := s.exec(ctx, fmt.Sprintf(takeShards, false)); err != nil {
+		return "", err
+	}
+	defer func() { err = errors.Join(err, s.exec(ctx, fmt.Sprintf(takeShards, true))) }()
+	start := time.Now()
+	if _, err := s.queryWithin(ctx, time.Hour, "SELECT rebalance_table_shards('bench_accounts', max_shard_moves => 8, drain_only => true)"); err != nil {
+		return "", err
+	}
+	took := time.Since(start)
+	shards, err := s.query(ctx, "SELECT count(*) FROM citus_shards WHERE table_name = 'bench_accounts'::regclass GROUP BY nodename, nodeport ORDER BY 1")
+	if err == nil {
+		err = errors.Join(shards.mustEqual(answer{{{text: "8"}}, {{text: "24"}}}), s.mustHold(ctx, table.name, m.Rows))
+	}
+	return fmt.Sprintf("%s moved a quarter of %s rows in %.1f s.\n", s.name, humanize.Comma(int64(m.Rows)), took.Seconds()), err
+}
+
+// tenant moves one key's shard while a client updates its rows, one at a time.
+func (m Moves) tenant(ctx context.Context, s *system) (string, error) {
+	if m.Tenant == 0 {
+		return "", nil
+	}
+	table := *events
+	table.rows, table.row = m.Tenant, func(csv []byte, id int, _ generator) []byte { return fmt.Appendf(csv, "1,%d,%[1]d,%[1]d,1,view,0\n", id) }
+	if err := s.load(ctx, &table, 1); err != nil {
+		return "", err
+	}
+	mover := &system{url: s.url}
+	defer mover.close()
+	start, moved := time.Now(), make(chan error, 1)
+	go func() {
+		_, err := mover.queryWithin(ctx, time.Hour, `SELECT citus_move_shard_placement(shardid, nodename, nodeport, node_name, node_port::int)
+			FROM pg_dist_shard_placement, citus_get_active_worker_nodes()
+			WHERE shardid = get_shard_id_for_distribution_column('bench_events', 1) AND (nodename, nodeport) <> (node_name, node_port)`)
+		moved <- err
+	}()
+	var pause time.Duration
+	var err error
+	writes := 0
+	for ; err == nil && len(moved) == 0; writes++ {
+		began := time.Now()
+		err = s.exec(ctx, fmt.Sprintf("UPDATE bench_events SET amount = amount + 1 WHERE tenant_id = 1 AND id = %d", 1+rand.IntN(m.Tenant)))
+		pause = max(pause, time.Since(began))
+		time.Sleep(time.Millisecond)
+	}
+	if err = errors.Join(err, <-moved); err != nil {
+		return "", err
+	}
+	took := time.Since(start)
+	totals, err := s.query(ctx, "SELECT count(*) || ' ' || sum(amount) FROM bench_events")
+	if err == nil {
+		err = totals.mustEqual(answer{{{text: fmt.Sprint(m.Tenant, writes)}}})
+	}
+	return fmt.Sprintf("%s moved a tenant of %s rows in %.1f s. The slowest of %s writes took %.2f s.\n",
+		s.name, humanize.Comma(int64(m.Tenant)), took.Seconds(), humanize.Comma(int64(writes)), pause.Seconds()), err
+}
