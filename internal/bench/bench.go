@@ -35,7 +35,7 @@ type Config struct {
 	CopyMemory uint64
 	// TPCH, if set, replaces the workloads with the TPC-H queries. Only must then match whole names, such as q7.
 	TPCH *TPCH
-	// Moves, if not zero, replaces the workloads too.
+	// Moves, if not zero, replaces the workloads too. Only then selects its tables.
 	Moves Moves
 
 	PGBin       string   // folder of PostgreSQL's programs, found if empty
@@ -129,7 +129,9 @@ type job func(ctx context.Context, r *runner, out io.Writer) error
 
 func (cfg Config) job() (job, error) {
 	if cfg.Moves != (Moves{}) {
-		return cfg.Moves.run, nil
+		var err error
+		cfg.Moves.only, err = regexp.Compile(cfg.Only)
+		return cfg.Moves.run, err
 	}
 	if cfg.TPCH != nil {
 		return cfg.TPCH.plan(cfg)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"regexp"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,14 +14,19 @@ import (
 
 // Moves says what to move, in place of the workloads. Each system needs two workers, and no other distributed table.
 type Moves struct {
-	// Rows sizes a table of which a quarter moves, and Tenant one whose rows all have one key.
+	// Rows sizes two tables of which a quarter moves, and Tenant one whose rows all have one key.
 	Rows, Tenant int
+	only         *regexp.Regexp
 }
 
 func (m Moves) run(ctx context.Context, r *runner, out io.Writer) error {
 	for _, s := range r.systems[sherdIndex:] {
-		for _, measure := range []func(context.Context, *system) (string, error){m.quarter, m.tenant} {
-			line, err := measure(ctx, s)
+		for _, measure := range []func() (string, error){
+			func() (string, error) { return m.quarter(ctx, s, *events) },
+			func() (string, error) { return m.quarter(ctx, s, *accounts) },
+			func() (string, error) { return m.tenant(ctx, s) },
+		} {
+			line, err := measure()
 			s.close()
 			if clear(s.tables); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
@@ -34,11 +40,10 @@ func (m Moves) run(ctx context.Context, r *runner, out io.Writer) error {
 }
 
 // quarter drains half of one worker's shards.
-func (m Moves) quarter(ctx context.Context, s *system) (line string, err error) {
-	if m.Rows == 0 {
+func (m Moves) quarter(ctx context.Context, s *system, table table) (line string, err error) {
+	if m.Rows == 0 || !m.only.MatchString(table.name) {
 		return "", nil
 	}
-	table := *accounts
 	table.rows = m.Rows
 	const takeShards = `SELECT citus_set_node_property(node_name, node_port::int, 'shouldhaveshards', %t)
 		FROM (SELECT * FROM citus_get_active_worker_nodes() ORDER BY 1, 2 LIMIT 1) n`
@@ -50,15 +55,16 @@ func (m Moves) quarter(ctx context.Context, s *system) (line string, err error) 
 	}
 	defer func() { err = errors.Join(err, s.exec(ctx, fmt.Sprintf(takeShards, true))) }()
 	start := time.Now()
-	if _, err := s.queryWithin(ctx, time.Hour, "SELECT rebalance_table_shards('bench_accounts', max_shard_moves => 8, drain_only => true)"); err != nil {
+	if _, err := s.queryWithin(ctx, time.Hour, fmt.Sprintf(`SELECT rebalance_table_shards('%s', drain_only => true, excluded_shard_list => ARRAY(
+		SELECT shardid FROM pg_dist_shard WHERE logicalrelid = '%[1]s'::regclass AND shardminvalue::int < 0))`, table.name)); err != nil {
 		return "", err
 	}
 	took := time.Since(start)
-	shards, err := s.query(ctx, "SELECT count(*) FROM citus_shards WHERE table_name = 'bench_accounts'::regclass GROUP BY nodename, nodeport ORDER BY 1")
+	shards, err := s.query(ctx, "SELECT count(*) FROM citus_shards WHERE table_name = '"+table.name+"'::regclass GROUP BY nodename, nodeport ORDER BY 1")
 	if err == nil {
 		err = errors.Join(shards.mustEqual(answer{{{text: "8"}}, {{text: "24"}}}), s.mustHold(ctx, table.name, m.Rows))
 	}
-	return fmt.Sprintf("%s moved a quarter of %s rows in %.1f s.\n", s.name, humanize.Comma(int64(m.Rows)), took.Seconds()), err
+	return fmt.Sprintf("%s moved a quarter of %s rows of %s in %.1f s.\n", s.name, humanize.Comma(int64(m.Rows)), table.name, took.Seconds()), err
 }
 
 // tenant moves one key's shard while a client updates its rows, one at a time.
@@ -67,7 +73,9 @@ func (m Moves) tenant(ctx context.Context, s *system) (string, error) {
 		return "", nil
 	}
 	table := *events
-	table.rows, table.row = m.Tenant, func(csv []byte, id int, _ generator) []byte { return fmt.Appendf(csv, "1,%d,%[1]d,%[1]d,1,view,0\n", id) }
+	table.rows, table.row = m.Tenant, func(csv []byte, id int, _ generator) []byte {
+		return fmt.Appendf(csv, "1,%d,%[1]d,%[1]d,1,view,0\n", id)
+	}
 	if err := s.load(ctx, &table, 1); err != nil {
 		return "", err
 	}

@@ -83,11 +83,18 @@ func (a *Ahead) Settle(c *cluster.Client, source *catalog.Node, now *Cargo) erro
 		if !slices.ContainsFunc(now.Tables, func(other Table) bool { return other.Name == t.Name && other.Hash == t.Hash }) || !now.CanCopyAhead() {
 			return errMissed
 		}
-		gone, err := a.dropGone(c, from, t, a.old[i])
+		places, gone, err := a.findGone(from, t, a.old[i])
+		if err == nil {
+			err = from.Start(&node.Statement{SQL: "DELETE FROM ONLY " + t.Name + " WHERE " + a.old[i]})
+		}
+		for j := 0; err == nil && j < len(places); j++ {
+			err = a.dropRows(c, t, places[j])
+		}
 		if err != nil {
+			from.Abandon()
 			return err
 		}
-		kept, err := from.Query("DELETE FROM ONLY " + t.Name + " WHERE " + a.old[i])
+		kept, err := from.Collect()
 		if err != nil {
 			return err
 		}
@@ -99,26 +106,24 @@ func (a *Ahead) Settle(c *cluster.Client, source *catalog.Node, now *Cargo) erro
 	return err
 }
 
-// dropGone deletes from the copy the old rows that are no longer on the source, and returns how many.
-func (a *Ahead) dropGone(c *cluster.Client, from *node.Conn, t Table, old string) (gone int64, err error) {
+// findGone returns the places of the old rows that are no longer on the source, as arrays, and how many they are.
+func (a *Ahead) findGone(from *node.Conn, t Table, old string) (places []string, count int64, err error) {
 	if err := a.snapshot.Script("DECLARE touched CURSOR FOR SELECT ctid FROM ONLY " + t.Name + " WHERE xmax <> '0' AND " + old); err != nil {
-		return 0, err
+		return nil, 0, err
 	}
 	for {
 		touched, err := a.snapshot.Query("FETCH 50000 FROM touched")
 		if err != nil {
-			return 0, err
+			return nil, 0, err
 		} else if len(touched.Rows) == 0 {
-			return gone, a.snapshot.Script("CLOSE touched")
+			return places, count, a.snapshot.Script("CLOSE touched")
 		}
-		places, err := from.Query("SELECT unnest($1::tid[]) EXCEPT SELECT ctid FROM ONLY "+t.Name+" WHERE ctid = ANY ($1::tid[])", firstColumn(touched.Rows))
-		if err == nil && len(places.Rows) > 0 {
-			err = a.dropRows(c, t, firstColumn(places.Rows))
-		}
+		gone, err := from.Query("SELECT unnest($1::tid[]) EXCEPT SELECT ctid FROM ONLY "+t.Name+" WHERE ctid = ANY ($1::tid[])", firstColumn(touched.Rows))
 		if err != nil {
-			return 0, err
+			return nil, 0, err
+		} else if len(gone.Rows) > 0 {
+			places, count = append(places, firstColumn(gone.Rows)), count+int64(len(gone.Rows))
 		}
-		gone += int64(len(places.Rows))
 	}
 }
 

@@ -15,13 +15,15 @@ import (
 
 // moveAhead moves a slice that is too large and cannot be cut. Its rows are copied while their writers go on,
 // who then wait only for the source to delete them, and for what they have changed meanwhile to follow.
-func (j *job) moveAhead(ctx context.Context, m move, s slice) (load placement.Load, err error) {
+// It also returns how long the copy took.
+func (j *job) moveAhead(ctx context.Context, m move, s slice) (load placement.Load, took time.Duration, err error) {
 	err = j.onSource(ctx, m, func(snapshot *node.Conn, cargo *placement.Cargo) error {
 		snapshot.Spend() // which ends its transaction
 		return j.change(ctx, false, func(c *cluster.Client, nodes *catalog.Map) error {
 			j.note("copying a large tenant, whose writers go on")
+			start := time.Now()
 			ahead, err := cargo.CopyAhead(c, snapshot, nodes.Node(m.Target), s.Range)
-			if err == nil {
+			if took = time.Since(start); err == nil {
 				err = j.seizePatiently(ctx, c, nodes, m, s)
 			}
 			if err != nil {
@@ -31,7 +33,7 @@ func (j *job) moveAhead(ctx context.Context, m move, s slice) (load placement.Lo
 			return err
 		}, m.Source, m.Target)
 	})
-	return load, err
+	return load, took, err
 }
 
 // seizePatiently is seize for a transaction that has much to lose. It gives up in the end,

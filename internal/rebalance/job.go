@@ -43,6 +43,7 @@ type job struct {
 	// failures counts the errors, other than those that pass, since rows last moved.
 	failures int
 	pace     pace
+	lookout  *lookout
 
 	mu      sync.Mutex
 	message string
@@ -133,6 +134,7 @@ func (j *job) run(ctx context.Context) {
 }
 
 func (j *job) step(ctx context.Context) error {
+	defer j.takeLookout()
 	switch j.State {
 	case scheduled:
 		defer func() { j.graceOver = time.Now().Add(grace) }()
@@ -151,6 +153,7 @@ func (j *job) step(ctx context.Context) error {
 			_ = j.moveRange(ctx, j.Moves[i])
 		}
 	}
+	j.takeLookout()
 	if err := j.dropIndexes(ctx); err != nil {
 		return err
 	}

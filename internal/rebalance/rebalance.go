@@ -6,7 +6,7 @@
 //     first takes a shared lock on its lane, on the source (placement.Hold). So does the source's
 //     guard, for any new row there.
 //  2. It waits for the transactions that have written without one, and indexes the hash (source.go).
-//  3. It moves each range in slices (slice.go). A slice is one distributed transaction, which locks its lanes,
+//  3. It moves each range in slices (cut.go, slice.go). A slice is one distributed transaction, which locks its lanes,
 //     takes their rows from the source to the target, and changes the guards and the map. One large key is copied first (ahead.go).
 //  4. It drops the indexes, and ends the job.
 //

@@ -2,9 +2,7 @@ package rebalance
 
 import (
 	"context"
-	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -52,6 +50,7 @@ func (j *job) moveRange(ctx context.Context, m move) error {
 			return err
 		}
 		start := time.Now()
+		j.lookPast(ctx, m, s)
 		load, took, err := j.moveSlice(ctx, m, s)
 		switch {
 		case pgerr.Is(err, pgerrcode.LockNotAvailable) && ctx.Err() == nil:
@@ -81,41 +80,10 @@ func (j *job) moveRange(ctx context.Context, m move) error {
 	}
 }
 
-// nextSlice returns as many of the hashes from first on as the pace allows.
-func (j *job) nextSlice(ctx context.Context, m move, first int32) (s slice, err error) {
-	lastLane := min(catalog.Lane(first)+j.pace.lanes, catalog.EveryLane) - 1
-	s.Range = shard.Range{Min: first, Max: int32(min(int64(m.Max), int64(lastLane-catalog.EveryLane/2+1)<<24-1))}
-	err = j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
-		if cargo.Keyless() {
-			s.Max = m.Max
-		}
-		if len(cargo.Tables) == 0 {
-			return nil
-		}
-		var parts []string
-		for _, t := range cargo.Tables {
-			parts = append(parts, fmt.Sprintf("(SELECT %s FROM ONLY %s WHERE %s ORDER BY 1 LIMIT %d)", t.Hash, t.Name, t.Within(s.Range), j.pace.rows+1))
-		}
-		beyond, err := conn.Query(fmt.Sprintf("SELECT * FROM (%s) s ORDER BY 1 OFFSET %d LIMIT 1", strings.Join(parts, " UNION ALL "), j.pace.rows))
-		large := false
-		if s.full = beyond.Value() != ""; s.full {
-			cut := number(beyond.Rows[0][0])
-			if large = cut == int64(first) || cargo.Keyless(); !cargo.Keyless() {
-				s.Max = int32(max(cut-1, int64(first)))
-			}
-		}
-		// A slice of one hash that overruns makes the pace slower, until it counts as large.
-		s.whole, s.ahead = large || j.pace.least(), large && cargo.CanCopyAhead()
-		return err
-	})
-	return s, err
-}
-
 // moveSlice returns what it has moved, and how long that took once it had its locks.
 func (j *job) moveSlice(ctx context.Context, m move, s slice) (load placement.Load, took time.Duration, err error) {
 	if s.ahead {
-		load, err = j.moveAhead(ctx, m, s)
-		return load, 0, err
+		return j.moveAhead(ctx, m, s)
 	}
 	err = j.change(ctx, !s.whole, func(c *cluster.Client, nodes *catalog.Map) error {
 		if err := j.seize(c, nodes, m, s.Range); err != nil {
