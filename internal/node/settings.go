@@ -100,7 +100,8 @@ type settingsState struct {
 	settled *Settings // when the last transaction ended
 	changed bool      // since then
 	// custom holds the dotted names ever set here. PostgreSQL cannot forget one: it
-	// reads as '' afterwards, where a session that never set it must see NULL.
+	// reads as '' afterwards, where a session that never set it must see NULL. Sherd's own are
+	// left out, since it takes the two alike.
 	custom []string
 }
 
@@ -110,7 +111,7 @@ func (s *settingsState) set(settings *Settings) {
 		return
 	}
 	for name := range settings.values {
-		if strings.Contains(name, ".") && !slices.Contains(s.custom, name) {
+		if strings.Contains(name, ".") && !strings.HasPrefix(name, "sherd.") && !slices.Contains(s.custom, name) {
 			s.custom = append(s.custom, name)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
 )
 
@@ -143,6 +144,19 @@ func TestCustomSettingsDoNotUseUpConnections(t *testing.T) {
 		p := sherd.connect(t)
 		backends[p.ask("SELECT pg_backend_pid()")] = true
 		require.Equal(t, "a,a", p.ask("SET app.visitor = 'a';"+setting("app.visitor")))
+	}
+	require.Less(t, len(backends), 5)
+}
+
+func TestOwnSettingsDoNotUseUpConnections(t *testing.T) {
+	conn := clustertest.New(t, 1, 0).Connect(t)
+	_, err := conn.Exec(t.Context(), "CREATE TABLE t (k int); SELECT create_distributed_table('t', 'k')")
+	require.NoError(t, err)
+	backends := map[string]bool{}
+	for range 20 {
+		results, err := conn.PgConn().Exec(t.Context(), "TRUNCATE t; SELECT pg_backend_pid()").ReadAll()
+		require.NoError(t, err)
+		backends[string(results[1].Rows[0][0])] = true
 	}
 	require.Less(t, len(backends), 5)
 }
