@@ -4,6 +4,7 @@ export GO
 GOLANGCI_LINT_VERSION := 2.12.2
 # Tools are kept outside the checkout, one folder per version.
 GOLANGCI_LINT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+SEAWEEDFS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/seaweedfs
 
 .PHONY: build postgres run test test-clients test-connections lint soak bench
 
@@ -39,7 +40,8 @@ lint:
 	"$(GOLANGCI_LINT)" run
 
 soak: postgres
-	$(GO) test -tags soak -timeout 60m -run Soak $(TEST_FLAGS) ./...
+	@scripts/install-soak "$(SEAWEEDFS)"
+	PATH="$$PATH:$(SEAWEEDFS)/bin" $(GO) test -p 1 -tags soak -timeout 60m -run Soak $(TEST_FLAGS) ./...
 
 bench: build postgres
 	$(GO) run ./cmd/sherd-bench $(BENCH_FLAGS)

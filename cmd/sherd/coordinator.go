@@ -12,17 +12,23 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"sherd/internal/backup"
 	"sherd/internal/local"
 	"sherd/internal/server"
 )
 
 // coordinatorFlags are the flags of every command that runs a coordinator.
-type coordinatorFlags struct{ cert, key, pprof string }
+type coordinatorFlags struct {
+	cert, key, pprof, archive string
+	pointInterval             time.Duration
+}
 
 func (f *coordinatorFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.cert, "tls-cert", "", "PEM `file` with the certificate to offer to clients")
 	cmd.Flags().StringVar(&f.key, "tls-key", "", "PEM `file` with the certificate's private key")
 	cmd.Flags().StringVar(&f.pprof, "pprof", "", "serve Go profiles, without authentication, on a loopback `host:port`")
+	cmd.Flags().StringVar(&f.archive, "archive", "", "folder or s3:// `URL` of the archive for logs, backups and restore points")
+	cmd.Flags().DurationVar(&f.pointInterval, "point-interval", backup.DefaultInterval, "time between restore points, with an archive; 0 for none")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 

@@ -39,7 +39,9 @@ func rootCommand() *cobra.Command {
 		},
 	}
 	root.PersistentFlags().TextVar(&level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
-	root.AddCommand(upCommand(), serveCommand(), grantCommand(), rebalanceCommand(), demoCommand(), adviseCommand(), importCommand())
+	root.SetOut(os.Stdout)
+	root.AddCommand(upCommand(), serveCommand(), nodeCommand(), grantCommand(), rebalanceCommand(), switchoverCommand(),
+		backupCommand(), restoreCommand(), demoCommand(), adviseCommand(), importCommand())
 	return root
 }
 

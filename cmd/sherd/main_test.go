@@ -36,13 +36,23 @@ type process struct {
 
 func sherd(t *testing.T, args ...string) *process {
 	t.Helper()
-	program, err := os.Executable()
+	return launch(t, exec.Command(program(t), args...))
+}
+
+func program(t *testing.T) string {
+	path, err := os.Executable()
 	require.NoError(t, err)
-	p := &process{t, exec.Command(program, args...), filepath.Join(t.TempDir(), "output"), make(chan struct{})}
+	return path
+}
+
+// launch starts any program, and ends it with the test.
+func launch(t *testing.T, cmd *exec.Cmd) *process {
+	t.Helper()
+	p := &process{t, cmd, filepath.Join(t.TempDir(), "output"), make(chan struct{})}
 	log, err := os.Create(p.log)
 	require.NoError(t, err)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
-	p.cmd.Env = append(os.Environ(), asProgram+"=1")
+	p.cmd.Env = append(cmd.Environ(), asProgram+"=1")
 	require.NoError(t, p.cmd.Start())
 	require.NoError(t, log.Close())
 	go func() {

@@ -1,15 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"sherd/internal/archive"
+	"sherd/internal/backup"
 	"sherd/internal/local"
 	"sherd/internal/postgres"
 	"sherd/internal/server"
@@ -36,6 +35,13 @@ SHERD_HOME to keep its password off the command line.`,
 			}
 			if cfg.TLS, err = coordinator.apply(); err != nil {
 				return err
+			}
+			if coordinator.archive != "" {
+				a, err := archive.Open(coordinator.archive)
+				if err != nil {
+					return err
+				}
+				cfg.Archive = backup.Keeper{Archive: a, Interval: coordinator.pointInterval}
 			}
 			return serve(cmd.Context(), cfg, address)
 		},
@@ -71,18 +77,4 @@ func secure(cfg *server.Config, address net.Addr) (err error) {
 		cfg.TLS, err = local.TemporaryTLS()
 	}
 	return err
-}
-
-// homeFlag is the URL of the home node.
-type homeFlag string
-
-func (f *homeFlag) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar((*string)(f), "home", "", "connection `URL` of the home node (default $SHERD_HOME)")
-}
-
-func (f *homeFlag) url() (string, error) {
-	if url := cmp.Or(string(*f), os.Getenv("SHERD_HOME")); url != "" {
-		return url, nil
-	}
-	return "", errors.New("name the home node with --home or SHERD_HOME")
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"os/exec"
 	"path/filepath"
 
@@ -16,9 +15,9 @@ import (
 
 func upCommand() *cobra.Command {
 	var (
-		cfg         local.Config
-		workers     int
-		coordinator coordinatorFlags
+		cfg               local.Config
+		workers, standbys int
+		coordinator       coordinatorFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "up",
@@ -36,10 +35,12 @@ same command resumes it. Without --tls-cert it offers a self-signed certificate.
 			if cfg.TLS, err = coordinator.apply(); err != nil {
 				return err
 			}
-			if cfg.PGBin != "" { // the coordinator looks there for pg_dump
-				if err := os.Setenv("SHERD_PG_BIN", cfg.PGBin); err != nil {
-					return err
-				}
+			if cmd.Flags().Changed("standbys") {
+				cfg.Standbys = &standbys
+			}
+			cfg.Archive, cfg.PointInterval = coordinator.archive, coordinator.pointInterval
+			if err := usePGBin(cfg.PGBin); err != nil {
+				return err
 			}
 			return up(cmd, cfg)
 		},
@@ -49,7 +50,8 @@ same command resumes it. Without --tls-cert it offers a self-signed certificate.
 	flags.IntVar(&cfg.Port, "port", defaultPort, "loopback `port` for clients; 0 picks a free one")
 	flags.IntVar(&workers, "workers", local.DefaultWorkers, "`number` of workers; an existing cluster keeps its own unless this is larger")
 	flags.IntVar(&cfg.Spares, "spare", 0, "`number` of extra servers for citus_add_node, listed in DIR/spares")
-	flags.StringVar(&cfg.PGBin, "pg-bin", "", "`folder` of PostgreSQL's programs (default $SHERD_PG_BIN, or search for it)")
+	flags.IntVar(&standbys, "standbys", 0, "`number` of standbys for each node, with failover; an existing cluster keeps its own unless this is larger")
+	addPGBin(cmd, &cfg.PGBin)
 	coordinator.addTo(cmd)
 	return cmd
 }

@@ -25,7 +25,7 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 	pools := db.Cluster.Pools
 	// A transaction that holds a table may be waiting for the one that adds the node, so the wait is bounded.
 	dump := exec.Command(programs.Path("pg_dump"), "--schema-only", "--exclude-schema=sherd", "--no-subscriptions",
-		"--encoding=UTF8", "--no-password", "--lock-wait-timeout=20s", "--dbname="+pools.HomeConnInfo(db.Name))
+		"--encoding=UTF8", "--no-password", "--lock-wait-timeout=20s", "--dbname="+pools.ConnInfo(pools.Home().Address(), db.Name))
 	dump.Env = append(os.Environ(), "PGPASSWORD="+pools.ServicePassword())
 	var complaint bytes.Buffer
 	dump.Stderr = &complaint

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -28,7 +29,7 @@ const (
 )
 
 var (
-	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_activity|citus_lock(s|_waits)|citus_remote_connection_stats|pg_(cancel|terminate)_backend)$`)
+	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_activity|citus_lock(s|_waits)|citus_remote_connection_stats|citus_create_restore_point|pg_(cancel|terminate)_backend)$`)
 	// harmless matches the errands that anyone may ask for. The node applies the client's own rights.
 	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|locks|lock_waits)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
 	setAnswers = node.Prepared("SELECT pg_catalog.set_config('sherd.answers', $1, true), pg_catalog.set_config('sherd.answered', '0', true)")
@@ -38,6 +39,9 @@ type errand struct {
 	Node    int32
 	Command string
 }
+
+// restorePointErrand, in place of a node, asks for a restore point. The command is its name.
+const restorePointErrand = -1
 
 type answer struct {
 	Success bool
@@ -94,13 +98,21 @@ func NeedsErrands(relations []*catalog.Relation, functions ...string) bool {
 }
 
 func runErrands(c *cluster.Client, view cluster.View, errands []errand) ([]answer, error) {
-	if slices.ContainsFunc(errands, func(e errand) bool { return !harmless.MatchString(e.Command) }) {
+	if slices.ContainsFunc(errands, func(e errand) bool { return e.Node == restorePointErrand || !harmless.MatchString(e.Command) }) {
 		if _, err := view.Home.Query("SELECT sherd.check_admin()"); err != nil {
 			return nil, placement.Redact(err)
 		}
 	}
 	answers := make([]answer, len(errands))
 	for i, e := range errands {
+		if e.Node == restorePointErrand {
+			point, err := c.DB.Cluster.MarkPoint(context.Background(), e.Command)
+			if err != nil {
+				return nil, err
+			}
+			answers[i] = answer{c.DB.Cluster.Archive != nil, point.Marks[0].LSN}
+			continue
+		}
 		n := view.Map.Node(e.Node)
 		if n == nil {
 			return nil, catalog.Stale("pg_dist_node")

@@ -14,6 +14,7 @@ import (
 var validValues = map[string]*regexp.Regexp{
 	"citus.shard_count":                  regexp.MustCompile(`^([1-9]\d{0,3}|[1-5]\d{4}|6[0-3]\d{3}|64000)$`),
 	"citus.shard_replication_factor":     regexp.MustCompile(`^([1-9]\d?|100)$`),
+	"citus.use_secondary_nodes":          regexp.MustCompile(`(?i)^(never|always)$`),
 	"citus.multi_shard_modify_mode":      regexp.MustCompile(`(?i)^(parallel|sequential)$`),
 	"citus.propagate_set_commands":       regexp.MustCompile(`(?i)^(none|local)$`),
 	"citus.enable_schema_based_sharding": regexp.MustCompile(`(?i)^(on|off|t|true|f|false|yes|no|1|0)$`),

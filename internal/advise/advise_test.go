@@ -65,7 +65,7 @@ func TestSchemas(t *testing.T) {
 			keys{"auth_user": "*", "crm_organization": "id", "crm_contact": "organization_id", "crm_tag": "organization_id",
 				"crm_contact_tags": "organization_id", "crm_report": "id"},
 			keys{"auth_user": "*", "crm_organization": "*", "crm_contact": "*", "crm_tag": "*", "crm_report": "id"},
-			[]string{"(id, organization_id) DEFERRABLE INITIALLY DEFERRED", "crm_report_pkey cannot be given the column"},
+			[]string{"(id, organization_id) DEFERRABLE INITIALLY DEFERRED", "crm_report_pkey cannot be given the column organization_id, since view public.titles groups by it alone"},
 		},
 		"star": {
 			keys{"category": "*", "currency": "*", "dim_date": "*", "product": "*", "store": "*", "customer": "id", "sales": "customer_id", "stock": "product_id"},
@@ -73,8 +73,8 @@ func TestSchemas(t *testing.T) {
 			nil,
 		},
 		"partitions": {
-			keys{"devices": "tenant_id", "events": "tenant_id", "notes": "tenant_id", "metrics": "id"},
-			keys{"devices": "*", "metrics": "id"},
+			keys{"devices": "tenant_id", "events": "tenant_id", "notes": "tenant_id", "metrics": "id", "cache": "name"},
+			keys{"devices": "*", "metrics": "id", "cache": "name"},
 			[]string{"it uses inheritance"},
 		},
 		"names": {

@@ -185,11 +185,11 @@ func (a *advisor) admit(f *family, t *table, key *column, fill *link) bool {
 	if !t.canHash(key) || !key.resembles(f.key) || retype && key.Fixed || a.KeepSchema && (retype || len(lacking) > 0) {
 		return false
 	}
-	if i := slices.IndexFunc(lacking, func(u *unique) bool { return u.Fixed }); i >= 0 {
-		t.reason = fmt.Sprintf("%s cannot be given the column %s, since a view or its kind of index rules that out", lacking[i].Name, key.Name)
+	if i := slices.IndexFunc(lacking, func(u *unique) bool { return u.Fixed != "" }); i >= 0 {
+		t.barred = fmt.Sprintf("%s cannot be given the column %s, since %s", lacking[i].Name, key.Name, lacking[i].Fixed)
 		return false
 	}
-	t.kind, t.family, t.key, t.fill = distributed, f, key, fill
+	t.kind, t.family, t.key, t.fill, t.barred = distributed, f, key, fill, ""
 	return true
 }
 

@@ -21,11 +21,14 @@ const (
 )
 
 func (t *table) canBeReference() bool {
-	return t.Obstacle == "" && !t.Partitioned && t.Bytes <= referenceBytes
+	return t.Obstacle == "" && !t.Partitioned && !t.Unlogged && t.Bytes <= referenceBytes
 }
 
 func (t *table) place(k kind, format string, args ...any) {
 	t.kind, t.reason = k, fmt.Sprintf(format, args...)
+	if t.barred != "" {
+		t.reason += ". It could be co-located, but " + t.barred
+	}
 	if k != distributed {
 		t.family = nil
 	}
@@ -49,14 +52,14 @@ func (a *advisor) placeOthers() {
 			t.place(reference, "it is a short list with a natural key")
 		case key != nil && len(t.Uniques) > 0:
 			t.key = key
-			t.place(distributed, "%s", cmp.Or(t.reason, "each of its unique constraints includes this key"))
+			t.place(distributed, "each of its unique constraints includes this key")
 		case key != nil:
 			t.key = key
 			t.place(distributed, "it has no unique constraint, and this column spreads its rows best")
 		case len(t.referrers) > 0 && t.canBeReference():
 			t.place(reference, "no one column can be its key, and %s refers to it", t.referrers[0].On)
 		case len(t.Uniques) > 0:
-			t.place(local, "%s", cmp.Or(t.reason, "its unique constraints have no column in common that can be a key"))
+			t.place(local, "its unique constraints have no column in common that can be a key")
 		default:
 			t.place(local, "it has no NOT NULL column that would spread its rows")
 		}
@@ -163,7 +166,7 @@ func (a *advisor) yield(child, parent *table, tie string) bool {
 	case parent.kind == distributed && parent.canBeReference():
 		parent.place(reference, "%s needs all its rows on every node", tie)
 	case parent.kind == distributed && a.KeepSchema:
-		parent.place(local, "%s needs all its rows on one node, and it is partitioned or too large to copy", tie)
+		parent.place(local, "%s needs all its rows on one node, and it is partitioned, unlogged or too large to copy", tie)
 	case parent.kind == local && !firm(child):
 		child.place(local, "%s needs %s, which is local", tie, parent.Name)
 	default:

@@ -18,6 +18,7 @@ type table struct {
 	OID            uint32
 	Name, Bare     string
 	Partitioned    bool
+	Unlogged       bool
 	Bytes, Rows    int64
 	Obstacle       string // why it can only be local
 	Columns        []*column
@@ -31,6 +32,7 @@ type table struct {
 
 	kind   kind
 	reason string
+	barred string  // why it is in no family, if one wanted it
 	key    *column // if it is or was distributed
 	family *family
 	fill   *link // the parent that its key is copied from
@@ -51,7 +53,7 @@ type column struct {
 type unique struct {
 	On, Name, Index, Definition    string
 	Primary, Constraint, Exclusion bool
-	Fixed                          bool     // it cannot be replaced by a wider one
+	Fixed                          string   // why it cannot be replaced by a wider one
 	Columns                        []string // those that it compares by plain equality
 	Width                          int
 }

@@ -9,7 +9,7 @@ bases (type, base) AS (
     SELECT oid, oid FROM pg_type WHERE typtype <> 'd'
     UNION ALL SELECT oid, base FROM bases JOIN pg_type ON typbasetype = type)
 SELECT json_build_object(
-    'oid', c.oid::int8, 'name', c.oid::regclass::text, 'bare', relname, 'partitioned', relkind = 'p', 'bytes', size.bytes, 'rows', size.rows,
+    'oid', c.oid::int8, 'name', c.oid::regclass::text, 'bare', relname, 'partitioned', relkind = 'p', 'unlogged', relpersistence = 'u', 'bytes', size.bytes, 'rows', size.rows,
     'obstacle', CASE
         WHEN EXISTS (SELECT FROM pg_inherits JOIN pg_class i ON i.oid = inhrelid WHERE c.oid IN (inhrelid, inhparent) AND NOT relispartition)
             THEN 'it uses inheritance'
@@ -41,8 +41,9 @@ SELECT json_build_object(
             'on', indrelid::regclass::text, 'name', i.relname, 'index', i.oid::regclass::text, 'primary', indisprimary AND indrelid = c.oid,
             'constraint', k.oid IS NOT NULL, 'exclusion', indisexclusion, 'width', indnkeyatts,
             'definition', coalesce(pg_get_constraintdef(k.oid), pg_get_indexdef(i.oid)),
-            'fixed', (SELECT amname NOT IN ('btree', 'gist') FROM pg_am WHERE oid = i.relam)
-                OR EXISTS (SELECT FROM pg_depend WHERE (refclassid, refobjid, deptype) = ('pg_constraint'::regclass::oid, k.oid, 'n')),
+            'fixed', coalesce((SELECT 'it is a ' || amname || ' index' FROM pg_am WHERE oid = i.relam AND amname NOT IN ('btree', 'gist')),
+                (SELECT min(replace(pg_describe_object(classid, objid, 0), 'rule _RETURN on ', '')) || ' groups by it alone' FROM pg_depend
+                 WHERE (refclassid, refobjid, deptype) = ('pg_constraint'::regclass::oid, k.oid, 'n'))),
             'columns', ARRAY(
                 SELECT attname FROM generate_series(0, indnkeyatts - 1) n JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[n])
                 WHERE NOT EXISTS (SELECT FROM pg_collation WHERE oid = indcollation[n] AND NOT collisdeterministic)

@@ -67,6 +67,8 @@ type Map struct {
 	Groups map[int32]*Group
 	// Moving says that some rows are due to move, or have since. Jobs says that a job has not ended.
 	Moving, Jobs bool
+	// Servers has each node's listed primary, and then its standbys.
+	Servers [][]node.Address
 
 	placed map[uint32]int32 // table to group, or to 0 for a reference table
 	eras   map[uint32]int64 // of the tables whose rows have ever moved
@@ -122,6 +124,7 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 		Nodes []struct {
 			ID int32
 			node.Address
+			Standbys []node.Address
 		}
 		Ranges  [][7]int32 // group, min, max, node, stamp, transit, target
 		Jobs    bool
@@ -139,6 +142,14 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 			pool = pools.At(n.Address)
 		}
 		m.Nodes = append(m.Nodes, &Node{ID: n.ID, Pool: pool})
+		// Without standbys, the home node's listed address is only for show.
+		servers := append([]node.Address{n.Address}, n.Standbys...)
+		if n.ID == HomeID && n.Standbys == nil {
+			continue
+		} else if n.ID == HomeID && !slices.Contains(servers, pool.Address()) {
+			servers = append(servers, pool.Address())
+		}
+		m.Servers = append(m.Servers, servers)
 	}
 	holds := map[[2]int32]bool{} // by group and node
 	for _, r := range stored.Ranges {

@@ -92,6 +92,14 @@ func (s Schema) ConcernedTriggers(names []string) (found []*Trigger, err error) 
 	return found, err
 }
 
+// PathWith returns the session's search path, followed by those of some schemas that it lacks.
+func (s Schema) PathWith(schemas []string) (string, error) {
+	result, err := s.Home.Query(`SELECT pg_catalog.concat_ws(', ', pg_catalog.current_setting('search_path') || CASE pg_catalog.current_setting('search_path') WHEN '' THEN '""' ELSE '' END,
+		(SELECT pg_catalog.string_agg(pg_catalog.quote_ident(name), ', ') FROM pg_catalog.unnest(` + utf8Literal(ArrayLiteral(schemas)) + `::pg_catalog.name[]) name
+		 WHERE name <> ALL (pg_catalog.current_schemas(true))))`)
+	return result.Value(), err
+}
+
 // TriggerFunction returns the user's function of t, or nil if it is gone.
 func (s Schema) TriggerFunction(t *Trigger) (*Function, error) {
 	functions, err := s.Functions(t.FunctionSchema, t.Function)

@@ -22,6 +22,8 @@ const idleLifetime = 5 * time.Minute
 type Cluster struct {
 	Pools *node.Pools
 	Log   *slog.Logger
+	// Archive may be set before the first restore point.
+	Archive Archive
 
 	stop context.CancelFunc
 	done chan struct{}
@@ -52,27 +54,32 @@ func Open(homeURL string, log *slog.Logger, background ...func(context.Context, 
 		databases: map[string]*Database{}, sessions: map[string]int{}, background: background,
 	}
 	go c.tendPools(ctx)
-	if err := c.openDatabases(); err != nil {
+	first, err := c.Database(pools.Service().Database)
+	if err == nil {
+		c.salt = first.Secret
+		err = c.openDatabases()
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
+// openDatabases opens every database that has a catalog.
 func (c *Cluster) openDatabases() error {
-	first := c.Pools.Service().Database
-	d, err := c.Database(first)
-	if err != nil {
-		return err
-	}
-	c.salt = d.Secret
-	var others node.Result
-	err = c.Pools.Home().Service(first, func(conn *node.Conn) (err error) {
-		others, err = conn.Query("SELECT datname FROM pg_database WHERE datallowconn AND NOT datistemplate AND datname <> current_database()")
+	var all node.Result
+	err := c.Pools.Home().Service(c.Pools.Service().Database, func(conn *node.Conn) (err error) {
+		all, err = conn.Query("SELECT datname FROM pg_database WHERE datallowconn AND NOT datistemplate OR datname = current_database()")
 		return err
 	})
-	for _, row := range others.Rows {
+	for _, row := range all.Rows {
 		name := string(row[0])
+		c.mu.Lock()
+		open := c.databases[name] != nil
+		if c.mu.Unlock(); open {
+			continue
+		}
 		var identity *catalog.Identity
 		err := c.Pools.Home().Service(name, func(conn *node.Conn) (err error) {
 			conn.Spend()
@@ -137,6 +144,7 @@ func (c *Cluster) Close() {
 	databases := c.databases
 	c.databases = map[string]*Database{}
 	c.mu.Unlock()
+	c.Pools.EndWaits()
 	for _, d := range databases {
 		d.close()
 	}

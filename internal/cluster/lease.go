@@ -227,6 +227,7 @@ func (d *Database) holdVersion(c *node.Conn) error {
 	if err != nil {
 		return err
 	}
+	d.Cluster.Pools.SetGroups(d.Name, m.Servers)
 	defer d.Transactions.SetDeferrable(true)
 	v := newVersion(m)
 	for v.change = change.Value(); ; {

@@ -2,8 +2,11 @@ package cluster
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"time"
+
+	"sherd/internal/node"
 )
 
 // recoveryInterval is how often in-doubt transactions are looked for, and how old
@@ -19,11 +22,13 @@ type recovery struct {
 	mu      sync.Mutex
 	running map[string]bool // by job
 	failing map[string]bool
+
+	listed map[int32]node.Address // by node; only listPrimaries uses it
 }
 
 // recover returns once a first round is done, and goes on until ctx ends.
 func (d *Database) recover(ctx context.Context) {
-	r := &recovery{db: d, running: map[string]bool{}, failing: map[string]bool{}}
+	r := &recovery{db: d, running: map[string]bool{}, failing: map[string]bool{}, listed: map[int32]node.Address{}}
 	_, _ = d.current(false) // without a catalog there is nothing to do yet
 	r.round(0)
 	r.jobs.Wait()
@@ -49,8 +54,30 @@ func (r *recovery) round(age time.Duration) {
 			return err
 		})
 	}
+	r.start("list the primaries", func() error { return r.listPrimaries(v) })
 	r.start("redeem missed commits", func() error { return d.Transactions.Redeem(v.Map) })
 	r.start("collect decisions", func() error { return d.Transactions.Collect(v.Map, func() bool { return d.IsCurrent(v) }) })
+}
+
+// listPrimaries brings pg_dist_node up to date after a failover.
+func (r *recovery) listPrimaries(v *Version) error {
+	for _, n := range v.Map.Nodes {
+		at := n.Pool.Address()
+		if r.listed[n.ID] == at || n.Pool.Servers() == nil || n.Pool.Switching() || !r.db.IsCurrent(v) {
+			continue
+		}
+		if err := r.db.Service(func(home *node.Conn) error {
+			_, err := home.Query("SELECT sherd.note_primary($1, $2, $3, $4)", r.db.Secret, strconv.Itoa(int(n.ID)), at.Host, strconv.Itoa(at.Port))
+			return err
+		}); err != nil {
+			return err
+		}
+		if _, known := r.listed[n.ID]; known {
+			r.db.Cluster.Log.Info("a node has a new primary", "database", r.db.Name, "node", n.ID, "primary", at)
+		}
+		r.listed[n.ID] = at
+	}
+	return nil
 }
 
 // start runs a job unless it is still running. It logs when a job begins and ceases to fail.

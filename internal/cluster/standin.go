@@ -79,7 +79,8 @@ func (d *Database) standBy(ctx context.Context) {
 		}
 		var err error
 		asked := sinceStart()
-		if heard := d.heard.Load(); heard != 0 && asked-heard < int64(homePatience) {
+		// Statements rather wait for the home node's next primary than fail for want of it.
+		if heard := d.heard.Load(); heard != 0 && asked-heard < int64(homePatience) || d.Cluster.Pools.Home().Switching() {
 			v = nil
 		} else {
 			v, err = d.leaseFromWorkers(v)

@@ -11,9 +11,14 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -60,7 +65,7 @@ func Shared(t testing.TB, workers int) *Cluster {
 	sharedMu.Lock()
 	defer sharedMu.Unlock()
 	if shared[workers] == nil {
-		shared[workers] = start(t, pgtest.Folder(t), workers, 0)
+		shared[workers] = start(t, Config(t, workers))
 		shared[workers].shared = true
 	}
 	return shared[workers]
@@ -69,31 +74,43 @@ func Shared(t testing.TB, workers int) *Cluster {
 // New returns a cluster that is the test's own, and is stopped when it ends.
 func New(t testing.TB, workers, spares int) *Cluster {
 	t.Helper()
-	dir := pgtest.Folder(t)
-	c := start(t, dir, workers, spares)
-	t.Cleanup(func() {
-		require.NoError(t, c.cluster.Stop())
-		require.NoError(t, os.RemoveAll(dir))
-	})
-	return c
+	cfg := Config(t, workers)
+	cfg.Spares = spares
+	return Start(t, cfg)
 }
 
-func start(t testing.TB, dir string, workers, spares int) *Cluster {
+// Config describes a small cluster in a new folder.
+func Config(t testing.TB, workers int) local.Config {
 	t.Helper()
 	template, password := pgtest.Template(t)
-	cluster, err := local.Start(t.Context(), local.Config{
-		Dir:      dir,
+	return local.Config{
+		Dir:      pgtest.Folder(t),
 		Workers:  &workers,
-		Spares:   spares,
 		PGBin:    pgtest.Programs(t).Dir,
 		Settings: pgtest.Settings(),
 		Template: &local.Template{Dir: template, Password: password},
 		Logger:   slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelWarn})),
+	}
+}
+
+// Start is New for a Config.
+func Start(t testing.TB, cfg local.Config) *Cluster {
+	t.Helper()
+	c := start(t, cfg)
+	t.Cleanup(func() {
+		require.NoError(t, c.cluster.Stop())
+		require.NoError(t, os.RemoveAll(cfg.Dir))
 	})
+	return c
+}
+
+func start(t testing.TB, cfg local.Config) *Cluster {
+	t.Helper()
+	cluster, err := local.Start(t.Context(), cfg)
 	require.NoError(t, err)
 	return &Cluster{
 		URL:        cluster.URL,
-		HomeURL:    cluster.Home.URL(),
+		HomeURL:    cluster.Home.GroupURL(),
 		WorkerURLs: urls(cluster.Workers),
 		SpareURLs:  urls(cluster.Spares),
 		cluster:    cluster,
@@ -102,7 +119,7 @@ func start(t testing.TB, dir string, workers, spares int) *Cluster {
 
 func urls(nodes []*local.Node) (list []string) {
 	for _, n := range nodes {
-		list = append(list, n.URL())
+		list = append(list, n.GroupURL())
 	}
 	return list
 }
@@ -136,6 +153,26 @@ func (c *Cluster) KillNode(t testing.TB, url string) {
 func (c *Cluster) StartNode(t testing.TB, url string) {
 	t.Helper()
 	require.NoError(t, c.node(t, url).Start(t.Context()))
+}
+
+// DestroyPrimary ends the primary of a node that has standbys, with all its processes, and deletes its data.
+func (c *Cluster) DestroyPrimary(t testing.TB, url string) {
+	t.Helper()
+	dir := pgtest.Value(t, url, "SHOW data_directory")
+	text, err := os.ReadFile(filepath.Join(dir, "postmaster.pid"))
+	require.NoError(t, err)
+	pid, err := strconv.Atoi(strings.Fields(string(text))[0])
+	require.NoError(t, err)
+	lost := pgtest.Folder(t)
+	require.NoError(t, os.Rename(dir, lost))
+	require.NoError(t, syscall.Kill(pid, syscall.SIGQUIT))
+	_ = os.RemoveAll(lost) // its last processes may still be writing
+}
+
+// AwaitStandby returns once a standby can take over from the node's primary.
+func (c *Cluster) AwaitStandby(t testing.TB, url string) {
+	t.Helper()
+	require.Eventually(t, func() bool { return c.cluster.Safe(t.Context(), c.node(t, url)) }, time.Minute, 20*time.Millisecond)
 }
 
 func (c *Cluster) node(t testing.TB, url string) *local.Node {

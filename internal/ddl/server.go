@@ -35,6 +35,14 @@ func (s *statement) alterSystem(set *pg.VariableSetStmt) error {
 	}
 	defer s.client.DB.Cluster.Retire()
 	for _, n := range s.view.Map.Nodes {
+		// The file that it writes is not replicated.
+		for _, standby := range n.Pool.Standbys() {
+			for _, text := range []string{s.Text, "SELECT pg_reload_conf()"} {
+				if err := s.asService(&catalog.Node{ID: n.ID, Pool: standby}, text); err != nil {
+					return err
+				}
+			}
+		}
 		if err := s.asService(n, "SELECT pg_reload_conf()"); err != nil {
 			return err
 		}

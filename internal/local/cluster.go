@@ -9,6 +9,7 @@
 //	tls.crt, tls.key  a self-signed certificate
 //	nodes/NAME        a node's data folder
 //	nodes/NAME.log    its log
+//	etcd              which server of each node is the primary, if they have standbys
 //
 // Every step of the set-up can be repeated, so Start finishes what an
 // interrupted Start began.
@@ -17,6 +18,7 @@ package local
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -24,14 +26,20 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"sherd/internal/archive"
 	"sherd/internal/postgres"
 )
 
 // DefaultWorkers is the size of a new cluster whose Config does not give one.
 const DefaultWorkers = 2
+
+// NoArchive, as Config.Archive, turns archiving off.
+const NoArchive = "none"
 
 // Config describes a cluster.
 type Config struct {
@@ -44,6 +52,12 @@ type Config struct {
 	// Spares is the least number of spare servers. Those of earlier starts keep
 	// running, because they may have joined the cluster since.
 	Spares int
+	// Standbys is how many the home node and each worker have. Like Workers, it may grow, and nil keeps it.
+	Standbys *int
+	// Archive is the URL to archive the nodes' logs at. Empty keeps that of the last start, and NoArchive ends it.
+	Archive string
+	// PointInterval is the time between the restore points that are marked by themselves, or 0 for none.
+	PointInterval time.Duration
 
 	PGBin    string            // see postgres.Find
 	TLS      *tls.Config       // nil: a self-signed certificate
@@ -72,6 +86,10 @@ type Cluster struct {
 	state  *state
 	nodes  []*Node
 
+	archive  *archive.Archive // nil for none
+	etcd     *clientv3.Client
+	stopEtcd func() // nil unless nodes have standbys
+
 	listener        net.Listener // the coordinator's, until it takes over
 	stopCoordinator func() error // nil while there is no coordinator
 	failed          chan error
@@ -95,9 +113,9 @@ func Start(ctx context.Context, cfg Config) (*Cluster, error) {
 	return c, nil
 }
 
-// maxServers bounds workers and spares, so that a slip of the finger does not
+// These bound the servers, so that a slip of the finger does not
 // fill the disk.
-const maxServers = 64
+const maxServers, maxStandbys = 64, 4
 
 func (cfg Config) check() error {
 	switch {
@@ -107,6 +125,10 @@ func (cfg Config) check() error {
 		return fmt.Errorf("the port must be from 0 to 65535, not %d", cfg.Port)
 	case cfg.Workers != nil && (*cfg.Workers < 0 || *cfg.Workers > maxServers):
 		return fmt.Errorf("the number of workers must be from 0 to %d, not %d", maxServers, *cfg.Workers)
+	case cfg.Standbys != nil && (*cfg.Standbys < 0 || *cfg.Standbys > maxStandbys):
+		return fmt.Errorf("the number of standbys must be from 0 to %d, not %d", maxStandbys, *cfg.Standbys)
+	case cfg.PointInterval < 0:
+		return errors.New("the time between restore points cannot be negative")
 	case cfg.Spares < 0 || cfg.Spares > maxServers:
 		return fmt.Errorf("the number of spares must be from 0 to %d, not %d", maxServers, cfg.Spares)
 	}
@@ -127,8 +149,11 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.Programs, err = postgres.Find(c.cfg.PGBin, c.state.PostgreSQL); err != nil {
 		return err
 	}
-	c.state.PostgreSQL = c.Programs.Version
-	if err := c.state.grow(c.cfg.Workers, c.cfg.Spares); err != nil {
+	c.state.PostgreSQL, c.state.Programs = c.Programs.Version, c.Programs.Dir
+	if err := c.state.grow(c.cfg); err != nil {
+		return err
+	}
+	if err := c.openArchive(ctx); err != nil {
 		return err
 	}
 	if c.cfg.TLS == nil {
@@ -147,6 +172,23 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 		return err
 	}
 	return c.publish()
+}
+
+func (c *Cluster) openArchive(ctx context.Context) (err error) {
+	url := cmp.Or(c.cfg.Archive, c.state.Archive, NoArchive)
+	if url == NoArchive {
+		c.state.Archive = ""
+		return nil
+	}
+	if c.archive, err = archive.Open(url); err != nil {
+		return err
+	}
+	// One that has worked before may be down without keeping the cluster down.
+	if c.archive.URL != c.state.Archive {
+		err = c.archive.Check(ctx)
+	}
+	c.state.Archive, c.state.Name = c.archive.URL, cmp.Or(c.state.Name, strings.ToLower(rand.Text()[:8]))
+	return err
 }
 
 // registerWorkers adds each worker once, so that one which the user has since
@@ -169,7 +211,7 @@ func (c *Cluster) registerWorkers(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return c.registerStandbys(ctx, conn)
 }
 
 // publish writes the url file last, because its presence means "ready".
@@ -181,7 +223,7 @@ func (c *Cluster) publish() error {
 	if err := c.folder.write(sparesFile, []byte(spares.String())); err != nil {
 		return err
 	}
-	if err := c.folder.write(homeURLFile, []byte(c.Home.URL()+"\n")); err != nil {
+	if err := c.folder.write(homeURLFile, []byte(c.Home.GroupURL()+"\n")); err != nil {
 		return err
 	}
 	return c.folder.write(urlFile, []byte(c.URL+"\n"))
@@ -190,17 +232,27 @@ func (c *Cluster) publish() error {
 // Address returns the coordinator's host:port.
 func (c *Cluster) Address() string { return postgres.Address(c.cfg.Port) }
 
-// Nodes returns every server: the home node, the workers and the spares.
+// Nodes returns the home node, the workers and the spares.
 func (c *Cluster) Nodes() []*Node { return c.nodes }
 
 // Stop shuts down the coordinator, then the nodes, and releases the folder.
 func (c *Cluster) Stop() error {
 	err := errors.Join(c.folder.withdraw(), c.StopCoordinator())
-	errs := make([]error, len(c.nodes))
-	var stopping sync.WaitGroup
-	for i, n := range c.nodes {
-		stopping.Go(func() { errs[i] = n.Stop() })
+	var servers []*Node
+	for _, n := range c.nodes {
+		servers = append(servers, n.Servers()...)
 	}
-	stopping.Wait()
+	errs := make([]error, len(servers))
+	var stopping sync.WaitGroup
+	for i, n := range servers {
+		stopping.Go(func() {
+			if errs[i] = n.Stop(); n.stopShipping != nil {
+				n.stopShipping()
+			}
+		})
+	}
+	if stopping.Wait(); c.stopEtcd != nil {
+		c.stopEtcd()
+	}
 	return errors.Join(err, errors.Join(errs...), c.folder.unlock())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"sherd/internal/backup"
 	"sherd/internal/postgres"
 	"sherd/internal/server"
 )
@@ -45,7 +46,11 @@ func (c *Cluster) StartCoordinator(ctx context.Context) error {
 	}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, end)()
-	s, err := server.New(life, server.Config{HomeURL: c.Home.URL(), TLS: c.cfg.TLS, Logger: c.cfg.Logger})
+	cfg := server.Config{HomeURL: c.Home.GroupURL(), TLS: c.cfg.TLS, Logger: c.cfg.Logger}
+	if c.archive != nil {
+		cfg.Archive = backup.Keeper{Archive: c.archive, Interval: c.cfg.PointInterval}
+	}
+	s, err := server.New(life, cfg)
 	if err != nil {
 		end()
 		if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.InvalidPassword {

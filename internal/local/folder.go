@@ -9,6 +9,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"sherd/internal/durable"
 )
 
 const (
@@ -19,6 +21,7 @@ const (
 	certFile    = "tls.crt"
 	keyFile     = "tls.key"
 	nodesFolder = "nodes"
+	etcdFolder  = "etcd"
 
 	// folderMode lets the nodes' account through to their data folders when Sherd
 	// runs as root. Everything inside is private to its owner.
@@ -29,8 +32,13 @@ const (
 func URLFile(dir string) string { return filepath.Join(dir, urlFile) }
 
 // ReadURL returns the superuser's URL of the cluster that is running in dir.
-func ReadURL(dir string) (string, error) {
-	text, err := os.ReadFile(URLFile(dir))
+func ReadURL(dir string) (string, error) { return readPublished(dir, urlFile) }
+
+// ReadHomeURL is ReadURL for the home node.
+func ReadHomeURL(dir string) (string, error) { return readPublished(dir, homeURLFile) }
+
+func readPublished(dir, name string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, name))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("no cluster is running in %s: start one with `sherd up`", dir)
 	}
@@ -75,17 +83,8 @@ func (f *folder) path(names ...string) string {
 	return filepath.Join(f.dir.Name(), filepath.Join(names...))
 }
 
-// write replaces a file atomically and durably. Only its owner can read it.
 func (f *folder) write(name string, content []byte) error {
-	temp, err := os.CreateTemp(f.path(), "."+name+"-")
-	if err != nil {
-		return err
-	}
-	_, err = temp.Write(content)
-	if err = errors.Join(err, temp.Sync(), temp.Close()); err != nil {
-		return errors.Join(err, os.Remove(temp.Name()))
-	}
-	return rename(temp.Name(), f.path(name))
+	return durable.WriteFile(f.path(name), content)
 }
 
 // withdraw removes the files that tell others the cluster is ready.
@@ -96,16 +95,4 @@ func (f *folder) withdraw() error {
 		}
 	}
 	return nil
-}
-
-// rename is os.Rename, made to survive a power cut.
-func rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
-		return err
-	}
-	parent, err := os.Open(filepath.Dir(to))
-	if err != nil {
-		return err
-	}
-	return errors.Join(parent.Sync(), parent.Close())
 }

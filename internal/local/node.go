@@ -19,6 +19,10 @@ const (
 // is restarted whenever it dies. Those three must not be called concurrently.
 type Node struct {
 	Name string
+	// Dir is its data folder.
+	Dir string
+	// Standbys are the node's other servers. If it has any, agents supervise them all, and Start and Crash do not apply.
+	Standbys []*Node
 
 	programs postgres.Programs
 	config   postgres.Config
@@ -28,6 +32,9 @@ type Node struct {
 	// release ends the supervision and returns the latest server. It is nil while
 	// the node is down.
 	release func() *postgres.Server
+	// These are nil unless it has an agent, or an archive.
+	stopAgent    func() error
+	stopShipping func()
 }
 
 // URL returns the superuser's URL of the node itself, past the coordinator.
@@ -86,6 +93,9 @@ func (n *Node) supervise(ctx context.Context, s *postgres.Server) *postgres.Serv
 
 // Stop shuts the node down cleanly.
 func (n *Node) Stop() error {
+	if n.stopAgent != nil {
+		return n.stopAgent()
+	}
 	if n.release == nil {
 		return nil
 	}

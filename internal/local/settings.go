@@ -39,6 +39,9 @@ func thisMachine() machine {
 	return m
 }
 
+// MachineSettings sizes a server that has this machine to itself.
+func MachineSettings() postgres.Settings { return thisMachine().settings(1, 1) }
+
 // settings sizes one of the machine's servers, of which workers hold shards.
 func (m machine) settings(servers, workers int) postgres.Settings {
 	share := m.memory / uint64(servers)

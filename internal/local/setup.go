@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
+	"sherd/internal/durable"
 	"sherd/internal/postgres"
 )
 
@@ -28,26 +28,23 @@ func (c *Cluster) startNodes(ctx context.Context) error {
 	}
 	defer c.removeStaging()
 
-	states := c.state.nodes()
-	settings := c.cfg.Settings
-	if settings == nil {
-		settings = thisMachine().settings(len(states), len(c.state.Workers))
-	}
 	c.cfg.Logger.Info("starting nodes", "dir", c.folder.path(), "postgresql", c.Programs.Version,
-		"workers", len(c.state.Workers), "spares", len(c.state.Spares))
-	group, ctx := errgroup.WithContext(ctx)
+		"workers", len(c.state.Workers), "standbys", c.state.Standbys, "spares", len(c.state.Spares))
+	states := c.state.nodes()
 	for _, s := range states {
-		dir := c.folder.path(nodesFolder, s.Name)
-		n := &Node{
-			Name:     s.Name,
-			programs: c.Programs,
-			config:   postgres.Config{Dir: dir, Port: s.Port, Settings: settings, LogFile: dir + ".log"},
-			password: c.state.Password,
-			logger:   c.cfg.Logger.With("node", s.Name),
+		c.nodes = append(c.nodes, c.newNode(s, s.Name))
+	}
+	if err := c.prepareGroups(ctx); err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	for _, n := range c.nodes {
+		start := c.startNode
+		if n.Standbys != nil {
+			start = c.startGroup
 		}
-		c.nodes = append(c.nodes, n)
 		group.Go(func() error {
-			if err := c.startNode(ctx, n); err != nil {
+			if err := start(ctx, n); err != nil {
 				return fmt.Errorf("node %s: %w", n.Name, err)
 			}
 			return nil
@@ -62,6 +59,29 @@ func (c *Cluster) startNodes(ctx context.Context) error {
 		s.Port = c.nodes[i].config.Port
 	}
 	return c.state.save(c.folder)
+}
+
+func (c *Cluster) serverConfig(s *nodeState) postgres.Config {
+	settings := c.cfg.Settings
+	if settings == nil {
+		replicated := 1 + len(c.state.Workers)
+		settings = thisMachine().settings(replicated*(1+c.state.Standbys)+len(c.state.Spares), len(c.state.Workers))
+	}
+	dir := c.folder.path(nodesFolder, s.Name)
+	return postgres.Config{Dir: dir, Port: s.Port, Settings: settings, LogFile: dir + ".log"}
+}
+
+// newNode returns a server of the node with this name, whose log is shipped from now on.
+func (c *Cluster) newNode(s *nodeState, node string) *Node {
+	n := &Node{Name: s.Name, programs: c.Programs, config: c.serverConfig(s), password: c.state.Password, logger: c.cfg.Logger.With("node", s.Name)}
+	if n.Dir = n.config.Dir; c.archive != nil {
+		stream := c.state.Name + "-" + node
+		n.config.Settings, n.stopShipping = n.config.Settings.With(c.archive.Settings(stream)), c.archive.Ship(stream, n.Dir, n.logger)
+	}
+	for _, standby := range s.Standbys {
+		n.Standbys = append(n.Standbys, c.newNode(standby, node))
+	}
+	return n
 }
 
 func (c *Cluster) startNode(ctx context.Context, n *Node) error {
@@ -85,7 +105,7 @@ func (c *Cluster) startNode(ctx context.Context, n *Node) error {
 			return err
 		}
 		// An older node's port looks free until that node is up.
-		if slices.ContainsFunc(c.state.nodes(), func(s *nodeState) bool { return s.Port == port }) {
+		if c.state.hasPort(port) {
 			continue
 		}
 		n.config.Port = port
@@ -108,7 +128,7 @@ func (c *Cluster) create(ctx context.Context, n *Node) (err error) {
 	if err != nil {
 		return err
 	}
-	return rename(staging, n.config.Dir)
+	return durable.Rename(staging, n.config.Dir)
 }
 
 // removeStaging clears away failed set-ups. What it misses is harmless, and the

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"sherd/internal/postgres"
@@ -26,6 +27,14 @@ type state struct {
 	// with the key that a client's SCRAM exchange reveals.
 	Verifier string `json:"verifier"`
 
+	// Programs is the folder of those that the last start used.
+	Programs string `json:"programs,omitempty"`
+	// Archive is the URL of the archive, and Name tells this cluster's nodes from others there.
+	Archive string `json:"archive,omitempty"`
+	Name    string `json:"name,omitempty"`
+	// Standbys is how many the home node and each worker have.
+	Standbys int `json:"standbys,omitempty"`
+
 	Home    *nodeState   `json:"home"`
 	Workers []*nodeState `json:"workers"`
 	Spares  []*nodeState `json:"spares"`
@@ -37,6 +46,8 @@ type nodeState struct {
 	// port and the data folder may hold rows, so neither can be replaced.
 	Port       int  `json:"port"`
 	Registered bool `json:"registered,omitempty"`
+	// Standbys are the node's other servers, any of which may be its primary by now.
+	Standbys []*nodeState `json:"standbys,omitempty"`
 }
 
 // loadState reads the folder's state, or begins that of a cluster with no nodes.
@@ -60,6 +71,18 @@ func loadState(f *folder, template *Template) (*state, error) {
 		return nil, fmt.Errorf("%s does not describe a cluster that this version of Sherd can run", path)
 	}
 	return s, nil
+}
+
+// ReadSetup returns the archive's URL and the folder of PostgreSQL's programs that the cluster in dir was last started with.
+func ReadSetup(dir string) (archive, programs string, err error) {
+	var s state
+	text, err := os.ReadFile(filepath.Join(dir, stateFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", "", fmt.Errorf("there is no cluster in %s", dir)
+	} else if err == nil {
+		err = json.Unmarshal(text, &s)
+	}
+	return s.Archive, s.Programs, err
 }
 
 func newState(template *Template) (*state, error) {
@@ -87,8 +110,14 @@ func (s *state) nodes() []*nodeState {
 	return slices.Concat([]*nodeState{s.Home}, s.Workers, s.Spares)
 }
 
-// grow adds the nodes that Config.Workers and Config.Spares ask for.
-func (s *state) grow(workers *int, spares int) error {
+func (s *state) hasPort(port int) bool {
+	is := func(n *nodeState) bool { return n.Port == port }
+	return slices.ContainsFunc(s.nodes(), func(n *nodeState) bool { return is(n) || slices.ContainsFunc(n.Standbys, is) })
+}
+
+// grow adds the servers that cfg asks for.
+func (s *state) grow(cfg Config) error {
+	workers := cfg.Workers
 	if s.Home == nil {
 		s.Home = &nodeState{Name: "home"}
 		if workers == nil {
@@ -101,7 +130,16 @@ func (s *state) grow(workers *int, spares int) error {
 		}
 		s.Workers = extend(s.Workers, "worker", *workers)
 	}
-	s.Spares = extend(s.Spares, "spare", spares)
+	s.Spares = extend(s.Spares, "spare", cfg.Spares)
+	if cfg.Standbys != nil {
+		if *cfg.Standbys < s.Standbys {
+			return fmt.Errorf("each node has %d standbys, any of which may be its primary, so it cannot start with %d: leave out --standbys", s.Standbys, *cfg.Standbys)
+		}
+		s.Standbys = *cfg.Standbys
+	}
+	for _, n := range append([]*nodeState{s.Home}, s.Workers...) {
+		n.Standbys = extend(n.Standbys, n.Name+"-standby", s.Standbys)
+	}
 	return nil
 }
 

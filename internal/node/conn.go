@@ -6,6 +6,7 @@ package node
 
 import (
 	"bytes"
+	"errors"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -42,6 +43,7 @@ type Conn struct {
 	Untimed bool
 
 	pool   *Pool
+	server Address
 	login  Login
 	socket net.Conn
 	tcp    *net.TCPConn
@@ -81,8 +83,8 @@ type Conn struct {
 	spent   atomic.Bool                 // usable, but not fit for another session
 }
 
-// Address names the node.
-func (c *Conn) Address() Address { return c.pool.address }
+// Address names the server.
+func (c *Conn) Address() Address { return c.server }
 
 // PID returns the process id of the back end.
 func (c *Conn) PID() uint32 { return c.key.ProcessID }
@@ -143,6 +145,8 @@ func (c *Conn) Receive() (kind byte, body []byte, err error) {
 			continue
 		}
 		switch kind {
+		case 'N':
+			return 0, nil, c.lost(errors.New("the commit has not reached the standby"))
 		case 'E':
 			e := decodeError(body).Convert(c.charset().Read)
 			if c.unspelled != nil && e.Code == pgerrcode.SyntaxError {
@@ -151,6 +155,7 @@ func (c *Conn) Receive() (kind byte, body []byte, err error) {
 			if e.Fatal() {
 				c.Interrupt()
 				c.busy.Store(false)
+				c.pool.lastLoss.Store(new(time.Now()))
 				return 0, nil, c.farewell(e)
 			}
 			if cause := c.cause.Load(); cause != nil && e.Code == pgerrcode.QueryCanceled {
@@ -175,11 +180,15 @@ func (c *Conn) farewell(e *pgerr.Error) error {
 		return e
 	}
 	lost := pgerr.New(pgerrcode.ConnectionFailure, "lost the connection to node %s", c.Address()).WithDetail("%s", e.Message)
-	if c.Address() == c.pool.pools.home && e.Code == pgerrcode.AdminShutdown {
+	if c.pool == c.pool.pools.home && e.Code == pgerrcode.AdminShutdown {
 		return e.WithDetail("%s", lost.Message) // perhaps pg_terminate_backend, which runs there
 	}
 	return lost
 }
+
+// unreplicated marks the warning of a commit that was cancelled while it waited for a standby. The
+// server goes on to report success, but a failover could lose it. So it counts as a lost connection.
+var unreplicated = []byte("\x00RSyncRepWaitForLSN\x00")
 
 // absorb does the bookkeeping for a message, and reports whether that is all it needs.
 func (c *Conn) absorb(kind byte, body []byte) bool {
@@ -195,6 +204,9 @@ func (c *Conn) absorb(kind byte, body []byte) bool {
 	case '1':
 		c.prepared.confirm()
 	case 'N':
+		if bytes.Contains(body, unreplicated) {
+			return false
+		}
 		if c.OnNotice != nil && !c.muted && c.quiet == 0 && !isAck(body) {
 			c.OnNotice(body)
 		}
@@ -308,6 +320,7 @@ func (c *Conn) Interrupt() {
 func (c *Conn) lost(cause error) error {
 	c.Interrupt()
 	c.busy.Store(false)
+	c.pool.lastLoss.Store(new(time.Now()))
 	if unreachable(cause) {
 		c.cause.CompareAndSwap(nil, c.pool.silenceError())
 	}

@@ -1,6 +1,8 @@
 package node
 
 import (
+	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -31,6 +33,8 @@ type Address struct {
 
 func (a Address) String() string { return net.JoinHostPort(a.Host, strconv.Itoa(a.Port)) }
 
+func (a Address) compare(b Address) int { return cmp.Or(cmp.Compare(a.Host, b.Host), a.Port-b.Port) }
+
 // Login is the database and role of a connection.
 type Login struct {
 	Database, Role string
@@ -46,32 +50,44 @@ var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 5 * time.Second, Interva
 // connect opens a connection that the pool watches.
 func (p *Pool) connect(login Login) (*Conn, error) {
 	generation := p.pools.generation.Load()
-	c, err := p.dial(login)
+	term := context.Background()
+	if p.mu.Lock(); p.group != nil {
+		term = p.group.term
+	}
+	address := p.Address()
+	p.mu.Unlock()
+	c, err := p.dial(term, address, login)
 	if err != nil {
 		return nil, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if c.reported["in_hot_standby"] == "on" && !p.standby || term.Err() != nil {
+		c.Interrupt()
+		return nil, pgerr.New(pgerrcode.CannotConnectNow, "the server is not a primary")
+	}
 	c.generation, p.conns[c], p.heard = generation, struct{}{}, time.Now()
 	return c, nil
 }
 
-func (p *Pool) dial(login Login) (*Conn, error) {
-	c, err := p.dialWith(login, p.pools.exchange(login))
+// dial gives up if ctx ends.
+func (p *Pool) dial(ctx context.Context, address Address, login Login) (*Conn, error) {
+	c, err := p.dialWith(ctx, address, login, p.pools.exchange(login))
 	// Remembered keys fit one salt, and a server that is not yet a node has its own.
 	if pgerr.Is(err, pgerrcode.InvalidPassword) && login.Role == p.pools.service.Role {
-		return p.dialWith(login, scram.NewClient(p.pools.password, scram.Keys{}))
+		return p.dialWith(ctx, address, login, scram.NewClient(p.pools.password, scram.Keys{}))
 	}
 	return c, err
 }
 
-func (p *Pool) dialWith(login Login, exchange *scram.Client) (*Conn, error) {
-	socket, tcp, err := p.openSocket()
+func (p *Pool) dialWith(ctx context.Context, address Address, login Login, exchange *scram.Client) (*Conn, error) {
+	socket, tcp, err := p.openSocket(ctx, address)
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(ctx, func() { _ = tcp.Close() })()
 	c := &Conn{
-		pool: p, login: login, socket: socket, tcp: tcp,
+		pool: p, server: address, login: login, socket: socket, tcp: tcp,
 		in: wire.NewReader(socket, readBuffer, nil), out: wire.NewWriter(socket),
 		reported: map[string]string{},
 		settings: settingsState{current: NoSettings, settled: NoSettings},
@@ -87,19 +103,20 @@ func (p *Pool) dialWith(login Login, exchange *scram.Client) (*Conn, error) {
 // client's session can go on.
 func (p *Pool) dialError(cause error) error {
 	if e, ok := errors.AsType[*pgerr.Error](cause); ok {
-		return pgerr.New(e.Code, "could not connect to node %s: %s", p.address, e.Message)
+		return pgerr.New(e.Code, "could not connect to node %s: %s", p.Address(), e.Message)
 	}
-	return pgerr.New(pgerrcode.ConnectionFailure, "could not connect to node %s: %s", p.address, cause)
+	return pgerr.New(pgerrcode.ConnectionFailure, "could not connect to node %s: %s", p.Address(), cause)
 }
 
 // openSocket connects with the service URL's sslmode. The socket has a deadline.
-func (p *Pool) openSocket() (net.Conn, *net.TCPConn, error) {
-	conn, err := (&net.Dialer{Timeout: connectTimeout, KeepAliveConfig: keepAlive}).Dial("tcp", p.address.String())
+func (p *Pool) openSocket(ctx context.Context, address Address) (net.Conn, *net.TCPConn, error) {
+	conn, err := (&net.Dialer{Timeout: connectTimeout, KeepAliveConfig: keepAlive}).DialContext(ctx, "tcp", address.String())
 	if err != nil {
 		return nil, nil, err
 	}
 	tcp := conn.(*net.TCPConn)
-	socket, err := p.secure(tcp)
+	defer context.AfterFunc(ctx, func() { _ = tcp.Close() })()
+	socket, err := p.secure(tcp, address.Host)
 	if err != nil {
 		_ = tcp.Close()
 		return nil, nil, err
@@ -107,7 +124,7 @@ func (p *Pool) openSocket() (net.Conn, *net.TCPConn, error) {
 	return socket, tcp, nil
 }
 
-func (p *Pool) secure(tcp *net.TCPConn) (net.Conn, error) {
+func (p *Pool) secure(tcp *net.TCPConn, host string) (net.Conn, error) {
 	if err := tcp.SetDeadline(time.Now().Add(connectTimeout)); err != nil || p.pools.tls == nil {
 		return wire.Direct(tcp), err
 	}
@@ -123,7 +140,7 @@ func (p *Pool) secure(tcp *net.TCPConn) (net.Conn, error) {
 	switch {
 	case answer[0] == 'S':
 		config := p.pools.tls.Clone()
-		config.ServerName = p.address.Host
+		config.ServerName = host
 		return tls.Client(wire.Direct(tcp), config), nil
 	case p.pools.tlsOptional:
 		return wire.Direct(tcp), nil
@@ -193,7 +210,7 @@ func (c *Conn) Cancel() {
 	if c.Spend(); c.Broken() {
 		return
 	}
-	socket, tcp, err := c.pool.openSocket()
+	socket, tcp, err := c.pool.openSocket(context.Background(), c.server)
 	if err != nil {
 		c.Interrupt()
 		return

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -34,8 +35,13 @@ const (
 // starve each other. The coordinator's own have a reserve beyond the limit, since they
 // end the waits of the others.
 type Pool struct {
-	pools   *Pools
-	address Address
+	pools *Pools
+	// address is that of the server which connections are made to.
+	address atomic.Pointer[Address]
+	// standby says that this server may be one.
+	standby bool
+	// lastLoss is when a connection was last lost, which may mean that the idle ones are.
+	lastLoss atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	idle    map[Login][]*Conn // most recently used last
@@ -45,6 +51,8 @@ type Pool struct {
 	limit   int
 	sized   bool
 	waiters []*waiter
+	listed  map[string][]Address // the node's servers, by the databases that list several
+	group   *group               // nil for a single server
 	health
 }
 
@@ -77,11 +85,13 @@ type Request struct {
 }
 
 func newPool(pools *Pools, address Address) *Pool {
-	return &Pool{pools: pools, address: address, idle: map[Login][]*Conn{}, limit: firstLimit, health: health{conns: map[*Conn]struct{}{}}}
+	p := &Pool{pools: pools, idle: map[Login][]*Conn{}, limit: firstLimit, listed: map[string][]Address{}, health: health{conns: map[*Conn]struct{}{}}}
+	p.address.Store(&address)
+	return p
 }
 
-// Address names the node.
-func (p *Pool) Address() Address { return p.address }
+// Address names the node by its primary.
+func (p *Pool) Address() Address { return *p.address.Load() }
 
 // Service runs use on a connection of the service role to database, with default
 // settings and outside any transaction.
@@ -130,9 +140,9 @@ func (p *Pool) Acquire(r Request) (*Conn, error) {
 
 func (p *Pool) acquire(r Request, rank rank) (*Conn, error) {
 	p.mu.Lock()
-	if p.down {
+	if err := p.awaitPrimary(r, rank); err != nil {
 		p.mu.Unlock()
-		return nil, p.silenceError()
+		return nil, err
 	}
 	if p.hasRoom(rank) && (rank > first || len(p.waiters) == 0) {
 		p.lent++
@@ -147,7 +157,7 @@ func (p *Pool) acquire(r Request, rank rank) (*Conn, error) {
 		}
 		c.owner = r.Owner
 		p.mu.Unlock()
-		if time.Since(c.idleSince) < trustedIdle && !c.Broken() || c.Quiet() {
+		if time.Since(c.idleSince) < trustedIdle && !c.Broken() && !p.lostSince(c) || c.Quiet() {
 			return c, nil
 		}
 		c.Interrupt()
@@ -172,6 +182,11 @@ func (p *Pool) acquire(r Request, rank rank) (*Conn, error) {
 	return c, nil
 }
 
+func (p *Pool) lostSince(c *Conn) bool {
+	at := p.lastLoss.Load()
+	return at != nil && at.After(c.idleSince)
+}
+
 func (p *Pool) hasRoom(rank rank) bool {
 	switch rank {
 	case first:
@@ -189,7 +204,7 @@ func (p *Pool) hasRoom(rank rank) bool {
 func (p *Pool) wait(r Request, rank rank) error {
 	w := &waiter{rank: rank, admitted: make(chan struct{})}
 	p.waiters = append(p.waiters, w)
-	var err error = pgerr.New(pgerrcode.TooManyConnections, "no connection to node %s came free", p.address).
+	var err error = pgerr.New(pgerrcode.TooManyConnections, "no connection to node %s came free", p.Address()).
 		WithHint("End idle transactions, or raise max_connections on the node.")
 waiting:
 	for _, patience := range []time.Duration{sharePatience, limitPatience} {
@@ -285,13 +300,11 @@ func (p *Pool) evict() *Conn {
 }
 
 func (p *Pool) open(r Request, sized bool) (*Conn, error) {
-	c, err := p.connect(r.Login)
-	for deadline := time.Now().Add(fullPatience); isFull(err) && time.Now().Before(deadline); c, err = p.connect(r.Login) {
+	c, err := p.connectToPrimary(r)
+	for deadline := time.Now().Add(fullPatience); isFull(err) && time.Now().Before(deadline); c, err = p.connectToPrimary(r) {
 		p.trim(0)
-		select {
-		case <-r.Interrupt:
-			return nil, Canceled()
-		case <-time.After(fullPatience / 50):
+		if err := p.sleep(r, fullPatience/50); err != nil {
+			return nil, err
 		}
 	}
 	// A client's own pool would keep a session that only fails, and only a new login brings new keys.

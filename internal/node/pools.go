@@ -19,7 +19,7 @@ import (
 
 // Pools holds one Pool for each node, and what it takes to log in to them.
 type Pools struct {
-	home        Address
+	home        *Pool
 	service     Login
 	password    string
 	tlsParams   url.Values
@@ -29,13 +29,19 @@ type Pools struct {
 	// generation rises when existing connections must not be lent again.
 	generation atomic.Uint64
 
+	// pausing counts the nodes that are waiting for their transactions to end.
+	pausing  atomic.Int32
+	closing  chan struct{}
+	endWaits func()
+	grouping sync.Mutex
+
 	mu     sync.Mutex
-	pools  map[Address]*Pool
+	pools  map[Address]*Pool    // one may have several addresses
 	keys   map[Login]scram.Keys // by role, without a database, from the latest login
 	closed atomic.Bool
 }
 
-// NewPools takes the URL of the home node. Its role is the service role, and its
+// NewPools takes the URL of the home node, which may name several servers. Its role is the service role, and its
 // TLS options apply to every node.
 func NewPools(homeURL string) (*Pools, error) {
 	config, tlsParams, err := readURL(homeURL)
@@ -46,7 +52,7 @@ func NewPools(homeURL string) (*Pools, error) {
 		return nil, fmt.Errorf("the home URL must name a TCP host, not the socket folder %s", config.Host)
 	}
 	p := &Pools{
-		home:      Address{Host: config.Host, Port: int(config.Port)},
+		closing:   make(chan struct{}),
 		service:   Login{Database: config.Database, Role: config.User},
 		password:  config.Password,
 		tls:       config.TLSConfig,
@@ -58,6 +64,15 @@ func NewPools(homeURL string) (*Pools, error) {
 		p.service.Database = config.User
 	}
 	p.tlsOptional = slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
+	p.endWaits = sync.OnceFunc(func() { close(p.closing) })
+	servers := []Address{{Host: config.Host, Port: int(config.Port)}}
+	for _, f := range config.Fallbacks {
+		if address := (Address{Host: f.Host, Port: int(f.Port)}); !slices.Contains(servers, address) {
+			servers = append(servers, address)
+		}
+	}
+	p.home = p.At(servers[0])
+	p.SetGroups("", [][]Address{servers})
 	return p, nil
 }
 
@@ -80,7 +95,7 @@ func readURL(text string) (*pgconn.Config, url.Values, error) {
 }
 
 // Home returns the home node's pool.
-func (p *Pools) Home() *Pool { return p.At(p.home) }
+func (p *Pools) Home() *Pool { return p.home }
 
 // Service returns the service role, with the database of the home URL.
 func (p *Pools) Service() Login { return p.service }
@@ -88,11 +103,11 @@ func (p *Pools) Service() Login { return p.service }
 // ServicePassword returns the service role's password, for programs such as pg_dump.
 func (p *Pools) ServicePassword() string { return p.password }
 
-// HomeConnInfo returns the service role's URL of a database on the home node. It has
+// ConnInfo returns the service role's URL of a database on a server. It has
 // no password, so it is fit for a command line.
-func (p *Pools) HomeConnInfo(database string) string {
+func (p *Pools) ConnInfo(server Address, database string) string {
 	return (&url.URL{
-		Scheme: "postgresql", User: url.User(p.service.Role), Host: p.home.String(), Path: "/" + database,
+		Scheme: "postgresql", User: url.User(p.service.Role), Host: server.String(), Path: "/" + database,
 		RawQuery: strings.ReplaceAll(p.tlsParams.Encode(), "+", "%20"),
 	}).String()
 }
@@ -143,14 +158,37 @@ func (p *Pools) Trim(age time.Duration) {
 	}
 }
 
-func (p *Pools) all() []*Pool {
+// primaries returns each node's pool once.
+func (p *Pools) primaries() []*Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Collect(maps.Values(p.pools))
+	distinct := map[*Pool]bool{p.home: true}
+	for _, pool := range p.pools {
+		distinct[pool] = true
+	}
+	return slices.Collect(maps.Keys(distinct))
 }
+
+// all adds the pools of their standbys.
+func (p *Pools) all() []*Pool {
+	pools := p.primaries()
+	for _, pool := range pools {
+		if pool.mu.Lock(); pool.group != nil {
+			for _, m := range pool.group.members {
+				pools = append(pools, m.reads)
+			}
+		}
+		pool.mu.Unlock()
+	}
+	return pools
+}
+
+// EndWaits fails the requests that wait for a primary, now and from now on.
+func (p *Pools) EndWaits() { p.endWaits() }
 
 // Close retires every connection for good.
 func (p *Pools) Close() {
 	p.closed.Store(true)
+	p.EndWaits()
 	p.Retire()
 }

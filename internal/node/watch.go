@@ -128,7 +128,7 @@ func unreachable(err error) bool {
 }
 
 func (p *Pool) silenceError() *pgerr.Error {
-	return pgerr.New(pgerrcode.ConnectionFailure, "node %s does not answer", p.address).
+	return pgerr.New(pgerrcode.ConnectionFailure, "node %s does not answer", p.Address()).
 		WithDetail("It has been silent for at least %s, and is used again as soon as it answers.", silenceLimit)
 }
 

@@ -47,9 +47,10 @@ var portable = map[string]string{
 
 // Shield overrides the session's settings that change how names and values are
 // written, until restore is called.
-func Shield(c *cluster.Client) (restore func()) { return override(c, portable) }
+func Shield(c *cluster.Client) (restore func()) { return Override(c, portable) }
 
-func override(c *cluster.Client, values map[string]string) (restore func()) {
+// Override gives the session these settings until restore is called.
+func Override(c *cluster.Client, values map[string]string) (restore func()) {
 	session := c.Txn.Settings
 	merged := session.Values()
 	maps.Copy(merged, values)

@@ -44,7 +44,9 @@ func (p *planner) keyEvents(q *bind.Query) (events catalog.TriggerType) {
 	if !updates(q) {
 		events &^= catalog.OnUpdate
 	}
-	if q.Node.GetInsertStmt() == nil && !mergesWith(q, pg.CmdType_CMD_INSERT) {
+	// An update that takes a row to another partition inserts it there.
+	inserts := updates(q) && slices.ContainsFunc(tablesOf(q.Target), func(table *bind.Item) bool { return table.Relation.Partitioned })
+	if !inserts && q.Node.GetInsertStmt() == nil && !mergesWith(q, pg.CmdType_CMD_INSERT) {
 		events &^= catalog.OnInsert
 	}
 	return events

@@ -1,9 +1,11 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -74,6 +76,33 @@ func (p Programs) command(ctx context.Context, dir, name string) (*command, erro
 			"install it where other users can reach it, or run Sherd as an ordinary user", closed, cmd.Path)
 	}
 	return cmd, err
+}
+
+// runOn runs a program on the data folder dir to its end. prepare gets the path by which the program can use the folder.
+func (p Programs) runOn(ctx context.Context, dir, name string, input io.Reader, prepare func(cmd *command, data string) error) error {
+	cmd, err := p.command(ctx, dir, name)
+	if err != nil {
+		return err
+	}
+	defer cmd.close()
+	data, err := cmd.reach(dir)
+	if err == nil {
+		err = prepare(cmd, data)
+	}
+	if err != nil {
+		return err
+	}
+	var stderr strings.Builder
+	cmd.Stdin, cmd.Stderr = input, &stderr
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	exited, err := spawn(cmd.Cmd)
+	if err == nil {
+		err = <-exited
+	}
+	if err != nil {
+		return fmt.Errorf("%s in %s: %w\n%s", name, dir, cmp.Or(ctx.Err(), err), strings.TrimSpace(stderr.String()))
+	}
+	return nil
 }
 
 // reach returns a path by which the program can use a file or a folder that it owns. If

@@ -5,14 +5,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
-	"syscall"
+	"strconv"
+
+	"sherd/internal/durable"
 )
 
 // Superuser is the name of every server's superuser and of its first database.
@@ -48,10 +48,7 @@ func (p Programs) Init(ctx context.Context, dir string, opts InitOptions) error 
 	if err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return err
-	}
-	if err := handOver(dir); err != nil {
+	if err := MakeFolder(dir); err != nil {
 		return err
 	}
 	if opts.Locale == "" {
@@ -64,32 +61,50 @@ func (p Programs) Init(ctx context.Context, dir string, opts InitOptions) error 
 	}
 	defer func() { _ = os.Remove(passwordFile) }()
 
-	cmd, err := p.command(ctx, dir, "initdb")
-	if err != nil {
+	return p.runOn(ctx, dir, "initdb", nil, func(cmd *command, data string) error {
+		password, err := cmd.reach(passwordFile)
+		cmd.Args = append(cmd.Args, "--pgdata", data, "--username", Superuser, "--pwfile", password, "--auth", "scram-sha-256",
+			"--encoding", "UTF8", "--locale", opts.Locale, "--lc-messages", "C", "--no-instructions")
+		if opts.NoSync {
+			cmd.Args = append(cmd.Args, "--no-sync")
+		}
+		return err
+	})
+}
+
+// MakeFolder creates an empty data folder, for the account that will run its server.
+func MakeFolder(dir string) error {
+	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	defer cmd.close()
-	data, dataErr := cmd.reach(dir)
-	password, passwordErr := cmd.reach(passwordFile)
-	if err := errors.Join(dataErr, passwordErr); err != nil {
-		return err
-	}
-	cmd.Args = append(cmd.Args, "--pgdata", data, "--username", Superuser, "--pwfile", password, "--auth", "scram-sha-256",
-		"--encoding", "UTF8", "--locale", opts.Locale, "--lc-messages", "C", "--no-instructions")
-	if opts.NoSync {
-		cmd.Args = append(cmd.Args, "--no-sync")
-	}
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	exited, err := spawn(cmd.Cmd)
+	return handOver(dir)
+}
+
+// Create makes a data folder appear whole or not at all, in place of none or an empty one. Whoever can
+// reach its server can log in with a password, also for replication.
+func (p Programs) Create(ctx context.Context, dir, password string) error {
+	staging := dir + ".new"
+	err := os.RemoveAll(staging)
 	if err == nil {
-		err = <-exited
+		err = p.Init(ctx, staging, InitOptions{Password: password})
+	}
+	if err == nil {
+		err = appendOnce(filepath.Join(staging, "pg_hba.conf"), "\nhost all all all scram-sha-256\nhost replication all all scram-sha-256\n")
 	}
 	if err != nil {
-		return fmt.Errorf("initdb in %s: %w\n%s", dir, cmp.Or(ctx.Err(), err), strings.TrimSpace(stderr.String()))
+		return err
 	}
-	return nil
+	if err := os.Remove(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return durable.Rename(staging, dir)
+}
+
+// VersionOf returns the major version of a data folder, or 0 if there is none.
+func VersionOf(dir string) int {
+	text, _ := os.ReadFile(filepath.Join(dir, "PG_VERSION"))
+	version, _ := strconv.Atoi(string(bytes.TrimSpace(text)))
+	return version
 }
 
 // Clone copies the data folder of a stopped server to dir, which must not

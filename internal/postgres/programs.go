@@ -1,7 +1,7 @@
 // Package postgres runs stock PostgreSQL on this machine: it finds the
 // programs, creates data folders, and runs servers as child processes.
 //
-// Servers listen on loopback TCP only and authenticate with SCRAM. Under root
+// Servers listen on TCP only and authenticate with SCRAM. Under root
 // they run as an unprivileged account, because PostgreSQL insists on it.
 package postgres
 

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 // Config describes one server.
 type Config struct {
 	Dir      string // data folder, made by Init or Clone
+	Host     string // the addresses to listen on; empty for loopback
 	Port     int
 	Settings Settings
 	LogFile  string // the server's output is appended here
@@ -24,6 +26,7 @@ type Config struct {
 // Server is a running postmaster, a child of this process. On Linux it shuts
 // down when this process dies. Its methods are safe for concurrent use.
 type Server struct {
+	dir     string
 	process *os.Process
 	done    chan struct{}
 	err     error // set before done is closed
@@ -42,7 +45,7 @@ func (p Programs) Start(ctx context.Context, cfg Config) (*Server, error) {
 		return nil, fmt.Errorf("start PostgreSQL in %s: %w", cfg.Dir, err)
 	}
 	for {
-		if pid, status := readPIDFile(cfg.Dir); pid == s.PID() && (status == "ready" || status == "standby") {
+		if pid, status := readPIDFile(cfg.Dir); pid == s.PID() && status == "ready" {
 			return s, nil
 		}
 		select {
@@ -84,7 +87,7 @@ func (p Programs) launch(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd.Args = append(cmd.Args, "-D", data, "-p", strconv.Itoa(cfg.Port), "-c", "listen_addresses="+Host, "-c", "unix_socket_directories=")
+	cmd.Args = append(cmd.Args, "-D", data, "-p", strconv.Itoa(cfg.Port), "-c", "listen_addresses="+cmp.Or(cfg.Host, Host), "-c", "unix_socket_directories=")
 	if data != cfg.Dir { // so that a process list still tells the servers apart
 		cmd.Args = append(cmd.Args, "-c", "sherd.folder="+cfg.Dir)
 	}
@@ -92,7 +95,7 @@ func (p Programs) launch(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{process: cmd.Process, done: make(chan struct{})}
+	s := &Server{dir: cfg.Dir, process: cmd.Process, done: make(chan struct{})}
 	go func() {
 		s.err = <-exited
 		close(s.done)
@@ -116,12 +119,33 @@ func (s *Server) Wait() error {
 	return s.err
 }
 
+// Reload gives the server other settings, which it takes a moment to read.
+func (s *Server) Reload(settings Settings) error {
+	if err := settings.write(s.dir); err != nil {
+		return err
+	}
+	return s.process.Signal(syscall.SIGHUP)
+}
+
 // Stop ends all sessions, writes a checkpoint and waits for the server to exit.
 func (s *Server) Stop() error { return s.signal(syscall.SIGINT) }
 
 // Abort ends all of the server's processes at once, without a checkpoint. The
 // next start recovers as after a crash.
 func (s *Server) Abort() { _ = s.signal(syscall.SIGQUIT) }
+
+// Kill is Abort for a server that may not answer signals.
+func (s *Server) Kill() {
+	const patience = 500 * time.Millisecond
+	defer time.AfterFunc(patience, func() {
+		_ = s.process.Kill()
+		if lock, err := os.Open(filepath.Join(s.dir, lockFile)); err == nil {
+			killHolders(lock)
+			_ = lock.Close()
+		}
+	}).Stop()
+	s.Abort()
+}
 
 func (s *Server) signal(sig os.Signal) error {
 	if err := s.process.Signal(sig); err != nil && !errors.Is(err, os.ErrProcessDone) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"sherd/internal/banktest"
 	"sherd/internal/clustertest"
 )
 
@@ -14,22 +15,20 @@ func TestBankIsDistributedWhileOpen(t *testing.T) {
 	c := clustertest.New(t, 2, 0)
 	second := startCoordinator(t, c, c.HomeURL)
 	b := newRig(t, c).openBankAfter("CREATE TABLE peer (id int); SELECT create_distributed_table('peer', 'id', shard_count => 8)", 5000, 1, c.URL, second.url)
-	b.awaitProgress(20)
+	b.AwaitProgress(20)
 	// The first lock can deadlock with a transfer, as any on two tables can.
 	await(t, "the tables are distributed", func() bool {
-		return try(b.conn, fmt.Sprintf(distributeBank, "create_distributed_table_concurrently")) == nil
+		return try(b.conn, fmt.Sprintf(banktest.Distribute, "create_distributed_table_concurrently")) == nil
 	})
 	require.Equal(t, "1", b.value("SELECT count(DISTINCT colocation_id) FROM citus_tables WHERE citus_table_type = 'distributed'"))
 	require.Equal(t, "t", b.value("SELECT sum(rows_moved) >= 5000 FROM sherd.moves"))
-	b.awaitProgress(20)
+	b.AwaitProgress(20)
 	// The guards are still those that the tables began with.
 	b.run(moveKey("peer", 1))
-	b.awaitProgress(20)
+	b.AwaitProgress(20)
 	b.check(append(c.WorkerURLs, c.HomeURL)...)
-	for _, err := range b.errors {
-		if err != nil {
-			require.Regexp(t, "REPEATABLE READ.*40001|40P01", err.Error())
-		}
+	for _, err := range b.Errors() {
+		require.Regexp(t, "(REPEATABLE READ|BEGIN.*was distributed while).*40001|40P01", err.Error())
 	}
 }
 

@@ -40,6 +40,8 @@ func TestRebalancer(t *testing.T) {
 	require.Equal(t, "6 0", plan("rebalance_strategy => 'roomy'"))
 	require.Equal(t, "1 1", plan("rebalance_strategy => 'apart'"))
 	requireCode(t, pgerrcode.InvalidParameterValue, try(r.conn, "SELECT citus_add_rebalance_strategy('bad', 'by_id', 'by_id', 'apart', 0)"))
+	requireCode(t, pgerrcode.NullValueNotAllowedDataException, try(r.conn, `CREATE FUNCTION unknown(bigint) RETURNS real RETURN NULL::real;
+		SELECT citus_add_rebalance_strategy('vague', 'unknown', 'by_id', 'apart', 0); SELECT get_rebalance_table_shards_plan(rebalance_strategy => 'vague')`))
 	requireCode(t, pgerrcode.UndefinedObject, try(r.conn, "SELECT citus_rebalance_start('none')"))
 	requireCode(t, pgerrcode.ObjectNotInPrerequisiteState, try(r.conn, "SELECT citus_rebalance_stop()"))
 	requireCode(t, pgerrcode.InvalidParameterValue, try(r.conn, "SET LOCAL sherd.move_rate = 'fast'; SELECT citus_rebalance_start()"))
@@ -53,6 +55,7 @@ func TestRebalancer(t *testing.T) {
 	})
 	require.Equal(t, "running 1 t", r.value(`SELECT concat_ws(' ', state, details #> '{task_state_counts,done}',
 		(details -> 'bytes_moved')::int > 40000 AND (details -> 'progress')::float8 BETWEEN 0.1 AND 0.25 AND details ->> 'seconds_left' IS NOT NULL) FROM citus_job_status(%s)`, job))
+	require.Equal(t, `"running"`, r.value("SELECT details #> '{tasks,0,state}' FROM citus_job_status(%s)", job))
 	require.Equal(t, "12 2", r.value("SELECT count(*) || ' ' || count(*) FILTER (WHERE progress = 2) FROM get_rebalance_progress()"))
 	requireCode(t, pgerrcode.ObjectInUse, try(r.conn, "SELECT citus_rebalance_start()"))
 	r.run("SELECT citus_rebalance_stop()", "SELECT citus_job_wait("+job+")")

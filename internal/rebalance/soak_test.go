@@ -25,7 +25,7 @@ func number(t *testing.T, variable string, otherwise int) int {
 
 func TestCalmMovesSoak(t *testing.T) {
 	b := calmBank(t, 500_000, number(t, "SHERD_SOAK_ROUNDS", 5))
-	require.Less(t, b.slowest, time.Second)
+	require.Less(t, b.Slowest(), time.Second)
 }
 
 func TestFaultyMovesSoak(t *testing.T) {
@@ -52,7 +52,7 @@ func faultyBank(t *testing.T, accounts, rounds int, seed uint64) {
 	for range rounds {
 		b.growAndShrink(do, func() {
 			for ; pgtest.Value(t, c.HomeURL, "SELECT count(*) FROM sherd.jobs WHERE finished_at IS NULL") != "0"; faults++ {
-				b.awaitProgress(2)
+				b.AwaitProgress(2)
 				time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond) // it chooses the step to hit
 				if i := random.IntN(len(nodes) + 2*len(coordinators)); i < len(nodes) {
 					c.KillNode(t, nodes[i])
@@ -62,7 +62,7 @@ func faultyBank(t *testing.T, accounts, rounds int, seed uint64) {
 					coordinators[i%2].start()
 				}
 			}
-			b.awaitProgress(2)
+			b.AwaitProgress(2)
 		})
 	}
 	b.check(nodes[:4]...)

@@ -27,7 +27,9 @@ type Config struct {
 	TLS *tls.Config
 	// AllowPlaintext lets clients on other machines do without it.
 	AllowPlaintext bool
-	Logger         *slog.Logger
+	// Archive gets the restore points, if it is set.
+	Archive cluster.Archive
+	Logger  *slog.Logger
 }
 
 // Server is a coordinator.
@@ -69,7 +71,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		s.cluster.Close()
 		return nil, err
 	}
-	s.decoySecret = []byte("decoy " + first.Secret)
+	s.decoySecret, s.cluster.Archive = []byte("decoy "+first.Secret), config.Archive
 	return s, nil
 }
 
@@ -83,6 +85,9 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
+	if archive := s.cluster.Archive; archive != nil {
+		clients.Go(func() { archive.Tend(ctx, s.cluster) })
+	}
 	for {
 		socket, err := listener.Accept()
 		switch {

@@ -160,7 +160,7 @@ func (s *Session) change(local bool, edit func(values map[string]string)) error 
 	t := s.runner.Txn
 	current, lasting := t.Settings, s.settings.lasting
 	next := edited(current)
-	if err := cmp.Or(s.checkRoleKept(next), s.keepMode(next)); err != nil {
+	if err := cmp.Or(s.checkRoleKept(next), s.checkServersKept(next), s.keepMode(next)); err != nil {
 		return err
 	}
 	t.AddHook(txn.Hook{
@@ -179,6 +179,15 @@ func (s *Session) checkRoleKept(next *node.Settings) error {
 		if after, _ := next.Get(name); s.settings.roleFixed && after != before {
 			return pgerr.New(pgerrcode.InsufficientPrivilege, "cannot set parameter %q within security-definer function", name)
 		}
+	}
+	return nil
+}
+
+// checkServersKept keeps a transaction from using both primaries and standbys.
+func (s *Session) checkServersKept(next *node.Settings) error {
+	before, _ := s.runner.Txn.Settings.Get(txn.StandbySetting)
+	if after, _ := next.Get(txn.StandbySetting); after != before && s.runner.Txn.HoldsWorker() {
+		return pgerr.New(pgerrcode.ActiveSQLTransaction, "%s must be set before the transaction uses a worker", txn.StandbySetting)
 	}
 	return nil
 }

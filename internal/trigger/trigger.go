@@ -8,6 +8,7 @@ package trigger
 
 import (
 	"encoding/json"
+	"slices"
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
@@ -41,7 +42,7 @@ func reconsider(c *cluster.Client, names []string) error {
 		if err != nil {
 			return err
 		}
-		wanted, err := choose(triggers, view.Schema)
+		wanted, err := choose(c, triggers, view.Schema)
 		if err != nil {
 			return err
 		}
@@ -68,21 +69,46 @@ func reconsider(c *cluster.Client, names []string) error {
 }
 
 // choose reports of each trigger whether it is to be diverted.
-func choose(triggers []*catalog.Trigger, schema catalog.Schema) ([]bool, error) {
+func choose(c *cluster.Client, triggers []*catalog.Trigger, schema catalog.Schema) ([]bool, error) {
+	if len(triggers) == 0 {
+		return nil, nil
+	}
+	// The session that fires a trigger may find names that this one does not. pg_restore has no search path at all.
+	path, err := schema.PathWith(likelySchemas(triggers))
+	if err != nil {
+		return nil, err
+	}
+	defer placement.Override(c, map[string]string{"search_path": path})()
+	view, err := c.View()
+	if err != nil {
+		return nil, err
+	}
 	wanted, outrun := make([]bool, len(triggers)), map[uint32]bool{}
 	for _, second := range []bool{false, true} {
 		for i, t := range triggers {
 			if wanted[i] || second && !outrun[t.RowType] {
 				continue
 			}
-			var err error
-			if wanted[i], err = plan.Divert(t, second, schema); err != nil && t.Enabled != "D" {
+			if wanted[i], err = plan.Divert(t, second, view.Schema); err != nil && t.Enabled != "D" {
 				return nil, err
 			}
 			outrun[t.RowType] = outrun[t.RowType] || wanted[i] && t.Is(catalog.ForEachRow)
 		}
 	}
 	return wanted, nil
+}
+
+// likelySchemas returns a few schemas in which the triggers' functions may expect their tables.
+func likelySchemas(triggers []*catalog.Trigger) (schemas []string) {
+	const few = 8
+	for _, t := range triggers {
+		for _, name := range []string{t.Schema, t.FunctionSchema} {
+			if len(schemas) < few && !slices.Contains(schemas, name) {
+				schemas = append(schemas, name)
+			}
+		}
+	}
+	return append(schemas, "public")
 }
 
 func apply(c *cluster.Client, nodes []*catalog.Node, triggers []*catalog.Trigger) error {

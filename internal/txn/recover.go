@@ -98,8 +98,12 @@ func (m *Manager) Collect(nodes *catalog.Map, current func() bool) error {
 		return err
 	}
 	var waiting sync.Map
-	err = catalog.Everywhere(nodes.Nodes, m.database, func(_ int, c *node.Conn) error {
+	err = catalog.Everywhere(nodes.Nodes, m.database, func(i int, c *node.Conn) error {
 		prepared, err := m.listPrepared(c)
+		// A failover must not bring back a transaction that is missing from this list.
+		if err == nil && nodes.Nodes[i].Pool.Servers() != nil {
+			_, err = c.Query("SELECT sherd.flush_log(), " + durable)
+		}
 		for g := range prepared {
 			waiting.Store(hex.EncodeToString(g.decision[:]), true)
 		}

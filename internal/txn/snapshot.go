@@ -71,7 +71,7 @@ func Unsettled() error {
 }
 
 func (t *Txn) gated(nodes []*catalog.Node, patience, limit time.Duration, take func() error) error {
-	if len(nodes) < 2 {
+	if len(nodes) < 2 || t.onStandby(nodes[1]) {
 		return take()
 	}
 	if nodes[0].ID == catalog.HomeID { // it never prepares

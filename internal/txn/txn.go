@@ -118,6 +118,9 @@ func (t *Txn) AddHook(h Hook) { t.hooks = append(t.hooks, h) }
 // whatever else the node has missed queued on it. The caller adds its statement
 // and receives the batch.
 func (t *Txn) Conn(n *catalog.Node, access Access) (*node.Conn, error) {
+	if access == Write && t.onStandby(n) {
+		return nil, errOnStandby()
+	}
 	if t.open {
 		if err := t.checkSnapshot(n); err != nil {
 			return nil, err
@@ -265,7 +268,11 @@ func (t *Txn) acquire(n *catalog.Node) (*node.Conn, error) {
 	if err := t.manager.payDebts(n); err != nil {
 		return nil, err
 	}
-	conn, err := n.Pool.Acquire(node.Request{
+	pool := n.Pool
+	if t.onStandby(n) {
+		pool = pool.Standby()
+	}
+	conn, err := pool.Acquire(node.Request{
 		Login: t.login, Settings: t.Settings, Urgent: len(t.parts) > 0 || t.pinned != nil, Interrupt: t.interrupt, Owner: t,
 	})
 	if err == nil {

@@ -16,6 +16,7 @@ CREATE TABLE cats () INHERITS (animals);
 CREATE TABLE collars (id int PRIMARY KEY, animal int REFERENCES animals);
 CREATE TABLE audited (id int PRIMARY KEY, rel regclass);
 CREATE TABLE nothing ();
+CREATE UNLOGGED TABLE cache (name text PRIMARY KEY);
 INSERT INTO devices SELECT i, 1 FROM generate_series(1, 10) i;
 INSERT INTO events SELECT i, date '2024-12-20' + i, 1 + i % 10, 1, i FROM generate_series(1, 30) i;
 INSERT INTO notes SELECT id, at FROM events;

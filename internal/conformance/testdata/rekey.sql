@@ -191,3 +191,18 @@ UPDATE plain SET k = k + 1 WHERE k = 1;
 ROLLBACK TO s;
 UPDATE plain SET k = k + 2 WHERE k = 1;
 ROLLBACK;
+
+-- case: a row that changes its partition gets the key that the new one's trigger sets
+BEGIN;
+CREATE TABLE staged (k int, stage int) PARTITION BY LIST (stage);
+CREATE TABLE staged_1 PARTITION OF staged FOR VALUES IN (1);
+CREATE TABLE staged_2 PARTITION OF staged FOR VALUES IN (2);
+SELECT create_distributed_table('staged', 'k'); -- cluster
+CREATE FUNCTION archive_key() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.k := NEW.k + 100; RETURN NEW; END $$;
+CREATE TRIGGER a BEFORE INSERT ON staged_2 FOR EACH ROW EXECUTE FUNCTION archive_key();
+INSERT INTO staged SELECT i, 1 FROM generate_series(1, 12) i;
+UPDATE staged SET stage = 2 WHERE k = 1;
+UPDATE staged SET stage = 2 WHERE k < 10;
+SELECT k, stage, (SELECT count(*) FROM staged s WHERE s.k = staged.k) FROM staged ORDER BY k;
+SELECT stage FROM staged WHERE k = 103;
+ROLLBACK;

@@ -174,3 +174,17 @@ SELECT create_distributed_table('late', 'k'); -- cluster
 INSERT INTO source SELECT generate_series(1, 6);
 SELECT sum(k) FROM late;
 ROLLBACK;
+
+-- case: a trigger that is created with no search path, as pg_restore does, finds its tables when it fires
+BEGIN;
+CREATE TABLE trail (n bigserial, k int);
+CREATE TABLE restored (k int);
+SELECT create_distributed_table('trail', 'k'), create_distributed_table('restored', 'k'); -- cluster
+CREATE FUNCTION leave() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO trail (k) VALUES (NEW.k + 1); RETURN NULL; END $$;
+SELECT set_config('search_path', '', true);
+CREATE TRIGGER a AFTER INSERT ON c_triggers.restored FOR EACH ROW EXECUTE FUNCTION c_triggers.leave();
+SHOW search_path;
+SET LOCAL search_path = c_triggers;
+INSERT INTO restored SELECT generate_series(1, 6);
+SELECT sum(k), count(DISTINCT n) FROM trail;
+ROLLBACK;

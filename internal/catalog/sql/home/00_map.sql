@@ -10,7 +10,7 @@ CREATE TABLE sherd.nodes (
     UNIQUE (host, port)
 );
 
--- Servers that hold nothing of the cluster's. A removed one is no longer listed.
+-- Standbys, and servers that hold nothing of the cluster's. A removed one is no longer listed.
 CREATE TABLE sherd.idle_nodes (
     node_id int PRIMARY KEY,
     host text NOT NULL,
@@ -82,8 +82,9 @@ CREATE FUNCTION sherd.describe_map() RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN json_build_object(
-        'Nodes', (SELECT json_agg(json_build_object('ID', node_id, 'Host', host, 'Port', port) ORDER BY node_id)
-                  FROM sherd.nodes),
+        'Nodes', (SELECT json_agg(json_build_object('ID', node_id, 'Host', host, 'Port', port, 'Standbys', (
+                      SELECT json_agg(json_build_object('Host', host, 'Port', port)) FROM sherd.idle_nodes WHERE primary_id = n.node_id)) ORDER BY node_id)
+                  FROM sherd.nodes n),
         'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id, stamp, transit, target) ORDER BY group_id, min_hash)
                    FROM sherd.pieces()),
         'Jobs', EXISTS (SELECT FROM sherd.jobs WHERE finished_at IS NULL),

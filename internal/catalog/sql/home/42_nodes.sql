@@ -58,7 +58,7 @@ BEGIN
         END IF;
         PERFORM sherd.lock_nodes('add');
     END LOOP;
-    PERFORM sherd.refuse(format('%s:%s is a secondary node', nodename, nodeport), 'After a failover, give its address to the primary with citus_update_node.')
+    PERFORM sherd.refuse(format('%s:%s is a secondary node', nodename, nodeport), 'Coordinators use it by themselves once it is promoted.')
     FROM sherd.idle_nodes WHERE (host, port) = (nodename, nodeport) AND primary_id IS NOT NULL;
     -- A server that comes back has its old id.
     DELETE FROM sherd.idle_nodes WHERE (host, port) = (nodename, nodeport) RETURNING node_id INTO id;

@@ -76,7 +76,23 @@ CREATE FUNCTION pg_catalog.citus_add_secondary_node(
 LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.check_node_call(nodename, nodeport, 'primary', 'default');
-    RETURN sherd.list_node(nodename, nodeport, sherd.listed_node(primaryname, primaryport), nodecluster);
+    PERFORM sherd.request('announce');
+    RETURN sherd.list_node(nodename, nodeport, (SELECT groupid FROM pg_dist_node WHERE nodeid = sherd.listed_node(primaryname, primaryport)), nodecluster);
+END $$;
+
+-- Lists the server that a coordinator has found to be a node's primary. The old one takes its place among the secondaries.
+CREATE FUNCTION sherd.note_primary(secret uuid, id int, name text, number int) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '100ms' AS $$
+DECLARE
+    was sherd.nodes;
+BEGIN
+    PERFORM sherd.admit(secret);
+    SELECT * INTO was FROM sherd.nodes WHERE node_id = id AND (host, port) <> (name, number) FOR NO KEY UPDATE;
+    IF FOUND THEN
+        UPDATE sherd.idle_nodes SET host = was.host, port = was.port WHERE primary_id = id AND (host, port) = (name, number);
+        -- A node with secondaries that do not include it has been given another address meanwhile.
+        UPDATE sherd.nodes SET host = name, port = number WHERE node_id = id AND (FOUND OR NOT EXISTS (SELECT FROM sherd.idle_nodes WHERE primary_id = id));
+    END IF;
 END $$;
 
 CREATE FUNCTION pg_catalog.citus_activate_node(nodename text, nodeport int) RETURNS int
@@ -104,6 +120,7 @@ BEGIN
     IF FOUND THEN
         PERFORM sherd.request('update_node', $1);
     END IF;
+    PERFORM sherd.request('announce');
 END $$;
 
 CREATE FUNCTION pg_catalog.citus_set_node_property(nodename text, nodeport int, property text, value boolean) RETURNS void

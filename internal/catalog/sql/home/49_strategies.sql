@@ -142,6 +142,15 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE FUNCTION sherd.answered(answer anyelement, asked text) RETURNS anyelement
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF answer IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = format('function %s of the strategy has returned NULL', asked);
+    END IF;
+    RETURN answer;
+END $$;
+
 -- The moves of a rebalance. It keeps the caller's search path, for the strategy's functions.
 CREATE FUNCTION sherd.plan_moves(rel regclass, threshold float4, max_moves int, excluded bigint[], drain_only boolean, strategy name, improvement float4)
 RETURNS SETOF sherd.step
@@ -161,14 +170,14 @@ BEGIN
     ELSIF threshold < s.minimum_threshold THEN
         RAISE WARNING 'the threshold is below the minimum of strategy %, which is %', s.name, s.minimum_threshold;
     END IF;
-    EXECUTE format('SELECT array_agg(n), array_agg(c) FROM unnest(sherd.takers()) n, %s(n) c WHERE c > 0', s.node_capacity_function) INTO nodes, capacities;
+    EXECUTE format('SELECT array_agg(n), array_agg(c) FROM unnest(sherd.takers()) n, sherd.answered(%s(n), %1$L) c WHERE c > 0', s.node_capacity_function) INTO nodes, capacities;
     IF nodes IS NULL THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format('strategy %s gives no node any capacity', s.name);
     END IF;
     -- The groups of a single shard are evened out together. A schema with no table has no shard to ask about.
     FOR pool IN EXECUTE format($q$
         SELECT array_agg(ROW(group_id, min_hash, node_id, coalesce(bytes, 0), greatest(%s, 0),
-                             ARRAY(SELECT n FROM unnest($1) n WHERE CASE WHEN ids IS NULL THEN true ELSE %s(ids[1], n) END),
+                             ARRAY(SELECT n FROM unnest($1) n WHERE CASE WHEN ids IS NULL THEN true ELSE sherd.answered(%s(ids[1], n), %2$L) END),
                              coalesce(ids && $2, false) OR group_id <> coalesce($3, group_id))::sherd.candidate ORDER BY group_id, min_hash)
         FROM sherd.ranges LEFT JOIN sherd.weights USING (group_id, min_hash)
         LEFT JOIN (SELECT group_id, min_hash, array_agg(shard_id ORDER BY relation) AS ids
@@ -177,7 +186,7 @@ BEGIN
         GROUP BY CASE WHEN (min_hash, max_hash) <> (-2147483648, 2147483647) THEN group_id END
         HAVING bool_or(group_id = coalesce($3, group_id)) ORDER BY min(group_id)$q$,
         CASE s.shard_cost_function WHEN 'pg_catalog.citus_shard_cost_by_disk_size'::regproc THEN 'sherd.base_cost() + coalesce(bytes, 0)'
-             ELSE format('CASE WHEN ids IS NOT NULL THEN %s(ids[1]) END', s.shard_cost_function) END,
+             ELSE format('CASE WHEN ids IS NOT NULL THEN sherd.answered(%s(ids[1]), %1$L) END', s.shard_cost_function) END,
         s.shard_allowed_on_node_function) USING nodes, excluded, only_group
     LOOP
         steps := steps || ARRAY(SELECT step FROM sherd.even_out(pool, nodes, capacities, greatest(coalesce(threshold, s.default_threshold), s.minimum_threshold),

@@ -146,3 +146,18 @@ CREATE VIEW sherd.citus_lock_waits AS
 SELECT sherd.global_pid(node_id, (w ->> 0)::int) AS waiting_gpid, sherd.global_pid(node_id, (w ->> 1)::int) AS blocking_gpid,
        w ->> 2 AS blocked_statement, w ->> 3 AS current_statement_in_blocking_process, node_id AS waiting_nodeid, node_id AS blocking_nodeid
 FROM sherd.on_all_nodes('SELECT sherd.lock_waits()'), json_array_elements((CASE WHEN success THEN result END)::json) w;
+
+CREATE FUNCTION pg_catalog.citus_create_restore_point(text) RETURNS pg_lsn
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    point record;
+BEGIN
+    IF octet_length($1) NOT BETWEEN 1 AND 63 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the name of a restore point must have from 1 to 63 bytes';
+    END IF;
+    SELECT * INTO point FROM sherd.errands('{-1}', ARRAY[$1]);
+    IF NOT point.success THEN
+        RAISE NOTICE 'the restore point is in each node''s log, but this coordinator has no --archive to record it for "sherd restore"';
+    END IF;
+    RETURN point.result;
+END $$;

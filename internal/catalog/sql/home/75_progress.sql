@@ -5,11 +5,13 @@ SELECT job_id::bigint, state, job_type, CASE job_type WHEN 'rebalance' THEN 'Reb
        started_at, finished_at
 FROM sherd.jobs ORDER BY job_id;
 
+-- A job makes its moves in order.
 CREATE VIEW sherd.pg_dist_background_task AS
-SELECT job_id::bigint, task_id, to_regrole(quote_ident(owner)) AS owner, NULL::int AS pid, m.state AS status,
+SELECT job_id::bigint, task_id, to_regrole(quote_ident(owner)) AS owner, NULL::int AS pid,
+       CASE WHEN j.state = 'running' AND task_id = min(task_id) FILTER (WHERE m.state <> 'done') OVER (PARTITION BY job_id) THEN 'running' ELSE m.state END AS status,
        format('move hashes %s to %s of co-location group %s from node %s to node %s', min_hash, max_hash, group_id, source, target) AS command,
        NULL::int AS retry_count, NULL::timestamptz AS not_before, CASE WHEN m.state <> 'done' THEN message END AS message, ARRAY[source, target] AS nodes_involved
-FROM sherd.moves m JOIN sherd.jobs USING (job_id) ORDER BY task_id;
+FROM sherd.moves m JOIN sherd.jobs j USING (job_id) ORDER BY task_id;
 
 CREATE FUNCTION pg_catalog.citus_job_list()
 RETURNS TABLE (job_id bigint, state citus_job_status, job_type name, description text, started_at timestamptz, finished_at timestamptz)
@@ -24,7 +26,7 @@ RETURNS TABLE (job_id bigint, state citus_job_status, job_type name, description
 LANGUAGE sql STRICT
 BEGIN ATOMIC
     SELECT j.*, jsonb_build_object(
-        'task_state_counts', (SELECT jsonb_object_agg(state, n) FROM (SELECT m.state, count(*) FROM sherd.moves m WHERE m.job_id = $1 GROUP BY 1) c (state, n)),
+        'task_state_counts', (SELECT jsonb_object_agg(state, n) FROM (SELECT status, count(*) FROM sherd.pg_dist_background_task t WHERE t.job_id = $1 GROUP BY 1) c (state, n)),
         'tasks', (SELECT coalesce(jsonb_agg(jsonb_build_object('task_id', task_id, 'state', status, 'command', command, 'message', t.message)), '[]')
                   FROM sherd.pg_dist_background_task t WHERE t.job_id = $1 AND status IN ('running', 'error')),
         'rows_moved', rows_moved, 'bytes_moved', bytes_moved, 'progress', round(progress::numeric, 3),

@@ -1,12 +1,9 @@
-// Package progress is the client behind "sherd rebalance". It uses only the management functions.
 package progress
 
 import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -45,21 +42,14 @@ func Rebalance(ctx context.Context, url string, options Options, out io.Writer) 
 	if err != nil || job == nil {
 		return err
 	}
-	// A terminal has one line, which is redrawn. A log gets a line for each change.
-	before, after := "", "\n"
-	if isTerminal(out) {
-		before, after = "\r\x1b[K\x1b[?7l", "\x1b[?7h"
-		defer func() { _, _ = fmt.Fprintln(out) }()
-	}
-	for shown := ""; ; {
+	d := display{out: out}
+	defer d.end()
+	for {
 		var s status
 		if err := conn.QueryRow(ctx, readStatus, *job).Scan(&s); err != nil {
 			return fmt.Errorf("follow job %d, which goes on: %w", *job, err)
 		}
-		if line := s.String(); line != shown {
-			_, _ = fmt.Fprint(out, before, line, after)
-			shown = line
-		}
+		d.show(s.String())
 		switch {
 		case s.State == "finished":
 			return nil
@@ -96,10 +86,7 @@ func start(ctx context.Context, conn *pgx.Conn, options Options, out io.Writer) 
 }
 
 func (s status) String() string {
-	const width = 24
-	done := int(s.Progress * width)
-	line := fmt.Sprintf("[%s%s] %3.0f%%  %s rows, %s", strings.Repeat("#", done), strings.Repeat(".", width-done), 100*s.Progress,
-		humanize.Comma(s.Rows), humanize.IBytes(uint64(s.Bytes)))
+	line := fmt.Sprintf("%s  %s rows, %s", bar(s.Progress), humanize.Comma(s.Rows), humanize.IBytes(uint64(s.Bytes)))
 	if s.SecondsLeft != nil {
 		line += fmt.Sprintf(", %v left", time.Duration(*s.SecondsLeft)*time.Second)
 	}
@@ -107,13 +94,4 @@ func (s status) String() string {
 		line += ": " + s.Message
 	}
 	return line
-}
-
-func isTerminal(out io.Writer) bool {
-	file, ok := out.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && info.Mode()&os.ModeCharDevice != 0
 }

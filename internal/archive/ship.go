@@ -1,0 +1,122 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/postgres"
+)
+
+const (
+	shipInterval = 100 * time.Millisecond
+	retryPause   = time.Second
+	// lastPatience is how long the files that are left when a server stops may take.
+	lastPatience = 10 * time.Second
+
+	statusFolder = "pg_wal/archive_status"
+)
+
+// LogKey returns the key of a file of a node's log.
+func LogKey(stream, file string) string { return "logs/" + stream + "/" + file }
+
+// Settings has a server keep each file of its log until Ship has taken it. It has no archive_command,
+// so its account needs no access to the archive. A standby keeps them too, since its primary may die first.
+func (a *Archive) Settings(name string) postgres.Settings {
+	return postgres.Settings{"archive_mode": "always", cluster.StreamSetting: name, urlSetting: a.URL}
+}
+
+const urlSetting = "sherd.archive"
+
+// URLOf returns the URL of the archive that a cluster's home node uses, or "".
+func URLOf(c *cluster.Cluster) (url string, err error) {
+	err = c.Pools.Home().Service(c.Pools.Service().Database, func(home *node.Conn) error {
+		result, err := home.Query("SELECT current_setting($1, true)", urlSetting)
+		url = result.Value()
+		return err
+	})
+	return url, err
+}
+
+// Ship copies the log of the server in dir, which has the Settings of name, until stop is called.
+func (a *Archive) Ship(name, dir string, log *slog.Logger) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for failing := false; ctx.Err() == nil; {
+			err, pause := a.shipReady(ctx, name, dir), shipInterval
+			if err != nil && !failing && ctx.Err() == nil {
+				log.Warn("cannot archive the log, which grows meanwhile", "error", err)
+			} else if err == nil && failing {
+				log.Info("the log is archived again")
+			}
+			if failing = err != nil; failing {
+				pause = retryPause
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(pause):
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+		ctx, cancel := context.WithTimeout(context.Background(), lastPatience)
+		defer cancel()
+		if err := a.shipReady(ctx, name, dir); err != nil {
+			log.Warn("some of the log is left to archive at the next start", "error", err)
+		}
+	}
+}
+
+// shipReady does what PostgreSQL's archiver would. The folder may be replaced at any time.
+func (a *Archive) shipReady(ctx context.Context, name, dir string) error {
+	data, err := os.OpenRoot(dir)
+	if err != nil {
+		return unlessMissing(err)
+	}
+	defer func() { _ = data.Close() }()
+	ready, _ := fs.Glob(data.FS(), statusFolder+"/*.ready") // the pattern is valid
+	if len(ready) == 0 {
+		return nil
+	}
+	system, err := postgres.SystemID(dir)
+	if err != nil || system == 0 {
+		return err
+	}
+	for _, status := range ready {
+		file := strings.TrimSuffix(path.Base(status), ".ready")
+		if err := a.shipFile(ctx, data, file, LogKey(fmt.Sprint(name, "-", int64(system)), file)); err != nil {
+			return err
+		}
+		if err := data.Rename(status, statusFolder+"/"+file+".done"); unlessMissing(err) != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (a *Archive) shipFile(ctx context.Context, data *os.Root, file, key string) error {
+	if strings.HasSuffix(file, ".partial") || strings.HasSuffix(file, ".backup") { // recovery reads neither
+		return nil
+	}
+	if err := a.Has(ctx, key); !errors.Is(err, fs.ErrNotExist) { // another server of the node has been first
+		return err
+	}
+	content, err := data.Open("pg_wal/" + file)
+	if err != nil {
+		return unlessMissing(err)
+	}
+	defer func() { _ = content.Close() }()
+	return a.Put(ctx, key, content)
+}

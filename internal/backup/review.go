@@ -1,0 +1,152 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"sherd/internal/archive"
+)
+
+// Listed is a restore point and whether it can be restored.
+type Listed struct {
+	Entry
+	Nodes int
+	// Problem is nil if it can.
+	Problem error
+
+	point   point
+	recipes []recipe
+}
+
+// List returns the points, oldest first. It goes by the names of the objects that they need.
+func List(ctx context.Context, a *archive.Archive) ([]Listed, error) {
+	return newInventory(a).list(ctx)
+}
+
+func (v *inventory) list(ctx context.Context) (all []Listed, err error) {
+	found, err := entries(ctx, v.archive)
+	for _, e := range found {
+		l := Listed{Entry: e}
+		if l.point, l.Problem = readPoint(ctx, v.archive, e); l.Problem == nil {
+			l.recipes, l.Problem = v.recipes(ctx, l.point)
+		}
+		l.Nodes = len(l.point.Marks)
+		all = append(all, l)
+	}
+	return all, cmp.Or(err, ctx.Err())
+}
+
+// Verify is List, after reading every object that a point needs and checking its checksum.
+func Verify(ctx context.Context, a *archive.Archive, progress *Progress) ([]Listed, error) {
+	all, err := List(ctx, a)
+	read := map[string]error{}
+	each := func(use func(l *Listed, key string, size int64)) {
+		for i := range all {
+			for _, r := range all[i].recipes {
+				use(&all[i], r.base.key()+".tar", r.base.Bytes)
+				for _, file := range r.files {
+					use(&all[i], archive.LogKey(r.mark.Stream, file), int64(r.mark.SegmentSize))
+				}
+			}
+		}
+	}
+	each(func(_ *Listed, key string, size int64) {
+		if _, known := read[key]; !known {
+			read[key] = errUnread
+			progress.Total.Add(size)
+		}
+	})
+	each(func(l *Listed, key string, _ int64) {
+		if errors.Is(read[key], errUnread) && ctx.Err() == nil {
+			read[key] = a.Get(ctx, key, func(content io.Reader) error {
+				_, err := io.Copy(io.Discard, counted{content, progress})
+				return err
+			})
+		}
+		l.Problem = cmp.Or(l.Problem, read[key])
+	})
+	return all, cmp.Or(err, ctx.Err())
+}
+
+var errUnread = errors.New("not read")
+
+// Prune keeps each node's newest base backups that a point can be restored from, and all that came after them.
+// It deletes what is older, points first, and returns how many of those.
+func Prune(ctx context.Context, a *archive.Archive, keep int) (points int, err error) {
+	if keep < 1 {
+		return 0, errors.New("at least one backup must be kept")
+	}
+	v := newInventory(a)
+	all, err := v.list(ctx)
+	if err != nil {
+		return 0, err
+	}
+	// The floor of a node is the oldest base that stays. Those that no point can use do not count.
+	floors, counts, oldest := map[string]base{}, map[string]int{}, len(all)
+	for i, l := range slices.Backward(all) {
+		if l.Problem != nil {
+			continue
+		}
+		if slices.ContainsFunc(l.recipes, func(r recipe) bool {
+			return counts[r.mark.Stream] == keep && r.base.Time.Before(floors[r.mark.Stream].Time)
+		}) {
+			break
+		}
+		for _, r := range l.recipes {
+			if floor, known := floors[r.mark.Stream]; !known || r.base.Time.Before(floor.Time) {
+				floors[r.mark.Stream], counts[r.mark.Stream] = r.base, counts[r.mark.Stream]+1
+			}
+		}
+		oldest = i
+	}
+	if oldest == len(all) {
+		return 0, fmt.Errorf("no point in the archive %s can be restored, so nothing is deleted", a.URL)
+	}
+	// A node that has left the cluster goes with its last point.
+	gone := map[string]bool{}
+	for i, l := range all {
+		for _, m := range l.point.Marks {
+			gone[m.Stream] = i < oldest
+		}
+	}
+	for _, l := range all[:oldest] {
+		if err := a.Remove(ctx, l.key()); err != nil {
+			return points, err
+		}
+		points++
+	}
+	for stream, left := range gone {
+		if floor, kept := floors[stream]; kept || left {
+			err = errors.Join(err, v.pruneNode(ctx, stream, floor, all[oldest].Time))
+		}
+	}
+	return points, err
+}
+
+// pruneNode deletes what a node has from before floor. With the zero floor that is all, unless it has been backed up since then.
+func (v *inventory) pruneNode(ctx context.Context, stream string, floor base, since time.Time) error {
+	s, err := v.stock(ctx, stream)
+	all := floor.First == ""
+	if err != nil || all && slices.ContainsFunc(s.bases, func(b base) bool { return b.Time.After(since) }) {
+		return err
+	}
+	keys, err := v.archive.List(ctx, "bases/"+stream)
+	keys = slices.DeleteFunc(keys, func(key string) bool { return !all && path.Base(key) >= path.Base(floor.key()) })
+	for file := range s.files {
+		// Past the timeline, the names of segments sort as their numbers do.
+		if all || !strings.HasSuffix(file, ".history") && len(file) == len(floor.First) && file[8:] < floor.First[8:] {
+			keys = append(keys, archive.LogKey(stream, file))
+		}
+	}
+	for i := 0; err == nil && i < len(keys); i++ {
+		err = v.archive.Remove(ctx, keys[i])
+	}
+	return err
+}
