@@ -20,6 +20,7 @@ run: build postgres
 	@exec bin/sherd up $(UP_FLAGS)
 
 test: postgres
+	@scripts/install-extensions hll tdigest
 	$(GO) test $(TEST_FLAGS) ./...
 
 # For timings: make test-clients TEST_FLAGS='-v -run HotPath -round 1s'
@@ -40,6 +41,7 @@ lint:
 	"$(GOLANGCI_LINT)" run
 
 soak: postgres
+	@scripts/install-extensions hll tdigest postgis-3 postgis-3-scripts
 	@scripts/install-soak "$(SEAWEEDFS)"
 	PATH="$$PATH:$(SEAWEEDFS)/bin" $(GO) test -p 1 -tags soak -timeout 60m -run Soak $(TEST_FLAGS) ./...
 

@@ -64,6 +64,9 @@ func backupCommand() *cobra.Command {
 restore point. That point and all later ones can then be restored.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("keep") && keep < 1 {
+				return fmt.Errorf("--keep must be at least 1, not %d", keep)
+			}
 			if dir := of.folder(); dir != "" && pgBin == "" {
 				_, pgBin, _ = local.ReadSetup(dir) // archive reports a failure
 			}

@@ -81,7 +81,7 @@ func (f *nodeFlags) run(ctx context.Context) (err error) {
 			return err
 		}
 		f.Server.Settings = f.Server.Settings.With(a.Settings(f.Group))
-		defer a.Ship(f.Group, f.Server.Dir, slog.Default())()
+		f.Ship = func() func() { return a.Ship(f.Group, f.Server.Dir, slog.Default()) }
 	}
 	return agent.Run(ctx, f.Config)
 }

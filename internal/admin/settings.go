@@ -14,6 +14,8 @@ import (
 var validValues = map[string]*regexp.Regexp{
 	"citus.shard_count":                  regexp.MustCompile(`^([1-9]\d{0,3}|[1-5]\d{4}|6[0-3]\d{3}|64000)$`),
 	"citus.shard_replication_factor":     regexp.MustCompile(`^([1-9]\d?|100)$`),
+	"citus.count_distinct_error_rate":    regexp.MustCompile(`^(0|0?\.\d+|1(\.0*)?|[1-9](\.\d*)?[eE]-\d+)$`),
+	"citus.limit_clause_row_fetch_count": regexp.MustCompile(`^(-1|\d{1,9})$`),
 	"citus.use_secondary_nodes":          regexp.MustCompile(`(?i)^(never|always)$`),
 	"citus.multi_shard_modify_mode":      regexp.MustCompile(`(?i)^(parallel|sequential)$`),
 	"citus.propagate_set_commands":       regexp.MustCompile(`(?i)^(none|local)$`),

@@ -42,6 +42,8 @@ type Config struct {
 	Password, Options string
 	// Create, if it is set, makes the data folder of a group that has never had one.
 	Create func(ctx context.Context) error
+	// Ship, if it is set, starts the archiving of the server's log. That is stopped while the folder is repaired.
+	Ship func() (stop func())
 
 	Lease  time.Duration // 0 for DefaultLease
 	Logger *slog.Logger
@@ -68,8 +70,9 @@ type agent struct {
 	// role holds the settings that make the server a primary or a standby.
 	role postgres.Settings
 
-	term     *term // nil unless it is the leader
-	follower follower
+	term         *term // nil unless it is the leader
+	follower     follower
+	stopShipping func()
 	// shyUntil is until when it leaves the lease to another.
 	shyUntil time.Time
 }
@@ -86,6 +89,7 @@ func Run(ctx context.Context, cfg Config) error {
 	if a.folder, err = openFolder(cfg.Server.Dir); err != nil {
 		return err
 	}
+	a.ship()
 	// When all start together, the primary stays the primary.
 	if postgres.IsStandby(cfg.Server.Dir) {
 		a.shyUntil = time.Now().Add(2 * a.Lease)
@@ -107,7 +111,14 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	err = a.stop()
 	a.resign()
+	a.stopShipping()
 	return errors.Join(err, a.folder.close())
+}
+
+func (a *agent) ship() {
+	if a.stopShipping = func() {}; a.Ship != nil {
+		a.stopShipping = a.Ship()
+	}
 }
 
 func (a *agent) step(ctx context.Context) error {

@@ -91,6 +91,8 @@ func (a *agent) repair(ctx context.Context, l leader, rewind bool) error {
 	if err := a.stop(); err != nil {
 		a.Logger.Warn("the server has not stopped cleanly", "error", err)
 	}
+	a.stopShipping()
+	defer a.ship()
 	if err := a.folder.save(member{Deposed: true}); err != nil {
 		return err
 	}

@@ -49,11 +49,11 @@ func URLOf(c *cluster.Cluster) (url string, err error) {
 // Ship copies the log of the server in dir, which has the Settings of name, until stop is called.
 func (a *Archive) Ship(name, dir string, log *slog.Logger) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
+	done, s := make(chan struct{}), shipper{a, name, dir, map[string]bool{}}
 	go func() {
 		defer close(done)
 		for failing := false; ctx.Err() == nil; {
-			err, pause := a.shipReady(ctx, name, dir), shipInterval
+			err, pause := s.shipReady(ctx), shipInterval
 			if err != nil && !failing && ctx.Err() == nil {
 				log.Warn("cannot archive the log, which grows meanwhile", "error", err)
 			} else if err == nil && failing {
@@ -73,15 +73,21 @@ func (a *Archive) Ship(name, dir string, log *slog.Logger) (stop func()) {
 		<-done
 		ctx, cancel := context.WithTimeout(context.Background(), lastPatience)
 		defer cancel()
-		if err := a.shipReady(ctx, name, dir); err != nil {
+		if err := s.shipReady(ctx); err != nil {
 			log.Warn("some of the log is left to archive at the next start", "error", err)
 		}
 	}
 }
 
+type shipper struct {
+	*Archive
+	name, dir string
+	histories map[string]bool // the keys of those that the archive has
+}
+
 // shipReady does what PostgreSQL's archiver would. The folder may be replaced at any time.
-func (a *Archive) shipReady(ctx context.Context, name, dir string) error {
-	data, err := os.OpenRoot(dir)
+func (s shipper) shipReady(ctx context.Context) error {
+	data, err := os.OpenRoot(s.dir)
 	if err != nil {
 		return unlessMissing(err)
 	}
@@ -90,13 +96,24 @@ func (a *Archive) shipReady(ctx context.Context, name, dir string) error {
 	if len(ready) == 0 {
 		return nil
 	}
-	system, err := postgres.SystemID(dir)
+	system, err := postgres.SystemID(s.dir)
 	if err != nil || system == 0 {
 		return err
 	}
+	stream := fmt.Sprint(s.name, "-", int64(system))
+	// A timeline that began while the server had no archive is never marked as ready.
+	histories, _ := fs.Glob(data.FS(), "pg_wal/*.history")
+	for _, file := range histories {
+		if key := LogKey(stream, path.Base(file)); !s.histories[key] {
+			if err := s.shipFile(ctx, data, path.Base(file), key); err != nil {
+				return err
+			}
+			s.histories[key] = true
+		}
+	}
 	for _, status := range ready {
 		file := strings.TrimSuffix(path.Base(status), ".ready")
-		if err := a.shipFile(ctx, data, file, LogKey(fmt.Sprint(name, "-", int64(system)), file)); err != nil {
+		if err := s.shipFile(ctx, data, file, LogKey(stream, file)); err != nil {
 			return err
 		}
 		if err := data.Rename(status, statusFolder+"/"+file+".done"); unlessMissing(err) != nil {

@@ -61,6 +61,7 @@ func (r rig) tryRestore(choice backup.Choice) (local.Config, error) {
 func (r rig) restore(choice backup.Choice) *clustertest.Cluster {
 	cfg, err := r.tryRestore(choice)
 	require.NoError(r.t, err)
+	cfg.Archive = r.archive.URL
 	return clustertest.Start(r.t, cfg)
 }
 
@@ -123,6 +124,14 @@ func TestPointsAreChosenVerifiedAndPruned(t *testing.T) {
 	require.Equal(t, "3", pgtest.Value(t, restored.URL, "SELECT count(DISTINCT id) FROM t"))
 	require.Equal(t, "3", pgtest.Value(t, r.URL, "SELECT count(*) FROM t"), "the copy keeps to its own nodes")
 
+	// The copy's timelines began with no archive, and it shares the original's.
+	copied := rig{restored, t, r.archive}
+	copied.take()
+	pruned, err = backup.Prune(t.Context(), r.archive, 1)
+	require.NoError(t, err)
+	require.Zero(t, pruned)
+	require.Equal(t, "3", pgtest.Value(t, copied.restore(backup.Choice{}).URL, "SELECT count(*) FROM t"))
+
 	late, err := backup.Find(t.Context(), r.archive, backup.Choice{Name: "it's/late"})
 	require.NoError(t, err)
 	files, err := filepath.Glob(filepath.Join(dir, archive.LogKey(late.Marks[1].Stream, late.Marks[1].Segment)+"*"))
@@ -136,8 +145,8 @@ func TestPointsAreChosenVerifiedAndPruned(t *testing.T) {
 		func() error { return os.Remove(files[0]) },
 	} {
 		require.NoError(t, harm())
-		require.Equal(t, []bool{true, false}, states(backup.Verify(t.Context(), r.archive, new(backup.Progress))))
-		cfg, err := r.tryRestore(backup.Choice{})
+		require.Equal(t, []bool{true, false, true}, states(backup.Verify(t.Context(), r.archive, new(backup.Progress))))
+		cfg, err := r.tryRestore(backup.Choice{Name: late.Name})
 		require.ErrorContains(t, err, late.Marks[1].Segment)
 		left, err := filepath.Glob(filepath.Join(filepath.Dir(cfg.Dir), "*"))
 		require.NoError(t, err)

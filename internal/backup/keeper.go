@@ -68,8 +68,14 @@ func (k Keeper) Tend(ctx context.Context, c *cluster.Cluster) {
 			continue
 		}
 		wait = k.Interval
-		if _, err := c.MarkPoint(ctx, timedName("auto")); err != nil && ctx.Err() == nil {
+		p, err := c.MarkPoint(ctx, timedName("auto"))
+		if err != nil && ctx.Err() == nil {
 			c.Log.Warn("cannot mark a restore point", "error", err)
+		}
+		for i := 0; err == nil && i < len(p.Marks); i++ {
+			if bases, err := k.Archive.List(ctx, "bases/"+p.Marks[i].Stream); err == nil && len(bases) == 0 {
+				c.Log.Warn(`no new point can be restored until "sherd backup" has run, since a node has no base backup`, "node", p.Marks[i].Server)
+			}
 		}
 	}
 }

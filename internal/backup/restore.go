@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -36,9 +38,19 @@ func Find(ctx context.Context, a *archive.Archive, choice Choice) (*Restoration,
 		r.recipes, err = newInventory(a).recipes(ctx, p)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot restore the point %q: %w", e.Name, err)
+		return nil, fmt.Errorf("cannot restore the point %q: %w%s", e.Name, err, suggestBefore(ctx, a, e))
 	}
 	return r, nil
+}
+
+func suggestBefore(ctx context.Context, a *archive.Archive, e Entry) string {
+	all, _ := List(ctx, a) // it is only a hint
+	for _, l := range slices.Backward(all) {
+		if l.Problem == nil && l.Time.Before(e.Time) {
+			return fmt.Sprintf("; the latest before it that is whole is %q, of %s", l.Name, l.Time.Format(time.RFC3339))
+		}
+	}
+	return ""
 }
 
 // Recover makes the data folder of each of the point's nodes, as a server that has stopped at the point.

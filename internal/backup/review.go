@@ -78,7 +78,8 @@ func Verify(ctx context.Context, a *archive.Archive, progress *Progress) ([]List
 var errUnread = errors.New("not read")
 
 // Prune keeps each node's newest base backups that a point can be restored from, and all that came after them.
-// It deletes what is older, points first, and returns how many of those.
+// It deletes what is older, points first, and returns how many of those. Clusters that share the archive,
+// as a restored one and its original may, each keep their own.
 func Prune(ctx context.Context, a *archive.Archive, keep int) (points int, err error) {
 	if keep < 1 {
 		return 0, errors.New("at least one backup must be kept")
@@ -88,6 +89,23 @@ func Prune(ctx context.Context, a *archive.Archive, keep int) (points int, err e
 	if err != nil {
 		return 0, err
 	}
+	clusters := map[string][]Listed{}
+	for _, l := range all {
+		if l.Nodes > 0 {
+			clusters[l.point.Marks[0].Stream] = append(clusters[l.point.Marks[0].Stream], l)
+		}
+	}
+	if !slices.ContainsFunc(all, func(l Listed) bool { return l.Problem == nil }) {
+		return 0, fmt.Errorf("no point in the archive %s can be restored, so nothing is deleted", a.URL)
+	}
+	for _, own := range clusters {
+		deleted, failure := v.prune(ctx, own, keep)
+		points, err = points+deleted, errors.Join(err, failure)
+	}
+	return points, err
+}
+
+func (v *inventory) prune(ctx context.Context, all []Listed, keep int) (points int, err error) {
 	// The floor of a node is the oldest base that stays. Those that no point can use do not count.
 	floors, counts, oldest := map[string]base{}, map[string]int{}, len(all)
 	for i, l := range slices.Backward(all) {
@@ -107,7 +125,7 @@ func Prune(ctx context.Context, a *archive.Archive, keep int) (points int, err e
 		oldest = i
 	}
 	if oldest == len(all) {
-		return 0, fmt.Errorf("no point in the archive %s can be restored, so nothing is deleted", a.URL)
+		return 0, nil
 	}
 	// A node that has left the cluster goes with its last point.
 	gone := map[string]bool{}
@@ -117,7 +135,7 @@ func Prune(ctx context.Context, a *archive.Archive, keep int) (points int, err e
 		}
 	}
 	for _, l := range all[:oldest] {
-		if err := a.Remove(ctx, l.key()); err != nil {
+		if err := v.archive.Remove(ctx, l.key()); err != nil {
 			return points, err
 		}
 		points++

@@ -69,7 +69,11 @@ func Take(ctx context.Context, c *cluster.Cluster, a *archive.Archive, progress 
 	if err := all.Wait(); err != nil {
 		return nil, err
 	}
-	return c.MarkPoint(ctx, timedName("backup"))
+	p, err := c.MarkPoint(ctx, timedName("backup"))
+	if err == nil {
+		_, err = newInventory(a).recipes(ctx, point{Point: *p})
+	}
+	return p, err
 }
 
 // survey returns where a node's log ends, and about how large the node is.

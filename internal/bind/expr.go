@@ -144,7 +144,11 @@ func (b *binder) classify(q *Query, node *pg.Node) {
 		}
 	}
 	owner.Aggregated = true
-	if certain := c.routine.OnlyAggregate || f.AggStar || f.AggDistinct || f.AggFilter != nil || len(f.AggOrder) > 0; !certain || owner != q {
+	var first *catalog.Type
+	if len(f.Args) > 0 && b.tree.Var(f.Args[0]).Definition() != nil {
+		first = &b.tree.Var(f.Args[0]).Definition().Type
+	}
+	if certain := !c.routine.MayBePlain(len(f.Args), first) || f.AggStar || f.AggDistinct || f.AggFilter != nil || len(f.AggOrder) > 0; !certain || owner != q {
 		owner.Unclear, q.Unclear = true, true
 	}
 	c.aggregates = owner
@@ -234,6 +238,11 @@ func (t *Tree) Builtin(node *pg.Node) string {
 		return ""
 	}
 	return names[len(names)-1].GetString_().Sval
+}
+
+// Routine returns what the name that node calls can mean.
+func (t *Tree) Routine(node *pg.Node) *catalog.Routine {
+	return cmp.Or(t.calls[node].routine, &catalog.Routine{})
 }
 
 // Rewrite returns a copy of expr. It calls replace for the nodes of the original,

@@ -12,13 +12,14 @@ import (
 // Routine is what holds for every function, procedure or operator that a name can mean.
 type Routine struct {
 	Effects
-	Builtin       bool // all of them are PostgreSQL's own
-	Aggregate     bool // some are aggregates
-	OnlyAggregate bool // all are
-	ReturnsSet    bool // some return sets
-	Readable      bool // some are written in SQL or PL/pgSQL, and none is an aggregate
+	Builtin    bool // all of them are PostgreSQL's own
+	Aggregate  bool // some are aggregates
+	ReturnsSet bool // some return sets
+	Readable   bool // some are written in SQL or PL/pgSQL, and none is an aggregate
 	// Spans says that a call is right on no one node, and that the coordinator can make it instead.
 	Spans bool
+
+	overloads []describedRoutine
 }
 
 // Routine resolves the name of a function, a procedure or a user's operator. It
@@ -31,11 +32,10 @@ func (s Schema) Routine(schema, name string) (*Routine, error) {
 		if err != nil || len(overloads) == 0 {
 			return nil, err
 		}
-		r := &Routine{Builtin: true, OnlyAggregate: true}
+		r := &Routine{Builtin: true, overloads: overloads}
 		for _, overload := range overloads {
 			r.Builtin = r.Builtin && overload.Builtin
 			r.Aggregate = r.Aggregate || overload.Kind == "a"
-			r.OnlyAggregate = r.OnlyAggregate && overload.Kind == "a"
 			r.ReturnsSet = r.ReturnsSet || overload.Set
 			r.Readable = r.Readable || overload.Body != "" && overload.Called == overload.Name
 			r.Traits |= volatility[overload.Volatility]
@@ -92,7 +92,10 @@ type describedRoutine struct {
 	TypeCode                                       []string
 	Schema, Name, Kind, Volatility, Language, Body string
 	Builtin, Own, Extension, Set, Definer          bool
-	Arguments                                      int
+	Arguments, Defaults                            int
+	Variadic                                       bool
+	TakesArrayOf                                   uint32 // as its first argument
+	Split                                          *Split
 }
 
 func utf8Literal(text string) string {

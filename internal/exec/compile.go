@@ -2,6 +2,7 @@ package exec
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -171,17 +172,26 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 	}, nil
 }
 
-// skippedTiers reads sherd.skip_tiers, which tests use to check one tier against another.
-func (r *Runner) skippedTiers() plan.Tier {
-	if r.Txn.Settings == r.tiersFrom {
-		return r.tiers
+// sessionOptions reads the settings that steer the planner. Tests use sherd.skip_tiers to check one tier against another.
+func (r *Runner) sessionOptions() plan.Options {
+	if r.Txn.Settings == r.optionsFrom {
+		return r.options
 	}
-	value, _ := r.Txn.Settings.Get("sherd.skip_tiers")
-	r.tiers, r.tiersFrom = 0, r.Txn.Settings
+	get := func(name string) string {
+		value, _ := r.Txn.Settings.Get(name)
+		return value
+	}
+	r.options, r.optionsFrom = plan.Options{}, r.Txn.Settings
 	for _, tier := range []plan.Tier{plan.Routed, plan.Scatter, plan.Staged} {
-		if strings.Contains(value, tier.String()) {
-			r.tiers |= tier
+		if strings.Contains(get("sherd.skip_tiers"), tier.String()) {
+			r.options.Skip |= tier
 		}
 	}
-	return r.tiers
+	// A value that is missing or bad asks for exact answers.
+	if rate, _ := strconv.ParseFloat(get("citus.count_distinct_error_rate"), 64); rate > 0 {
+		r.options.DistinctError = rate
+	}
+	groups, _ := strconv.ParseInt(get("citus.limit_clause_row_fetch_count"), 10, 32)
+	r.options.FetchedGroups = int32(groups)
+	return r.options
 }

@@ -24,7 +24,7 @@ type Step struct {
 func (r *Runner) Route(step *Step, s *Statement, args *Args) (bool, error) {
 	x := &step.run
 	*x = run{Runner: r, stmt: s, args: args, shares: x.shares}
-	for options := (plan.Options{Skip: r.skippedTiers()}); ; options.FixNow = true {
+	for options := r.sessionOptions(); ; options.FixNow = true {
 		if err := x.choosePlan(options); err != nil {
 			if _, ok := errors.AsType[substituted](err); ok {
 				err = nil

@@ -87,7 +87,8 @@ func (r *Runner) Run(s *Statement, args *Args, sink Sink) (Result, error) {
 }
 
 func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer) (Result, error) {
-	options := plan.Options{Skip: r.skippedTiers(), Home: args.Prefix != "", OnNodes: args.Prefix != "" || args.Portal != ""}
+	options := r.sessionOptions()
+	options.Home, options.OnNodes = args.Prefix != "", args.Prefix != "" || args.Portal != ""
 	alone, retries, misses, shifts := !r.Txn.Open(), 0, 0, 0
 	var again retry
 	for {

@@ -42,12 +42,12 @@ type Runner struct {
 
 	reports *reports // of the running statement, if it has diverted triggers
 	// callers has the snapshots of the statement that has called the running routine, if that must use them.
-	callers   *txn.Stages
-	crossing  crossing
-	clock     clock
-	sequences sequences
-	tiers     plan.Tier
-	tiersFrom *node.Settings
+	callers     *txn.Stages
+	crossing    crossing
+	clock       clock
+	sequences   sequences
+	options     plan.Options
+	optionsFrom *node.Settings
 
 	// Reused from statement to statement, so that the hot path does not allocate.
 	shape   sql.Shape

@@ -56,7 +56,7 @@ func (c *Cluster) startGroup(ctx context.Context, first *Node) error {
 	for _, n := range first.Servers() {
 		n.startAgent(agent.Config{
 			Etcd: c.etcd, Group: first.Name, Programs: c.Programs, Server: n.config,
-			Host: postgres.Host, Password: n.password, Options: "sslmode=disable", Logger: n.logger,
+			Host: postgres.Host, Password: n.password, Options: "sslmode=disable", Logger: n.logger, Ship: n.ship,
 		})
 	}
 	for up := (time.Time{}); ; {

@@ -34,6 +34,7 @@ type Node struct {
 	release func() *postgres.Server
 	// These are nil unless it has an agent, or an archive.
 	stopAgent    func() error
+	ship         func() (stop func())
 	stopShipping func()
 }
 

@@ -76,7 +76,11 @@ func (c *Cluster) newNode(s *nodeState, node string) *Node {
 	n := &Node{Name: s.Name, programs: c.Programs, config: c.serverConfig(s), password: c.state.Password, logger: c.cfg.Logger.With("node", s.Name)}
 	if n.Dir = n.config.Dir; c.archive != nil {
 		stream := c.state.Name + "-" + node
-		n.config.Settings, n.stopShipping = n.config.Settings.With(c.archive.Settings(stream)), c.archive.Ship(stream, n.Dir, n.logger)
+		n.config.Settings = n.config.Settings.With(c.archive.Settings(stream))
+		n.ship = func() func() { return c.archive.Ship(stream, n.Dir, n.logger) }
+		if s.Name == node && s.Standbys == nil { // the others have agents
+			n.stopShipping = n.ship()
+		}
 	}
 	for _, standby := range s.Standbys {
 		n.Standbys = append(n.Standbys, c.newNode(standby, node))

@@ -26,6 +26,8 @@ type grouper struct {
 	disjoint bool
 	// bitmaps says that every DISTINCT aggregate counts the same integer column.
 	bitmaps bool
+	// sketches is the schema of hll, if count(DISTINCT) is estimated.
+	sketches string
 	// combiners holds, for each partial aggregate, the one that combines two of its results.
 	combiners map[int]string
 	failed    bool
@@ -36,6 +38,7 @@ func (s *splitter) partialGroups() bool {
 		return false
 	}
 	g := &grouper{splitter: s, whole: s.layout.wholeGroups(s.tree, s.q), combiners: map[int]string{}}
+	g.sketches = g.sketchSchema()
 	g.chooseDistinct()
 	for _, key := range s.q.GroupBy {
 		g.groups = append(g.groups, g.groupBy(key.Expr))
@@ -54,6 +57,7 @@ func (s *splitter) partialGroups() bool {
 	if g.bitmaps && !g.whole {
 		s.regroup = g.regroup
 	}
+	g.fetchFirstGroups()
 	return !g.failed
 }
 
@@ -114,6 +118,8 @@ func (g *grouper) aggregate(n *pg.Node) *pg.Node {
 	switch {
 	case slices.Contains(selfMerging, name) && (name != "bit_xor" || !call.AggDistinct):
 		return expr("pg_catalog."+name+"($1)", shippedColumn(g.combined(n, "pg_catalog."+name)))
+	case call.AggDistinct && name == "count" && !g.disjoint && g.sketches != "":
+		return g.estimateCount(call)
 	case call.AggDistinct && g.bitmaps:
 		return g.countBits(call)
 	case call.AggDistinct && !g.disjoint:
@@ -130,6 +136,10 @@ func (g *grouper) aggregate(n *pg.Node) *pg.Node {
 	case name == "corr" || strings.HasPrefix(name, "covar_") || strings.HasPrefix(name, "regr_"):
 		state := g.part(call, "sherd.regr_merge", "sherd.regr_state($1::float8, $2::float8)", call.Args...)
 		return expr("pg_catalog.float8_"+name+"(sherd.regr_merge($1))", shippedColumn(state))
+	case name == "":
+		if merged := g.registered(n); merged != nil {
+			return merged
+		}
 	}
 	g.failed = true
 	return n

@@ -22,9 +22,11 @@ func (g *grouper) chooseDistinct() {
 			g.disjoint = g.disjoint && (name == "count" || name == "sum") && g.layout.isKey(v)
 			g.bitmaps = g.bitmaps && name == "count" && isIntegerVar(v) && v == counted
 		}
+		// regroup knows the combiners of PostgreSQL's own only.
+		g.bitmaps = g.bitmaps && (!g.tree.Aggregates(n, g.q) || g.tree.Builtin(n) != "")
 		return true
 	})
-	g.bitmaps = g.bitmaps && !g.disjoint
+	g.bitmaps = g.bitmaps && !g.disjoint && g.sketches == ""
 }
 
 // distinct has the nodes group by the call's arguments, and the merge aggregate them.

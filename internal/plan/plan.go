@@ -55,6 +55,7 @@ type Options struct {
 	OnNodes bool
 	// Frozen says that the transaction has one snapshot throughout.
 	Frozen bool
+	Approximations
 }
 
 // Env answers the planner's questions.

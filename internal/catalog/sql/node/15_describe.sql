@@ -73,7 +73,10 @@ BEGIN
             WHERE part >= 16384)
         SELECT sherd.calls_of('pg_constraint', c.oid) FROM reached JOIN pg_constraint c ON contypid = type WHERE made
         UNION
-        SELECT format('%s()', castfunc::regproc) FROM reached JOIN pg_cast ON type IN (castsource, casttarget) WHERE castfunc >= 16384);
+        SELECT format('%s()', castfunc::regproc) FROM reached JOIN pg_cast ON type IN (castsource, casttarget) WHERE castfunc >= 16384
+          -- An extension's immutable casts do nothing else, and PostGIS has dozens.
+          AND NOT ((SELECT provolatile = 'i' FROM pg_proc WHERE oid = castfunc)
+                   AND EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_proc'::regclass::oid, castfunc, 'e'))));
 END $$;
 
 -- The tables that a write to one can reach: its partitions, and those of foreign keys' actions.
@@ -223,8 +226,11 @@ BEGIN
             SELECT json_agg(json_build_object(
                 'Name', p.proname, 'Called', called, 'Schema', nspname, 'OwnPath', coalesce(array_to_string(p.proconfig, ' ') ~ 'search_path=', false),
                 'TypeCode', sherd.type_code(p.proargtypes::oid[] || p.prorettype, true),
-                'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member,
-                'Definer', p.prosecdef, 'Arguments', p.pronargs,
+                'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member
+                                                 AND p.proname NOT IN ('create_time_partitions', 'drop_old_time_partitions'),
+                'Definer', p.prosecdef, 'Arguments', p.pronargs, 'Defaults', p.pronargdefaults, 'Variadic', p.provariadic <> 0,
+                'TakesArrayOf', (SELECT typelem::int8 FROM pg_type WHERE oid = p.proargtypes[0] AND typcategory = 'A' AND p.provariadic = 0),
+                'Split', CASE WHEN p.prokind = 'a' AND p.oid >= 16384 THEN sherd.describe_split(p) END,
                 'Extension', member, 'Kind', p.prokind, 'Volatility', p.provolatile, 'Set', p.proretset, 'Language', lanname,
                 'Body', CASE WHEN p.oid < 16384 THEN NULL
                              WHEN p.prokind = 'a' THEN (
