@@ -50,9 +50,10 @@ func (p *probe) ask(ctx context.Context, limit time.Duration, query string, args
 	}
 	if p.conn == nil || p.conn.IsClosed() {
 		host, _, _ := strings.Cut(p.address.Host, ",")
-		if host == "" || host == "*" || host == "0.0.0.0" {
+		switch host {
+		case "", "*", "0.0.0.0":
 			host = postgres.Host
-		} else if host == "::" {
+		case "::":
 			host = "::1"
 		}
 		if p.conn, err = connect(ctx, connInfo(host, p.address.Port, "sslmode=prefer"), p.password); err != nil {

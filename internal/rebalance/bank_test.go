@@ -31,8 +31,6 @@ func (b *bank) check(nodes ...string) {
 	b.Check(b.conn.Config().ConnString(), nodes...)
 }
 
-func (r *rig) portOf(node string) string { return parse(r.t, node).Port() }
-
 // growAndShrink takes a cluster from two workers to four and back, and calls during after each job has started.
 func (b *bank) growAndShrink(do func(sql string), during func()) {
 	const counts = "SELECT array_agg(n) FROM (SELECT count(*) FROM citus_shards WHERE table_name = 'accounts'::regclass GROUP BY nodeport) s (n)"
