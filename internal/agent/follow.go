@@ -27,6 +27,9 @@ type follower struct {
 	moved    time.Time
 	// rewound says that a rewind has not yet led to streaming.
 	rewound bool
+	// Each try at a copy costs the primary a checkpoint, so one that has failed is not repeated at once.
+	copyError  error
+	copyFailed time.Time
 }
 
 // follow makes the server a standby of the leader.
@@ -84,6 +87,9 @@ func (a *agent) isStuck(ctx context.Context) (bool, error) {
 
 // repair makes the folder a standby's again, by a rewind if that is worth a try, and else by a copy.
 func (a *agent) repair(ctx context.Context, l leader, rewind bool) error {
+	if time.Since(a.follower.copyFailed) < stuckPatience {
+		return a.follower.copyError
+	}
 	source := postgres.Source{ConnInfo: connInfo(l.Host, l.Port, a.Options), Password: a.Password}
 	if err := a.prepareSource(ctx, source); err != nil {
 		return err
@@ -106,6 +112,7 @@ func (a *agent) repair(ctx context.Context, l leader, rewind bool) error {
 			return err
 		}
 	} else if err := a.copyFrom(ctx, source); err != nil {
+		a.follower.copyError, a.follower.copyFailed = err, time.Now()
 		return err
 	}
 	if err := a.startStandby(starting, l, id); err != nil {

@@ -153,3 +153,16 @@ func TestPointsAreChosenVerifiedAndPruned(t *testing.T) {
 		require.Empty(t, left)
 	}
 }
+
+func TestPointsAreMarkedPeriodically(t *testing.T) {
+	t.Parallel()
+	cfg := clustertest.Config(t, 0)
+	cfg.Archive, cfg.PointInterval = t.TempDir(), 500*time.Millisecond
+	clustertest.Start(t, cfg)
+	a, err := archive.Open(cfg.Archive)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		points, err := backup.List(t.Context(), a)
+		return err == nil && len(points) >= 2
+	}, time.Minute, 50*time.Millisecond)
+}

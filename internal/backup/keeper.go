@@ -31,8 +31,15 @@ func (k Keeper) Record(ctx context.Context, p *cluster.Point) error {
 			return err
 		}
 	}
+	if err := k.awaitLogs(ctx, p.Marks); err != nil {
+		return err
+	}
+	return k.Archive.PutJSON(ctx, Entry{p.Name, p.Time}.key(), point{Format, *p})
+}
+
+func (k Keeper) awaitLogs(ctx context.Context, marks []cluster.Mark) error {
 	deadline := time.Now().Add(shipPatience)
-	for _, m := range p.Marks {
+	for _, m := range marks {
 		for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 			err := k.Archive.Has(ctx, archive.LogKey(m.Stream, m.Segment))
 			if err == nil {
@@ -40,12 +47,12 @@ func (k Keeper) Record(ctx context.Context, p *cluster.Point) error {
 			} else if !errors.Is(err, fs.ErrNotExist) || ctx.Err() != nil {
 				return errors.Join(ctx.Err(), err)
 			} else if time.Now().After(deadline) {
-				return fmt.Errorf("the log of node %s has not reached the archive %s within %s", m.Server, k.Archive.URL, shipPatience)
+				return fmt.Errorf("the log of node %s has not reached the archive %s within %s: see the log of the Sherd that runs it", m.Server, k.Archive.URL, shipPatience)
 			}
 			time.Sleep(pause)
 		}
 	}
-	return k.Archive.PutJSON(ctx, Entry{p.Name, p.Time}.key(), point{Format, *p})
+	return nil
 }
 
 func checkArchived(m cluster.Mark) error {

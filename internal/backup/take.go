@@ -49,12 +49,18 @@ func Take(ctx context.Context, c *cluster.Cluster, a *archive.Archive, progress 
 	if err = cmp.Or(err, c.NeedSuperuser("take a backup")); err != nil {
 		return nil, err
 	}
+	var marks []cluster.Mark
 	for _, s := range servers {
-		m, size, err := survey(s)
+		m, size, err := survey(s, closeFile)
 		if err = cmp.Or(err, checkArchived(m)); err != nil {
 			return nil, err
 		}
+		marks = append(marks, m)
 		progress.Total.Add(size)
+	}
+	// pg_basebackup would wait without end for a log that does not reach the archive.
+	if err := (Keeper{Archive: a}).awaitLogs(ctx, marks); err != nil {
+		return nil, err
 	}
 	all, within := errgroup.WithContext(ctx)
 	all.SetLimit(nodesAtOnce)
@@ -76,10 +82,16 @@ func Take(ctx context.Context, c *cluster.Cluster, a *archive.Archive, progress 
 	return p, err
 }
 
+// These give the end of a node's log. closeFile also has its file archived.
+const (
+	logEnd    = "pg_current_wal_lsn() lsn"
+	closeFile = "pg_create_restore_point('sherd backup') lsn, LATERAL (SELECT pg_switch_wal() WHERE lsn IS NOT NULL) switched"
+)
+
 // survey returns where a node's log ends, and about how large the node is.
-func survey(s cluster.Server) (m cluster.Mark, size int64, err error) {
+func survey(s cluster.Server, end string) (m cluster.Mark, size int64, err error) {
 	err = s.Pool.Service(s.Database, func(c *node.Conn) error {
-		result, err := c.Query("SELECT " + cluster.DescribeMark + ", (SELECT sum(pg_database_size(oid)) FROM pg_database) FROM pg_current_wal_lsn() lsn")
+		result, err := c.Query("SELECT " + cluster.DescribeMark + ", (SELECT sum(pg_database_size(oid)) FROM pg_database) FROM " + end)
 		if err != nil {
 			return err
 		}
@@ -91,7 +103,7 @@ func survey(s cluster.Server) (m cluster.Mark, size int64, err error) {
 }
 
 func takeBase(ctx context.Context, pools *node.Pools, s cluster.Server, a *archive.Archive, progress *Progress) error {
-	start, _, err := survey(s)
+	start, _, err := survey(s, logEnd)
 	if err != nil {
 		return err
 	}
@@ -131,7 +143,7 @@ func takeBase(ctx context.Context, pools *node.Pools, s cluster.Server, a *archi
 	if sifted.CloseWithError(err); err != nil {
 		return err
 	}
-	if b.End, _, err = survey(s); err != nil {
+	if b.End, _, err = survey(s, logEnd); err != nil {
 		return err
 	} else if b.End.Server != start.Server || !strings.HasPrefix(b.First, b.End.Segment[:8]) {
 		return errors.New("it has failed over meanwhile")

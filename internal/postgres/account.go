@@ -57,8 +57,9 @@ func (p Programs) command(ctx context.Context, dir, name string) (*command, erro
 	cmd := &command{Cmd: exec.CommandContext(ctx, p.Path(name))}
 	cmd.Dir = "/"
 	// PGPORT and the like would override settings, and SHERD_HOME holds a password.
+	// libpq fails if it cannot look for certificates in HOME, which may be another account's.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "PG") || strings.HasPrefix(v, "SHERD_")
+		return strings.HasPrefix(v, "HOME=") || strings.HasPrefix(v, "PG") || strings.HasPrefix(v, "SHERD_")
 	})
 	cmd.Env = append(cmd.Env, "LC_ALL=C")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
