@@ -99,7 +99,7 @@ func after(c *cluster.Client, alone bool) error {
 	return err
 }
 
-// carryOut reports whether it has left a job for the statement to wait for. id is that of a node or a job.
+// carryOut reports whether it has left a job for the statement to wait for. id is that of a node, a job or a group.
 func carryOut(c *cluster.Client, what string, id int32, alone bool) (online bool, err error) {
 	switch what {
 	case "add_node":
@@ -112,6 +112,10 @@ func carryOut(c *cluster.Client, what string, id int32, alone bool) (online bool
 		return false, rebalance.Start(c, id)
 	case "run_job":
 		return rebalance.Run(c, id, alone)
+	case "redraw":
+		return false, placement.Redraw(c, id)
+	case "loads":
+		return false, placement.CarryOutOrders(c)
 	case "announce":
 		return false, nil
 	}

@@ -175,6 +175,7 @@ const (
 	WholeRow = -1 - iota
 	SystemColumn
 	UnknownColumn
+	noColumn
 )
 
 // Plain reports whether v is an ordinary, known column.
@@ -221,8 +222,13 @@ func (i *Item) Placement() catalog.Placement {
 	return i.Relation.Placement
 }
 
-// Key returns the key column of a distributed table.
-func (i *Item) Key() Var { return Var{i, i.Relation.Key} }
+// Key returns the key column of a distributed table. No expression is that of an append-distributed one.
+func (i *Item) Key() Var {
+	if i.Relation.Appended() {
+		return Var{i, noColumn}
+	}
+	return Var{i, i.Relation.Key}
+}
 
 // Nullable reports whether an outer join of its level can fill the item with NULLs.
 func (i *Item) Nullable() bool {

@@ -11,6 +11,7 @@
 package bulk
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"strings"
@@ -51,6 +52,11 @@ type command struct {
 	answered bool
 	lastTry  bool
 	fired    bool // triggers may have run
+
+	shard string // of an append-distributed table, if the client names one
+	// staging, if it is set, takes the rows in place of the table, on stagingNodes.
+	staging      placement.Staging
+	stagingNodes []*catalog.Node
 }
 
 // errOutdated says that nothing has been done yet, and that the table may no longer be as described.
@@ -84,17 +90,19 @@ func (c *command) run() (rows int64, err error) {
 	if c.view.StandIn != nil && c.stmt.Relation != nil && !c.distributed() {
 		err = c.resolve(c.View())
 	}
-	if err != nil {
+	if err = cmp.Or(err, c.takeShardOption()); err != nil {
 		return 0, err
 	}
 	switch {
-	case c.onServer() && (c.stmt.Query != nil || !c.allAtHome()):
+	case c.onServer() && (c.stmt.Query != nil || !c.allAtHome() || c.table != nil && c.table.Appended()):
 		return 0, pgerr.Unsupported("COPY with a server's file or program is not supported for a query or a distributed table").
 			WithHint(`Use psql's \copy, or COPY with STDIN or STDOUT.`)
 	case c.stmt.Query != nil:
 		return c.queryTo()
 	case c.stmt.IsFrom:
 		return c.from()
+	case c.table != nil && c.table.Appended():
+		return c.tableAsQueryTo()
 	}
 	return c.tableTo()
 }
@@ -119,8 +127,11 @@ func (c *command) distributed() bool {
 	return c.table != nil && c.table.Placement == catalog.Distributed
 }
 
-// nodes returns the nodes that, between them, hold each of the table's rows once.
+// nodes returns the nodes that, between them, hold each of the table's rows once, or that take those of this COPY.
 func (c *command) nodes() []*catalog.Node {
+	if c.stagingNodes != nil {
+		return c.stagingNodes
+	}
 	if c.distributed() {
 		return c.table.Group.Nodes
 	}

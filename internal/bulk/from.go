@@ -68,8 +68,11 @@ func (c *command) fromTable() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	if c.table.Appended() {
+		return c.fromAsShard(defaults)
+	}
 	if !c.allAtHome() {
-		return c.fromEverywhere(defaults)
+		return c.fromEverywhere(defaults, nil)
 	}
 	effects, err := c.homeEffects(defaults)
 	if err != nil {
@@ -92,7 +95,7 @@ func (c *command) fromWithTime(effects catalog.Effects, defaults []usedDefault) 
 		if _, err := conn.Query("SELECT"); err != nil { // sends what is queued
 			return err
 		}
-		rows, err = c.fromEverywhere(defaults)
+		rows, err = c.fromEverywhere(defaults, nil)
 		return err
 	})
 	return rows, err

@@ -156,14 +156,14 @@ func (l *loader) ask(conn *node.Conn, q question, encoding string) error {
 func (l *loader) hashes(conn *node.Conn, values [][]byte, encoding string) (node.Result, error) {
 	k := &l.keys
 	if k.text {
-		return conn.Run(eachOf(k.key.HashSQL(decodedSQL(encoding)+"::"+k.cast), values))
+		return conn.Run(eachOf(k.typ.HashSQL(decodedSQL(encoding)+"::"+k.cast), values))
 	}
 	// No SQL calls a receive function, so each value is a parameter. The replies to this
 	// many fit in the socket's buffers, where they wait until all is written.
 	const pipelined = 512
 	for _, value := range values[:min(len(values), pipelined)] {
 		conn.Send(&node.Statement{
-			ID: k.id, SQL: "SELECT " + k.key.HashSQL("$1::"+k.cast), ParamTypes: []uint32{k.key.Type},
+			ID: k.id, SQL: "SELECT " + k.typ.HashSQL("$1::"+k.cast), ParamTypes: []uint32{k.key.Type},
 			Params: [][]byte{value}, ParamFormats: binaryFormat, ResultFormats: binaryFormat,
 		})
 	}

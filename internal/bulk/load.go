@@ -52,14 +52,19 @@ type waiting struct {
 	target *target
 }
 
-// fromEverywhere runs a COPY FROM STDIN whose rows the coordinator must read.
-func (c *command) fromEverywhere(defaults []usedDefault) (int64, error) {
+// fromEverywhere runs a COPY FROM STDIN whose rows the coordinator must read. It calls stage, if that is set, once the statement is known to be sound.
+func (c *command) fromEverywhere(defaults []usedDefault, stage func() error) (int64, error) {
 	p, err := c.probe(c.copyNothingIn)
 	if err = cmp.Or(err, c.checkPlacement()); err != nil {
 		return 0, err
 	}
 	if c.outdated() && !c.lastTry {
 		return 0, errOutdated // the probe may have waited for ALTER TABLE
+	}
+	if stage != nil {
+		if err := stage(); err != nil {
+			return 0, err
+		}
 	}
 	l, err := c.newLoader(p, defaults)
 	if err != nil {
@@ -68,7 +73,11 @@ func (c *command) fromEverywhere(defaults []usedDefault) (int64, error) {
 	if err := c.answer('G', p.response); err != nil {
 		return 0, err
 	}
-	return l.load()
+	rows, err := l.load()
+	if c.staging != "" {
+		err = c.staging.Blame(err, c.table)
+	}
+	return rows, err
 }
 
 func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err error) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"sherd/internal/bind"
 	"sherd/internal/copyfmt"
 	"sherd/internal/exec"
 	"sherd/internal/node"
@@ -49,6 +50,22 @@ func (c *command) queryTo() (int64, error) {
 		return 0, moved(err, c.text[:start], "")
 	}
 	return out.rows, out.end()
+}
+
+// tableAsQueryTo runs a COPY TO of a table whose rows its nodes' own COPY would not find.
+func (c *command) tableAsQueryTo() (int64, error) {
+	columns := nameList(c.fileColumns())
+	query, err := bind.ParseFragment("SELECT " + columns[1:len(columns)-1] + " FROM ONLY " + c.table.SQL())
+	if err != nil {
+		return 0, err
+	}
+	stmt := sql.Clone(c.stmt)
+	stmt.Relation, stmt.Attlist, stmt.Query = nil, nil, query
+	if err := c.become(stmt); err != nil {
+		return 0, err
+	}
+	c.table = nil
+	return c.queryTo()
 }
 
 // moved gives an error its position in the client's text, where before stands in place of instead.

@@ -147,6 +147,9 @@ func (c *command) fileOptions(columns []string) copyfmt.Options {
 func (c *command) nodeStatement(added []string) string {
 	name := c.stmt.Relation
 	text := "COPY " + sql.QuoteName(name.Schemaname, name.Relname)
+	if c.staging != "" {
+		text = "COPY " + c.staging.SQL()
+	}
 	if len(added)+len(c.stmt.Attlist) > 0 {
 		text += " " + nameList(slices.Concat(added, c.fileColumns()))
 	}

@@ -110,5 +110,5 @@ func OnEveryNode(schema, name string) bool {
 
 // IsManagementView reports whether a relation is one of those that Sherd has from Citus.
 func IsManagementView(schema, name string) bool {
-	return schema == "pg_catalog" && (strings.HasPrefix(name, "citus_") || strings.HasPrefix(name, "pg_dist_") || name == "time_partitions")
+	return schema == "pg_catalog" && (strings.HasPrefix(name, "citus_") || strings.HasPrefix(name, "pg_dist_") || strings.HasPrefix(name, "sherd_") || name == "time_partitions")
 }

@@ -10,12 +10,10 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"sherd/internal/node"
-	"sherd/internal/shard"
 )
 
 // HomeID is the id of the home node.
@@ -39,27 +37,6 @@ func Everywhere(nodes []*Node, database string, use func(i int, c *node.Conn) er
 	wg.Wait()
 	return errors.Join(failures...)
 }
-
-// Group is a co-location group: its tables keep equal keys on the same node.
-type Group struct {
-	ID int32
-	// Ranges has two for a shard that has moved in part.
-	Ranges []shard.Range
-	Owners []*Node // of each range
-	Nodes  []*Node // those that own a range or, unless it is keyless, are about to, by id
-	// Keyless says that its tables have no distribution column: one node holds them whole.
-	Keyless bool
-	index   shard.Map
-
-	// Each range has the stamp of the transit that brought it to its owner, and may be due to leave.
-	stamps  []int32
-	leaving []bool
-	// epoch is the stamp of the latest transit. While it stays the same, no row leaves Nodes.
-	epoch int32
-}
-
-// Owner returns the node that holds the keys with this hash.
-func (g *Group) Owner(hash int32) *Node { return g.Owners[g.index.Find(hash)] }
 
 // Map holds the nodes and the groups of one database.
 type Map struct {
@@ -126,11 +103,11 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 			node.Address
 			Standbys []node.Address
 		}
-		Ranges  [][7]int32 // group, min, max, node, stamp, transit, target
-		Jobs    bool
-		Keyless []int32
-		Placed  map[uint32]int32
-		Eras    map[uint32]int64
+		Ranges []storedRange
+		Jobs   bool
+		Groups []storedGroup
+		Placed map[uint32]int32
+		Eras   map[uint32]int64
 	}
 	if err := queryJSON(home, &stored, "SELECT sherd.describe_map()"); err != nil {
 		return nil, err
@@ -151,30 +128,17 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 		}
 		m.Servers = append(m.Servers, servers)
 	}
-	holds := map[[2]int32]bool{} // by group and node
+	groups, ranges := map[int32]storedGroup{}, map[int32][]storedRange{}
 	for _, r := range stored.Ranges {
-		g := m.Groups[r[0]]
-		if g == nil {
-			g = &Group{ID: r[0]}
-			m.Groups[g.ID] = g
-		}
-		g.Ranges = append(g.Ranges, shard.Range{Min: r[1], Max: r[2]})
-		g.Owners = append(g.Owners, m.Node(r[3]))
-		g.stamps, g.leaving, g.epoch = append(g.stamps, r[4]), append(g.leaving, r[5] != 0), max(g.epoch, r[4], r[5])
-		if holds[[2]int32{g.ID, r[3]}] = true; r[5] != 0 {
-			m.Moving, holds[[2]int32{g.ID, r[6]}] = true, true
-		}
+		groups[r[0]], ranges[r[0]] = storedGroup{ID: r[0]}, append(ranges[r[0]], r)
 	}
-	for _, id := range stored.Keyless {
-		m.Groups[id].Keyless = true
+	for _, g := range stored.Groups {
+		groups[g.ID] = g
 	}
-	for _, g := range m.Groups {
-		g.Nodes = slices.DeleteFunc(slices.Clone(m.Nodes), func(n *Node) bool {
-			return !holds[[2]int32{g.ID, n.ID}] || g.Keyless && n != g.Owners[0]
-		})
+	for id, g := range groups {
 		var err error
-		if g.index, err = shard.NewMap(g.Ranges); err != nil {
-			return nil, fmt.Errorf("co-location group %d: %w", g.ID, err)
+		if m.Groups[id], err = m.newGroup(g, ranges[id]); err != nil {
+			return nil, err
 		}
 	}
 	return m, nil

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -28,9 +29,9 @@ type Relation struct {
 	Columns      []Column // in order, without the dropped ones
 	Placement    Placement
 	Era          int64 // rises whenever its rows move; 0 if unknown
-	Partitioned  bool
-	Readable     bool // the scope's role may read every column
-	Lockable     bool // it may lock rows
+	Partitioned  bool  // its rows lie in several tables
+	Readable     bool  // the scope's role may read every column
+	Lockable     bool  // it may lock rows
 
 	// Group and Key, an index into Columns, are set for a distributed table. If the group
 	// is keyless, Key is a stand-in that may be NULL and must not be hashed.
@@ -106,6 +107,8 @@ type Type struct {
 	Binary     bool // an array of it in binary format means the same on every node
 	// OddEquality says that = can mean a user's operator, whose equal values need not hash alike.
 	OddEquality bool
+	// Spans is set if values are hashed as keys of a range distribution.
+	Spans *shard.Spans `json:"-"`
 }
 
 // firstUserOID is the first OID that can differ between servers.
@@ -122,27 +125,61 @@ func (r *Relation) Column(name string) int {
 	return slices.IndexFunc(r.Columns, func(c Column) bool { return c.Name == name })
 }
 
-// Keyless reports whether the relation is distributed, but all on one node.
+// Keyless reports whether the relation is distributed, but takes all new rows on one node. Unless it is Appended, it has no others.
 func (r *Relation) Keyless() bool { return r.Group != nil && r.Group.Keyless }
 
+// Appended reports whether the relation is append-distributed.
+func (r *Relation) Appended() bool { return r.Group != nil && r.Group.Appended }
+
 // KeyType returns the type of a distributed table's key.
-func (r *Relation) KeyType() Type { return r.Columns[r.Key].Type }
+func (r *Relation) KeyType() Type { return r.Columns[r.Key].Type.In(r.Group) }
+
+// In returns the type as that of a key of g.
+func (t Type) In(g *Group) Type {
+	t.Spans = g.Spans
+	return t
+}
 
 // Key returns how values of this type are hashed in Go. An enum hashes its label,
 // since its OID differs between nodes.
 func (t Type) Key() shard.Key {
 	if t.Enum {
-		return shard.Key{Type: pgtype.TextOID, Typmod: -1}
+		return shard.Key{Type: pgtype.TextOID, Typmod: -1, Spans: t.Spans}
 	}
-	return shard.Key{Type: t.Base, Typmod: t.Typmod}
+	return shard.Key{Type: t.Base, Typmod: t.Typmod, Spans: t.Spans}
 }
 
 // HashSQL returns the SQL for the hash of expr, a value of this type.
 func (t Type) HashSQL(expr string) string {
+	if s := t.Spans; s != nil {
+		collate := ""
+		if s.Collation != "" {
+			collate = " COLLATE " + s.Collation
+		}
+		return t.inBlock("sherd.block("+t.compared(expr)+collate+", "+s.Arguments+")", expr, s.Mask)
+	}
 	if t.Enum {
 		expr = "(" + expr + ")::pg_catalog.text"
 	}
 	return t.Key().HashSQL(expr)
+}
+
+// RangeHashSQL is HashSQL for a column of a range distribution, by the spans that the node knows of its group.
+func (t Type) RangeHashSQL(column string, group int32) string {
+	return t.inBlock(fmt.Sprintf("sherd.block_%d(%s)", group, t.compared(column)), column, shard.BlockMask)
+}
+
+// compared returns expr in a type that every bound fits.
+func (t Type) compared(expr string) string {
+	if shard.SameHash(t.Base, pgtype.Int8OID) {
+		return "(" + expr + ")::pg_catalog.int8"
+	}
+	return "(" + expr + ")::" + t.Bare
+}
+
+func (t Type) inBlock(block, expr string, mask int32) string {
+	t.Spans = nil
+	return fmt.Sprintf("pg_catalog.int4or(%s, pg_catalog.int4and(%s, %d))", block, t.HashSQL(expr), mask)
 }
 
 // PrintsExactly reports whether the type's text is the same under any settings.

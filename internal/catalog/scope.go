@@ -75,7 +75,7 @@ func (s Schema) loadRelation(schema, name string) (*Relation, error) {
 		if r.Group == nil {
 			return nil, Stale(r.Name)
 		}
-		if r.Group.Keyless {
+		if r.Partitioned = r.Partitioned || r.Group.Appended; r.Group.Keyless {
 			r.Key = slices.IndexFunc(r.Columns, func(c Column) bool { return !c.Generated })
 		}
 	}

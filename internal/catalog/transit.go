@@ -30,8 +30,12 @@ func (m *Map) Shifted(r Reach) bool {
 	switch {
 	case now == nil || now == then:
 		return false
-	case r.Anywhere && !then.Keyless && now.epoch == then.epoch:
+	case r.Anywhere && (!then.Keyless || then.Appended) && now.epoch == then.epoch:
 		return false
+	case now.filled != then.filled && (r.Hashes == nil || slices.ContainsFunc(r.Hashes, func(hash int32) bool { return !then.Covers(hash) })):
+		return true
+	case now.edition != then.edition: // a key may have another hash now
+		return slices.Contains(then.leaving, true) || slices.Max(now.stamps) > then.epoch
 	case r.Hashes != nil:
 		return slices.ContainsFunc(r.Hashes, func(hash int32) bool { return then.stamp(hash) != now.stamp(hash) })
 	}
@@ -85,6 +89,9 @@ func (m *Map) Lanes(r Reach) (lanes map[int32][]int) {
 			}
 			lanes[id] = append(lanes[id], lane)
 		}
+	}
+	if g.edition != r.Group.edition {
+		r.Hashes = nil
 	}
 	if r.Hashes == nil {
 		for piece := range g.Ranges {

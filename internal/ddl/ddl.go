@@ -169,7 +169,7 @@ func (s *statement) change(text string, workers func() error) error {
 	if err == nil {
 		err = workers()
 	}
-	if err == nil && !s.alone && affectsPlacement(s.Tree) {
+	if err == nil && !s.alone && (affectsPlacement(s.Tree) || s.Tree.GetIndexStmt() != nil && s.subjectIsAppended()) {
 		err = placement.Reconcile(s.client)
 	}
 	if err != nil {

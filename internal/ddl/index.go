@@ -59,6 +59,9 @@ func (s *statement) indexNames(table *object) ([]string, error) {
 // that can be rolled back.
 func (s *statement) checkConcurrentUnique(index *pg.IndexStmt) error {
 	table := s.subjects[0]
+	if index.Concurrent && s.subjectIsAppended() {
+		return pgerr.Unsupported("cannot index the append-distributed table %q concurrently", table.Name).WithHint("Leave out CONCURRENTLY.")
+	}
 	if !index.Concurrent || !index.Unique || table.key == "" {
 		return nil
 	}
@@ -71,6 +74,11 @@ func (s *statement) checkConcurrentUnique(index *pg.IndexStmt) error {
 	return pgerr.Unsupported("a unique index on the distributed table %q must include its distribution column %q", table.Name, table.key).
 		WithDetail("Each node sees only its own rows.").
 		WithHint("Add %s to the index's columns, with no COLLATE clause.", sql.QuoteIdent(table.key))
+}
+
+func (s *statement) subjectIsAppended() bool {
+	group := s.view.Map.GroupOf(s.subjects[0].Root)
+	return group != nil && group.Appended
 }
 
 // buildOnWorkers completes a concurrent build that the home node has finished. If

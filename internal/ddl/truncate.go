@@ -10,6 +10,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
+	"sherd/internal/placement"
 	"sherd/internal/plan"
 )
 
@@ -77,10 +78,13 @@ func (s *statement) empty(truncate *pg.TruncateStmt) error {
 	if s.view, err = s.client.View(); err != nil {
 		return err
 	}
-	var placed []string
+	var placed, appended []string
 	for _, table := range reached {
 		if isPlaced(s.view.Map, table.root) {
 			placed = append(placed, table.name)
+		}
+		if group := s.view.Map.GroupOf(table.root); group != nil && group.Appended {
+			appended = append(appended, table.name)
 		}
 		if table.triggers == "" {
 			continue
@@ -90,6 +94,11 @@ func (s *statement) empty(truncate *pg.TruncateStmt) error {
 			err = refuseEffects("the TRUNCATE trigger of table "+table.name, effects)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	if appended != nil {
+		if err := placement.Truncated(s.client, s.view.Map, appended); err != nil {
 			return err
 		}
 	}

@@ -69,6 +69,11 @@ func newRun(t *testing.T, cfg config, workers int) *run {
 
 func (r *run) must(c *client, statements ...string) {
 	for _, sql := range statements {
+		if statement, lines, isCopy := strings.Cut(sql, copyData); isCopy {
+			_, err := c.conn.CopyFrom(r.t.Context(), strings.NewReader(lines), statement)
+			require.NoError(r.t, err, sql)
+			continue
+		}
 		a := c.exec(sql)
 		require.Empty(r.t, a.code, "%s: %s", sql, a.message)
 	}
@@ -110,7 +115,7 @@ func (r *run) answer(c *client, s statement, req request, commit bool) answer {
 		r.skip("")
 		r.limit("0")
 		for _, t := range s.writes {
-			r.must(c, "DELETE FROM "+t.name, t.fill(r.seed))
+			r.must(c, append([]string{map[bool]string{true: "TRUNCATE ", false: "DELETE FROM "}[t.loads > 0] + t.name}, t.fill(r.seed)...)...)
 		}
 	}
 	return a

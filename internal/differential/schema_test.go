@@ -67,6 +67,8 @@ type table struct {
 	primary          []string
 	rows, keys       int // at most so many rows, and so many keys if that is not zero
 	partitions       []string
+	layout           []string // statements that follow create_distributed_table
+	loads            int      // COPY statements that bring the rows
 }
 
 var tables = []*table{
@@ -82,6 +84,13 @@ var tables = []*table{
 	{name: "nil", definition: "k int NOT NULL, m numeric(12,2)", key: "k"},
 	{name: "part", definition: "k int, id int, n int, d date", key: "k", primary: []string{"k", "id"}, rows: 24,
 		partitions: []string{"FOR VALUES FROM (MINVALUE) TO (3)", "FOR VALUES FROM (3) TO (MAXVALUE)"}},
+	{name: "rng", definition: "k int, id int, n int, s text", key: "k", options: ", 'range'", primary: []string{"k", "id"}, rows: 24, layout: []string{
+		"sherd_create_range('rng', NULL, 1)", "sherd_create_value_range('rng', 1)", "sherd_create_range('rng', 1, NULL, bounds => '()')",
+		"sherd_split_range('rng', 3, 1)", "sherd_split_range('rng', 7)"}},
+	{name: "rng2", definition: "n int, k int NOT NULL, d date", key: "k", options: ", 'range', colocate_with => 'rng'", rows: 16},
+	{name: "rtx", definition: "s text NOT NULL, k int, f bool", key: "s", options: ", 'range'", rows: 14, layout: []string{
+		"sherd_create_range('rtx', NULL, 'ab')", "sherd_create_range('rtx', 'ab', 'c')", "sherd_create_range('rtx', 'c', NULL)"}},
+	{name: "app", definition: "id int NOT NULL, k int, n int, s text", key: "id", options: ", 'append'", rows: 20, loads: 4},
 	{name: "one", definition: "n int, k int, s text", single: "none", primary: []string{"k"}, rows: 12},
 	{name: "two", definition: "s text, k int, m numeric(12,2)", single: "one", rows: 10},
 	{name: "ref", definition: "k int, n int, s text", reference: true, primary: []string{"k"}, rows: 10},
@@ -108,10 +117,25 @@ func (t *table) required(column string) bool {
 	return column == t.key || slices.Contains(t.primary, column)
 }
 
-// fill returns the INSERT of the table's rows, or "" if it has none.
-func (t *table) fill(seed uint64) string {
+// fill returns the statements that bring the table's rows. The last rows come by INSERT, whatever the table.
+func (t *table) fill(seed uint64) (statements []string) {
+	rows := t.randomRows(seed)
+	size := len(rows) / (t.loads + 1)
+	for range t.loads {
+		lines := each(rows[:size], func(row []string) string { return strings.Join(row, ",") + "\n" })
+		statements, rows = append(statements, "COPY "+t.name+" FROM STDIN (FORMAT csv, NULL 'NULL', QUOTE '''')"+copyData+strings.Join(lines, "")), rows[size:]
+	}
+	if len(rows) == 0 {
+		return statements
+	}
+	return append(statements, "INSERT INTO "+t.name+" VALUES "+list(each(rows, func(row []string) string { return "(" + list(row) + ")" })))
+}
+
+// copyData separates a COPY from its lines.
+const copyData = ";\n"
+
+func (t *table) randomRows(seed uint64) (rows [][]string) {
 	r := rand.New(rand.NewPCG(seed, uint64(slices.Index(tables, t))))
-	var rows []string
 	seen := map[string]bool{}
 	for range t.rows {
 		var row []string
@@ -129,14 +153,11 @@ func (t *table) fill(seed uint64) string {
 			row = append(row, value)
 		}
 		if identity == "" || !seen[identity] {
-			rows = append(rows, "("+list(row)+")")
+			rows = append(rows, row)
 		}
 		seen[identity] = true
 	}
-	if rows == nil {
-		return ""
-	}
-	return "INSERT INTO " + t.name + " VALUES " + list(rows)
+	return rows
 }
 
 func setup(seed uint64, distributed bool) (statements []string) {
@@ -163,9 +184,10 @@ func setup(seed uint64, distributed bool) (statements []string) {
 		} else if distributed && t.reference {
 			add("SELECT create_reference_table('%s')", t.name)
 		}
-		if fill := t.fill(seed); fill != "" {
-			add("%s", fill)
+		for i := 0; distributed && i < len(t.layout); i++ {
+			add("SELECT %s", t.layout[i])
 		}
+		statements = append(statements, t.fill(seed)...)
 	}
 	for _, v := range views {
 		add("CREATE VIEW %s (%s) AS %s", v.name, v.columns, v.query)

@@ -86,7 +86,7 @@ func (g *generator) storable(t target, name, value string) string {
 func (g *generator) assignments(s scope, t target, keyToo bool) string {
 	defer g.enter()()
 	var set []string
-	if keyToo && t.key != "" && g.chance(20) {
+	if keyToo && t.key != "" && t.loads == 0 && g.chance(20) {
 		// Under a unique index, only a constant collides or not whatever the order of the rows.
 		value := g.constant(kindOf(t.key))
 		if t.primary == nil && g.chance(60) {

@@ -83,7 +83,7 @@ func (x *run) reaches() (all []catalog.Reach) {
 			groups = append(groups, key.Group)
 		}
 		split := slices.ContainsFunc(t.Query.Inputs(), func(in *plan.Input) bool { return in.Group != nil })
-		anywhere = anywhere && !split && len(t.Target.Keys) == 0 && t.Target.Place != plan.Filled
+		anywhere = anywhere && !split && len(t.Target.Keys)+len(t.Target.Limits) == 0 && t.Target.Place != plan.Filled
 	}
 	for _, g := range groups {
 		if g != nil {

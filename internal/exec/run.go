@@ -101,7 +101,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			x.variant.pace.note(time.Since(x.sent))
 		}
 		if err = x.original(err); err != nil {
-			err = x.blameShift(err)
+			err = placement.ExplainBounds(x.blameShift(err))
 		}
 		x.release()
 		if instead, ok := errors.AsType[substituted](err); ok {

@@ -32,6 +32,8 @@ func (x *run) target(t *plan.Task) (batch, error) {
 			}
 		}
 		b.dealt = table.dealt
+	case len(where.Limits) > 0:
+		err = x.ownersWithin(where.Group, where.Limits, &b)
 	case len(where.Keys) == 0:
 		for _, n := range where.Group.Nodes {
 			b.add(n)
@@ -103,6 +105,28 @@ func (x *run) owners(keys []plan.Key, b *batch) error {
 		values[i] = key.Value
 	}
 	return x.hashes(values, func(i int, hash int32) { b.add(x.owner(keys[i].Group, hash)) })
+}
+
+// ownersWithin adds the nodes that have a range of a group's within limits.
+func (x *run) ownersWithin(group *catalog.Group, limits []plan.Limit, b *batch) error {
+	values := make([]plan.Value, len(limits))
+	for i, limit := range limits {
+		values[i] = limit.Value
+	}
+	first, last := int32(0), int32(len(group.Spans.Blocks)-1)
+	err := x.hashes(values, func(i int, place int32) {
+		var skipped int32
+		if limits[i].Open {
+			skipped = place % 2 // an odd place holds only the bound itself
+		}
+		if limits[i].Upper {
+			last = min(last, place-skipped)
+		} else {
+			first = max(first, place+skipped)
+		}
+	})
+	group.OwnersBetween(first, last, func(n *catalog.Node) { b.add(n) })
+	return err
 }
 
 // dealRows gives each row of an INSERT to its node. A NULL key goes to the first, whose guard rejects it.

@@ -50,17 +50,13 @@ func CargoSettings() map[string]string {
 
 // ReadCargo describes groups, with or without their tables.
 func ReadCargo(c *cluster.Client, m *catalog.Map, groups []int32, tables bool) (*Cargo, error) {
-	l, err := readLayout(c, m, describeGroups, IntArray(groups), strconv.FormatBool(tables))
+	l, err := readLayout(c, m, describeGroups, catalog.IntArray(groups), strconv.FormatBool(tables))
 	if err != nil {
 		return nil, err
 	}
 	cargo := &Cargo{layout: l}
 	for _, t := range l.Tables {
-		hash := "0"
-		if !t.Keyless {
-			hash = t.KeyType.HashSQL(sql.QuoteIdent(t.Key))
-		}
-		cargo.Tables = append(cargo.Tables, Table{t.Name, hash, !t.Keyless && !t.KeyType.Enum, t})
+		cargo.Tables = append(cargo.Tables, Table{t.Name, t.hashSQL(sql.QuoteIdent(t.Key)), !t.Keyless && !t.KeyType.Enum, t})
 	}
 	return cargo, nil
 }

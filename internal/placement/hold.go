@@ -30,7 +30,7 @@ func Hold(c *cluster.Client, reaches ...catalog.Reach) error {
 				continue
 			}
 			c.Txn.Begin()
-			if _, err := c.Txn.Everywhere([]*catalog.Node{n}, txn.Read, holdLanes.With(strconv.Itoa(int(r.Group.ID)), IntArray(lanes[n.ID]))); err != nil {
+			if _, err := c.Txn.Everywhere([]*catalog.Node{n}, txn.Read, holdLanes.With(strconv.Itoa(int(r.Group.ID)), catalog.IntArray(lanes[n.ID]))); err != nil {
 				return Redact(err)
 			}
 			held = true
@@ -62,13 +62,7 @@ func unshifted(c *cluster.Client, reaches []catalog.Reach) (*catalog.Map, error)
 }
 
 // Disowned reports whether err is from a guard, for a key that its node does not own.
-func Disowned(err error) bool { return pgerr.From(err).ConstraintName == "sherd_key_owned" }
-
-// IntArray returns numbers as the text of an array.
-func IntArray[T int | int32](numbers []T) string {
-	elements := make([]string, len(numbers))
-	for i, n := range numbers {
-		elements[i] = strconv.Itoa(int(n))
-	}
-	return catalog.ArrayLiteral(elements)
+func Disowned(err error) bool {
+	name := pgerr.From(err).ConstraintName
+	return name == "sherd_key_owned" || name == "sherd_key_covered"
 }

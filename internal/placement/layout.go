@@ -45,6 +45,7 @@ type table struct {
 	Group     int32
 	GroupType uint32 // the base type that the group was made for
 	Keyless   bool
+	Ranged    bool
 	Key       string
 	KeyType   catalog.Type
 	NewHash   string // the SQL for the hash of the key of the row named new
@@ -67,17 +68,23 @@ func readLayout(c *cluster.Client, m *catalog.Map, s node.Statement, args ...str
 		if t.Placement != catalog.Distributed {
 			continue
 		}
-		if t.Keyless {
-			t.NewHash = "0"
-			continue
-		}
-		if !shard.SameHash(t.KeyType.Base, t.GroupType) {
+		if !t.Keyless && !shard.SameHash(t.KeyType.Base, t.GroupType) {
 			return nil, pgerr.Unsupported("cannot change distribution column %q of table %s to type %s, which hashes differently", t.Key, t.Name, t.KeyType.SQL).
 				WithHint("Call undistribute_table, change the column, and distribute the table again.")
 		}
-		t.NewHash = t.KeyType.HashSQL("new." + sql.QuoteIdent(t.Key))
+		t.NewHash = t.hashSQL("new." + sql.QuoteIdent(t.Key))
 	}
 	return l, nil
+}
+
+func (t *table) hashSQL(key string) string {
+	switch {
+	case t.Keyless:
+		return "0"
+	case t.Ranged:
+		return t.KeyType.RangeHashSQL(key, t.Group)
+	}
+	return t.KeyType.HashSQL(key)
 }
 
 // moving returns the part of l whose rows must move.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgerrcode"
+
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
@@ -77,7 +79,7 @@ func (t *table) spread(c *cluster.Client, m *catalog.Map, sources []*catalog.Nod
 func (t *table) spreadFrom(c *cluster.Client, group *catalog.Group, source *catalog.Node) error {
 	var owned []string
 	for i, r := range group.Ranges {
-		if group.Owners[i] == source {
+		if group.Owners[i] == source && group.Covers(r.Min) {
 			owned = append(owned, fmt.Sprintf("[%d,%d]", r.Min, r.Max))
 		}
 	}
@@ -90,6 +92,10 @@ func (t *table) spreadFrom(c *cluster.Client, group *catalog.Group, source *cata
 		if err != nil {
 			return pgerr.Unsupported("distribution column %q of table %s contains null values", t.Key, t.Name).
 				WithHint("Give those rows a value, or delete them.")
+		}
+		if !group.Covers(int32(hash)) {
+			return pgerr.New(pgerrcode.CheckViolation, "table %s has rows whose value of %q no range covers", t.Name, t.Key).
+				WithHint("Delete them, or add a range with sherd_create_range.")
 		}
 		return to[slices.Index(targets, group.Owner(int32(hash)))].write(row)
 	})

@@ -28,6 +28,8 @@ var (
 	touchedTables = node.Prepared("SELECT sherd.touched_tables($1)")
 	survey        = node.Prepared("SELECT sherd.survey($1, $2)")
 	surveyAll     = node.Prepared("SELECT sherd.survey_all($1)")
+	settleSpans   = node.Prepared("SELECT sherd.settle_spans($1, $2)")
+	redraw        = node.Prepared("SELECT sherd.redraw($1, $2)")
 	rekey         = node.Prepared("SELECT sherd.rekey($1, $2, $3)")
 )
 
@@ -81,7 +83,7 @@ func Retyped(c *cluster.Client, table uint32, exact bool) error {
 		return err
 	}
 	oid := strconv.FormatUint(uint64(table), 10)
-	found, err := view.Home.Query(`SELECT key_type::pg_catalog.oid, (sherd.base_type((sherd.key_of(relation)).atttypid, -1)).base
+	found, err := view.Home.Query(`SELECT key_type::pg_catalog.oid, (sherd.base_type((sherd.key_of(relation)).atttypid, -1)).base, method = 'r' AND key_collation <> (sherd.key_of(relation)).attcollation
 		FROM sherd.tables JOIN sherd.groups USING (group_id) WHERE relation = $1::pg_catalog.oid`, oid)
 	if err != nil || len(found.Rows) == 0 {
 		return err
@@ -90,10 +92,25 @@ func Retyped(c *cluster.Client, table uint32, exact bool) error {
 	now, _ := strconv.ParseUint(string(found.Rows[0][1]), 10, 32)
 	rehashed := !shard.SameHash(uint32(was), uint32(now))
 	// Other types can round a value as they take it.
-	if exact && !rehashed && (shard.SameHash(uint32(now), pgtype.Int8OID) || shard.SameHash(uint32(now), pgtype.TextOID)) {
+	reordered := string(found.Rows[0][2]) == "t"
+	if exact && !rehashed && !reordered && (shard.SameHash(uint32(now), pgtype.Int8OID) || shard.SameHash(uint32(now), pgtype.TextOID)) {
 		return nil
 	}
 	_, err = Call(c, view.Map.Nodes[:1], txn.Write, rekey, oid, strconv.FormatBool(rehashed))
+	return err
+}
+
+// Redraw follows a change to the ranges of a range distribution.
+func Redraw(c *cluster.Client, group int32) error {
+	view, err := c.View()
+	if err != nil {
+		return err
+	}
+	defer Shield(c)()
+	settled, err := Call(c, view.Map.Nodes[:1], txn.Write, settleSpans, strconv.Itoa(int(group)))
+	if err == nil {
+		_, err = Call(c, view.Map.Nodes, txn.Write, redraw, settled[0].Value())
+	}
 	return err
 }
 

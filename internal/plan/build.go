@@ -61,7 +61,7 @@ type planner struct {
 	markerOf   map[Hole]int
 	spreads    map[*bind.Query][]spread
 	described  map[*bind.Query][]catalog.Column
-	keyValues  map[keyExpr]Value
+	keyValues  map[spannedExpr]Value
 	types      map[string]catalog.Type
 	typeNames  map[string]*pg.TypeName
 	staying    map[[3]string]bool // by schema, table and trigger
@@ -71,7 +71,7 @@ type planner struct {
 func newPlanner(stmt Statement, nodes *catalog.Map, env Env, options Options) *planner {
 	return &planner{
 		stmt: stmt, nodes: nodes, env: env, options: options, plan: &Plan{}, literals: &literals{},
-		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[keyExpr]Value{},
+		markerOf: map[Hole]int{}, spreads: map[*bind.Query][]spread{}, keyValues: map[spannedExpr]Value{},
 		described: map[*bind.Query][]catalog.Column{}, types: map[string]catalog.Type{}, typeNames: map[string]*pg.TypeName{},
 		rankBounds: map[*pg.SelectStmt]*pg.Node{}, confined: map[*catalog.Function]*confinement{}, staying: map[[3]string]bool{},
 	}

@@ -183,7 +183,7 @@ func (a *confiner) spans(s *plpgsql.SQL) bool {
 		if table.Placement() != catalog.Distributed {
 			return false
 		}
-		if table.Relation.Keyless() {
+		if table.Relation.Keyless() && !table.Relation.Appended() {
 			a.keys = append(a.keys, confinedKey{group: table.Relation.Group})
 			return false
 		}

@@ -131,7 +131,7 @@ func (p *planner) confinedValues(o overload, key confinedKey) (values []Value) {
 // confinedValue takes a key as the routine has it, and a part of it as it is passed. The body may
 // never reach an expression that fails, so that must fail neither the planning nor the statement.
 func (p *planner) confinedValue(o overload, key, part confinedKey) (Value, bool) {
-	t := part.typ
+	t := part.typ.In(key.group)
 	if !part.assigned {
 		t.Typmod, t.SQL = -1, t.Bare
 	}
@@ -139,7 +139,7 @@ func (p *planner) confinedValue(o overload, key, part confinedKey) (Value, bool)
 		return value, true
 	}
 	if key.expr.GetParamRef() != nil && !key.assigned {
-		return p.keyValue(part.keyExpr, part.typ)
+		return p.keyValue(part.keyExpr, t)
 	}
 	n := part.expr
 	if part.assigned {
@@ -153,7 +153,7 @@ func (p *planner) confinedValue(o overload, key, part confinedKey) (Value, bool)
 			return Value{}, false
 		}
 	}
-	value, ok := p.hashedValue(n, t, part.array)
+	value, ok := p.hashedValue(n, t.In(key.group), part.array)
 	if ok {
 		value.Hashes.Unsure = true
 	}

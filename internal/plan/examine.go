@@ -24,6 +24,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 	}
 	plan := p.plan
 	tree = p.callNow(tree)
+	p.examineAppended(tree)
 	p.noteFootprints(tree)
 	plan.Effects, plan.Relations = tree.Root.Effects, tree.Relations
 	timed := UsesTime(p.stmt.Tree)

@@ -48,7 +48,7 @@ func (p *planner) writeByIdentity(tree *bind.Tree, table *catalog.Relation) *Tas
 	var values []*pg.Node
 	ship := func(value *pg.Node) *pg.Node {
 		values = append(values, value)
-		return shippedColumn(len(rowIdentity(q.Target)) + len(values) - 1)
+		return shippedColumn(len(p.rowIdentity(q.Target)) + len(values) - 1)
 	}
 	final := &pg.UpdateStmt{Relation: update.Relation}
 	for _, n := range update.TargetList {

@@ -243,7 +243,7 @@ func (s *obstacleSearch) lacks(table *bind.Item) bool {
 		return true
 	}
 	_, covered := s.pins.column(table.Key())
-	return !covered && !s.group.Keyless
+	return !covered && (!s.group.Keyless || s.group.Appended)
 }
 
 // blocked reports whether a subquery cannot just be run by each node.

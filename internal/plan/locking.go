@@ -110,7 +110,10 @@ func lockForUpdate(item *bind.Item) []*pg.Node {
 
 // rowIdentity returns what names a row of a table while the row is locked. For a
 // distributed table the first is its key, and so says which node the rest refer to.
-func rowIdentity(item *bind.Item) []*pg.Node {
+func (p *planner) rowIdentity(item *bind.Item) []*pg.Node {
+	if item.Relation.Appended() {
+		p.fail(cannotFindAgain(item.Relation, "compute this write row by row for"))
+	}
 	identity := []*pg.Node{bind.ColumnRef(item.Name, "ctid"), expr("$1::pg_catalog.regclass", bind.ColumnRef(item.Name, "tableoid"))}
 	if item.Relation.Keyless() {
 		identity = slices.Insert(identity, 0, expr("0"))
@@ -126,7 +129,7 @@ func (p *planner) lockRows(target *bind.Item, from []*pg.Node, where *pg.Node, v
 	query := newSelect(nil, append([]*pg.Node{rangeNode(target.Range)}, from...)...)
 	query.WhereClause, query.LockingClause = where, lockForUpdate(target)
 	var same []*pg.Node
-	for i, part := range rowIdentity(target) {
+	for i, part := range p.rowIdentity(target) {
 		query.TargetList, same = append(query.TargetList, named(i, part)), append(same, expr("$1 = $2", part, shippedColumn(i)))
 	}
 	for _, value := range values {

@@ -72,7 +72,7 @@ func mergesBySource(stmt *pg.MergeStmt) bool {
 func (p *planner) joinedKey(tree *bind.Tree, table *catalog.Relation) bind.Var {
 	q := tree.Root
 	key := bind.Var{Item: q.Target, Column: table.Key}
-	if _, ok := comparedAs(key); !ok {
+	if _, ok := comparedAs(key); !ok || table.Appended() {
 		return bind.Var{}
 	}
 	for _, condition := range conjuncts(q.Node.GetMergeStmt().JoinCondition) {

@@ -189,7 +189,7 @@ func (p *planner) keepToOldRows(tree *bind.Tree, q *bind.Query) (edit func()) {
 	own := expr("CASE WHEN pg_catalog.age($1) > 0 THEN false ELSE sherd.is_own($1) END", xmin)
 	query := newSelect(nil, rangeNode(q.Target.Range))
 	query.WhereClause = and(append(ownFilters(tree, q.Target, conjuncts(q.Where)), expr("sherd.has_written()"), own)...)
-	identity := rowIdentity(q.Target)
+	identity := p.rowIdentity(q.Target)
 	for i, part := range identity {
 		query.TargetList = append(query.TargetList, named(i, part))
 	}

@@ -40,7 +40,7 @@ func (p *planner) pickAndLock(tree *bind.Tree) *Task {
 	}
 	checks, keys := make([]*pg.SelectStmt, len(locked)), make([]int, len(locked))
 	for i, item := range locked {
-		keys[i], checks[i] = len(pick.TargetList), identify(item, pick)
+		keys[i], checks[i] = len(pick.TargetList), p.identify(item, pick)
 	}
 	for _, item := range locked {
 		// SKIP LOCKED can pass over a row only by trying it.
@@ -143,9 +143,9 @@ func filterLast(tree *bind.Tree) *pg.SelectStmt {
 
 // identify makes pick return the version of each row of item, and returns the query that locks
 // those versions, once the pick is in its FROM.
-func identify(item *bind.Item, pick *pg.SelectStmt) *pg.SelectStmt {
+func (p *planner) identify(item *bind.Item, pick *pg.SelectStmt) *pg.SelectStmt {
 	var same []*pg.Node
-	for _, part := range append(rowIdentity(item), bind.ColumnRef(item.Name, "xmin")) {
+	for _, part := range append(p.rowIdentity(item), bind.ColumnRef(item.Name, "xmin")) {
 		i, value := len(pick.TargetList), part
 		if own := item.Query.Select; own != pick {
 			own.TargetList, value = append(own.TargetList, named(i, part)), bind.ColumnRef(holder(item.Query).Name, "sherd_"+ColumnName(i))

@@ -229,7 +229,9 @@ type Target struct {
 	Place Place
 	Group *catalog.Group
 	Keys  []Key
-	Input *Input
+	// Limits narrow down the Group's nodes.
+	Limits []Limit
+	Input  *Input
 }
 
 // Key is a value of a distribution column.

@@ -133,7 +133,7 @@ func (m *mergeSplit) drawForMatches(drawn map[int][]int, matched *pg.Node) {
 			query := newSelect(nil, rangeNode(m.stmt.Relation), m.source.from(rowsAlias))
 			query.WhereClause, query.LockingClause = and(slices.Concat(conditions, conjuncts(clause.Condition))...), lockForUpdate(item)
 			tag := expr("pg_catalog.jsonb_build_array()")
-			tag.GetFuncCall().Args = rowIdentity(item)
+			tag.GetFuncCall().Args = m.rowIdentity(item)
 			m.drawFor(query, expr("$1::pg_catalog.text", tag), shippedColumn(0), m.table, clause.TargetList, drawn[i])
 		}
 		if clause.Condition != nil {

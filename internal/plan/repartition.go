@@ -15,7 +15,7 @@ import (
 func (p *planner) repartitions(tree *bind.Tree, q *bind.Query) []layout {
 	var groups []*catalog.Group
 	for _, table := range q.Tables {
-		if g := table.Relation.Group; g != nil && !slices.Contains(groups, g) {
+		if g := table.Relation.Group; g != nil && g.Spans == nil && !g.Appended && !slices.Contains(groups, g) {
 			groups = append(groups, g)
 		}
 	}

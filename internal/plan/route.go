@@ -10,6 +10,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/shard"
 	"sherd/internal/sql"
 )
 
@@ -51,7 +52,7 @@ func (p *planner) keysOf(pins *pinner, tables []*bind.Item) ([]Key, bool) {
 		if table.Placement() != catalog.Distributed {
 			continue
 		}
-		if table.Relation.Keyless() {
+		if table.Relation.Keyless() && !table.Relation.Appended() {
 			keys = append(keys, Key{table.Relation.Group, anyKey})
 			continue
 		}
@@ -60,7 +61,7 @@ func (p *planner) keysOf(pins *pinner, tables []*bind.Item) ([]Key, bool) {
 			return nil, false
 		}
 		for _, e := range pinned.values {
-			value, ok := p.keyValue(e, pinned.typ)
+			value, ok := p.keyValue(e, pinned.typ.In(table.Relation.Group))
 			if !ok {
 				return nil, false
 			}
@@ -70,9 +71,14 @@ func (p *planner) keysOf(pins *pinner, tables []*bind.Item) ([]Key, bool) {
 	return keys, true
 }
 
+type spannedExpr struct {
+	keyExpr
+	spans *shard.Spans
+}
+
 // keyValue says how to get the hash of e, which is compared with or stored in a column of type t.
 func (p *planner) keyValue(e keyExpr, t catalog.Type) (Value, bool) {
-	if value, ok := p.keyValues[e]; ok {
+	if value, ok := p.keyValues[spannedExpr{e, t.Spans}]; ok {
 		return value, true
 	}
 	if !e.assigned {
@@ -83,7 +89,7 @@ func (p *planner) keyValue(e keyExpr, t catalog.Type) (Value, bool) {
 		value, ok = p.computedValue(e, t)
 	}
 	if ok {
-		p.keyValues[e] = value
+		p.keyValues[spannedExpr{e, t.Spans}] = value
 	}
 	return value, ok
 }
@@ -142,6 +148,7 @@ func (p *planner) directValue(e keyExpr, t catalog.Type) (Value, bool) {
 		own = t
 	}
 	value.Type, value.Array = own, e.array
+	value.Type.Spans = t.Spans
 	// Storing may change a value of another type, as varchar(n) drops spaces.
 	return value, sameHash(own, t) && (own.Base == t.Base || t.Typmod == -1)
 }
@@ -186,6 +193,7 @@ func (p *planner) computedValue(e keyExpr, t catalog.Type) (Value, bool) {
 	if e.assigned {
 		n = p.cast(n, t.SQL)
 	} else if own, ok := p.typeOf(n, e.array); ok && sameHash(own, t) {
+		own.Spans = t.Spans
 		t = own
 	} else {
 		return Value{}, false

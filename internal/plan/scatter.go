@@ -99,7 +99,11 @@ func (p *planner) arrange(tree *bind.Tree) (*bind.Tree, *layout) {
 // owners returns the nodes that hold rows of a layout's anchors that can count.
 func (p *planner) owners(tree *bind.Tree, l layout) Target {
 	keys, _ := p.keysOf(findPins(tree, tree.Root, nil, nil), l.anchors)
-	return Target{Place: Owners, Group: l.group, Keys: keys}
+	where := Target{Place: Owners, Group: l.group, Keys: keys}
+	if len(keys) == 0 && len(l.anchors) == 1 {
+		where.Limits = p.limitsOf(tree, l.anchors[0])
+	}
+	return where
 }
 
 // splitter cuts a level in two: a partial query for the nodes, which has its FROM

@@ -288,7 +288,7 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 		in.relation.Placement, in.relation.Group, in.relation.Key = catalog.Distributed, group, key
 		if group.Keyless {
 			in.Key, sent = len(columns), append(sent, "0")
-		} else if !sameHash(columns[key].Type, int8Type) || !sameHash(keyType, int8Type) {
+		} else if keyType = keyType.In(group); group.Spans != nil || !sameHash(columns[key].Type, int8Type) || !sameHash(keyType, int8Type) {
 			in.Key, sent = len(columns), append(sent, keyType.HashSQL(names[key]+"::"+keyType.SQL))
 		}
 	}

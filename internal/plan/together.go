@@ -39,6 +39,9 @@ func (p *planner) writeTogether(tree *bind.Tree) *Task {
 	}
 	shadow := p.bind(selectNode(sql.Clone(main)))
 	group := root.Target.Relation.Group
+	if root.Target.Relation.Appended() {
+		return nil
+	}
 	if p.err != nil || !p.decidedByWrittenRows(shadow, shadow.Root, root, group) {
 		return nil
 	}

@@ -137,7 +137,7 @@ func (j *job) seize(c *cluster.Client, nodes *catalog.Map, m move, r shard.Range
 	}
 	locks := []lock{
 		{nodes.Home(), holdMap, nil},
-		{nodes.Node(m.Source), seizeLanes, []string{text(m.Group), placement.IntArray(lanes)}},
+		{nodes.Node(m.Source), seizeLanes, []string{text(m.Group), catalog.IntArray(lanes)}},
 		{nodes.Node(m.Target), seizeLanes, []string{text(m.Group), "{}"}},
 	}
 	if j.pace.lanesFirst {

@@ -27,9 +27,12 @@ func hashDate(days int32) (int32, bool) {
 	return hashWord(uint32(days)), valid
 }
 
-func (k Key) hashTimestamp(t int64) (int32, bool) {
+func hashNumber(n int64, ok bool) (int32, bool) { return HashInt(n), ok }
+
+// roundTimestamp applies the typmod.
+func (k Key) roundTimestamp(t int64) (int64, bool) {
 	if t == math.MinInt64 || t == math.MaxInt64 {
-		return HashInt(t), true
+		return t, true
 	}
 	if t < minTimestamp || t >= endTimestamp {
 		return 0, false
@@ -42,32 +45,29 @@ func (k Key) hashTimestamp(t int64) (int32, bool) {
 		}
 		t = (t + half) / unit * unit
 	}
-	return HashInt(t), true
+	return t, true
 }
 
-func hashDateText(v []byte) (int32, bool) {
+func readDate(v []byte) (int64, bool) {
 	v = trimSpace(v)
 	switch string(v) {
 	case "infinity":
-		return hashDate(math.MaxInt32)
+		return math.MaxInt32, true
 	case "-infinity":
-		return hashDate(math.MinInt32)
+		return math.MinInt32, true
 	}
 	r := isoReader{rest: v}
 	days := r.date()
-	if !r.done() {
-		return 0, false
-	}
-	return hashDate(int32(days))
+	return days, r.done()
 }
 
-func (k Key) hashTimestampText(v []byte) (int32, bool) {
+func (k Key) readTimestamp(v []byte) (int64, bool) {
 	v = trimSpace(v)
 	switch string(v) {
 	case "infinity":
-		return k.hashTimestamp(math.MaxInt64)
+		return k.roundTimestamp(math.MaxInt64)
 	case "-infinity":
-		return k.hashTimestamp(math.MinInt64)
+		return k.roundTimestamp(math.MinInt64)
 	}
 	r := isoReader{rest: v}
 	t := r.date() * secondsPerDay * microsPerSec
@@ -81,12 +81,12 @@ func (k Key) hashTimestampText(v []byte) (int32, bool) {
 		return 0, false
 	}
 	if k.Type == pgtype.TimestampOID {
-		return k.hashTimestamp(t) // this type ignores an offset
+		return k.roundTimestamp(t) // this type ignores an offset
 	}
 	if !zoned {
 		return 0, false
 	}
-	return k.hashTimestamp(t - offset*microsPerSec)
+	return k.roundTimestamp(t - offset*microsPerSec)
 }
 
 // isoReader reads the ISO 8601 spellings that mean the same under every

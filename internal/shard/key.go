@@ -4,6 +4,7 @@
 //
 // Key computes the hash in Go for the common types and spellings, and writes
 // SQL that computes it on a node for the rest. Map finds the hash's range.
+// Spans gives the ranges of a range distribution hashes of their own.
 //
 // The hashes are those of a little-endian server and a deterministic collation.
 package shard
@@ -19,6 +20,8 @@ import (
 type Key struct {
 	Type   uint32 // the OID of a base type, never of a domain
 	Typmod int32  // as in pg_attribute.atttypmod; -1 for none
+	// Spans is set for a range distribution.
+	Spans *Spans
 }
 
 // HashText returns the hash of the value that the type's input function gives
@@ -30,6 +33,13 @@ type Key struct {
 // spelling's meaning depends on a setting or on the server's version, or the
 // input is invalid. v must be in the server's encoding; that is not checked.
 func (k Key) HashText(v []byte) (hash int32, ok bool) {
+	if hash, ok = k.hashText(v); ok && k.Spans != nil {
+		return k.spread(hash, v, false)
+	}
+	return hash, ok
+}
+
+func (k Key) hashText(v []byte) (hash int32, ok bool) {
 	switch k.Type {
 	case pgtype.Int2OID:
 		return hashIntText(v, math.MaxInt16)
@@ -50,9 +60,9 @@ func (k Key) HashText(v []byte) (hash int32, ok bool) {
 	case pgtype.BoolOID:
 		return hashBoolText(v)
 	case pgtype.DateOID:
-		return hashDateText(v)
+		return hashNumber(readDate(v))
 	case pgtype.TimestampOID, pgtype.TimestamptzOID:
-		return k.hashTimestampText(v)
+		return hashNumber(k.readTimestamp(v))
 	case pgtype.NumericOID:
 		return k.hashNumericText(v)
 	}
@@ -62,6 +72,13 @@ func (k Key) HashText(v []byte) (hash int32, ok bool) {
 // HashBinary is HashText for the binary wire format. It also knows float4 and
 // float8.
 func (k Key) HashBinary(v []byte) (hash int32, ok bool) {
+	if hash, ok = k.hashBinary(v); ok && k.Spans != nil {
+		return k.spread(hash, v, true)
+	}
+	return hash, ok
+}
+
+func (k Key) hashBinary(v []byte) (hash int32, ok bool) {
 	be := binary.BigEndian
 	switch t := k.Type; {
 	case t == pgtype.Int2OID && len(v) == 2:
@@ -81,7 +98,7 @@ func (k Key) HashBinary(v []byte) (hash int32, ok bool) {
 	case t == pgtype.DateOID && len(v) == 4:
 		return hashDate(int32(be.Uint32(v)))
 	case (t == pgtype.TimestampOID || t == pgtype.TimestamptzOID) && len(v) == 8:
-		return k.hashTimestamp(int64(be.Uint64(v)))
+		return hashNumber(k.roundTimestamp(int64(be.Uint64(v))))
 	case t == pgtype.NumericOID:
 		return k.hashNumericBinary(v)
 	case t == pgtype.Float4OID && len(v) == 4:

@@ -27,7 +27,7 @@ func TestKnownHashes(t *testing.T) {
 		{pgtype.VarcharOID, "a", 1075015857},
 		{pgtype.BPCharOID, "hello  ", -1870292951},
 	} {
-		got, ok := Key{c.typ, -1}.HashText([]byte(c.text))
+		got, ok := Key{Type: c.typ, Typmod: -1}.HashText([]byte(c.text))
 		require.True(t, ok, c.text)
 		require.Equal(t, c.want, got, c.text)
 	}
@@ -47,12 +47,12 @@ var commonKeys = []struct {
 	key  Key
 	text string
 }{
-	{"int8", Key{pgtype.Int8OID, -1}, "1234567"},
-	{"text", Key{pgtype.TextOID, -1}, "tenant-1234567"},
-	{"varchar", Key{pgtype.VarcharOID, 4 + 3}, "ééé"},
-	{"uuid", Key{pgtype.UUIDOID, -1}, "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
-	{"timestamptz", Key{pgtype.TimestamptzOID, -1}, "2024-05-06 07:08:09.123+02"},
-	{"numeric", Key{pgtype.NumericOID, -1}, "12345.678"},
+	{"int8", Key{Type: pgtype.Int8OID, Typmod: -1}, "1234567"},
+	{"text", Key{Type: pgtype.TextOID, Typmod: -1}, "tenant-1234567"},
+	{"varchar", Key{Type: pgtype.VarcharOID, Typmod: 4 + 3}, "ééé"},
+	{"uuid", Key{Type: pgtype.UUIDOID, Typmod: -1}, "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"},
+	{"timestamptz", Key{Type: pgtype.TimestamptzOID, Typmod: -1}, "2024-05-06 07:08:09.123+02"},
+	{"numeric", Key{Type: pgtype.NumericOID, Typmod: -1}, "12345.678"},
 }
 
 func TestCommonKeysDoNotAllocate(t *testing.T) {
@@ -90,12 +90,12 @@ func FuzzHash(f *testing.F) {
 			pgtype.Int2OID, pgtype.OIDOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.UUIDOID,
 			pgtype.ByteaOID, pgtype.BoolOID, pgtype.DateOID, pgtype.TimestamptzOID, pgtype.NumericOID, pgtype.Float8OID,
 		} {
-			Key{typ, typmod}.HashText(v)
-			Key{typ, typmod}.HashBinary(v)
+			(Key{Type: typ, Typmod: typmod}).HashText(v)
+			(Key{Type: typ, Typmod: typmod}).HashBinary(v)
 		}
 		require.Equal(t, text, string(v))
 
-		key := Key{pgtype.Int8OID, -1}
+		key := Key{Type: pgtype.Int8OID, Typmod: -1}
 		hash, ok := key.HashText(v)
 		n, err := strconv.ParseInt(strings.Trim(text, " \t\n\v\f\r"), 10, 64)
 		require.Equal(t, err == nil, ok)

@@ -6,15 +6,20 @@ import (
 	"math"
 )
 
-// hashIntText reads a decimal integer in [-limit-1, limit]. Underscores and
-// other bases are left to a node, since only some versions accept them.
 func hashIntText(v []byte, limit uint64) (int32, bool) {
+	n, ok := readInt(v, limit)
+	return HashInt(n), ok
+}
+
+// readInt reads a decimal integer in [-limit-1, limit]. Underscores and
+// other bases are left to a node, since only some versions accept them.
+func readInt(v []byte, limit uint64) (int64, bool) {
 	v, negative := cutSign(trimSpace(v))
 	n, ok := parseDigits(v)
 	if negative {
-		return HashInt(-int64(n)), ok && n <= limit+1
+		return -int64(n), ok && n <= limit+1
 	}
-	return HashInt(int64(n)), ok && n <= limit
+	return int64(n), ok && n <= limit
 }
 
 func hashOIDText(v []byte) (int32, bool) {
@@ -37,26 +42,30 @@ func hashBoolText(v []byte) (int32, bool) {
 	return 0, false
 }
 
-// hashUUIDText reads 32 hex digits, perhaps in braces, with an optional hyphen
-// between any two groups of four.
 func hashUUIDText(v []byte) (int32, bool) {
+	id, ok := readUUID(v)
+	return hashBytes(id[:]), ok
+}
+
+// readUUID reads 32 hex digits, perhaps in braces, with an optional hyphen
+// between any two groups of four.
+func readUUID(v []byte) (id [16]byte, ok bool) {
 	if len(v) > 2 && v[0] == '{' && v[len(v)-1] == '}' {
 		v = v[1 : len(v)-1]
 	}
-	var id [16]byte
 	for i := 0; i < len(id); i += 2 {
 		if i > 0 && len(v) > 0 && v[0] == '-' {
 			v = v[1:]
 		}
 		if len(v) < 4 {
-			return 0, false
+			return id, false
 		}
 		if _, err := hex.Decode(id[i:], v[:4]); err != nil {
-			return 0, false
+			return id, false
 		}
 		v = v[4:]
 	}
-	return hashBytes(id[:]), len(v) == 0
+	return id, len(v) == 0
 }
 
 func hashByteaText(v []byte) (int32, bool) {

@@ -32,7 +32,7 @@ func newColumn(t *testing.T, conn *pgconn.PgConn, typ string) column {
 	require.NoError(t, conn.Exec(ctx, "DEALLOCATE ALL; DROP TABLE IF EXISTS t; CREATE TEMP TABLE t (k "+typ+")").Close())
 	described, err := conn.Prepare(ctx, "", "SELECT k FROM t", nil)
 	require.NoError(t, err)
-	key := Key{described.Fields[0].DataTypeOID, described.Fields[0].TypeModifier}
+	key := Key{Type: described.Fields[0].DataTypeOID, Typmod: described.Fields[0].TypeModifier}
 	_, err = conn.Prepare(ctx, "store", "INSERT INTO t VALUES ($1) RETURNING "+oracleSQL+", "+key.HashSQL("k")+", k", nil)
 	require.NoError(t, err)
 	return column{t, conn, key}

@@ -30,10 +30,28 @@ CREATE TABLE sherd.groups (
     origin int,            -- the group that it was copied from, for keys of another type
     tenant oid UNIQUE,     -- the schema whose tables all join it
     cuts int NOT NULL DEFAULT 0, -- how many of its ranges come from splits
-    heir int               -- the group that its tables join once a job has brought their rows to the same nodes
+    heir int,              -- the group that its tables join once a job has brought their rows to the same nodes
+    method "char" NOT NULL DEFAULT 'h', -- hash, range or append
+    spans jsonb,           -- of a range distribution, as sherd.index_spans sums them up
+    edition int NOT NULL DEFAULT 0, -- stamped when they change
+    filled int NOT NULL DEFAULT 0,  -- stamped when rows may appear where none could be
+    bounds_attnum smallint,         -- of an append distribution, the column whose bounds are recorded
+    holders int[] NOT NULL DEFAULT '{}' -- and the nodes that may have shards
 );
 
--- A group's ranges cover every 32-bit hash exactly once. Bounds are inclusive.
+-- The ranges of values of a range distribution. A NULL bound is no bound, unless the span is not active yet.
+CREATE TABLE sherd.spans (
+    group_id int REFERENCES sherd.groups ON DELETE CASCADE,
+    start int, -- of its block of hashes
+    low text,
+    high text,
+    low_open boolean NOT NULL,
+    high_open boolean NOT NULL,
+    active boolean NOT NULL,
+    PRIMARY KEY (group_id, start)
+);
+
+-- A group's ranges cover every 32-bit hash exactly once, or the blocks of its spans. Bounds are inclusive.
 CREATE TABLE sherd.ranges (
     group_id int REFERENCES sherd.groups ON DELETE CASCADE,
     min_hash int,
@@ -76,7 +94,7 @@ CREATE TABLE sherd.eras (
     era bigint NOT NULL DEFAULT 2
 );
 
-GRANT SELECT ON sherd.nodes, sherd.idle_nodes, sherd.groups, sherd.ranges, sherd.tables, sherd.eras TO PUBLIC;
+GRANT SELECT ON sherd.nodes, sherd.idle_nodes, sherd.groups, sherd.spans, sherd.ranges, sherd.tables, sherd.eras TO PUBLIC;
 
 CREATE FUNCTION sherd.describe_map() RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -88,7 +106,11 @@ BEGIN
         'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id, stamp, transit, target) ORDER BY group_id, min_hash)
                    FROM sherd.pieces()),
         'Jobs', EXISTS (SELECT FROM sherd.jobs WHERE finished_at IS NULL),
-        'Keyless', (SELECT json_agg(group_id) FROM sherd.groups WHERE key_type = 0),
+        'Groups', (SELECT json_agg(json_build_object(
+                       'ID', group_id, 'Keyless', key_type = 0, 'Appended', method = 'a', 'Holders', holders, 'Edition', edition, 'Filled', filled,
+                       'Spans', spans, 'Type', key_type::oid::int8, 'Collation', nullif(key_collation, 0)::regcollation::text,
+                       'Bytewise', method = 'r' AND sherd.bytewise(key_collation)))
+                   FROM sherd.groups WHERE key_type = 0 OR method <> 'h'),
         'Eras', (SELECT json_object_agg(relation::oid, era) FROM sherd.eras),
         'Placed', (SELECT json_object_agg(relation::oid, coalesce(group_id, 0)) FROM sherd.tables));
 END $$;

@@ -18,10 +18,22 @@ CREATE TABLE sherd.shards (
     UNIQUE (relation, min_hash)
 );
 
+-- The shards of append-distributed tables. target is set until the coordinator has moved one there or, if it is negative, dropped it.
+CREATE TABLE sherd.loads (
+    shard_id bigint PRIMARY KEY,
+    relation regclass NOT NULL REFERENCES sherd.members ON DELETE CASCADE,
+    node_id int NOT NULL REFERENCES sherd.nodes,
+    low text,
+    high text,
+    row_count bigint NOT NULL DEFAULT 0, -- as loaded
+    target int
+);
+CREATE INDEX ON sherd.loads (relation);
+
 -- See sherd.follow_labels.
 ALTER TABLE sherd.groups ADD COLUMN key_labels name[] NOT NULL DEFAULT '{}';
 
-GRANT SELECT ON sherd.members, sherd.shards TO PUBLIC;
+GRANT SELECT ON sherd.members, sherd.shards, sherd.loads TO PUBLIC;
 
 CREATE FUNCTION sherd.labels(type oid) RETURNS name[]
 LANGUAGE sql STABLE
@@ -48,7 +60,8 @@ BEGIN
     FOR member IN SELECT sherd.tree(rel) LOOP
         INSERT INTO sherd.members VALUES (member, joins, (SELECT attnum FROM pg_attribute WHERE attrelid = member AND attname = key));
         INSERT INTO sherd.shards (relation, min_hash)
-        SELECT member, min_hash FROM (SELECT) one LEFT JOIN sherd.ranges ON group_id = joins ORDER BY min_hash;
+        SELECT member, min_hash FROM (SELECT) one LEFT JOIN sherd.ranges ON group_id = joins
+        WHERE joins IS NULL OR min_hash IS NOT NULL ORDER BY min_hash;
     END LOOP;
 END $$;
 
@@ -64,6 +77,7 @@ BEGIN
                key_attnum = (SELECT attnum FROM pg_attribute WHERE attrelid = member AND attname = key),
                state = CASE state WHEN 'settled' THEN 'shifting' ELSE state END
         WHERE relation = member;
+        DELETE FROM sherd.loads WHERE relation = member;
         DELETE FROM sherd.shards WHERE relation = member AND min_hash NOT IN (SELECT min_hash FROM sherd.ranges WHERE group_id = joins);
         INSERT INTO sherd.shards (relation, min_hash) SELECT member, min_hash FROM sherd.ranges
         WHERE group_id = joins AND min_hash NOT IN (SELECT min_hash FROM sherd.shards WHERE relation = member) ORDER BY min_hash;

@@ -98,7 +98,7 @@ BEGIN
                          'Use declarative partitioning, or keep both tables local.')
     FROM (SELECT * FROM pg_inherits WHERE inhrelid = rel UNION ALL SELECT * FROM pg_inherits WHERE inhparent = rel) i
     JOIN pg_class c ON c.oid = inhrelid
-    WHERE NOT relispartition AND EXISTS (SELECT FROM sherd.members WHERE relation IN (inhrelid, inhparent));
+    WHERE NOT relispartition AND relnamespace <> 'sherd'::regnamespace AND EXISTS (SELECT FROM sherd.members WHERE relation IN (inhrelid, inhparent));
     PERFORM sherd.check_foreign_key(k) FROM pg_constraint k
     WHERE contype = 'f' AND oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = rel));
     PERFORM sherd.refuse(format('column "%s" of table %s has type %s, whose values differ between nodes', attname, rel, atttypid::regtype),
@@ -112,6 +112,8 @@ BEGIN
     ELSIF member.group_id IS NULL AND (SELECT relpersistence FROM pg_class WHERE oid = rel) = 'u' THEN
         PERFORM sherd.refuse(format('reference table %s cannot be unlogged: the crash of one node would empty only its copy', rel),
                              format('Run ALTER TABLE %s SET LOGGED.', rel));
+    ELSIF (sherd.append_key(rel)).attnum IS NOT NULL THEN
+        PERFORM sherd.check_appendable(rel);
     ELSIF member.key_attnum IS NOT NULL THEN
         PERFORM sherd.check_key(rel, key), sherd.check_indexes(rel, key);
     ELSIF NOT EXISTS (SELECT FROM sherd.stored_columns(rel)) THEN

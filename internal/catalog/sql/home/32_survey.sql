@@ -96,7 +96,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT json_build_object(
-            'Name', rel::text, 'Placement', sherd.placement(rel), 'Group', m.group_id, 'Keyless', g.key_type = 0,
+            'Name', rel::text, 'Placement', sherd.placement(rel), 'Group', m.group_id, 'Keyless', g.key_type = 0, 'Ranged', g.method = 'r',
             -- The guards of a table with no key go by a column that makes no difference.
             'Key', CASE WHEN g.key_type = 0 THEN (SELECT sherd.stored_columns(rel) LIMIT 1) ELSE k.attname END,
             'KeyType', CASE WHEN k.attname IS NOT NULL THEN sherd.describe_type(k.atttypid, k.atttypmod) END, 'GroupType', g.key_type::oid::int8,
@@ -118,16 +118,16 @@ BEGIN
         WHERE c.oid = rel);
 END $$;
 
--- For each group, the second argument of sherd.set_owned.
+-- For each group, the second argument of sherd.set_owned, with that of sherd.set_blocks as its Spans.
 CREATE FUNCTION sherd.describe_owners(groups int[]) RETURNS json
 LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN (SELECT coalesce(json_object_agg(group_id, owners), '{}') FROM (
-                SELECT group_id, json_object_agg(node_id, hashes) FROM (
+    RETURN (SELECT coalesce(json_object_agg(group_id, coalesce(owners, '{}') || jsonb_strip_nulls(jsonb_build_object('Spans', spans))), '{}') FROM (
+                SELECT group_id, jsonb_object_agg(node_id, hashes) FROM (
                     SELECT group_id, node_id, range_agg(CASE WHEN transit IS NULL THEN int8range(min_hash, max_hash, '[]')
                                                              ELSE int8range(sherd.leaving(min_hash), sherd.leaving(max_hash), '[]') END)
                     FROM sherd.pieces() WHERE group_id = ANY (groups) GROUP BY 1, 2) n (group_id, node_id, hashes)
-                GROUP BY 1) g (group_id, owners));
+                GROUP BY 1) g (group_id, owners) RIGHT JOIN sherd.groups listed USING (group_id) WHERE group_id = ANY (groups));
 END $$;
 
 -- A layout is what sherd.arrange carries out: tables, and the hashes that each

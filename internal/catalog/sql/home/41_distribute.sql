@@ -108,16 +108,21 @@ BEGIN
     RETURN sherd.new_group(key, shards, true);
 END $$;
 
+CREATE FUNCTION sherd.method_of(rel regclass) RETURNS "char"
+LANGUAGE sql STABLE
+RETURN (SELECT method FROM sherd.members JOIN sherd.groups USING (group_id) WHERE relation = rel);
+
 CREATE FUNCTION sherd.group_of(other regclass, rel regclass, key pg_attribute) RETURNS int
 LANGUAGE plpgsql AS $$
 DECLARE
     id int := (SELECT group_id FROM sherd.members WHERE relation = other FOR KEY SHARE);
     theirs pg_attribute := sherd.key_of(other);
 BEGIN
-    IF id IS NULL OR sherd.is_tenant(id) OR NOT sherd.same_key(key, theirs) THEN
+    IF id IS NULL OR sherd.is_tenant(id) OR sherd.method_of(other) = 'a' OR NOT sherd.same_key(key, theirs) THEN
         RAISE invalid_parameter_value USING MESSAGE = format('cannot colocate tables %s and %s', other, rel),
             DETAIL = CASE WHEN id IS NULL THEN format('%s is not a distributed table.', other)
                           WHEN sherd.is_tenant(id) THEN format('%s is in a distributed schema.', other)
+                          WHEN sherd.method_of(other) = 'a' THEN format('%s is append-distributed.', other)
                           WHEN theirs.attnum IS NULL OR key.attnum IS NULL THEN 'Only one of them has a distribution column.'
                           WHEN theirs.atttypid = key.atttypid THEN 'Their distribution columns have different collations.'
                           ELSE format('Their distribution columns have different types, %s and %s.', theirs.atttypid::regtype, key.atttypid::regtype) END;
@@ -151,14 +156,21 @@ BEGIN
 END $$;
 
 -- With online, a job moves the rows where that is possible.
-CREATE FUNCTION sherd.distribute(rel regclass, key_name name, other regclass, by_default boolean, shards int, online boolean) RETURNS void
+CREATE FUNCTION sherd.distribute(rel regclass, key_name name, method "char", other regclass, by_default boolean, shards int, online boolean) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     key pg_attribute := sherd.find_key(sherd.claim_local(rel), key_name);
-    joins int := sherd.choose_group(rel, key, other, by_default, CASE WHEN key_name IS NULL THEN 1 ELSE shards END);
+    joins int;
 BEGIN
-    IF online THEN
+    IF sherd.method_of(other) <> method THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('cannot colocate tables %s and %s', other, rel), DETAIL = 'They have different distribution types.';
+    END IF;
+    joins := CASE WHEN method = 'h' OR other IS NOT NULL THEN sherd.choose_group(rel, key, other, by_default, CASE WHEN key_name IS NULL THEN 1 ELSE shards END)
+                  WHEN method = 'r' THEN sherd.new_range_group(rel, key) ELSE sherd.new_append_group(rel, key) END;
+    IF method = 'a' THEN
+        SELECT NULL, NULL INTO key.attnum, key_name;
+    ELSIF online THEN
         joins := sherd.start_at_home(rel, joins);
     END IF;
     INSERT INTO sherd.tables VALUES (rel, joins, key.attnum);
@@ -186,13 +198,13 @@ BEGIN
             HINT = 'It is a single shard.';
     ELSIF current_setting('citus.shard_replication_factor', true) NOT IN ('', '1') THEN
         PERFORM sherd.refuse('shards cannot be replicated', 'Set citus.shard_replication_factor to 1, and give each node a standby.');
-    ELSIF distribution_type <> 'hash' THEN
-        PERFORM sherd.refuse(format('%s distribution is not supported', distribution_type), 'Use hash distribution.');
+    ELSIF distribution_type <> 'hash' AND shard_count IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'shard_count is only for hash distribution';
     ELSIF named AND shard_count IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'shard_count cannot be given when colocate_with names a table',
             HINT = 'The table takes the shards of the one that it is co-located with.';
     END IF;
-    PERFORM sherd.distribute(table_name, distribution_column::name, sherd.partner(colocate_with),
+    PERFORM sherd.distribute(table_name, distribution_column::name, left(distribution_type::text, 1)::"char", sherd.partner(colocate_with),
         lower(colocate_with) = 'default', coalesce(shard_count, nullif(current_setting('citus.shard_count', true), '')::int, 32), online);
 END $$;
 

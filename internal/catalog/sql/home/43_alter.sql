@@ -7,9 +7,10 @@ LANGUAGE plpgsql AS $$
 DECLARE
     id int;
 BEGIN
-    INSERT INTO sherd.groups (key_type, key_collation, is_default, key_labels)
-    SELECT key_type, key_collation, false, key_labels FROM sherd.groups WHERE group_id = source RETURNING group_id INTO id;
+    INSERT INTO sherd.groups (key_type, key_collation, is_default, key_labels, method, spans, bounds_attnum, holders)
+    SELECT key_type, key_collation, false, key_labels, method, spans, bounds_attnum, holders FROM sherd.groups WHERE group_id = source RETURNING group_id INTO id;
     INSERT INTO sherd.ranges SELECT id, min_hash, max_hash, node_id FROM sherd.ranges WHERE group_id = source;
+    INSERT INTO sherd.spans SELECT id, start, low, high, low_open, high_open, active FROM sherd.spans WHERE group_id = source;
     RETURN id;
 END $$;
 
@@ -37,6 +38,7 @@ DECLARE
     resized boolean := coalesce(shards <> old_shards, false);
     problem text := CASE
         WHEN num_nonnulls(key_name, shards, colocation) = 0 THEN 'give a distribution_column, a shard_count or colocate_with'
+        WHEN sherd.method_of(rel) <> 'h' THEN 'it is not hash-distributed, so undistribute it first'
         WHEN key.attnum IS NULL AND resized THEN 'a table with no distribution column is a single shard'
         WHEN cascade AND key_name IS NOT NULL THEN 'a distribution_column cannot be cascaded to co-located tables'
         WHEN cascade AND colocation = 'none' THEN 'colocate_with => ''none'' cannot be cascaded to co-located tables'
@@ -90,7 +92,10 @@ DECLARE
     joins int := was.group_id;
 BEGIN
     PERFORM sherd.admit(secret), sherd.check_key(rel, key);
-    IF rehashed THEN
+    IF was.method = 'r' AND (rehashed OR key.attcollation <> was.key_collation) THEN
+        PERFORM sherd.refuse(format('cannot change the order of distribution column "%s" of range-distributed table %s', key.attname, rel),
+                             'Call undistribute_table, change the column, and distribute the table again.');
+    ELSIF rehashed THEN
         SELECT group_id INTO joins FROM sherd.groups WHERE coalesce(origin, group_id) = family AND key_type = base LIMIT 1 FOR KEY SHARE;
     END IF;
     IF joins IS NULL THEN

@@ -24,7 +24,7 @@ BEGIN
     PERFORM sherd.drop_empty(ARRAY(SELECT DISTINCT group_id FROM sherd.ranges WHERE node_id = id));
     IF id = 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = format('cannot %s the home node', action);
-    ELSIF EXISTS (SELECT FROM sherd.ranges WHERE id IN (node_id, target)) THEN
+    ELSIF EXISTS (SELECT FROM sherd.ranges WHERE id IN (node_id, target)) OR EXISTS (SELECT FROM sherd.loads WHERE node_id = id) THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format('cannot %s node %s:%s, which holds shards', action, name, number),
             HINT = format('Call citus_drain_node(%L, %s) first.', name, number);
     END IF;

@@ -42,7 +42,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM sherd.check_admin() WHERE $1 IS NULL;
     PERFORM sherd.check_mover(group_id) FROM sherd.members m WHERE m.relation = $1;
-    PERFORM sherd.check_no_job();
+    PERFORM sherd.check_no_job(), sherd.drain_loads($1);
     PERFORM sherd.order_move('move', group_id, min_hash, target, bytes)
     FROM sherd.plan_moves($1, threshold, max_shard_moves, excluded_shard_list, drain_only, rebalance_strategy, NULL);
 END $$;
@@ -74,7 +74,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     id int;
 BEGIN
-    PERFORM sherd.check_admin(), sherd.check_no_job();
+    PERFORM sherd.check_admin(), sherd.check_no_job(), sherd.drain_loads(NULL);
     SELECT max(sherd.order_move('rebalance', group_id, min_hash, target, bytes)) INTO id
     FROM sherd.plan_moves(NULL, NULL, 1000000, '{}', drain_only, rebalance_strategy, NULL);
     IF id IS NULL THEN

@@ -85,10 +85,7 @@ DECLARE
 BEGIN
     PERFORM sherd.check_mover(grp);
     PERFORM sherd.check_admin() WHERE kind <> 'move';
-    IF NOT EXISTS (SELECT FROM sherd.nodes WHERE node_id = destination) THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('node %s is not an active primary', destination), HINT = 'Add it with citus_add_node.';
-    END IF;
-    PERFORM sherd.check_at_rest(grp, start);
+    PERFORM sherd.check_node(destination), sherd.check_at_rest(grp, start);
     id := sherd.open_job(kind);
     INSERT INTO sherd.moves (job_id, group_id, min_hash, max_hash, source, target, size)
     SELECT id, grp, start, max_hash, node_id, destination, bytes FROM sherd.ranges WHERE (group_id, min_hash) = (grp, start) AND node_id <> destination;

@@ -6,7 +6,9 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     r sherd.ranges := (SELECT g FROM sherd.shards JOIN sherd.members USING (relation) JOIN sherd.ranges g USING (group_id, min_hash) WHERE shard_id = shard);
 BEGIN
-    IF NOT EXISTS (SELECT FROM sherd.shards WHERE shard_id = shard) THEN
+    IF EXISTS (SELECT FROM sherd.loads WHERE shard_id = shard) THEN
+        PERFORM sherd.refuse(format('shard %s belongs to an append-distributed table', shard), 'It can only be moved or dropped.');
+    ELSIF NOT EXISTS (SELECT FROM sherd.shards WHERE shard_id = shard) THEN
         RAISE undefined_object USING MESSAGE = format('shard %s does not exist', shard);
     ELSIF r.group_id IS NULL THEN
         PERFORM sherd.refuse(format('shard %s belongs to a reference table', shard), 'Every node has a copy of it.');
@@ -18,8 +20,13 @@ CREATE FUNCTION pg_catalog.citus_move_shard_placement(
     shard_id bigint, source_node_id int, target_node_id int, transfer_mode citus_shard_transfer_mode DEFAULT 'auto') RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    r sherd.ranges := sherd.range_of(shard_id);
+    r sherd.ranges;
+    appended boolean;
 BEGIN
+    SELECT group_id, node_id, true INTO r.group_id, r.node_id, appended FROM sherd.loads l JOIN sherd.members USING (relation) WHERE l.shard_id = $1;
+    IF NOT FOUND THEN
+        r := sherd.range_of(shard_id);
+    END IF;
     PERFORM sherd.check_mover(r.group_id);
     IF source_node_id = target_node_id THEN
         RAISE invalid_parameter_value USING MESSAGE = 'cannot move shard to the same node';
@@ -27,6 +34,8 @@ BEGIN
         RAISE WARNING 'shard % is already on node %', shard_id, target_node_id;
     ELSIF r.node_id <> source_node_id THEN
         RAISE invalid_parameter_value USING MESSAGE = format('shard %s is on node %s, not on node %s', shard_id, r.node_id, source_node_id);
+    ELSIF appended THEN
+        PERFORM sherd.order_load(shard_id, target_node_id);
     ELSE
         PERFORM sherd.order_move('move', r.group_id, r.min_hash, target_node_id);
     END IF;
@@ -98,10 +107,14 @@ CREATE FUNCTION pg_catalog.citus_split_shard_by_split_points(
     shard_id bigint, split_points text[], node_ids int[], shard_transfer_mode citus_shard_transfer_mode DEFAULT 'auto') RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    r sherd.ranges;
+    r sherd.ranges := sherd.range_of(shard_id);
+    rel regclass := (SELECT relation FROM sherd.shards s WHERE s.shard_id = $1);
 BEGIN
     IF cardinality(split_points) = 0 OR cardinality(node_ids) <> cardinality(split_points) + 1 OR array_position(node_ids, NULL) IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'a split needs at least one split point, and one more node id than split points';
+    ELSIF sherd.method_of(rel) = 'r' THEN
+        PERFORM sherd.split_span(rel, sherd.start_of(r.min_hash), split_points, node_ids);
+        RETURN;
     END IF;
     r := sherd.split(shard_id, split_points::int[]);
     PERFORM sherd.order_move('move', r.group_id, start, node)
@@ -114,15 +127,14 @@ LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shard bigint := get_shard_id_for_distribution_column(table_name, tenant_id);
     r sherd.ranges := sherd.range_of(shard);
-    key pg_attribute := sherd.key_of(table_name);
-    hash int8 := 0;
+    hash int8 := sherd.hash_of(table_name, format('%s', tenant_id));
 BEGIN
-    IF key.attnum IS NOT NULL THEN
-        EXECUTE 'SELECT ' || sherd.hash_sql('$1', key.atttypid) INTO hash USING format('%s', tenant_id);
-    END IF;
     IF upper(cascade_option) <> 'CASCADE' AND (SELECT count(*) > 1 FROM sherd.tables WHERE group_id = r.group_id) THEN
         PERFORM sherd.refuse(format('cannot isolate tenant because %s has colocated tables', table_name),
                              'Pass ''CASCADE'' as the third argument, to isolate it in those too.');
+    ELSIF sherd.method_of(table_name) = 'r' THEN
+        PERFORM sherd.isolate_value(table_name, format('%s', tenant_id));
+        RETURN get_shard_id_for_distribution_column(table_name, tenant_id);
     ELSIF r.min_hash = r.max_hash THEN
         RAISE invalid_parameter_value USING MESSAGE = format('table %s has already been isolated for the given value', table_name);
     END IF;

@@ -6,7 +6,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
         SELECT node_id, json_agg(json_build_object('schema', nspname, 'name', relname, 'grp', group_id, 'starts', starts,
-                   'hash', CASE WHEN attname IS NULL THEN '0' ELSE sherd.hash_sql(quote_ident(attname), atttypid) END))
+                   'hash', sherd.placing_sql(quote_ident(attname), relation)))
         FROM (SELECT DISTINCT group_id, node_id FROM sherd.pieces()) p
         JOIN (SELECT group_id, array_agg(min_hash ORDER BY min_hash) AS starts FROM sherd.ranges GROUP BY 1) s USING (group_id)
         JOIN sherd.members USING (group_id) JOIN pg_class c ON c.oid = relation JOIN pg_namespace n ON n.oid = relnamespace

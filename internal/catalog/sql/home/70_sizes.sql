@@ -21,17 +21,22 @@ CREATE VIEW sherd.sizes AS
 SELECT n.key::int AS node_id, t.key::oid AS relation, (t.value ->> 0)::bigint AS main, (t.value ->> 1)::bigint AS heap, (t.value ->> 2)::bigint AS total
 FROM json_each(nullif(current_setting('sherd.sizes', true), '')::json) n, json_each(n.value) t;
 
--- Each copy of each shard, with the hashes that it covers.
+-- Each copy of each shard, with the hashes that it covers. One of an append-distributed table has a hash for each row.
 CREATE VIEW sherd.placements AS
 SELECT s.relation, shard_id, m.group_id, s.min_hash, max_hash, node_id
 FROM sherd.shards s JOIN sherd.members m USING (relation) JOIN sherd.ranges r USING (group_id, min_hash)
+WHERE group_id NOT IN (SELECT group_id FROM sherd.groups WHERE method = 'a')
+UNION ALL
+SELECT relation, shard_id, group_id, 0, least(row_count, 2147483647)::int, node_id FROM sherd.loads JOIN sherd.members USING (relation)
 UNION ALL
 SELECT relation, shard_id, NULL, NULL, NULL, node_id FROM sherd.shards, sherd.nodes WHERE min_hash IS NULL;
 
 -- A table's size on the nodes that hold it: NULL if one of them was not measured.
 CREATE VIEW sherd.table_sizes AS
 SELECT relation, CASE WHEN every(total IS NOT NULL) THEN ARRAY[sum(main), sum(heap), sum(total)]::bigint[] END AS bytes
-FROM (SELECT DISTINCT relation::oid, node_id FROM sherd.placements) p LEFT JOIN sherd.sizes USING (relation, node_id)
+FROM (SELECT relation::oid, node_id FROM sherd.placements
+      UNION SELECT relation::oid, coalesce(node_id, 0) FROM sherd.members LEFT JOIN sherd.ranges USING (group_id)) p
+LEFT JOIN sherd.sizes USING (relation, node_id)
 GROUP BY relation;
 
 GRANT SELECT ON sherd.sizes, sherd.placements, sherd.table_sizes TO PUBLIC;

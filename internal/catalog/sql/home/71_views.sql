@@ -14,10 +14,10 @@ RETURN (SELECT (CASE WHEN nspname = 'public' AND skip_qualify_public THEN '' ELS
 CREATE VIEW sherd.citus_tables AS
 SELECT m.relation AS table_name, sherd.table_type(group_id) AS citus_table_type,
        coalesce(attname::text COLLATE "default", '<none>') AS distribution_column, coalesce(group_id, 0) AS colocation_id,
-       pg_size_pretty(bytes[3]) AS table_size, (SELECT count(*) FROM sherd.shards s WHERE s.relation = m.relation) AS shard_count,
+       pg_size_pretty(bytes[3]) AS table_size, (SELECT count(DISTINCT shard_id) FROM sherd.placements s WHERE s.relation = m.relation) AS shard_count,
        pg_get_userbyid(relowner) AS table_owner, amname AS access_method
 FROM sherd.members m JOIN pg_class c ON c.oid = m.relation
-LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = key_attnum
+LEFT JOIN sherd.groups USING (group_id) LEFT JOIN pg_attribute ON attrelid = c.oid AND attnum = coalesce(key_attnum, bounds_attnum)
 LEFT JOIN pg_am a ON a.oid = relam
 LEFT JOIN sherd.table_sizes z ON z.relation = c.oid
 ORDER BY m.relation::text;
@@ -64,17 +64,32 @@ CREATE RULE sherd_update AS ON UPDATE TO sherd.pg_dist_authinfo DO INSTEAD NOTHI
 CREATE RULE sherd_delete AS ON DELETE TO sherd.pg_dist_authinfo DO INSTEAD NOTHING;
 
 CREATE VIEW sherd.pg_dist_partition AS
-SELECT relation AS logicalrelid, (CASE WHEN key_attnum IS NULL THEN 'n' ELSE 'h' END)::"char" AS partmethod,
-       CASE WHEN key_attnum IS NOT NULL THEN
+SELECT relation AS logicalrelid, CASE WHEN attnum IS NULL THEN 'n' ELSE method END AS partmethod,
+       CASE WHEN attnum IS NOT NULL THEN
            format('{VAR :varno 1 :varattno %1$s :vartype %2$s :vartypmod %3$s :varcollid %4$s :varlevelsup 0 :varnosyn 1 :varattnosyn %1$s :location -1}',
                   attnum, atttypid, atttypmod, attcollation) END AS partkey,
        coalesce(group_id, 0) AS colocationid, (CASE WHEN group_id IS NULL THEN 't' ELSE 's' END)::"char" AS repmodel, false AS autoconverted
-FROM sherd.members LEFT JOIN pg_attribute ON attrelid = relation AND attnum = key_attnum;
+FROM sherd.members LEFT JOIN sherd.groups USING (group_id) LEFT JOIN pg_attribute ON attrelid = relation AND attnum = coalesce(key_attnum, bounds_attnum);
+
+-- The shards of range- and append-distributed tables.
+CREATE VIEW sherd.sherd_ranges AS
+SELECT relation AS table_name, shard_id AS shardid, low AS min_value, high AS max_value, range, node_id AS nodeid, host AS nodename, port AS nodeport
+FROM (SELECT relation, shard_id, low, high, sherd.show_span(s), node_id
+      FROM sherd.placements p JOIN sherd.spans s ON (s.group_id, start) = (p.group_id, sherd.start_of(min_hash))
+      UNION ALL
+      SELECT relation, shard_id, low, high, '[' || low || ',' || high || ']', node_id FROM sherd.loads) r (relation, shard_id, low, high, range, node_id)
+JOIN sherd.nodes USING (node_id) ORDER BY relation::text, shard_id;
 
 CREATE VIEW sherd.pg_dist_shard AS
-SELECT relation AS logicalrelid, shard_id AS shardid, 't'::"char" AS shardstorage,
-       CASE WHEN key_attnum IS NOT NULL THEN min_hash::text END AS shardminvalue, CASE WHEN key_attnum IS NOT NULL THEN max_hash::text END AS shardmaxvalue
-FROM sherd.shards JOIN sherd.members USING (relation) LEFT JOIN sherd.ranges USING (group_id, min_hash) ORDER BY shard_id;
+SELECT relation AS logicalrelid, shard_id AS shardid, 't'::"char" AS shardstorage, low AS shardminvalue, high AS shardmaxvalue
+FROM (SELECT relation, shard_id, CASE WHEN key_attnum IS NOT NULL THEN min_hash::text END, CASE WHEN key_attnum IS NOT NULL THEN max_hash::text END
+      FROM sherd.shards JOIN sherd.members USING (relation) LEFT JOIN sherd.ranges USING (group_id, min_hash) LEFT JOIN sherd.groups USING (group_id)
+      WHERE coalesce(method, 'h') = 'h'
+      UNION ALL
+      SELECT table_name, shardid, min_value, max_value FROM sherd.sherd_ranges) s (relation, shard_id, low, high)
+ORDER BY shard_id;
+CREATE TRIGGER sherd_bounds INSTEAD OF UPDATE ON sherd.pg_dist_shard FOR EACH ROW EXECUTE FUNCTION sherd.set_bounds();
+GRANT UPDATE ON sherd.pg_dist_shard TO PUBLIC;
 
 CREATE VIEW sherd.pg_dist_placement AS
 SELECT shard_id << 16 | node_id AS placementid, shard_id AS shardid, 1 AS shardstate, 0::bigint AS shardlength, node_id AS groupid

@@ -57,14 +57,16 @@ DECLARE
     key pg_attribute := sherd.key_of(p.relation);
     name text := quote_ident((SELECT relname FROM pg_class WHERE oid = p.relation) || '_' || p.shard_id);
 BEGIN
-    IF key.attnum IS NULL OR (SELECT count(*) = 1 FROM sherd.ranges WHERE (group_id, node_id) = (p.group_id, p.node_id)) THEN
+    IF sherd.method_of(p.relation) = 'a' THEN
+        RETURN format(command, 'sherd.load_' || p.shard_id);
+    ELSIF key.attnum IS NULL OR (SELECT count(*) = 1 FROM sherd.ranges WHERE (group_id, node_id) = (p.group_id, p.node_id)) THEN
         RETURN format(command, p.relation);
     ELSIF command !~* '^\s*select\M' OR regexp_replace(command, '\m(from|join)\s+%(1\$)?s', '', 'gi') ~ '%(1\$)?s' THEN
         PERFORM sherd.refuse(format('the shards of table %s are not tables, so the command can only select from them', p.relation),
                              'Run the command itself, which reaches every node. For sizes, read citus_shards.');
     END IF;
     RETURN format('WITH %s AS NOT MATERIALIZED (SELECT * FROM %s WHERE %s BETWEEN %s AND %s) %s',
-                  name, p.relation, sherd.hash_sql(quote_ident(key.attname), key.atttypid), p.min_hash, p.max_hash, format(command, name));
+                  name, p.relation, sherd.placing_sql(quote_ident(key.attname), p.relation), p.min_hash, p.max_hash, format(command, name));
 END $$;
 
 CREATE FUNCTION pg_catalog.run_command_on_placements(

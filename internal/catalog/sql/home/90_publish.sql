@@ -4,7 +4,7 @@ DO $$
 DECLARE
     view regclass;
 BEGIN
-    FOR view IN SELECT oid FROM pg_class WHERE relnamespace = 'sherd'::regnamespace AND relkind = 'v' AND relname ~ '^(citus|pg_dist|time)_' LOOP
+    FOR view IN SELECT oid FROM pg_class WHERE relnamespace = 'sherd'::regnamespace AND relkind = 'v' AND relname ~ '^(citus|pg_dist|time|sherd)_' LOOP
         EXECUTE format('GRANT SELECT ON %1$s TO PUBLIC; ALTER VIEW %1$s SET SCHEMA pg_catalog', view);
         INSERT INTO pg_init_privs SELECT oid, tableoid, 0, 'i', relacl FROM pg_class WHERE oid = view;
     END LOOP;

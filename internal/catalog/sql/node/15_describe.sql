@@ -246,6 +246,16 @@ BEGIN
                 SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e')) e (member)));
 END $$;
 
+-- Whether a collation orders text as the bytes of its UTF-8.
+CREATE FUNCTION sherd.bytewise(collation_id oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN coalesce((SELECT encoding = pg_char_to_encoding('UTF8') AND CASE collprovider
+                                WHEN 'd' THEN datlocprovider = 'b' OR datlocprovider = 'c' AND datcollate IN ('C', 'POSIX')
+                                ELSE collprovider = 'b' OR collprovider = 'c' AND collcollate IN ('C', 'POSIX') END
+                     FROM pg_collation c, pg_database WHERE c.oid = collation_id AND datname = current_database()), false);
+END $$;
+
 -- Whether values that differ can be equal under the named collation.
 CREATE FUNCTION sherd.nondeterministic(collation_name text) RETURNS boolean
 LANGUAGE plpgsql STABLE STRICT AS $$

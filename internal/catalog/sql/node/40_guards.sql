@@ -1,16 +1,20 @@
 -- Guards are the triggers that keep rows off nodes where they do not belong.
 
--- Refuses a row of a distributed table whose key is missing, or is not this node's.
-CREATE FUNCTION sherd.refuse_key(rel oid, key text, missing boolean) RETURNS void
+-- Refuses a row of a distributed table whose key is missing, belongs to no shard, or is not this node's.
+CREATE FUNCTION sherd.refuse_key(rel oid, key text, grp int, hash int) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t record;
 BEGIN
     SELECT nspname, relname INTO t FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = rel;
-    IF missing THEN
+    IF hash IS NULL THEN
         RAISE feature_not_supported USING SCHEMA = t.nspname, TABLE = t.relname, COLUMN = key, CONSTRAINT = 'sherd_key_not_null',
             MESSAGE = format('the distribution column "%s" of table "%s" cannot be NULL', key, t.relname),
             HINT = 'Give the row a value there: it decides which node holds the row.';
+    ELSIF sherd.uncovered(grp, hash) THEN
+        RAISE check_violation USING SCHEMA = t.nspname, TABLE = t.relname, COLUMN = key, CONSTRAINT = 'sherd_key_covered',
+            MESSAGE = format('no range of table "%s" covers the row''s value of "%s"', t.relname, key),
+            HINT = 'Add one with sherd_create_range.';
     END IF;
     RAISE feature_not_supported USING SCHEMA = t.nspname, TABLE = t.relname, COLUMN = key, CONSTRAINT = 'sherd_key_owned',
         MESSAGE = format('the new value of "%s" puts a row of distributed table "%s" on another node', key, t.relname),
@@ -23,9 +27,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     hash int;
 BEGIN
-    EXECUTE format('SELECT %s FROM (SELECT ($1).%I) new', TG_ARGV[2], TG_ARGV[0]) INTO hash USING NEW;
+    -- Naming a table makes the back end notice spans that are newer than its transaction.
+    EXECUTE format('SELECT %s FROM (SELECT ($1).%I) new LEFT JOIN pg_am sherd_none ON false', TG_ARGV[2], TG_ARGV[0]) INTO hash USING NEW;
     IF NOT sherd.keeps(TG_ARGV[1]::int, hash) THEN
-        PERFORM sherd.refuse_key(TG_RELID, TG_ARGV[0], hash IS NULL);
+        PERFORM sherd.refuse_key(TG_RELID, TG_ARGV[0], TG_ARGV[1]::int, hash);
     END IF;
     RETURN NULL;
 END $$;

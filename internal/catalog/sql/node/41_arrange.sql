@@ -77,7 +77,7 @@ DECLARE
 BEGIN
     PERFORM sherd.admit(secret);
     FOR item IN SELECT * FROM jsonb_each(layout -> 'Groups') WHERE to_regproc('sherd.owned_' || key) IS NULL LOOP
-        PERFORM sherd.set_owned(item.key::int, item.value);
+        PERFORM sherd.set_owned(item.key::int, item.value), sherd.set_blocks(item.key::int, item.value -> 'Spans');
     END LOOP;
     FOR wanted IN SELECT jsonb_array_elements(layout -> 'Tables') LOOP
         rel := to_regclass(wanted ->> 'Name');
@@ -87,7 +87,10 @@ BEGIN
         PERFORM sherd.set_guards(rel, CASE WHEN NOT bare THEN wanted END, node = 0);
         PERFORM sherd.set_switches(rel, CASE WHEN bare THEN NULL WHEN copy THEN wanted -> 'CopySwitches' ELSE wanted -> 'Switches' END);
         PERFORM sherd.set_restrictions(rel, NOT bare AND (wanted -> 'Forced')::boolean, CASE WHEN copy THEN '[]' ELSE wanted -> 'Always' END);
-        IF NOT bare THEN
+        IF bare THEN
+            PERFORM sherd.pour(load, rel) FROM sherd.loads_of(rel) load;
+        ELSE
+            PERFORM sherd.follow_table(load, rel) FROM sherd.loads_of(rel) load;
             PERFORM sherd.check_rewritten_keys(rel, wanted);
             done := done || sherd.fingerprint(rel);
         END IF;
@@ -98,6 +101,7 @@ BEGIN
           AND CASE WHEN proname = 'owned_' || item.id THEN true
                    WHEN prosrc LIKE '%sherd.owned%' THEN sherd.living_group(substr(proname, 7)::int) = item.id::int END
         HAVING count(*) > 0;
+        PERFORM sherd.run_unwatched('DROP FUNCTION sherd.block_' || item.id) WHERE to_regproc('sherd.block_' || item.id) IS NOT NULL;
     END LOOP;
     PERFORM set_config('sherd.arranged', (sherd.arranged() || done)::text, true);
 END $$;

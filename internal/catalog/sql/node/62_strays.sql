@@ -27,8 +27,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enab
 BEGIN
     IF sherd.keeps(grp, hash) THEN
         RETURN false;
-    ELSIF hash IS NULL OR NOT EXISTS (SELECT FROM sherd.strays WHERE xact = pg_current_xact_id() AND relation = 0) THEN
-        PERFORM sherd.refuse_key(rel, key, hash IS NULL);
+    ELSIF hash IS NULL OR sherd.uncovered(grp, hash) OR NOT EXISTS (SELECT FROM sherd.strays WHERE xact = pg_current_xact_id() AND relation = 0) THEN
+        PERFORM sherd.refuse_key(rel, key, grp, hash);
     END IF;
     INSERT INTO sherd.strays VALUES (pg_current_xact_id(), rel, place, hash, updated);
     RETURN true;

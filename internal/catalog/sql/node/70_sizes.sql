@@ -4,6 +4,8 @@ CREATE FUNCTION sherd.measure(secret uuid, names json) RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.admit(secret);
-    RETURN (SELECT json_object_agg(key, ARRAY[pg_relation_size(rel), pg_table_size(rel), pg_total_relation_size(rel)])
+    RETURN (SELECT json_object_agg(key, (
+                SELECT ARRAY[sum(pg_relation_size(part)), sum(pg_table_size(part)), sum(pg_total_relation_size(part))]
+                FROM unnest(rel || ARRAY(SELECT sherd.loads_of(rel))) part))
             FROM json_each_text(names), to_regclass(value) rel WHERE rel IS NOT NULL);
 END $$;

@@ -79,7 +79,7 @@ DECLARE
     map regclass;
 BEGIN
     FOR map IN SELECT oid FROM pg_class WHERE relnamespace = 'sherd'::regnamespace AND relkind = 'r'
-        AND relname IN ('nodes', 'idle_nodes', 'groups', 'ranges', 'tables', 'eras', 'jobs', 'moves', 'strategies')
+        AND relname IN ('nodes', 'idle_nodes', 'groups', 'spans', 'ranges', 'tables', 'eras', 'jobs', 'moves', 'strategies')
     LOOP
         EXECUTE format('CREATE TRIGGER sealed BEFORE INSERT OR UPDATE OR DELETE ON %s EXECUTE FUNCTION sherd.reject_edit()', map);
     END LOOP;
