@@ -46,4 +46,5 @@ soak: postgres
 	PATH="$$PATH:$(SEAWEEDFS)/bin" $(GO) test -p 1 -tags soak -timeout 60m -run Soak $(TEST_FLAGS) ./...
 
 bench: build postgres
+	@scripts/install-extensions hll tdigest
 	$(GO) run ./cmd/sherd-bench $(BENCH_FLAGS)

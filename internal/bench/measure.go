@@ -13,6 +13,7 @@ type sample struct {
 	rate  float64       // transactions, new orders or repetitions per second
 	cpu   time.Duration // spent by the coordinator
 	units int           // statements, rows for COPY, or transactions for TPC-C
+	p95   time.Duration // of the pipeline's queries
 }
 
 // An outcome is a sample for each round, or the error that ended a system's part in a workload.
@@ -51,11 +52,12 @@ type trial struct {
 	want answer // plain PostgreSQL's, nil until it has given one
 
 	terminals map[*system]*tpcc.Terminals
+	ingested  map[*system]int // the pipeline's events
 }
 
 // measure runs w on every system: a short round that warms caches and pools, then the timed rounds.
 func (r *runner) measure(ctx context.Context, w *workload) result {
-	t := &trial{runner: r, workload: w, terminals: map[*system]*tpcc.Terminals{}}
+	t := &trial{runner: r, workload: w, terminals: map[*system]*tpcc.Terminals{}, ingested: map[*system]int{}}
 	if w.copy {
 		t.csv = w.fills.csv(r.scale)
 	}
@@ -108,6 +110,11 @@ func (t *trial) prepare(ctx context.Context, s *system) error {
 			return err
 		}
 	}
+	if t.pipeline {
+		if err := t.loadPipeline(ctx, s); err != nil {
+			return err
+		}
+	}
 	_, err := t.round(ctx, s, 1)
 	return err
 }
@@ -116,6 +123,9 @@ func (t *trial) prepare(ctx context.Context, s *system) error {
 func (t *trial) round(ctx context.Context, s *system, seconds int) (sample, error) {
 	if t.tpcc != 0 {
 		return t.runTerminals(ctx, s, time.Duration(seconds)*time.Second)
+	}
+	if t.pipeline {
+		return t.runPipeline(ctx, s, time.Duration(seconds)*time.Second)
 	}
 	if t.script == "" {
 		return t.repeat(ctx, s, time.Duration(seconds)*time.Second)

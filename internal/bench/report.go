@@ -29,7 +29,9 @@ func report(names []string, results []result) string {
 	m := newMarkdown(header)
 	for _, r := range results {
 		m.line(r.cells())
-		m.note(r.id, names, r.outcomes)
+		if m.note(r.id, names, r.outcomes); r.pipeline {
+			m.notes.WriteString(latencyNote(names, r))
+		}
 	}
 	return m.String()
 }
@@ -147,7 +149,7 @@ func (w *workload) figure(rate float64) string {
 	if w.tpcc != 0 {
 		return humanize.Commaf(math.Round(60*rate)) + " new orders/min"
 	}
-	if w.script != "" {
+	if w.script != "" || w.pipeline {
 		return humanize.Commaf(math.Round(rate)) + " tps"
 	}
 	return milliseconds(rate)

@@ -2,7 +2,7 @@ package bench
 
 import "sherd/internal/tpcc"
 
-// A workload is one row of the report. Exactly one of script, query, insert, copy and tpcc says what is timed.
+// A workload is one row of the report. Exactly one of script, query, insert, copy, tpcc and pipeline says what is timed.
 type workload struct {
 	id     string // short name for --only
 	title  string
@@ -10,12 +10,13 @@ type workload struct {
 	reads  []*table // loaded beforehand
 	fills  *table   // empty at the start of every repetition
 
-	script string // for pgbench, one statement a line; :rows is the size of the first table read
-	mode   string // pgbench's query mode
-	query  string // its answer must equal plain PostgreSQL's
-	insert string // fills the table
-	copy   bool   // COPY fills the table with its own rows
-	tpcc   tpcc.Style
+	script   string // for pgbench, one statement a line; :rows is the size of the first table read
+	mode     string // pgbench's query mode
+	query    string // its answer must equal plain PostgreSQL's
+	insert   string // fills the table
+	copy     bool   // COPY fills the table with its own rows
+	tpcc     tpcc.Style
+	pipeline bool
 
 	// check must answer as on plain PostgreSQL after the timed work.
 	check string
@@ -98,6 +99,7 @@ SELECT id, name FROM bench_accounts WHERE code = :code;`,
 			SELECT tenant_id, kind, count(*), sum(amount) FROM bench_events GROUP BY tenant_id, kind`,
 		check: "SELECT * FROM bench_rollup ORDER BY tenant_id, kind",
 	},
+	{id: "dashboard", title: "Dashboard queries during ingest and rollups", target: 0.05, pipeline: true},
 	{id: "tpcc-statements", title: "TPC-C as prepared statements", target: 0.52, tpcc: tpcc.Statements},
 	{id: "tpcc-functions", title: "TPC-C as PL/pgSQL functions", target: 0.14, tpcc: tpcc.Functions},
 }

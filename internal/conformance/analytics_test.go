@@ -170,3 +170,60 @@ func TestTimePartitions(t *testing.T) {
 		require.NoError(t, err)
 	}
 }
+
+func TestRollupsUseParallelWorkers(t *testing.T) {
+	t.Parallel()
+	cluster, plain := extended(t)
+	const rollup = `INSERT INTO r SELECT k, min(v) + $1::int, count(*) FILTER (WHERE now() > $2 AND 'it''s' <> $3)
+		FROM t WHERE v > 5 GROUP BY k ON CONFLICT (k) DO UPDATE SET n = r.n + excluded.n`
+	for _, url := range []string{cluster, plain} {
+		pgtest.Exec(t, url, `CREATE TABLE t AS SELECT i % 50 AS k, i AS v FROM generate_series(1, 3000) i;
+			CREATE TABLE r (k int PRIMARY KEY, low int, n bigint)`)
+	}
+	pgtest.Exec(t, cluster, "SELECT create_distributed_table('t', 'k'), create_distributed_table('r', 'k')")
+	for _, url := range []string{cluster, plain} {
+		conn := pgtest.Connect(t, url)
+		for range 2 {
+			_, err := conn.Exec(t.Context(), rollup, 3, "2000-01-01", "x")
+			require.NoError(t, err)
+		}
+	}
+	const all = "SELECT string_agg(r::text, '' ORDER BY k) FROM r"
+	require.Equal(t, pgtest.Value(t, plain, all), pgtest.Value(t, cluster, all))
+
+	conn := pgtest.Connect(t, cluster)
+	_, err := conn.Exec(t.Context(), `CREATE FUNCTION backend(int) RETURNS int STABLE PARALLEL SAFE LANGUAGE internal AS 'pg_backend_pid';
+		SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0; SET min_parallel_table_scan_size = 0;
+		SET max_parallel_workers_per_gather = 2; SET parallel_leader_participation = off; TRUNCATE r`)
+	require.NoError(t, err)
+	var inWorkers bool
+	require.NoError(t, conn.QueryRow(t.Context(), "INSERT INTO r (k, low) SELECT k, min(backend(v)) FROM t GROUP BY k RETURNING low <> backend(0)").Scan(&inWorkers))
+	require.True(t, inWorkers)
+}
+
+func TestSearchesRunOnTheNodes(t *testing.T) {
+	t.Parallel()
+	cluster, plain := extended(t)
+	for _, url := range []string{cluster, plain} {
+		pgtest.Exec(t, url, `CREATE TABLE docs AS SELECT i AS k, jsonb_build_object('kind', i % 3, 'tags', jsonb_build_array('t' || i % 5)) AS data,
+			to_tsvector('english', 'running dogs ' || repeat('cats ', i % 4)) AS words FROM generate_series(1, 200) i`)
+	}
+	pgtest.Exec(t, cluster, "SELECT create_distributed_table('docs', 'k')")
+	for query, partial := range map[string]string{
+		`SELECT data ->> 'kind', count(*) FROM docs WHERE data @> '{"tags": ["t1"]}' AND data @? '$.kind ? (@ > 0)' GROUP BY 1 ORDER BY 1`: `count\(\*\).* WHERE data @>`,
+		"SELECT tag, count(*) FROM docs, jsonb_array_elements_text(data -> 'tags') tag GROUP BY 1 ORDER BY 1":                              `count\(\*\).*jsonb_array_elements_text`,
+		"SELECT k FROM docs, to_tsquery('english', 'cat & run') q WHERE words @@ q ORDER BY ts_rank(words, q) DESC, k LIMIT 5":             `ts_rank.* WHERE words @@ q .*LIMIT 5`,
+	} {
+		requireSplit(t, cluster, plain, query, partial)
+	}
+}
+
+func TestTopN(t *testing.T) {
+	t.Parallel()
+	cluster, plain := extended(t, "topn")
+	for _, url := range []string{cluster, plain} {
+		pgtest.Exec(t, url, "CREATE EXTENSION topn; CREATE TABLE t AS SELECT i AS k, floor(sqrt(i))::text AS v FROM generate_series(1, 99) i")
+	}
+	pgtest.Exec(t, cluster, "SELECT create_distributed_table('t', 'k')")
+	requireSplit(t, cluster, plain, "SELECT topn(topn_add_agg(v), 3) FROM t", "topn_add_agg")
+}

@@ -140,6 +140,12 @@ func (x *run) addParam(h plan.Hole) int {
 		value = strconv.AppendBool(nil, x.portal)
 	case plan.TicketHole:
 		value = x.ticket(h.Loan)
+	case plan.QueryHole:
+		for _, piece := range h.Query.Pieces {
+			if value = x.appendEncoded(value, piece.Text); piece.Hole.Kind == plan.LiteralHole {
+				value = x.appendEncoded(value, x.stmt.literal(piece.Hole.Index))
+			}
+		}
 	case plan.AnswersHole:
 		value = x.known
 	default:

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -225,7 +226,7 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 		t.Missed = p.missedRows(tree)
 	}
 	if p.guard(t, tree); p.err == nil && t.Matches == nil && !t.byVersion && t.Writes && tier == Scatter {
-		t.Acked = p.acked(q.Node)
+		t.Acked = p.acked(cmp.Or(p.inParallel(tree), q.Node))
 	}
 	return t
 }

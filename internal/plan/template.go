@@ -55,6 +55,7 @@ const (
 	SequencesHole // the session's currval and lastval, for sherd.currval
 	AnswersHole   // the results of the task's calls, for sherd.answer
 	TicketHole    // the ticket for Loan
+	QueryHole     // the text of Query, which has only literals for holes
 )
 
 // Hole is a place in a Template.
@@ -65,6 +66,7 @@ type Hole struct {
 	Type       uint32 // of a parameter; 0 leaves it to the node
 	Input      *Input
 	Loan       *Loan
+	Query      *Template
 }
 
 // Inputs returns the inputs that the template reads, each once.
@@ -119,6 +121,9 @@ const (
 
 // rowStart, as the first cell of a row of VALUES, marks where the row can be cut out.
 const rowStart HoleKind = 255
+
+// argumentsHole is $1 in the Query of a QueryHole.
+const argumentsHole HoleKind = 254
 
 // marker returns the node that stands for h. Equal holes get equal nodes.
 func (p *planner) marker(h Hole) *pg.Node {
@@ -212,6 +217,9 @@ func (p *planner) cut(text string) (*Template, []Row) {
 			if h := p.hole(number); h.Kind == rowStart {
 				add(tokens[i-1].Start, tokens[i+1].End, Hole{})
 				rows, inRow, carry = append(rows, Row{From: len(pieces)}), depth-1, "("
+			} else if h.Kind == argumentsHole {
+				add(t.Start, t.End, Hole{})
+				carry = "$1"
 			} else {
 				before, after := p.paramCast(&h)
 				add(t.Start, t.End, h)

@@ -39,3 +39,10 @@ CREATE FUNCTION sherd.keep_first(anyelement, anyelement) RETURNS anyelement
 LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE AS 'SELECT $1';
 CREATE AGGREGATE sherd.any_value(anyelement) (
     SFUNC = sherd.keep_first, COMBINEFUNC = sherd.keep_first, STYPE = anyelement, PARALLEL = SAFE);
+
+-- Runs a query under the caller's snapshot, with parallel workers even if the caller is a write. $1 in it stands for arguments.
+CREATE FUNCTION sherd.in_parallel(query text, arguments text[]) RETURNS SETOF record
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY EXECUTE query USING arguments;
+END $$;
