@@ -56,7 +56,7 @@ func addNode(c *cluster.Client, id int32) error {
 
 // install creates Sherd's schema and the user's on a new worker.
 func install(c *cluster.Client, worker *catalog.Node, schema string) error {
-	defer placement.Shield(c)()
+	defer cluster.Shield(c)()
 	conn, err := c.Txn.Conn(worker, txn.Write)
 	if err != nil {
 		return err

@@ -61,7 +61,7 @@ func after(c *cluster.Client, alone bool) error {
 	if err != nil {
 		return err
 	}
-	results, err := placement.Call(c, view.Map.Nodes[:1], txn.Write, takeRequests)
+	results, err := cluster.Call(c, view.Map.Nodes[:1], txn.Write, takeRequests)
 	if err != nil {
 		return err
 	}

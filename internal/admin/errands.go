@@ -14,7 +14,6 @@ import (
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
-	"sherd/internal/placement"
 	"sherd/internal/sql"
 	"sherd/internal/txn"
 )
@@ -29,9 +28,9 @@ const (
 )
 
 var (
-	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_activity|citus_lock(s|_waits)|citus_remote_connection_stats|citus_create_restore_point|pg_(cancel|terminate)_backend)$`)
+	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_activity|citus_lock(s|_waits)|citus_remote_connection_stats|citus_create_restore_point|citus_columnar_(stripe|chunk|chunk_group)|pg_(cancel|terminate)_backend)$`)
 	// harmless matches the errands that anyone may ask for. The node applies the client's own rights.
-	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|locks|lock_waits)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
+	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|locks|lock_waits|list_chunks)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
 	setAnswers = node.Prepared("SELECT pg_catalog.set_config('sherd.answers', $1, true), pg_catalog.set_config('sherd.answered', '0', true)")
 )
 
@@ -100,7 +99,7 @@ func NeedsErrands(relations []*catalog.Relation, functions ...string) bool {
 func runErrands(c *cluster.Client, view cluster.View, errands []errand) ([]answer, error) {
 	if slices.ContainsFunc(errands, func(e errand) bool { return e.Node == restorePointErrand || !harmless.MatchString(e.Command) }) {
 		if _, err := view.Home.Query("SELECT sherd.check_admin()"); err != nil {
-			return nil, placement.Redact(err)
+			return nil, cluster.Redact(err)
 		}
 	}
 	answers := make([]answer, len(errands))

@@ -5,7 +5,6 @@ import (
 
 	"sherd/internal/cluster"
 	"sherd/internal/node"
-	"sherd/internal/placement"
 	"sherd/internal/txn"
 )
 
@@ -23,19 +22,19 @@ func gatherSizes(c *cluster.Client) error {
 		return err
 	}
 	home := view.Map.Nodes[:1]
-	restore := placement.Shield(c)
-	names, err := placement.Call(c, home, txn.Read, memberNames)
+	restore := cluster.Shield(c)
+	names, err := cluster.Call(c, home, txn.Read, memberNames)
 	sizes := map[int32]json.RawMessage{}
 	for _, n := range view.Map.Nodes {
 		if err != nil || names[0].Value() == "" {
 			break
 		}
 		err = c.Txn.Consult(n, func(conn *node.Conn) error {
-			result, err := conn.Run(placement.WithSecret(c, measure, names[0].Value()))
+			result, err := conn.Run(cluster.WithSecret(c, measure, names[0].Value()))
 			if result.Value() != "" {
 				sizes[n.ID] = result.Rows[0][0]
 			}
-			return placement.Redact(err)
+			return cluster.Redact(err)
 		})
 		if !c.Txn.Holds(n.ID) && unreachable(err) {
 			err = nil
@@ -48,7 +47,7 @@ func gatherSizes(c *cluster.Client) error {
 	}
 	text, err := json.Marshal(sizes)
 	if err == nil {
-		_, err = placement.Call(c, home, txn.Read, noteSizes, string(text))
+		_, err = cluster.Call(c, home, txn.Read, noteSizes, string(text))
 	}
 	return err
 }

@@ -5,7 +5,6 @@ import (
 
 	"sherd/internal/cluster"
 	"sherd/internal/node"
-	"sherd/internal/placement"
 	"sherd/internal/txn"
 )
 
@@ -38,7 +37,7 @@ func gatherWeights(c *cluster.Client) error {
 }
 
 func weighAll(c *cluster.Client, view cluster.View) ([]json.RawMessage, error) {
-	defer placement.Shield(c)()
+	defer cluster.Shield(c)()
 	nodes, err := c.Txn.Everywhere(view.Map.Nodes[:1], txn.Read, &weighing)
 	if err != nil {
 		return nil, err

@@ -94,14 +94,14 @@ func (c *command) run() (rows int64, err error) {
 		return 0, err
 	}
 	switch {
-	case c.onServer() && (c.stmt.Query != nil || !c.allAtHome() || c.table != nil && c.table.Appended()):
+	case c.onServer() && (c.stmt.Query != nil || !c.allAtHome() || c.table != nil && (c.table.Appended() || c.table.Columnar != nil)):
 		return 0, pgerr.Unsupported("COPY with a server's file or program is not supported for a query or a distributed table").
 			WithHint(`Use psql's \copy, or COPY with STDIN or STDOUT.`)
 	case c.stmt.Query != nil:
 		return c.queryTo()
 	case c.stmt.IsFrom:
 		return c.from()
-	case c.table != nil && c.table.Appended():
+	case c.table != nil && (c.table.Appended() || c.table.Columnar != nil && !c.table.Partitioned):
 		return c.tableAsQueryTo()
 	}
 	return c.tableTo()

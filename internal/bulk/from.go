@@ -42,7 +42,10 @@ func (c *command) from() (int64, error) {
 		} else {
 			rows, err = c.fromTable()
 		}
-		return err
+		if err != nil || c.table.Columnar == nil || c.staging != "" {
+			return err
+		}
+		return c.packRows(rows)
 	})
 	if err != nil && placement.Disowned(err) {
 		err = cmp.Or(c.checkPlacement(), err)
@@ -70,6 +73,9 @@ func (c *command) fromTable() (int64, error) {
 	}
 	if c.table.Appended() {
 		return c.fromAsShard(defaults)
+	}
+	if c.table.Loadable() {
+		return c.fromAsChunks(defaults)
 	}
 	if !c.allAtHome() {
 		return c.fromEverywhere(defaults, nil)

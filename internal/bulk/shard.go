@@ -6,7 +6,6 @@ import (
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"sherd/internal/admin"
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
 	"sherd/internal/placement"
@@ -57,8 +56,5 @@ func (c *command) fromAsShard(defaults []usedDefault) (int64, error) {
 	case rows == 0:
 		return 0, c.staging.Drop(c.Client, c.stagingNodes)
 	}
-	if err := load.End(c.Client, c.view.Map); err != nil {
-		return 0, err
-	}
-	return rows, admin.After(c.Client)
+	return rows, load.End(c.Client, c.view.Map)
 }

@@ -37,6 +37,9 @@ type Group struct {
 // Owner returns the node that holds the keys with this hash.
 func (g *Group) Owner(hash int32) *Node { return g.Owners[g.index.Find(hash)] }
 
+// Find returns the index of the range that holds a hash.
+func (g *Group) Find(hash int32) int { return g.index.Find(hash) }
+
 // Covers reports whether a key with this hash belongs to a shard.
 func (g *Group) Covers(hash int32) bool {
 	return g.Spans == nil || hash > shard.Uncovered+shard.BlockMask

@@ -44,6 +44,8 @@ type Map struct {
 	Groups map[int32]*Group
 	// Moving says that some rows are due to move, or have since. Jobs says that a job has not ended.
 	Moving, Jobs bool
+	// Packed says that some table has chunks, or can.
+	Packed bool
 	// Servers has each node's listed primary, and then its standbys.
 	Servers [][]node.Address
 
@@ -104,6 +106,7 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 			Standbys []node.Address
 		}
 		Ranges []storedRange
+		Packed bool
 		Jobs   bool
 		Groups []storedGroup
 		Placed map[uint32]int32
@@ -112,7 +115,7 @@ func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
 	if err := queryJSON(home, &stored, "SELECT sherd.describe_map()"); err != nil {
 		return nil, err
 	}
-	m := &Map{Groups: map[int32]*Group{}, Jobs: stored.Jobs, placed: stored.Placed, eras: stored.Eras}
+	m := &Map{Groups: map[int32]*Group{}, Jobs: stored.Jobs, Packed: stored.Packed, placed: stored.Placed, eras: stored.Eras}
 	for _, n := range stored.Nodes {
 		pool := pools.Home()
 		if n.ID != HomeID {

@@ -38,6 +38,9 @@ type Relation struct {
 	Group *Group `json:"-"`
 	Key   int    `json:"-"`
 
+	// Columnar is set if it may have rows in chunks.
+	Columnar *Columnar
+
 	View    string // the query, if this is a view of the user's
 	Invoker bool   // the view reads with its caller's rights
 	Checked bool   // the view has a CHECK OPTION
@@ -104,6 +107,7 @@ type Type struct {
 	Enum       bool
 	Pseudo     bool // no value of it can be read in, as with record
 	Collatable bool
+	Hidden     bool // the scope's role cannot name it
 	Binary     bool // an array of it in binary format means the same on every node
 	// OddEquality says that = can mean a user's operator, whose equal values need not hash alike.
 	OddEquality bool

@@ -48,7 +48,7 @@ func (s Schema) Routine(schema, name string) (*Routine, error) {
 		effects.Traits &^= Stable | Volatile // the declaration is trusted
 		r.Add(effects)
 		r.Readable = r.Readable && !r.Aggregate
-		r.Spans = r.Readable && (r.Refusal != "" && len(s.Map.Nodes) > 1 || !slices.ContainsFunc(overloads, r.fitsNode))
+		r.Spans = r.Readable && (r.Refusal != "" && s.Map.Divided() || !slices.ContainsFunc(overloads, r.fitsNode))
 		return r, err
 	})
 }
@@ -83,6 +83,7 @@ type describedNames struct {
 type describedRelation struct {
 	Schema, Name, View              string
 	Placement                       Placement
+	Packed                          bool
 	Policies, WriteCode, WorkerCode []string
 }
 
@@ -201,6 +202,8 @@ func (a *analysis) relation(r describedRelation, use use, owner string) {
 		a.effects.Traits |= UsesHome | Manages
 	case r.Schema == "pg_catalog" && r.Name == "pg_prepared_statements":
 		a.effects.Add(Effects{Refusal: owner + " reads pg_prepared_statements, which would show a node's statements, not the session's"})
+	case r.Packed:
+		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s uses the columnar table %q", owner, r.Name)})
 	case r.Placement == Distributed:
 		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s uses the distributed table %q", owner, r.Name)})
 	case use == written && len(r.WorkerCode) > 0:

@@ -32,7 +32,7 @@ func (m *Map) Shifted(r Reach) bool {
 		return false
 	case r.Anywhere && (!then.Keyless || then.Appended) && now.epoch == then.epoch:
 		return false
-	case now.filled != then.filled && (r.Hashes == nil || slices.ContainsFunc(r.Hashes, func(hash int32) bool { return !then.Covers(hash) })):
+	case now.filled > then.filled && (r.Hashes == nil || slices.ContainsFunc(r.Hashes, func(hash int32) bool { return !then.Covers(hash) })):
 		return true
 	case now.edition != then.edition: // a key may have another hash now
 		return slices.Contains(then.leaving, true) || slices.Max(now.stamps) > then.epoch

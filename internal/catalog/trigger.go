@@ -67,7 +67,7 @@ func (s Schema) loadTriggers(r *Relation) error {
 	}
 	var kept []string
 	for _, t := range all {
-		if t.Diverted || t.Distributed && len(s.Map.Nodes) > 1 || !t.Is(OnWrite) {
+		if t.Diverted || t.Distributed && s.Map.Divided() || !t.Is(OnWrite) {
 			apart = append(apart, t)
 		} else {
 			kept = append(kept, t.Call)

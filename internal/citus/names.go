@@ -18,13 +18,14 @@ var (
 	types = []string{"distribution_type", "shard_transfer_mode"}
 	// The schema sherd has these with what the extension would add.
 	extendedViews = []string{"pg_settings", "pg_available_extensions"}
+	columnarViews = []string{"options", "storage", "stripe", "chunk_group", "chunk"}
 	// These commands must get the names that they give, and what they store must not depend on the schema sherd.
 	definers = []string{"create", "alter", "drop"}
 )
 
 // Translate returns one statement with Sherd's names. Doing so again changes nothing.
 func Translate(text string) string {
-	if !strings.Contains(text, "itus") && !strings.Contains(text, "ITUS") {
+	if !strings.Contains(text, "itus") && !strings.Contains(text, "ITUS") && !strings.Contains(text, "columnar.") {
 		return text
 	}
 	t := translation{text: text, tokens: slices.Collect(sql.Tokens(text))}
@@ -36,6 +37,8 @@ func Translate(text string) string {
 			t.replace(i, i+2, "")
 		case t.at(i+1) == "." && name == "citus" && slices.Contains(types, next) && (t.at(i-1) == "::" || t.at(i-1) == "as"):
 			t.replace(i, i+3, "citus_"+next)
+		case t.at(i+1) == "." && name == "columnar" && slices.Contains(columnarViews, next) && t.isRead(i):
+			t.replace(i, i+3, "citus_columnar_"+next)
 		case asks && name == "current_setting" && t.at(i+1) == "(" && i+2 < len(t.tokens) && t.mentionsCitus(t.tokens[i+2]):
 			t.redirect(i)
 		case asks && slices.Contains(extendedViews, name) && t.at(i+1) != "." && t.isRead(i):

@@ -33,6 +33,9 @@ func (s *statement) alterTable() error {
 		if fills, err = s.findFills(table, tree); err != nil {
 			return err
 		}
+		if err := s.alterShards(tree); err != nil {
+			return err
+		}
 		if text, err = s.textOf(tree); err != nil {
 			return err
 		}
@@ -59,6 +62,38 @@ func (s *statement) alterTable() error {
 			WithHint("Refer to a reference table, or to a co-located table by the distribution columns.")
 	}
 	return err
+}
+
+// alterShards lets a change to an append-distributed table reach its shards, and refuses one that cannot.
+func (s *statement) alterShards(tree *pg.Node) error {
+	if !s.subjectIsAppended() {
+		return nil
+	}
+	tree.GetAlterTableStmt().Relation.Inh = true
+	table := s.subjects[0]
+	key, err := s.ask("SELECT (sherd.append_key($1)).attname", table.oidText())
+	for _, cmd := range commands(tree) {
+		refused := cmd.Subtype == pg.AlterTableType_AT_AlterColumnType && cmd.Name == key.Value()
+		if def := cmd.Def.GetColumnDef(); err == nil && cmd.Subtype == pg.AlterTableType_AT_AddColumn {
+			refused, err = s.computesValues(def)
+		}
+		if refused {
+			return pgerr.Unsupported("cannot change the key's type of the append-distributed table %q, or fill a new column with anything but a constant", table.Name).
+				WithHint("Add the column, and then set its default and update it. For the key, call undistribute_table first.")
+		}
+	}
+	return err
+}
+
+// computesValues reports whether the rows that are there may get anything but one constant in a new column.
+func (s *statement) computesValues(def *pg.ColumnDef) (bool, error) {
+	schema, name := splitName(def.TypeName.Names)
+	if value := constraint(def, pg.ConstrType_CONSTR_DEFAULT); value != nil && !isConstant(value.RawExpr) ||
+		constraint(def, pg.ConstrType_CONSTR_IDENTITY) != nil || slices.Contains(serialTypes, name) {
+		return true, nil
+	}
+	domain, err := s.ask("SELECT FROM pg_catalog.pg_type WHERE oid = pg_catalog.to_regtype($1) AND typtype = 'd'", sql.QuoteName(schema, name))
+	return len(domain.Rows) > 0, err
 }
 
 // followKey tells package placement if the statement has set the type of the table's key.

@@ -6,9 +6,9 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/admin"
+	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
-	"sherd/internal/placement"
 	"sherd/internal/sql"
 	"sherd/internal/txn"
 )
@@ -33,7 +33,7 @@ func (s *statement) citusExtension() error {
 	switch n := s.Tree.Node.(type) {
 	case *pg.Node_CreateExtensionStmt:
 		s.tag = "CREATE EXTENSION"
-		_, err := placement.Call(s.client, s.view.Map.Nodes[:1], txn.Write, listCitus)
+		_, err := cluster.Call(s.client, s.view.Map.Nodes[:1], txn.Write, listCitus)
 		return err
 	case *pg.Node_AlterExtensionStmt:
 		s.tag = "ALTER EXTENSION"

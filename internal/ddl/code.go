@@ -93,7 +93,7 @@ func (s *statement) queryEffects(query *pg.Node) (all catalog.Effects, distribut
 				continue
 			}
 			seen[r.OID] = true
-			distributed = distributed || r.Placement == catalog.Distributed
+			distributed = distributed || r.Placement == catalog.Distributed || r.Columnar != nil
 			inner, err := sql.Parse(strings.Join(append([]string{r.View}, r.Policies...), "; SELECT "))
 			if err != nil {
 				return all, false, err

@@ -82,11 +82,16 @@ func (s *statement) run() error {
 		return err
 	}
 	if isMaintenance(s.Tree) {
+		s.compactFirst()
 		return s.maintain()
 	}
 	if err := s.refuse(); err != nil {
 		return err
 	}
+	return s.runColumnar(s.dispatch)
+}
+
+func (s *statement) dispatch() error {
 	switch n := s.Tree.Node.(type) {
 	case *pg.Node_TruncateStmt:
 		return s.truncate(n.TruncateStmt)
@@ -127,6 +132,9 @@ func (s *statement) run() error {
 		return s.alterSystem(n.AlterSystemStmt.Setstmt)
 	case *pg.Node_CreateTableSpaceStmt:
 		return s.createTablespace(n.CreateTableSpaceStmt)
+	}
+	if rename := s.Tree.GetRenameStmt(); rename.GetRelation() != nil && !rename.Relation.Inh && s.subjectIsAppended() {
+		return pgerr.Unsupported("cannot rename a part of ONLY the append-distributed table %q", s.subjects[0].Name).WithHint("Leave out ONLY.")
 	}
 	if WrittenBy(s.Tree) != nil {
 		return s.editCatalog()

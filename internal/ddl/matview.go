@@ -3,9 +3,9 @@ package ddl
 import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
-	"sherd/internal/placement"
 	"sherd/internal/sql"
 	"sherd/internal/txn"
 )
@@ -94,7 +94,7 @@ func (s *statement) checkMaterialized(query *pg.Node) (staged bool, err error) {
 	if err := refuseEffects("the query of materialized view "+sql.QuoteIdent(s.subjects[0].Name), effects); err != nil {
 		return false, pgerr.From(err).WithHint("Write the function's query into the view.")
 	}
-	return distributed && len(s.view.Map.Workers()) > 0, nil
+	return distributed && s.view.Map.Divided(), nil
 }
 
 // refreshStaged runs text, a REFRESH of view.
@@ -104,7 +104,7 @@ func (s *statement) refreshStaged(view *object, text string) error {
 		return err
 	}
 	home := s.view.Map.Nodes[:1]
-	owner, err := placement.Call(s.client, home, txn.Write, divertView, view.oidText())
+	owner, err := cluster.Call(s.client, home, txn.Write, divertView, view.oidText())
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (s *statement) refreshStaged(view *object, text string) error {
 	if err := s.onHome(text); err != nil {
 		return err
 	}
-	_, err = placement.Call(s.client, home, txn.Write, restoreView, view.oidText())
+	_, err = cluster.Call(s.client, home, txn.Write, restoreView, view.oidText())
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/catalog"
+	"sherd/internal/columnar"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/placement"
@@ -78,9 +79,9 @@ func (s *statement) empty(truncate *pg.TruncateStmt) error {
 	if s.view, err = s.client.View(); err != nil {
 		return err
 	}
-	var placed, appended []string
+	var all, placed, appended []string
 	for _, table := range reached {
-		if isPlaced(s.view.Map, table.root) {
+		if all = append(all, table.name); isPlaced(s.view.Map, table.root) {
 			placed = append(placed, table.name)
 		}
 		if group := s.view.Map.GroupOf(table.root); group != nil && group.Appended {
@@ -94,6 +95,15 @@ func (s *statement) empty(truncate *pg.TruncateStmt) error {
 			err = refuseEffects("the TRUNCATE trigger of table "+table.name, effects)
 		}
 		if err != nil {
+			return err
+		}
+	}
+	if s.view.Map.Packed {
+		nodes := s.view.Map.Nodes
+		if placed == nil {
+			nodes = nodes[:1]
+		}
+		if err := columnar.Truncated(s.client, nodes, all); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,7 @@ type config struct {
 	first, count, show int
 	skips              string
 	match              *regexp.Regexp
-	trace              bool
+	trace, columnar    bool
 	duration           time.Duration
 }
 
@@ -42,9 +42,11 @@ func compare(t *testing.T, count int) {
 	}
 	cfg.duration, err = time.ParseDuration(env("FOR", "24h"))
 	require.NoError(t, err)
-	for workers := range strings.SplitSeq(env("WORKERS", "1,2,3"), ",") {
+	for workers := range strings.SplitSeq(env("WORKERS", "1,2,3,2-columnar"), ",") {
 		t.Run("workers="+workers, func(t *testing.T) {
 			t.Parallel()
+			cfg := cfg
+			workers, cfg.columnar = strings.CutSuffix(workers, "-columnar")
 			newRun(t, cfg, number(workers)).all()
 		})
 	}

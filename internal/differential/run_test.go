@@ -55,7 +55,11 @@ func newRun(t *testing.T, cfg config, workers int) *run {
 	t.Cleanup(r.plain.close)
 	t.Cleanup(r.sherd.close)
 	r.must(&r.plain, setup(cfg.seed, false)...)
+	if cfg.columnar {
+		r.must(&r.sherd, "SET default_table_access_method = columnar")
+	}
 	r.must(&r.sherd, setup(cfg.seed, true)...)
+	require.Equal(t, cfg.columnar, r.sherd.exec("SELECT DISTINCT 1 FROM columnar.stripe WHERE relation = 'a'::regclass").tag == "SELECT 1")
 	// Before version 18, about one statement in a thousand with grouping sets gets a wrong
 	// answer from PostgreSQL: it takes columns for equal that only some sets make NULL.
 	const fewStatements = 1000
@@ -116,6 +120,9 @@ func (r *run) answer(c *client, s statement, req request, commit bool) answer {
 		r.limit("0")
 		for _, t := range s.writes {
 			r.must(c, append([]string{map[bool]string{true: "TRUNCATE ", false: "DELETE FROM "}[t.loads > 0] + t.name}, t.fill(r.seed)...)...)
+			if r.columnar && c == &r.sherd {
+				r.must(c, "VACUUM "+t.name)
+			}
 		}
 	}
 	return a
@@ -253,8 +260,8 @@ func (r *run) report(found []*difference) {
 	r.t.Logf("verdicts: %s", tally(r.verdicts))
 	r.t.Logf("tiers of a sample: %s", tally(r.tiers))
 	if len(found) > 0 {
-		r.t.Errorf("%d statements differ. To repeat #N: SHERD_DIFF_SEED=%d SHERD_DIFF_WORKERS=%d SHERD_DIFF_COUNT=1 SHERD_DIFF_FIRST=N",
-			len(found), r.seed, r.workers)
+		r.t.Errorf("%d statements differ. To repeat #N: SHERD_DIFF_SEED=%d SHERD_DIFF_WORKERS=%d%s SHERD_DIFF_COUNT=1 SHERD_DIFF_FIRST=N",
+			len(found), r.seed, r.workers, map[bool]string{true: "-columnar"}[r.columnar])
 	}
 }
 

@@ -33,6 +33,8 @@ type Stage struct {
 	Name  string
 	Tier  string
 	Query string `json:",omitempty"`
+	// Vectors says what the coordinator makes of a columnar table's chunks.
+	Vectors string `json:"Columnar Scan,omitempty"`
 	// Output says where the rows go.
 	Output string
 	// Error is one that was put off until something should read the stage's rows, which nothing did.
@@ -117,7 +119,9 @@ func (x *run) explainTask(t *plan.Task, b batch, main bool) error {
 	if t.Tier == plan.Local && !t.Reads && len(t.Query.Inputs()) > 0 {
 		stage.Tier = "merge"
 	}
-	stage.Query = x.showQuery(t.Query)
+	if stage.Query = x.showQuery(t.Query); !main && x.producing(t).Scan != nil {
+		stage.Vectors = describeScan(x.producing(t).Scan)
+	}
 	if t.Sealed && !x.dry { // the nodes' plans would show its parameters
 		stage.Nodes, e.Stages = []NodePlan{}, append(e.Stages, stage)
 		return nil
@@ -246,6 +250,12 @@ func (x *run) showQuery(t *plan.Template) string {
 			text.WriteString("<value from the home node>")
 		case plan.TicketHole:
 			fmt.Fprintf(&text, "<%s, as the owner of %s>", h.Loan.Table, h.Loan.View)
+		case plan.TermsHole:
+			fmt.Fprintf(&text, "<%s>", h.Terms.Table)
+		case plan.RequestHole:
+			text.WriteString("<bounds>")
+		case plan.StagingHole:
+			fmt.Fprintf(&text, "<new chunks of %s>", h.Table.Name)
 		case plan.AnswersHole:
 			text.WriteString("<results of calls>")
 		case plan.SequencesHole:
@@ -263,6 +273,26 @@ func (e *explainer) measured(t *table, took time.Duration) {
 			stage.Measure = &Measure{Rows: t.rows, Bytes: t.bytes, Time: milliseconds(took)}
 		}
 	}
+}
+
+func (e *explainer) scanned(t *table, took time.Duration, chunks int64) {
+	e.measured(t, took)
+	for _, stage := range e.Stages {
+		if stage.task == t.input.Task {
+			stage.Vectors += fmt.Sprintf("; %d chunks read", chunks)
+		}
+	}
+}
+
+func describeScan(scan *plan.Scan) string {
+	text := fmt.Sprintf("%d of %d columns, %d conditions", len(scan.Columns), len(scan.Table.Columns), len(scan.Filter))
+	if scan.Program.Terms != nil {
+		text += ", grouped"
+	}
+	if scan.Program.Limit != nil {
+		text += ", first rows only"
+	}
+	return text
 }
 
 func (e *explainer) failed(t *table, err error) {
@@ -287,6 +317,9 @@ func (e *Explanation) Text() []string {
 		}
 		if stage.Error != "" {
 			lines = append(lines, indent+"Deferred Error: "+stage.Error)
+		}
+		if stage.Vectors != "" {
+			lines = append(lines, indent+"Columnar Scan: "+stage.Vectors)
 		}
 		if stage.Query != "" {
 			lines = append(lines, indent+"Query: "+stage.Query)

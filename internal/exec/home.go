@@ -15,7 +15,7 @@ func (r *Runner) enterHome(effects catalog.Effects) (*catalog.Node, *node.Conn, 
 		return nil, nil, err
 	}
 	home := view.Map.Home()
-	if effects.Refusal != "" && len(view.Map.Nodes) > 1 {
+	if effects.Refusal != "" && view.Map.Divided() {
 		return nil, nil, plan.Refuse(effects)
 	}
 	if effects.Has(catalog.WritesReference|catalog.Manages) || len(effects.Settings) > 0 {

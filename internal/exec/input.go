@@ -18,6 +18,8 @@ func (x *run) inputs(ins []*plan.Input) error {
 		compute := x.compute
 		if in.Turns != nil {
 			compute = x.lockInTurn
+		} else if in.Scan != nil {
+			compute = x.computeScan
 		} else if in.Task.Sealed {
 			compute = x.computeSealed
 		}

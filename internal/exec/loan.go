@@ -1,41 +1,38 @@
 package exec
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
-
-	"sherd/internal/placement"
+	"sherd/internal/cluster"
 	"sherd/internal/plan"
 )
 
-// ticket signs a loan for sherd.lent_rows, and mutes the statement that is being rendered, whose
+// ticket signs terms for sherd.read_ticket, and mutes the statement that is being rendered, whose
 // notices could quote it. A query that is only described or explained gets NULL.
-func (x *run) ticket(loan *plan.Loan) []byte {
+func (x *run) ticket(terms any) []byte {
 	if x.dry {
 		return nil
 	}
 	x.render.stmt.Mute = true
-	text, _ := json.Marshal(loan) // it is only strings
-	terms := hex.EncodeToString(text)
-	signature := sha256.Sum256([]byte(x.DB.Secret + terms + x.DB.Secret))
-	return append(hex.AppendEncode(nil, signature[:]), terms...)
+	return x.DB.Sign(terms)
 }
 
-// computeSealed computes an input whose parameters the client must not see: not in
-// a notice, in an error's context, or in a cursor that is left on a node.
-func (x *run) computeSealed(in *plan.Input) error {
+// sealing runs tasks whose parameters the client must not see: not in a notice, or in an error's context.
+func (x *run) sealing(run func() error) error {
 	level, _ := x.Txn.Settings.Get("client_min_messages")
 	if level != "warning" && level != "error" {
 		level = "notice"
 	}
 	defer x.Txn.Also("client_min_messages", level)()
 	defer x.Txn.Also("log_parameter_max_length_on_error", "0")()
-	if err := x.compute(in); err != nil {
-		return placement.Redact(err)
+	return cluster.Redact(run())
+}
+
+// computeSealed computes an input so, and leaves none of its cursors on a node.
+func (x *run) computeSealed(in *plan.Input) error {
+	if err := x.sealing(func() error { return x.compute(in) }); err != nil {
+		return err
 	}
 	if failure := x.tables[in].failure; failure != nil {
-		_ = placement.Redact(failure) // it edits the error in place
+		_ = cluster.Redact(failure) // it edits the error in place
 	}
 	if in.Parts == nil { // the input that it is a part of clears up
 		return nil

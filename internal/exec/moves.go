@@ -55,7 +55,7 @@ func (r *routes) owner(group *catalog.Group, hash int32) *catalog.Node {
 // oneStep reports whether a plan does nothing before it knows its keys, and keeps to them.
 func oneStep(p *plan.Plan) bool {
 	t := p.Main
-	return p.Stages == 1 && !p.Firing.Diverts && p.Cascades == nil && t.Moves == nil && t.Calls == nil && !t.DrawsWrite
+	return p.Stages == 1 && !p.Packing.Needed() && !p.Firing.Diverts && p.Cascades == nil && t.Moves == nil && t.Calls == nil && !t.DrawsWrite
 }
 
 func (x *run) hasEffect() bool { return x.plan.Writes || x.plan.Has(catalog.Volatile) }

@@ -63,7 +63,7 @@ func (r *Runner) Route(step *Step, s *Statement, args *Args) (bool, error) {
 func travelsTogether(p *plan.Plan) bool {
 	t := p.Main
 	given := func(v plan.Value) bool { return v.Source != plan.Drawn && v.Source != plan.Computed }
-	return p.Tier <= plan.Routed && p.Stages == 1 && !p.PassesTime && !p.Firing.Diverts && t.Moves == nil && !t.Probes && p.Traits&^(catalog.Stable|catalog.Volatile|catalog.UsesHome|catalog.UsesSequences) == 0 &&
+	return p.Tier <= plan.Routed && p.Stages == 1 && !p.Packing.Needed() && !p.PassesTime && !p.Firing.Diverts && t.Moves == nil && !t.Probes && p.Traits&^(catalog.Stable|catalog.Volatile|catalog.UsesHome|catalog.UsesSequences) == 0 &&
 		len(p.Settings)+len(p.SetConfigs) == 0 && !p.SequenceState && !t.DrawsWrite &&
 		!slices.ContainsFunc(t.Draws, func(d plan.Draw) bool { return d.Sequence == "" }) &&
 		!slices.ContainsFunc(t.Rows, func(row plan.Row) bool { return !given(row.Key) }) &&

@@ -101,6 +101,12 @@ func (x *run) write(pieces []plan.Piece, n *catalog.Node) {
 			} else {
 				r.sql = append(r.sql, x.inputSQL(h.Input, n)...)
 			}
+		case plan.StagingHole:
+			if x.staging == "" {
+				r.sql = append(r.sql, h.Table.SQL()...)
+			} else {
+				r.sql = append(r.sql, x.staging.SQL()...)
+			}
 		case plan.DrawnTextHole:
 			text := "NULL"
 			if value, _ := x.value(plan.Value{Source: plan.Drawn, Index: h.Index, Row: h.Row}); value != nil {
@@ -140,6 +146,12 @@ func (x *run) addParam(h plan.Hole) int {
 		value = strconv.AppendBool(nil, x.portal)
 	case plan.TicketHole:
 		value = x.ticket(h.Loan)
+	case plan.TermsHole:
+		value = x.ticket(h.Terms)
+	case plan.RequestHole:
+		if !x.dry {
+			value = []byte(x.request)
+		}
 	case plan.QueryHole:
 		for _, piece := range h.Query.Pieces {
 			if value = x.appendEncoded(value, piece.Text); piece.Hole.Kind == plan.LiteralHole {

@@ -57,6 +57,9 @@ type run struct {
 	watched []*catalog.Node
 	// inTurn is a task that is to leave its rows in portals, for the nodes to lock in turn.
 	inTurn *plan.Task
+	// request is that of the scan that is being sent, and staging the table that takes the statement's rows.
+	request string
+	staging placement.Staging
 	routes
 
 	retry retry
@@ -186,7 +189,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	// The release of the savepoint would have to go past the first rows of a portal.
 	x.portal = x.args.Portal != "" && !p.Main.Writes && p.Main.Matches == nil && !x.retry.saved && len(p.After) == 0 && !p.Has(catalog.UsesHome|catalog.Manages)
 	staged := p.Stages > 1
-	if p.NodeTime && (staged || len(p.Firing.Before) > 0 || len(p.Main.Draws) > 0) {
+	if p.NodeTime && (staged || p.Packing.Needed() || len(p.Firing.Before) > 0 || len(p.Main.Draws) > 0) {
 		return result, errFixNow
 	}
 	if x.nodes.Moving && !oneStep(p) {
@@ -194,11 +197,15 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 			return result, err
 		}
 	}
-	if !p.PassesTime && !p.Firing.Diverts || x.dry {
+	if x.dry || !p.PassesTime && !p.Firing.Diverts && !p.Packing.Needed() {
 		return x.perform(sink)
 	}
 	err = x.Firing(p.Firing, p.PassesTime, func() (err error) {
-		result, err = x.perform(sink)
+		if p.Packing.Needed() {
+			result, err = x.performPacking(sink)
+		} else {
+			result, err = x.perform(sink)
+		}
 		return err
 	})
 	return result, err

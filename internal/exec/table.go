@@ -31,6 +31,8 @@ type table struct {
 	// ordered asks to note in dealt where each row goes.
 	ordered bool
 	dealt   []int32
+	// origin is the node whose rows a scan is adding.
+	origin int32
 
 	rows, bytes int64
 	written     int64    // rows that the task wrote
@@ -109,7 +111,9 @@ func (t *table) add(rows []byte) error {
 func (t *table) destination() int32 {
 	in := t.input
 	id := in.Group.Nodes[0].ID
-	if key := t.values[in.Key][4:]; len(key) > 0 {
+	if in.Scan != nil {
+		id = t.origin
+	} else if key := t.values[in.Key][4:]; len(key) > 0 {
 		value := integer(key)
 		hash := int32(value)
 		if in.Key < len(in.Columns) {

@@ -208,8 +208,10 @@ func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*no
 			stmt.ResultFormats = x.finishFormats(t.Finish)
 		}
 		stmt.Describe = x.args.Describe && stmt.ID == 0 && x.variant.description.Row != nil
+	} else if in := x.producing(t); in.Scan != nil {
+		stmt.ResultFormats = wire.Formats{wire.Binary}
 	} else {
-		stmt.ResultFormats = x.tables[x.producing(t)].formats
+		stmt.ResultFormats = x.tables[in].formats
 	}
 	if main && x.args.Prefix != "" {
 		stmt.ID, stmt.SQL = 0, x.args.Prefix+stmt.SQL

@@ -38,7 +38,7 @@ var errMissed = pgerr.New(pgerrcode.SerializationFailure, "the rows have changed
 // CanCopyAhead reports whether the target's tables can be written without locking out their other writers.
 func (g *Cargo) CanCopyAhead() bool {
 	return !slices.ContainsFunc(g.Tables, func(t Table) bool {
-		return bytes.Contains(t.table.Switches, []byte(`: "A"`)) || bytes.Contains(t.table.Switches, []byte(`: "R"`))
+		return t.table.Packed != nil || bytes.Contains(t.table.Switches, []byte(`: "A"`)) || bytes.Contains(t.table.Switches, []byte(`: "R"`))
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
+	"sherd/internal/columnar"
 	"sherd/internal/node"
 	"sherd/internal/shard"
 	"sherd/internal/sql"
@@ -43,7 +44,7 @@ func (t Table) Within(r shard.Range) string {
 // CargoSettings returns the settings under which rows are carried as they are, and set nothing off.
 func CargoSettings() map[string]string {
 	settings := map[string]string{"session_replication_role": "replica"}
-	maps.Copy(settings, portable)
+	maps.Copy(settings, cluster.Portable)
 	maps.Copy(settings, moveSettings)
 	return settings
 }
@@ -73,6 +74,16 @@ func (g *Cargo) Names() string {
 // Keyless reports whether the rows have no key to be told apart by.
 func (g *Cargo) Keyless() bool { return len(g.Tables) == 0 || g.Tables[0].table.Keyless }
 
+// Packed returns the names of the tables that may have chunks.
+func (g *Cargo) Packed() (names []string) {
+	for _, t := range g.Tables {
+		if t.table.Packed != nil {
+			names = append(names, t.Name)
+		}
+	}
+	return names
+}
+
 // Guard brings the guards of nodes into line with the map.
 func (g *Cargo) Guard(c *cluster.Client, nodes ...*catalog.Node) error {
 	_, err := c.Txn.Everywhere(nodes, txn.Write, setOwned.With(string(g.layout.Groups)))
@@ -86,6 +97,12 @@ type Load struct{ Rows, Bytes int64 }
 func (g *Cargo) Carry(c *cluster.Client, source, target *catalog.Node, r shard.Range) (load Load, err error) {
 	err = g.hushed(c, []*catalog.Node{source, target}, func() error {
 		for _, t := range g.Tables {
+			if name := t.table.Packed; name != nil {
+				rows, bytes, err := columnar.Carry(c, name[0], name[1], source, target, r)
+				if load.Rows, load.Bytes = load.Rows+rows, load.Bytes+bytes; err != nil {
+					return err
+				}
+			}
 			query := fmt.Sprintf("DELETE FROM ONLY %s WHERE %s RETURNING %s", t.Name, t.Within(r), t.table.columnList())
 			if err := t.table.relay(c, source, query, []*catalog.Node{target}, load.count); err != nil {
 				return err

@@ -31,7 +31,7 @@ func Hold(c *cluster.Client, reaches ...catalog.Reach) error {
 			}
 			c.Txn.Begin()
 			if _, err := c.Txn.Everywhere([]*catalog.Node{n}, txn.Read, holdLanes.With(strconv.Itoa(int(r.Group.ID)), catalog.IntArray(lanes[n.ID]))); err != nil {
-				return Redact(err)
+				return cluster.Redact(err)
 			}
 			held = true
 		}

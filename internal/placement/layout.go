@@ -40,6 +40,8 @@ type table struct {
 	Placement catalog.Placement
 	Columns   []string // without the generated ones
 	Move      direction
+	// Packed is the schema and the name of a table that has a side table.
+	Packed []string
 
 	// These are set for a distributed table.
 	Group     int32
@@ -56,7 +58,7 @@ type table struct {
 
 // readLayout has the home node run s, which returns a layout.
 func readLayout(c *cluster.Client, m *catalog.Map, s node.Statement, args ...string) (*layout, error) {
-	results, err := Call(c, m.Nodes[:1], txn.Write, s, args...)
+	results, err := cluster.Call(c, m.Nodes[:1], txn.Write, s, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +103,7 @@ func (l *layout) arrange(c *cluster.Client, nodes []*catalog.Node, bare bool) er
 	// SQL reads an empty list, but not a null one.
 	text, err := json.Marshal(layout{append([]*table{}, l.Tables...), l.Groups, append([]int32{}, l.DroppedGroups...)})
 	if err == nil {
-		_, err = Call(c, nodes, txn.Write, arrange, string(text), strconv.FormatBool(bare))
+		_, err = cluster.Call(c, nodes, txn.Write, arrange, string(text), strconv.FormatBool(bare))
 	}
 	return err
 }

@@ -2,11 +2,8 @@ package placement
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/jackc/pgerrcode"
 
@@ -25,41 +22,7 @@ var (
 	dropLoad        = node.Prepared("SELECT sherd.drop_load($1, $2, $3)")
 	takeOrders      = node.Prepared("SELECT sherd.take_orders($1)")
 	orderTruncation = node.Prepared("SELECT sherd.order_truncation($1, $2)")
-	openStaging     = node.Prepared("SELECT sherd.open_staging($1, $2, $3, $4)")
-	dropStaging     = node.Prepared("SELECT sherd.drop_staging($1, $2)")
 )
-
-// Staging names a table in the schema sherd that stands in for a user's, and takes the rows of one statement.
-type Staging string
-
-// NewStaging returns a name that is not in use.
-func NewStaging() Staging { return Staging("staging_" + strings.ToLower(rand.Text())) }
-
-// SQL returns its qualified name.
-func (s Staging) SQL() string { return "sherd." + string(s) }
-
-// Open creates it on nodes, like the table with this name.
-func (s Staging) Open(c *cluster.Client, nodes []*catalog.Node, table string, logged bool) error {
-	_, err := Call(c, nodes, txn.Write, openStaging, table, string(s), strconv.FormatBool(logged))
-	return err
-}
-
-// Drop drops it on nodes.
-func (s Staging) Drop(c *cluster.Client, nodes []*catalog.Node) error {
-	_, err := Call(c, nodes, txn.Write, dropStaging, string(s))
-	return err
-}
-
-// Blame makes an error about the staging table one about the table that it stands in for.
-func (s Staging) Blame(err error, table *catalog.Relation) error {
-	if e, ok := errors.AsType[*pgerr.Error](err); ok {
-		rename := strings.NewReplacer(string(s), table.Name).Replace
-		if e.Message, e.Where = rename(e.Message), rename(e.Where); e.TableName == string(s) {
-			e.SchemaName, e.TableName = table.Schema, table.Name
-		}
-	}
-	return err
-}
 
 // ExplainBounds replaces the error of an UPDATE that has taken a row beyond the bounds of its shard.
 func ExplainBounds(err error) error {
@@ -78,8 +41,8 @@ type Shipment struct {
 
 // BeginShipment starts a new shard, unless one is given.
 func BeginShipment(c *cluster.Client, m *catalog.Map, table *catalog.Relation, shard string) (*Shipment, error) {
-	defer Shield(c)()
-	results, err := Call(c, m.Nodes[:1], txn.Write, beginLoad, table.SQL(), shard)
+	defer cluster.Shield(c)()
+	results, err := cluster.Call(c, m.Nodes[:1], txn.Write, beginLoad, table.SQL(), shard)
 	if err != nil {
 		return nil, err
 	}
@@ -92,17 +55,19 @@ func BeginShipment(c *cluster.Client, m *catalog.Map, table *catalog.Relation, s
 	return s, s.Open(c, []*catalog.Node{s.Node}, s.table, true)
 }
 
-// End makes the rows a part of the table, and records the shard. The caller then carries out the home node's requests.
+// End makes the rows a part of the table, and records the shard.
 func (s *Shipment) End(c *cluster.Client, m *catalog.Map) error {
-	defer Shield(c)()
-	results, err := Call(c, []*catalog.Node{s.Node}, txn.Write, sealLoad, s.table, string(s.Staging), s.shard, s.key)
+	defer cluster.Shield(c)()
+	results, err := cluster.Call(c, []*catalog.Node{s.Node}, txn.Write, sealLoad, s.table, string(s.Staging), s.shard, s.key)
 	if err != nil {
 		return err
 	}
-	record := WithSecret(c, endLoad, s.table, s.shard, strconv.Itoa(int(s.Node.ID)))
+	record := cluster.WithSecret(c, endLoad, s.table, s.shard, strconv.Itoa(int(s.Node.ID)))
 	record.Params = append(record.Params, results[0].Rows[0]...)
-	_, err = c.Txn.Everywhere(m.Nodes[:1], txn.Write, record)
-	return Redact(err)
+	if results, err = c.Txn.Everywhere(m.Nodes[:1], txn.Write, record); err == nil && results[0].Value() == "t" {
+		c.CatalogChanged()
+	}
+	return cluster.Redact(err)
 }
 
 // order is a shard that is to move to Target or, if that is negative, to go.
@@ -119,8 +84,8 @@ func CarryOutOrders(c *cluster.Client) error {
 	if err != nil {
 		return err
 	}
-	defer Shield(c)()
-	results, err := Call(c, view.Map.Nodes[:1], txn.Write, takeOrders)
+	defer cluster.Shield(c)()
+	results, err := cluster.Call(c, view.Map.Nodes[:1], txn.Write, takeOrders)
 	if err != nil {
 		return err
 	}
@@ -132,7 +97,7 @@ func CarryOutOrders(c *cluster.Client) error {
 			err = o.copy(c, view.Map, source)
 		}
 		if err == nil {
-			_, err = Call(c, source, txn.Write, dropLoad, o.Table.Name, o.Shard.String())
+			_, err = cluster.Call(c, source, txn.Write, dropLoad, o.Table.Name, o.Shard.String())
 		}
 	}
 	return err
@@ -161,7 +126,7 @@ func (o order) copy(c *cluster.Client, m *catalog.Map, source []*catalog.Node) e
 
 // Truncated drops the shards of append-distributed tables that TRUNCATE has emptied.
 func Truncated(c *cluster.Client, m *catalog.Map, tables []string) error {
-	if _, err := Call(c, m.Nodes[:1], txn.Write, orderTruncation, catalog.ArrayLiteral(tables)); err != nil {
+	if _, err := cluster.Call(c, m.Nodes[:1], txn.Write, orderTruncation, catalog.ArrayLiteral(tables)); err != nil {
 		return err
 	}
 	return CarryOutOrders(c)

@@ -53,9 +53,9 @@ func Reconcile(c *cluster.Client) error {
 	if err != nil {
 		return err
 	}
-	defer Shield(c)()
+	defer cluster.Shield(c)()
 	nodes := view.Map.Nodes
-	results, err := Call(c, nodes, txn.Read, touchedTables)
+	results, err := cluster.Call(c, nodes, txn.Read, touchedTables)
 	if err != nil {
 		return err
 	}
@@ -65,6 +65,11 @@ func Reconcile(c *cluster.Client) error {
 			touched[string(row[0])] = true
 		}
 	}
+	if view.Map.Packed {
+		if err := thawMoving(c, view.Map); err != nil {
+			return err
+		}
+	}
 	l, err := readLayout(c, view.Map, survey, catalog.ArrayLiteral(slices.Collect(maps.Keys(touched))))
 	if err != nil {
 		return err
@@ -72,7 +77,10 @@ func Reconcile(c *cluster.Client) error {
 	if err := move(c, l); err != nil {
 		return err
 	}
-	return l.arrange(c, nodes, false)
+	if err := l.arrange(c, nodes, false); err != nil {
+		return err
+	}
+	return packMoved(c, l)
 }
 
 // Retyped follows ALTER TABLE, which has set the type of a distributed table's key on
@@ -96,7 +104,7 @@ func Retyped(c *cluster.Client, table uint32, exact bool) error {
 	if exact && !rehashed && !reordered && (shard.SameHash(uint32(now), pgtype.Int8OID) || shard.SameHash(uint32(now), pgtype.TextOID)) {
 		return nil
 	}
-	_, err = Call(c, view.Map.Nodes[:1], txn.Write, rekey, oid, strconv.FormatBool(rehashed))
+	_, err = cluster.Call(c, view.Map.Nodes[:1], txn.Write, rekey, oid, strconv.FormatBool(rehashed))
 	return err
 }
 
@@ -106,10 +114,10 @@ func Redraw(c *cluster.Client, group int32) error {
 	if err != nil {
 		return err
 	}
-	defer Shield(c)()
-	settled, err := Call(c, view.Map.Nodes[:1], txn.Write, settleSpans, strconv.Itoa(int(group)))
+	defer cluster.Shield(c)()
+	settled, err := cluster.Call(c, view.Map.Nodes[:1], txn.Write, settleSpans, strconv.Itoa(int(group)))
 	if err == nil {
-		_, err = Call(c, view.Map.Nodes, txn.Write, redraw, settled[0].Value())
+		_, err = cluster.Call(c, view.Map.Nodes, txn.Write, redraw, settled[0].Value())
 	}
 	return err
 }
@@ -121,7 +129,7 @@ func Furnish(c *cluster.Client, worker *catalog.Node) error {
 	if err != nil {
 		return err
 	}
-	defer Shield(c)()
+	defer cluster.Shield(c)()
 	l, err := readLayout(c, view.Map, surveyAll)
 	if err != nil {
 		return err

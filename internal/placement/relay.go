@@ -39,7 +39,7 @@ func (s *stream) flush() error {
 // relay runs query on source and loads the table on targets. route gets each line of
 // the result, in COPY's text format, and a stream for each target.
 func (t *table) relay(c *cluster.Client, source *catalog.Node, query string, targets []*catalog.Node, route func(line []byte, to []*stream) error) error {
-	defer Override(c, moveSettings)()
+	defer cluster.Override(c, moveSettings)()
 	from, err := c.Txn.Conn(source, txn.Write)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ var (
 // AllowStrays has the guards of nodes set strays aside instead of refusing them. Unless
 // the open transaction is rolled back, Relocate must follow the next statement there.
 func AllowStrays(c *cluster.Client, nodes []*catalog.Node) error {
-	_, err := Call(c, nodes, txn.Write, allowStrays)
+	_, err := cluster.Call(c, nodes, txn.Write, allowStrays)
 	return err
 }
 
@@ -37,7 +37,7 @@ func Relocate(c *cluster.Client, sources []*catalog.Node, group *catalog.Group) 
 	for i, r := range group.Ranges {
 		starts, owners = append(starts, strconv.Itoa(int(r.Min))), append(owners, strconv.Itoa(int(group.Owners[i].ID)))
 	}
-	take := WithSecret(c, takeStrays, catalog.ArrayLiteral(starts), catalog.ArrayLiteral(owners))
+	take := cluster.WithSecret(c, takeStrays, catalog.ArrayLiteral(starts), catalog.ArrayLiteral(owners))
 	take.ResultFormats = wire.Formats{wire.Binary}
 	var targets []*catalog.Node
 	for _, source := range sources {
@@ -63,17 +63,17 @@ func Relocate(c *cluster.Client, sources []*catalog.Node, group *catalog.Group) 
 			_, err = c.Txn.Everywhere([]*catalog.Node{owner}, txn.Write, Stage(c, values[1:]))
 		}
 		if err != nil {
-			return Redact(err)
+			return cluster.Redact(err)
 		}
 	}
-	_, err := Call(c, targets, txn.Write, insertArrivals)
+	_, err := cluster.Call(c, targets, txn.Write, insertArrivals)
 	return err
 }
 
 // Stage returns the statement that adds rows to a node's sherd.incoming. values are
 // the arguments of sherd.stage_changes in binary format, as another node has sent them.
 func Stage(c *cluster.Client, values [][]byte) *node.Statement {
-	s := WithSecret(c, stageChanges)
+	s := cluster.WithSecret(c, stageChanges)
 	s.Params = append(s.Params, values...)
 	s.ParamFormats = wire.Formats{wire.Text, wire.Binary, wire.Binary, wire.Binary, wire.Binary, wire.Binary}
 	return s

@@ -89,6 +89,10 @@ func build(stmt Statement, nodes *catalog.Map, env Env, options Options, plan *P
 	}
 	p.literals = findLiterals(stmt, tree)
 	tree = p.examine(tree)
+	if p.err == nil && p.nodes.Packed {
+		p.planPacking(tree)
+		tree = p.openColumnar(tree)
+	}
 	if p.err == nil {
 		p.plan.Main = p.main(tree)
 	}

@@ -170,7 +170,7 @@ func (a *confiner) spans(s *plpgsql.SQL) bool {
 	a.native = true
 	tree, a.native = a.bind(stmt), false
 	q := tree.Root
-	if q.Effects.Refusal != "" || q.Effects.Has(catalog.UsesHome) || q.Uses(catalog.Local) || usesSequenceState(stmt) ||
+	if q.Effects.Refusal != "" || q.Effects.Has(catalog.UsesHome) || q.Uses(catalog.Local) || slices.ContainsFunc(q.Tables, isColumnar) || usesSequenceState(stmt) ||
 		slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil && a.writeSpans(tree, level) }) {
 		return true
 	}

@@ -241,7 +241,7 @@ func (p *planner) describe(query *pg.Node) []catalog.Column {
 func (p *planner) spansNodes(c catalog.Column) bool {
 	effects, err := p.env.Code(c.Default)
 	p.fail(err)
-	return effects.Refusal != "" && len(p.nodes.Nodes) > 1
+	return effects.Refusal != "" && p.nodes.Divided()
 }
 
 // spellOutDefaults writes the defaults that want picks into each write of a statement, where the planner sees them.

@@ -49,7 +49,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 			p.checkPolicies(r)
 		}
 	}
-	if plan.Refusal != "" && len(p.nodes.Nodes) > 1 {
+	if plan.Refusal != "" && p.nodes.Divided() {
 		p.fail(Refuse(plan.Effects))
 	}
 	p.checkSettingOrder(tree)
@@ -97,7 +97,7 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 			p.fail(StrandedError(r))
 		}
 		cascades := q.Node.GetInsertStmt() == nil || q.Node.GetInsertStmt().OnConflictClause != nil
-		if (r.Placement == catalog.Distributed || cascades) && len(p.nodes.Nodes) > 1 {
+		if (r.Placement == catalog.Distributed || cascades) && p.nodes.Divided() {
 			p.checkWriteCode(r)
 		}
 		p.checkTriggers(r)

@@ -73,8 +73,7 @@ func (s *splitter) finishing(column func(*pg.Node) (int, uint32)) (f Finish, ok 
 	}
 	for _, n := range m.SortClause {
 		by := n.GetSortBy()
-		key := SortKey{Descending: by.SortbyDir == pg.SortByDir_SORTBY_DESC}
-		key.NullsFirst = by.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || by.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_DEFAULT && key.Descending
+		key := SortKey{Descending: by.SortbyDir == pg.SortByDir_SORTBY_DESC, NullsFirst: nullsFirst(by)}
 		if key.Column, key.Type = column(by.Node); len(by.UseOp) > 0 || !slices.Contains(sortable, key.Type) {
 			return f, false
 		}
@@ -85,6 +84,10 @@ func (s *splitter) finishing(column func(*pg.Node) (int, uint32)) (f Finish, ok 
 	f.Offset, skips = s.rowCount(m.LimitOffset)
 	f.Width = len(m.TargetList)
 	return f, limited && skips
+}
+
+func nullsFirst(by *pg.SortBy) bool {
+	return by.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_FIRST || by.SortbyNulls == pg.SortByNulls_SORTBY_NULLS_DEFAULT && by.SortbyDir == pg.SortByDir_SORTBY_DESC
 }
 
 // rowCount returns the value of LIMIT or OFFSET, if it is absent or a plain integer.

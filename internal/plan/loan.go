@@ -82,16 +82,28 @@ func (p *planner) seal(tree *bind.Tree, view *bind.Item) {
 	if p.err != nil {
 		return
 	}
+	in := p.sealed(columnsAt(view.Relation, used), func() *pg.Node {
+		p.openAsOwner(inner, inner.Root.From[0])
+		return inner.Root.Node
+	})
+	view.Node.Node = subselect(selectNode(p.standIn(view, used, in, rowsAlias)), view.Name, nil).Node
+	p.detach(tree, view)
+}
+
+// sealed makes an input of the query that source builds. Neither it nor any of its stages shows the caller what it works on.
+func (p *planner) sealed(columns []catalog.Column, source func() *pg.Node) *Input {
 	first, shared := len(p.inputs), p.sources
 	p.sources = nil
-	p.openAsOwner(inner, inner.Root.From[0])
-	in := p.input(inner.Root.Node, columnsAt(view.Relation, used), nil, 0)
+	query := source()
+	if p.nodes.Packed && p.err == nil {
+		p.openColumnar(p.bind(query))
+	}
+	in := p.input(query, columns, nil, 0)
 	p.sources, in.Task.Sealed, in.Parts = shared, true, append([]*Input{}, p.inputs[first:len(p.inputs)-1]...)
 	for _, part := range in.Parts {
 		part.Task.Sealed, part.inner = true, true
 	}
-	view.Node.Node = subselect(selectNode(p.standIn(view, used, in, rowsAlias)), view.Name, nil).Node
-	p.detach(tree, view)
+	return in
 }
 
 // mayRunCode reports whether a condition is anything but PostgreSQL's own operators on columns and constants.
@@ -139,6 +151,10 @@ func (p *planner) lend(tree *bind.Tree, table *bind.Item, view *catalog.Relation
 	}
 	lent := &catalog.Relation{
 		OID: r.OID, Root: r.Root, Schema: loanSchema, Name: strconv.Itoa(len(p.loans)), Placement: r.Placement, Group: r.Group, Readable: true,
+	}
+	if r.Columnar != nil { // sherd.lent_rows refuses a table whose policies apply to the owner
+		lent.Columnar = new(*r.Columnar)
+		lent.Columnar.Policy = ""
 	}
 	loan := &Loan{Schema: r.Schema, Table: r.Name, Only: !table.Range.Inh, View: view.Name, Owner: view.Owner, relation: lent}
 	alias := &pg.Alias{Aliasname: table.Name}

@@ -31,7 +31,7 @@ func (p *planner) inParallel(tree *bind.Tree) *pg.Node {
 			return nil
 		}
 		t, _ := p.typeOf(n, false)
-		movable = !t.Pseudo
+		movable = !t.Pseudo && !t.Hidden
 		i := slices.IndexFunc(arguments.Elements, func(e *pg.Node) bool { return sql.Equal(e.GetFuncCall().Args[0], n) })
 		if i < 0 {
 			i, arguments.Elements = len(arguments.Elements), append(arguments.Elements, expr("sherd.portable($1)", n))
@@ -39,7 +39,7 @@ func (p *planner) inParallel(tree *bind.Tree) *pg.Node {
 		return p.cast(expr("($1)[$2]", p.marker(Hole{Kind: argumentsHole}), integer(i+1)), t.Bare)
 	})
 	columns := p.describe(source.Node)
-	if !movable || p.err != nil || slices.ContainsFunc(columns, isPseudo) {
+	if !movable || p.err != nil || slices.ContainsFunc(columns, func(c catalog.Column) bool { return c.Type.Pseudo || c.Type.Hidden }) {
 		return nil
 	}
 	query, err := p.template(inner)

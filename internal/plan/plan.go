@@ -88,6 +88,7 @@ type Plan struct {
 	// StableCalls says that the coordinator runs a routine which must use the statement's snapshot.
 	StableCalls bool
 	Firing      Firing
+	Packing     Packing
 	// Cascades is set if a write to a reference table may give rows of this group new keys.
 	Cascades *catalog.Group
 	// PassesTime says that the code on the nodes must be given the start time of the transaction.
@@ -296,6 +297,8 @@ type Input struct {
 	// the key's hash. A row with a NULL key goes to the group's first node.
 	Group *catalog.Group
 	Key   int
+	// Scan is set if the coordinator makes the rows of a columnar table's chunks. With a Group, each goes back to its own node.
+	Scan *Scan
 	// Dealt asks for a record of where each row went.
 	Dealt bool
 	// Number is the position, from 1, of a bigint column in which the coordinator numbers the rows, or 0.

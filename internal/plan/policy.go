@@ -39,7 +39,9 @@ func (p *planner) policyError(r *catalog.Relation, checking []*catalog.Relation)
 	p.anySequence = p.anySequence || effects.Has(catalog.UsesSequences)
 	right := !q.Uses(catalog.Distributed)
 	switch {
-	case len(p.nodes.Nodes) == 1:
+	case slices.ContainsFunc(q.Tables[1:], isColumnar):
+		return pgerr.Unsupported("a row security policy of %q reads a columnar table", r.Name).WithHint("Make that a row table.")
+	case !p.nodes.Divided():
 		return p.otherPolicies(tree, append(slices.Clip(checking), r))
 	case effects.Refusal != "":
 		return Refuse(effects)

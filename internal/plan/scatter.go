@@ -126,7 +126,10 @@ type splitter struct {
 }
 
 func newSplitter(p *planner, tree *bind.Tree, l layout) *splitter {
-	q := tree.Root
+	return newSplitterOf(p, tree, tree.Root, l)
+}
+
+func newSplitterOf(p *planner, tree *bind.Tree, q *bind.Query, l layout) *splitter {
 	s := &splitter{planner: p, tree: tree, q: q, layout: l, partial: newSelect(nil, q.Select.FromClause...), merge: newSelect(nil)}
 	s.partial.WhereClause, s.partial.LockingClause = q.Where, q.Select.LockingClause
 	for _, n := range append(slices.Clip(q.Select.FromClause), q.Where) {

@@ -263,24 +263,14 @@ func (p *planner) reusable(source *pg.Node, group *catalog.Group, key int) *Inpu
 // keep makes an input of a task's result. If group is set, rows go to the owner of
 // column key, as a value of keyType.
 func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, key int, keyType catalog.Type) *Input {
-	in := &Input{ID: len(p.inputs) + 1, Task: t, Columns: columns}
-	in.relation = &catalog.Relation{Schema: inputSchema, Name: "r" + strconv.Itoa(in.ID), Placement: inputPlacement, Readable: true}
-	p.inputs = append(p.inputs, in)
-	if i := slices.IndexFunc(columns, isPseudo); i >= 0 {
-		p.fail(pgerr.Unsupported("a value of type %s cannot be sent between nodes", columns[i].Type.SQL).
-			WithHint("Cast it to a composite type, or to text."))
-	}
+	in := p.newInput(t, columns)
 	if p.err != nil {
 		return in
 	}
-	var names, sent []string
+	names, sent := inputNames(len(columns)), inputNames(len(columns))
 	for i, c := range columns {
-		c.Name = ColumnName(i)
-		in.relation.Columns = append(in.relation.Columns, catalog.Column{
-			Name: c.Name, Type: c.Type, Collation: c.Collation, Nondeterministic: c.Nondeterministic,
-		})
-		if names, sent = append(names, c.Name), append(sent, c.Name); !c.Type.Binary {
-			sent[i] = ExactText(c.Name, c.Type)
+		if !c.Type.Binary {
+			sent[i] = ExactText(names[i], c.Type)
 		}
 	}
 	if group != nil {
@@ -297,6 +287,23 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 		if t.Query = t.Query.Wrap(before, after); t.Acked != nil {
 			t.Acked = t.Acked.Wrap(before, after)
 		}
+	}
+	return in
+}
+
+// newInput makes an input that each node gets whole.
+func (p *planner) newInput(t *Task, columns []catalog.Column) *Input {
+	in := &Input{ID: len(p.inputs) + 1, Task: t, Columns: columns}
+	in.relation = &catalog.Relation{Schema: inputSchema, Name: "r" + strconv.Itoa(in.ID), Placement: inputPlacement, Readable: true}
+	p.inputs = append(p.inputs, in)
+	if i := slices.IndexFunc(columns, isPseudo); i >= 0 {
+		p.fail(pgerr.Unsupported("a value of type %s cannot be sent between nodes", columns[i].Type.SQL).
+			WithHint("Cast it to a composite type, or to text."))
+	}
+	for i, c := range columns {
+		in.relation.Columns = append(in.relation.Columns, catalog.Column{
+			Name: ColumnName(i), Type: c.Type, Collation: c.Collation, Nondeterministic: c.Nondeterministic,
+		})
 	}
 	return in
 }

@@ -10,6 +10,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/columnar"
 	"sherd/internal/node"
 	"sherd/internal/sql"
 )
@@ -45,6 +46,7 @@ const (
 	NoHole        HoleKind = iota
 	LiteralHole            // the text of the statement's literal number Index
 	InputHole              // a subquery that reads Input; with an Index, from 1, the rows that have LookupValue in that column
+	StagingHole            // the name of the table that the statement loads
 	DrawnTextHole          // value number Row of draw number Index, quoted
 	ParamHole              // the statement's parameter number Index
 	LiftedHole             // the value of the statement's literal number Index
@@ -55,6 +57,8 @@ const (
 	SequencesHole // the session's currval and lastval, for sherd.currval
 	AnswersHole   // the results of the task's calls, for sherd.answer
 	TicketHole    // the ticket for Loan
+	TermsHole     // the ticket for Terms
+	RequestHole   // what a scan asks of sherd.read_chunks
 	QueryHole     // the text of Query, which has only literals for holes
 )
 
@@ -66,6 +70,8 @@ type Hole struct {
 	Type       uint32 // of a parameter; 0 leaves it to the node
 	Input      *Input
 	Loan       *Loan
+	Terms      *columnar.Terms
+	Table      *catalog.Relation
 	Query      *Template
 }
 
@@ -163,6 +169,7 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 			target.Name = bind.OutputName(target.Val)
 		}
 		p.emitLookup(n.GetSelectStmt())
+		p.redirect(n.GetInsertStmt())
 		if replacement := p.sessionValue(n); replacement != nil {
 			n.Node = replacement.Node
 		} else if at, ok := p.literals.at(n); ok && literals && at.movable {
@@ -212,6 +219,8 @@ func (p *planner) cut(text string) (*Template, []Row) {
 			add(t.Start, tokens[i+2].End, Hole{Kind: TicketHole, Loan: loan, Type: pgtype.TextOID})
 			pieces[len(pieces)-1].Text += before
 			carry = after
+		case t.Kind == sql.QuotedIdent && t.Name(text) == stagingSchema && i+2 < len(tokens):
+			add(t.Start, tokens[i+2].End, Hole{Kind: StagingHole, Table: p.plan.Packing.Staged})
 		case t.Kind == sql.Param:
 			number, _ := strconv.Atoi(word[1:])
 			if h := p.hole(number); h.Kind == rowStart {

@@ -179,7 +179,7 @@ func cannotFire(t *catalog.Trigger, effects catalog.Effects) *pgerr.Error {
 // Divert reports whether the coordinator must run a trigger's function. It fails if that cannot be right either.
 // With outrun, the coordinator runs a row trigger of the same table, which t must not overtake if it uses tables.
 func Divert(t *catalog.Trigger, outrun bool, schema catalog.Schema) (bool, error) {
-	if len(schema.Map.Nodes) == 1 {
+	if !schema.Map.Divided() {
 		return false, nil
 	}
 	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
@@ -230,7 +230,7 @@ func (p *planner) cannotDivert(t *catalog.Trigger, f *catalog.Function) string {
 // Copying checks what a COPY into r sets off.
 func Copying(r *catalog.Relation, schema catalog.Schema) (Firing, error) {
 	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
-	if r.Placement == catalog.Distributed && len(schema.Map.Nodes) > 1 {
+	if r.Placement == catalog.Distributed && schema.Map.Divided() {
 		p.checkWriteCode(r)
 	}
 	p.checkTriggers(r)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"sherd/internal/catalog"
+	"sherd/internal/columnar"
 	"sherd/internal/node"
 	"sherd/internal/placement"
 	"sherd/internal/shard"
@@ -70,6 +71,13 @@ func (j *job) cut(ctx context.Context, m move, first int32, p pace) (s slice, er
 		}
 		if len(cargo.Tables) == 0 {
 			return nil
+		}
+		// A chunk has rows from all over its shard, and moves whole.
+		if packed := cargo.Packed(); packed != nil {
+			if found, err := columnar.HasChunks(conn, j.db.Secret, packed, shard.Range{Min: first, Max: m.Max}); found || err != nil {
+				s.Max, s.whole = m.Max, true
+				return err
+			}
 		}
 		met, full, err := firstHashes(conn, cargo, s.Range, p.rows)
 		if s.full = full; !full {

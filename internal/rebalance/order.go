@@ -30,7 +30,7 @@ func Start(c *cluster.Client, id int32) error {
 	if err := c.DB.Cluster.NeedSuperuser("move shards in the background"); err != nil {
 		return err
 	}
-	results, err := placement.Call(c, m.Nodes[:1], txn.Write, releaseJob, text(id))
+	results, err := cluster.Call(c, m.Nodes[:1], txn.Write, releaseJob, text(id))
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func Run(c *cluster.Client, id int32, alone bool) (online bool, err error) {
 	if _, err := c.Txn.Everywhere(m.Nodes[:1], txn.Read, node.Statement{SQL: "SELECT sherd.warn_of_lock($1)"}.With(reason)); err != nil {
 		return false, err
 	}
-	if _, err := placement.Call(c, m.Nodes[:1], txn.Write, runLocked, text(id)); err != nil {
+	if _, err := cluster.Call(c, m.Nodes[:1], txn.Write, runLocked, text(id)); err != nil {
 		return false, err
 	}
 	return false, placement.Reconcile(c)

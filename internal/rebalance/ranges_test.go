@@ -75,12 +75,15 @@ func TestRangesAreCreatedSplitAndMovedUnderLoad(t *testing.T) {
 	pgtest.Exec(t, url, `UPDATE pg_dist_shard SET shardminvalue = replace(shardminvalue, '500', '300'), shardmaxvalue = replace(shardmaxvalue, '500', '299')
 		WHERE logicalrelid = 'r'::regclass`, "SELECT sherd_drop_shard(get_shard_id_for_distribution_column('r', 2000))")
 	require.Equal(t, "200", pgtest.Value(t, url, "SELECT count(*) FROM r WHERE k >= 300 AND k < 500"))
+	pgtest.Exec(t, url, "ALTER TABLE r ALTER k TYPE bigint", "BEGIN", "SELECT sherd_create_range('r', 2000, NULL)", "INSERT INTO r SELECT k + 5e9, 0 FROM r", "COMMIT",
+		"SELECT sherd_split_range('r', 5000001000)")
 	require.Contains(t, pgtest.Value(t, url, "SELECT string_agg(s, '') FROM sherd_distribution() s"), "'700'::text, '1000'::text, bounds => '()'")
 }
 
 func TestLoadsBecomeShards(t *testing.T) {
 	t.Parallel()
-	url := clustertest.New(t, 2, 0).URL
+	cluster := clustertest.New(t, 2, 1)
+	url := cluster.URL
 	conn := pgtest.Connect(t, url)
 	pgtest.Exec(t, url, "CREATE ROLE loader; CREATE TABLE a (k int, v int CHECK (v > 0)); GRANT SELECT, INSERT ON a TO loader", "SELECT create_distributed_table('a', 'k', 'append')")
 	load := func(options, lines string) error {
@@ -101,16 +104,30 @@ func TestLoadsBecomeShards(t *testing.T) {
 	require.Equal(t, 2, strings.Count(planOf(t, url, "SELECT * FROM a WHERE k = 7"), " on load_"))
 	refused(t, url, "UPDATE a SET k = 100", "beyond the bounds")
 	refused(t, url, "CREATE UNIQUE INDEX ON a (k)", "cannot have a primary key")
+	refused(t, url, "ALTER TABLE a ADD id serial", "anything but a constant")
+	refused(t, url, "ALTER TABLE a ALTER k TYPE numeric", "key's type")
+	refused(t, url, "ALTER TABLE a ADD CHECK (k > 5) NOT VALID", "NOT VALID")
+	pgtest.Exec(t, url, "ALTER TABLE a ADD w int DEFAULT 7", "ALTER TABLE ONLY a DROP w", "ALTER TABLE a ADD w int", "CREATE ROLE stranger")
+	require.Equal(t, "0", pgtest.Value(t, url, "SELECT count(w) FROM a"))
+	var seen int
+	_, err = conn.Exec(t.Context(), "RESET ROLE; SET ROLE stranger")
+	require.NoError(t, err)
+	require.NoError(t, conn.QueryRow(t.Context(), "SELECT count(shardminvalue) FROM pg_dist_shard").Scan(&seen))
+	require.Zero(t, seen)
+	pgtest.Exec(t, url, "ALTER TABLE a DROP w")
 
 	pgtest.Exec(t, url, "INSERT INTO a VALUES (3, 1)", "BEGIN", "SELECT sherd_drop_old_shards('a', 100)", "ROLLBACK")
 	require.Equal(t, "1", pgtest.Value(t, url, "SELECT sherd_drop_old_shards('a', 20)"))
 	const rows = "SELECT string_agg(k::text, ' ' ORDER BY k) FROM a"
 	require.Equal(t, "3 5 20 30 40 50", pgtest.Value(t, url, rows))
 	pgtest.Exec(t, url, "SELECT citus_move_shard_placement(shardid, nodeid, 3 - nodeid) FROM sherd_ranges WHERE min_value = '5'")
+	spare, err := pgx.ParseConfig(cluster.SpareURLs[0])
+	require.NoError(t, err)
+	pgtest.Exec(t, url, fmt.Sprintf("SELECT citus_add_node('%s', %d)", spare.Host, spare.Port))
 	for _, call := range []string{"citus_drain_node", "citus_remove_node"} {
 		pgtest.Exec(t, url, "SELECT "+call+"(nodename, nodeport) FROM pg_dist_node WHERE nodeid = 1")
 	}
-	require.Equal(t, "[5,20] [30,30] [40,50] on 1", pgtest.Value(t, url, shards))
+	require.Equal(t, "[5,20] [30,30] [40,50] on 2", pgtest.Value(t, url, shards))
 	require.Equal(t, "3 5 20 30 40 50", pgtest.Value(t, url, rows))
 	pgtest.Exec(t, url, "TRUNCATE a")
 	require.Equal(t, "0", pgtest.Value(t, url, "SELECT count(*) FROM pg_dist_shard"))

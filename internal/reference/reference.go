@@ -39,7 +39,7 @@ func Propagate(c *cluster.Client) error {
 	if err != nil {
 		return err
 	}
-	take := placement.WithSecret(c, takeChanges)
+	take := cluster.WithSecret(c, takeChanges)
 	take.ResultFormats = wire.Formats{wire.Binary}
 	if err := home.Start(take); err != nil {
 		return err
@@ -55,13 +55,13 @@ func Propagate(c *cluster.Client) error {
 			batch = placement.Stage(c, wire.Row(nil, slices.Clone(body)))
 		}
 		if err != nil {
-			return placement.Redact(err)
+			return cluster.Redact(err)
 		}
 	}
 	if batch == nil {
 		return nil
 	}
-	return placement.Redact(apply(c, view.Map.Workers(), batch))
+	return cluster.Redact(apply(c, view.Map.Workers(), batch))
 }
 
 func apply(c *cluster.Client, workers []*catalog.Node, last *node.Statement) error {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"sherd/internal/cluster"
+	"sherd/internal/columnar"
 	"sherd/internal/rebalance"
 	"sherd/internal/session"
 	"sherd/internal/wire"
@@ -61,7 +62,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	s := &Server{log: cmp.Or(config.Logger, slog.Default()), allowPlaintext: config.AllowPlaintext, clients: map[uint32]*client{}}
 	err := s.useTLS(config.TLS)
 	if err == nil {
-		s.cluster, err = cluster.Open(config.HomeURL, s.log, rebalance.Work)
+		s.cluster, err = cluster.Open(config.HomeURL, s.log, rebalance.Work, columnar.Compact)
 	}
 	if err != nil {
 		return nil, err

@@ -13,7 +13,6 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
-	"sherd/internal/placement"
 	"sherd/internal/plan"
 	"sherd/internal/txn"
 )
@@ -78,7 +77,7 @@ func choose(c *cluster.Client, triggers []*catalog.Trigger, schema catalog.Schem
 	if err != nil {
 		return nil, err
 	}
-	defer placement.Override(c, map[string]string{"search_path": path})()
+	defer cluster.Override(c, map[string]string{"search_path": path})()
 	view, err := c.View()
 	if err != nil {
 		return nil, err
@@ -115,10 +114,10 @@ func apply(c *cluster.Client, nodes []*catalog.Node, triggers []*catalog.Trigger
 	if len(triggers) == 0 {
 		return nil
 	}
-	defer placement.Shield(c)()
+	defer cluster.Shield(c)()
 	text, err := json.Marshal(triggers)
 	if err == nil {
-		_, err = placement.Call(c, nodes, txn.Write, divert, string(text))
+		_, err = cluster.Call(c, nodes, txn.Write, divert, string(text))
 	}
 	return err
 }

@@ -105,6 +105,7 @@ BEGIN
                   FROM sherd.nodes n),
         'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id, stamp, transit, target) ORDER BY group_id, min_hash)
                    FROM sherd.pieces()),
+        'Packed', EXISTS (SELECT FROM sherd.packed_tables()),
         'Jobs', EXISTS (SELECT FROM sherd.jobs WHERE finished_at IS NULL),
         'Groups', (SELECT json_agg(json_build_object(
                        'ID', group_id, 'Keyless', key_type = 0, 'Appended', method = 'a', 'Holders', holders, 'Edition', edition, 'Filled', filled,

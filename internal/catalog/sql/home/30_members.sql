@@ -33,7 +33,8 @@ CREATE INDEX ON sherd.loads (relation);
 -- See sherd.follow_labels.
 ALTER TABLE sherd.groups ADD COLUMN key_labels name[] NOT NULL DEFAULT '{}';
 
-GRANT SELECT ON sherd.members, sherd.shards, sherd.loads TO PUBLIC;
+GRANT SELECT ON sherd.members, sherd.shards TO PUBLIC;
+GRANT SELECT (shard_id, relation, node_id, target) ON sherd.loads TO PUBLIC;
 
 CREATE FUNCTION sherd.labels(type oid) RETURNS name[]
 LANGUAGE sql STABLE

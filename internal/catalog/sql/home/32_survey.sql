@@ -74,7 +74,7 @@ END $$;
 CREATE FUNCTION sherd.check_movable(rel regclass, was text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
-    IF sherd.keeps_snapshot() AND (was <> 'joining' OR pg_relation_size(rel) > 0)
+    IF sherd.keeps_snapshot() AND (was <> 'joining' OR pg_relation_size(rel) > 0 OR sherd.has_chunks(rel))
        AND (SELECT age(xmin) > 0 FROM pg_attribute WHERE attrelid = rel AND attname = 'ctid') THEN
         PERFORM sherd.refuse(format('cannot move the rows of table %s at isolation level %s', rel, upper(current_setting('transaction_isolation'))),
                              'Use a READ COMMITTED transaction.');
@@ -96,11 +96,12 @@ LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT json_build_object(
-            'Name', rel::text, 'Placement', sherd.placement(rel), 'Group', m.group_id, 'Keyless', g.key_type = 0, 'Ranged', g.method = 'r',
+            'Name', rel::text, 'Packed', CASE WHEN sherd.side_table(rel) IS NOT NULL THEN ARRAY[(SELECT nspname FROM pg_namespace WHERE oid = relnamespace), relname] END,
+            'Placement', sherd.placement(rel), 'Group', m.group_id, 'Keyless', g.key_type = 0, 'Ranged', g.method = 'r',
             -- The guards of a table with no key go by a column that makes no difference.
             'Key', CASE WHEN g.key_type = 0 THEN (SELECT sherd.stored_columns(rel) LIMIT 1) ELSE k.attname END,
             'KeyType', CASE WHEN k.attname IS NOT NULL THEN sherd.describe_type(k.atttypid, k.atttypmod) END, 'GroupType', g.key_type::oid::int8,
-            'Move', CASE WHEN relkind = 'r' AND (move <> 'out' OR pg_relation_size(rel) > 0 AND (k.attnotnull IS FALSE OR NOT sherd.all_at_home(m.group_id)))
+            'Move', CASE WHEN relkind = 'r' AND (move <> 'out' OR sherd.has_chunks(rel) OR pg_relation_size(rel) > 0 AND (k.attnotnull IS FALSE OR NOT sherd.all_at_home(m.group_id)))
                          THEN move END,
             'Columns', ARRAY(SELECT sherd.stored_columns(rel)),
             'Forced', relforcerowsecurity,
@@ -158,6 +159,7 @@ BEGIN
     PERFORM sherd.admit(secret);
     dropped_groups := sherd.forget(dropped);
     DELETE FROM sherd.eras WHERE relation = ANY (dropped);
+    DELETE FROM sherd.storage_options WHERE relation = ANY (locked::regclass[]) AND NOT EXISTS (SELECT FROM pg_class WHERE oid = relation);
     PERFORM sherd.follow(r) FROM unnest(relations) r;
     PERFORM sherd.follow_labels();
     SELECT array_agg(relation), array_agg(former_group), jsonb_object_agg(relation::oid,
@@ -177,6 +179,7 @@ BEGIN
     END IF;
     PERFORM sherd.check_table(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
     PERFORM sherd.log_sequences(relations);
+    PERFORM sherd.follow_storage(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
     RETURN sherd.describe_layout(relations, moves, dropped_groups);
 END $$;
 

@@ -7,7 +7,9 @@ LANGUAGE sql IMMUTABLE RETURN hash & -65536;
 -- The SQL for a value of a group's key as it is compared with the bounds.
 CREATE FUNCTION sherd.compared_sql(value text, grp int) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
-RETURN (SELECT format('%s::%s%s', value, format_type(key_type, -1), ' COLLATE ' || nullif(key_collation, 0)::regcollation::text) FROM sherd.groups WHERE group_id = grp);
+RETURN (SELECT format('%s::%s%s', value, format_type(CASE WHEN key_type = ANY ('{int2,int4}'::regtype[]) THEN 'int8'::regtype ELSE key_type END, -1),
+                      ' COLLATE ' || nullif(key_collation, 0)::regcollation::text)
+        FROM sherd.groups WHERE group_id = grp);
 
 CREATE FUNCTION sherd.show_span(s sherd.spans) RETURNS text
 LANGUAGE sql IMMUTABLE
@@ -169,6 +171,8 @@ BEGIN
     INSERT INTO sherd.ranges SELECT grp, upper | (min_hash & 65535), upper | (max_hash & 65535), node_id, stamp
     FROM sherd.ranges WHERE group_id = grp AND sherd.start_of(min_hash) = was.start;
     PERFORM sherd.add_shards(grp, upper), sherd.index_spans(grp);
+    -- Chunks know the hashes that their rows had.
+    PERFORM sherd.resettle(grp) WHERE EXISTS (SELECT FROM sherd.members WHERE group_id = grp AND sherd.side_table(relation) IS NOT NULL);
     RETURN upper;
 END $$;
 
@@ -268,7 +272,7 @@ DECLARE
 BEGIN
     -- PostgreSQL's own error names a type that has no order.
     EXECUTE format('SELECT %s ORDER BY 1', sherd.compared_sql('NULL', id));
-    IF (SELECT sum(pg_relation_size(t)) > 0 FROM sherd.tree(rel) t) THEN
+    IF (SELECT bool_or(pg_relation_size(t) > 0 OR sherd.has_chunks(t)) FROM sherd.tree(rel) t) THEN
         INSERT INTO sherd.spans VALUES (id, sherd.free_block(id), NULL, NULL, false, false, true);
         UPDATE sherd.ranges r SET min_hash = start, max_hash = start + 65535 FROM sherd.spans s WHERE (r.group_id, s.group_id) = (id, id);
     ELSE

@@ -29,19 +29,10 @@ DECLARE
         WHEN (SELECT relkind = 'p' FROM pg_class WHERE oid = rel) THEN 'be partitioned'
         WHEN EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND (indisunique OR indisexclusion)) THEN 'have a primary key, or a unique or exclusion constraint'
         WHEN EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = rel AND NOT sherd.is_guard(t)) THEN 'have a trigger or a foreign key'
-        WHEN EXISTS (SELECT FROM pg_constraint WHERE conrelid = rel AND contype = 'c' AND connoinherit) THEN 'have a NO INHERIT constraint'
+        WHEN EXISTS (SELECT FROM pg_constraint WHERE conrelid = rel AND contype IN ('c', 'n') AND (connoinherit OR NOT convalidated)) THEN 'have a constraint that is NO INHERIT or NOT VALID'
         END;
 BEGIN
     PERFORM sherd.refuse(format('append-distributed table %s cannot %s', rel, problem), 'Use hash or range distribution.') WHERE problem IS NOT NULL;
-END $$;
-
--- Makes a node one of those that statements read the table on.
-CREATE FUNCTION sherd.add_holder(rel regclass, node int) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    UPDATE sherd.groups SET holders = holders || node, filled = nextval('sherd.stamps')
-    WHERE group_id = (SELECT group_id FROM sherd.members WHERE relation = rel) AND node <> ALL (holders);
-    PERFORM sherd.request('announce') WHERE FOUND;
 END $$;
 
 CREATE FUNCTION sherd.emptiest_taker(rel regclass) RETURNS int
@@ -69,12 +60,16 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION sherd.end_load(secret uuid, rel regclass, shard bigint, node int, low text, high text, row_count bigint) RETURNS void
+-- Returns whether the node is new among those that statements read the table on.
+CREATE FUNCTION sherd.end_load(secret uuid, rel regclass, shard bigint, node int, low text, high text, row_count bigint) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM sherd.admit(secret), sherd.add_holder(rel, node);
+    PERFORM sherd.admit(secret);
     INSERT INTO sherd.loads VALUES (shard, rel, node, $5, $6, $7)
     ON CONFLICT (shard_id) DO UPDATE SET node_id = node, low = $5, high = $6, row_count = $7, target = NULL;
+    UPDATE sherd.groups SET holders = holders || node, filled = nextval('sherd.stamps')
+    WHERE group_id = (SELECT group_id FROM sherd.members WHERE relation = rel) AND node <> ALL (holders);
+    RETURN FOUND;
 END $$;
 
 CREATE FUNCTION sherd.create_empty_shard(rel regclass) RETURNS bigint
@@ -126,7 +121,7 @@ CREATE FUNCTION sherd.drain_loads(rel regclass) RETURNS void
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT sherd.order_load(shard_id, sherd.emptiest_taker(relation))
-    FROM (SELECT * FROM sherd.loads WHERE node_id <> ALL (sherd.takers()) AND relation = coalesce(rel, relation) ORDER BY shard_id) l;
+    FROM (SELECT shard_id, relation FROM sherd.loads WHERE node_id <> ALL (sherd.takers()) AND relation = coalesce(rel, relation) ORDER BY shard_id) l;
 END;
 
 CREATE FUNCTION pg_catalog.sherd_drop_shard(shard_id bigint) RETURNS void
@@ -149,7 +144,7 @@ BEGIN
     IF key.attnum IS NULL THEN
         RAISE wrong_object_type USING MESSAGE = format('table %s is not append-distributed', table_name);
     END IF;
-    EXECUTE format('SELECT array_agg(shard_id) FROM sherd.loads WHERE relation = $1 AND high::%s%s < $2::%1$s',
+    EXECUTE format('SELECT array_agg(shardid) FROM sherd_ranges WHERE table_name = $1 AND max_value::%s%s < $2::%1$s',
                    format_type((sherd.base_type(key.atttypid, -1)).base, -1), ' COLLATE ' || nullif(key.attcollation, 0)::regcollation::text)
     INTO old USING table_name, sherd.portable(older_than);
     PERFORM sherd.order_load(shard, NULL) FROM unnest(old) shard;

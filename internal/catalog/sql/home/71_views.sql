@@ -71,13 +71,15 @@ SELECT relation AS logicalrelid, CASE WHEN attnum IS NULL THEN 'n' ELSE method E
        coalesce(group_id, 0) AS colocationid, (CASE WHEN group_id IS NULL THEN 't' ELSE 's' END)::"char" AS repmodel, false AS autoconverted
 FROM sherd.members LEFT JOIN sherd.groups USING (group_id) LEFT JOIN pg_attribute ON attrelid = relation AND attnum = coalesce(key_attnum, bounds_attnum);
 
--- The shards of range- and append-distributed tables.
+-- The shards of range- and append-distributed tables. The bounds of a load are values of its rows, and for their readers only.
 CREATE VIEW sherd.sherd_ranges AS
 SELECT relation AS table_name, shard_id AS shardid, low AS min_value, high AS max_value, range, node_id AS nodeid, host AS nodename, port AS nodeport
 FROM (SELECT relation, shard_id, low, high, sherd.show_span(s), node_id
       FROM sherd.placements p JOIN sherd.spans s ON (s.group_id, start) = (p.group_id, sherd.start_of(min_hash))
       UNION ALL
-      SELECT relation, shard_id, low, high, '[' || low || ',' || high || ']', node_id FROM sherd.loads) r (relation, shard_id, low, high, range, node_id)
+      SELECT relation, shard_id, seen.*, '[' || seen.low || ',' || seen.high || ']', node_id FROM sherd.loads l
+      LEFT JOIN LATERAL (SELECT low, high WHERE has_table_privilege(relation, 'SELECT') AND NOT row_security_active(relation) OFFSET 0) seen ON true
+     ) r (relation, shard_id, low, high, range, node_id)
 JOIN sherd.nodes USING (node_id) ORDER BY relation::text, shard_id;
 
 CREATE VIEW sherd.pg_dist_shard AS

@@ -27,7 +27,7 @@ BEGIN
             'OID', type::int8, 'SQL', format_type(type, typmod),
             'Base', base::int8, 'Typmod', base_typmod, 'Bare', format_type(base, -1),
             'Enum', t.typtype = 'e', 'Pseudo', t.typtype = 'p' OR t.oid = 'record[]'::regtype,
-            'Collatable', t.typcollation <> 0,
+            'Collatable', t.typcollation <> 0, 'Hidden', NOT has_schema_privilege((SELECT typnamespace FROM pg_type WHERE oid = type), 'USAGE'),
             'OddEquality', EXISTS (
                 SELECT FROM pg_operator o JOIN pg_namespace n ON n.oid = oprnamespace
                 WHERE oprname = '=' AND o.oid >= 16384 AND nspname = ANY (path)
@@ -141,6 +141,7 @@ BEGIN
             'OID', c.oid::int8, 'Root', coalesce(pg_partition_root(c.oid)::oid, c.oid)::int8, 'Schema', n.nspname, 'Name', c.relname,
             'Placement', sherd.placement(c.oid), 'GroupID', t.group_id,
             'Era', coalesce((SELECT era FROM sherd.eras e WHERE e.relation = c.oid), 1),
+            'Columnar', sherd.describe_columnar(c.oid),
             'KeyName', (SELECT attname FROM pg_attribute WHERE attrelid = t.relation AND attnum = t.key_attnum),
             'View', CASE WHEN c.relkind = 'v' AND n.nspname NOT IN ('pg_catalog', 'information_schema') THEN pg_get_viewdef(c.oid) END,
             'Invoker', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker' AND option_value::bool),
@@ -214,7 +215,7 @@ BEGIN
         'TypeCode', sherd.type_code(ARRAY(SELECT oid FROM pg_type WHERE typname = ANY (types)), true),
         'Relations', (
             SELECT json_agg(json_build_object(
-                'Name', relname, 'Schema', nspname, 'Placement', sherd.placement(c.oid),
+                'Name', relname, 'Schema', nspname, 'Placement', sherd.placement(c.oid), 'Packed', EXISTS (SELECT FROM sherd.packed_leaves(c.oid)),
                 'View', CASE WHEN relkind = 'v' AND nspname NOT IN ('pg_catalog', 'information_schema') THEN pg_get_viewdef(c.oid) END,
                 'Policies', ARRAY(SELECT concat_ws(' AND ', pg_get_expr(polqual, c.oid), pg_get_expr(polwithcheck, c.oid))
                                   FROM pg_policy WHERE polrelid = c.oid),
@@ -227,7 +228,8 @@ BEGIN
                 'Name', p.proname, 'Called', called, 'Schema', nspname, 'OwnPath', coalesce(array_to_string(p.proconfig, ' ') ~ 'search_path=', false),
                 'TypeCode', sherd.type_code(p.proargtypes::oid[] || p.prorettype, true),
                 'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member
-                                                 AND p.proname NOT IN ('create_time_partitions', 'drop_old_time_partitions'),
+                                                 AND p.proname NOT IN ('create_time_partitions', 'drop_old_time_partitions',
+                                                                       'alter_table_set_access_method', 'alter_old_partitions_set_access_method'),
                 'Definer', p.prosecdef, 'Arguments', p.pronargs, 'Defaults', p.pronargdefaults, 'Variadic', p.provariadic <> 0,
                 'TakesArrayOf', (SELECT typelem::int8 FROM pg_type WHERE oid = p.proargtypes[0] AND typcategory = 'A' AND p.provariadic = 0),
                 'Split', CASE WHEN p.prokind = 'a' AND p.oid >= 16384 THEN sherd.describe_split(p) END,
@@ -251,8 +253,8 @@ CREATE FUNCTION sherd.bytewise(collation_id oid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN coalesce((SELECT encoding = pg_char_to_encoding('UTF8') AND CASE collprovider
-                                WHEN 'd' THEN datlocprovider = 'b' OR datlocprovider = 'c' AND datcollate IN ('C', 'POSIX')
-                                ELSE collprovider = 'b' OR collprovider = 'c' AND collcollate IN ('C', 'POSIX') END
+                                WHEN 'd' THEN datlocprovider = 'b' OR datlocprovider = 'c' AND datcollate IN ('C', 'POSIX', 'C.UTF-8', 'C.utf8')
+                                ELSE collprovider = 'b' OR collprovider = 'c' AND collcollate IN ('C', 'POSIX', 'C.UTF-8', 'C.utf8') END
                      FROM pg_collation c, pg_database WHERE c.oid = collation_id AND datname = current_database()), false);
 END $$;
 

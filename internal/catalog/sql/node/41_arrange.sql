@@ -91,6 +91,7 @@ BEGIN
             PERFORM sherd.pour(load, rel) FROM sherd.loads_of(rel) load;
         ELSE
             PERFORM sherd.follow_table(load, rel) FROM sherd.loads_of(rel) load;
+            PERFORM sherd.set_side_table(rel, wanted ->> 'Packed' IS NOT NULL AND wanted ->> 'Placement' <> 'local') WHERE node <> 0;
             PERFORM sherd.check_rewritten_keys(rel, wanted);
             done := done || sherd.fingerprint(rel);
         END IF;

@@ -101,12 +101,16 @@ DECLARE
     share float8;
     weights json[] := '{}';
     found_here json;
+    chunks json := sherd.list_chunks();
 BEGIN
     FOR t IN
         SELECT c.oid::regclass AS rel, w.* FROM json_to_recordset(tables) w (schema name, name name, grp int, hash text, starts int[])
         JOIN pg_namespace n ON nspname = w.schema JOIN pg_class c ON (relnamespace, relname) = (n.oid, w.name)
         WHERE has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid)
     LOOP
+        weights := weights || (SELECT json_agg(json_build_object('grp', t.grp, 'min_hash', t.starts[width_bucket(min_hash, t.starts)],
+                                                                 'bytes', (SELECT sum(value::int8) FROM json_each_text(sizes))))
+                               FROM json_to_recordset(chunks) c (relation text, min_hash int, sizes json) WHERE relation = t.rel::text);
         CONTINUE WHEN pg_relation_size(t.rel) = 0;
         share := least(pages * current_setting('block_size')::int / pg_relation_size(t.rel), 1);
         EXECUTE format('SELECT json_agg(s) FROM (SELECT $1 AS grp, $2[width_bucket((%s)::int, $2)] AS min_hash, (sum(%s) / $3)::int8 AS bytes '

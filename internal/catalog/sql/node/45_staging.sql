@@ -14,7 +14,7 @@ BEGIN
     PERFORM sherd.admit(secret);
     EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', rel);
     PERFORM sherd.run_unwatched(format(
-        'CREATE %s TABLE sherd.%I (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION)',
+        'CREATE %s TABLE sherd.%I (LIKE %s INCLUDING DEFAULTS INCLUDING CONSTRAINTS INCLUDING GENERATED INCLUDING STORAGE INCLUDING COMPRESSION) USING heap',
         CASE WHEN NOT logged OR (SELECT relpersistence = 'u' FROM pg_class WHERE oid = rel) THEN 'UNLOGGED' END, staging, rel));
     -- Nobody else sees the table before it is dropped or sealed.
     PERFORM sherd.run_unwatched(format('GRANT INSERT, SELECT ON sherd.%I TO %I', staging, sherd.caller()));

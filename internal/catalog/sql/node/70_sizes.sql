@@ -5,7 +5,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.admit(secret);
     RETURN (SELECT json_object_agg(key, (
-                SELECT ARRAY[sum(pg_relation_size(part)), sum(pg_table_size(part)), sum(pg_total_relation_size(part))]
-                FROM unnest(rel || ARRAY(SELECT sherd.loads_of(rel))) part))
+                SELECT ARRAY[sum(CASE part WHEN sherd.side_table(rel) THEN pg_table_size(part) ELSE pg_relation_size(part) END), sum(pg_table_size(part)), sum(pg_total_relation_size(part))]
+                FROM unnest(rel || sherd.side_table(rel) || ARRAY(SELECT sherd.loads_of(rel))) part))
             FROM json_each_text(names), to_regclass(value) rel WHERE rel IS NOT NULL);
 END $$;

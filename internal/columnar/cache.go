@@ -1,0 +1,88 @@
+package columnar
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// cacheSize bounds the bytes of chunks that the coordinator keeps, as they are stored.
+const cacheSize = 512 << 20
+
+// cache keeps the columns that have been scanned last. A chunk never changes, so nothing in it can be
+// stale. The nodes still say which chunks a statement sees, and whether it may.
+type cache struct {
+	mu      sync.Mutex
+	columns *simplelru.LRU[cacheKey, *cachedColumn]
+	size    int
+}
+
+type cacheKey struct{ edition, column string }
+
+type cachedColumn struct {
+	chunks map[uuid.UUID][]byte
+	size   int
+}
+
+var shared = newCache()
+
+func newCache() *cache {
+	c := &cache{}
+	c.columns, _ = simplelru.NewLRU(math.MaxInt, func(_ cacheKey, column *cachedColumn) { c.size -= column.size }) // the size is valid
+	return c
+}
+
+// find returns the chunks of which it has all these columns.
+func (c *cache) find(keys []cacheKey) map[uuid.UUID][][]byte {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var columns []*cachedColumn
+	for _, key := range keys {
+		if column, ok := c.columns.Get(key); ok {
+			columns = append(columns, column)
+		}
+	}
+	if len(keys) == 0 || len(columns) < len(keys) {
+		return nil
+	}
+	found := map[uuid.UUID][][]byte{}
+	for id := range columns[0].chunks {
+		data := make([][]byte, len(columns))
+		for i, column := range columns {
+			data[i] = column.chunks[id]
+		}
+		if !slices.ContainsFunc(data, func(d []byte) bool { return d == nil }) {
+			found[id] = data
+		}
+	}
+	return found
+}
+
+// add makes room by dropping whole columns, which also rids it of chunks that have been deleted.
+func (c *cache) add(keys []cacheKey, id uuid.UUID, data [][]byte) {
+	const overhead = 100
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, key := range keys {
+		column, ok := c.columns.Get(key)
+		if !ok {
+			column = &cachedColumn{chunks: map[uuid.UUID][]byte{}}
+			c.columns.Add(key, column)
+		}
+		if _, known := column.chunks[id]; !known && data[i] != nil {
+			column.chunks[id], column.size, c.size = data[i], column.size+len(data[i])+overhead, c.size+len(data[i])+overhead
+		}
+	}
+	for c.size > cacheSize {
+		c.columns.RemoveOldest()
+	}
+}
+
+func (c *cache) forget(key cacheKey) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.columns.Remove(key)
+}

@@ -1,0 +1,84 @@
+package columnar
+
+import (
+	"cmp"
+	"slices"
+
+	"sherd/internal/catalog"
+	"sherd/internal/chunk"
+	"sherd/internal/cluster"
+	"sherd/internal/node"
+	"sherd/internal/shard"
+	"sherd/internal/txn"
+	"sherd/internal/vector"
+	"sherd/internal/wire"
+)
+
+// Chunks follow their table through schema changes and moves.
+
+var (
+	unfilledColumns = node.Prepared("SELECT * FROM sherd.unfilled_columns($1, $2)")
+	fillColumn      = node.Prepared("SELECT sherd.fill_column($1, $2, $3, $4)")
+	clearChunks     = node.Prepared("SELECT sherd.clear_chunks($1, $2)")
+)
+
+// FillColumns gives the chunks of a table the columns that the transaction has added, with the value that its older rows have there.
+func FillColumns(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node) error {
+	defer cluster.Shield(c)()
+	return eachLeaf(c, r, nodes, func(l *leaf) error {
+		unfilled, err := l.call(unfilledColumns)
+		for i := 0; err == nil && i < len(unfilled.Rows); i++ {
+			err = l.fill(l.Columns[l.Column(string(unfilled.Rows[i][0]))], unfilled.Rows[i][1])
+		}
+		return err
+	})
+}
+
+func (l *leaf) fill(c catalog.Column, text []byte) error {
+	value, err := l.run(&node.Statement{SQL: "SELECT " + stored("$1::"+c.Type.Bare, c.Type), Params: [][]byte{text}, ResultFormats: wire.Formats{wire.Binary}})
+	if err == nil {
+		_, err = l.run(withBinary(l.statement(fillColumn, c.Name), chunk.Encode(vector.Single(c.Type.Base, value.Rows[0][0]), l.Columnar.Level)))
+	}
+	return err
+}
+
+// Truncated empties the side tables of those of tables that have one.
+func Truncated(c *cluster.Client, nodes []*catalog.Node, tables []string) error {
+	_, err := cluster.Call(c, nodes, txn.Write, clearChunks, catalog.ArrayLiteral(tables))
+	return err
+}
+
+// Carry moves a table's chunks within a range from one node to another. It thaws one that reaches beyond the range,
+// as it can once its shard has been split.
+func Carry(c *cluster.Client, schema, name string, source, target *catalog.Node, r shard.Range) (rows, bytes int64, err error) {
+	from, err := findLeaf(c, source, schema, name)
+	if err != nil {
+		return 0, 0, err
+	}
+	to := &leaf{from.Relation, c, target}
+	headers, err := from.headers()
+	for _, h := range slices.DeleteFunc(headers, func(h header) bool { return h.hashes.Max < r.Min || h.hashes.Min > r.Max }) {
+		var e *encoded
+		there := false
+		if h.hashes.Min < r.Min || h.hashes.Max > r.Max {
+			there, err = from.thaw(h.id, Sieve{})
+		} else if e, err = from.take(h.id); e != nil {
+			there, err = true, to.put(e)
+			for _, data := range e.data {
+				bytes += int64(len(data))
+			}
+			rows += int64(e.rows)
+		}
+		if err != nil || !there {
+			return 0, 0, cmp.Or(err, error(catalog.Stale(name)))
+		}
+	}
+	return rows, bytes, err
+}
+
+// HasChunks reports whether some tables have any with hashes within r, on the node that conn leads to.
+func HasChunks(conn *node.Conn, secret string, tables []string, r shard.Range) (bool, error) {
+	result, err := conn.Query("SELECT FROM unnest($2::text[]) name, sherd.chunks_of($1, name) WHERE max_hash >= $3 AND min_hash <= $4 LIMIT 1",
+		secret, catalog.ArrayLiteral(tables), text(r.Min), text(r.Max))
+	return len(result.Rows) > 0, err
+}

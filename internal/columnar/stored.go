@@ -1,0 +1,179 @@
+package columnar
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"strconv"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
+	"sherd/internal/chunk"
+	"sherd/internal/node"
+	"sherd/internal/shard"
+	"sherd/internal/vector"
+	"sherd/internal/wire"
+)
+
+var (
+	putChunk  = node.Prepared("SELECT sherd.put_chunk($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)")
+	takeChunk = node.Prepared("SELECT * FROM sherd.take_chunk($1, $2, $3)")
+	chunksOf  = node.Prepared("SELECT * FROM sherd.chunks_of($1, $2)")
+)
+
+// header is what a side table says of a chunk. Later chunks have greater ids.
+type header struct {
+	id     string
+	rows   int
+	hashes shard.Range
+}
+
+// encoded is a whole chunk. Its lists follow the table's columns.
+type encoded struct {
+	header
+	lows, highs []string
+	data        [][]byte
+}
+
+func newID() string { return uuid.Must(uuid.NewV7()).String() }
+
+func (l *leaf) encode(h header, columns []vector.Vector) *encoded {
+	e := &encoded{header: h}
+	for i, v := range columns {
+		low, high := "", ""
+		if v.Dict == nil && vector.IsOrdered(l.Columns[i].Type.Base) {
+			low, high = vector.Decimal(v.Min, v.Scale), vector.Decimal(v.Max, v.Scale)
+		}
+		e.lows, e.highs, e.data = append(e.lows, low), append(e.highs, high), append(e.data, chunk.Encode(v, l.Columnar.Level))
+	}
+	return e
+}
+
+func (l *leaf) decodeAll(e *encoded) (columns []vector.Vector, err error) {
+	columns = make([]vector.Vector, len(l.Columns))
+	var scratch vector.Scratch
+	for i := 0; err == nil && i < len(columns); i++ {
+		columns[i], err = decode(e.data[i], e.rows, l.SQL(), l.Columns[i], &scratch)
+	}
+	return columns, err
+}
+
+// putStatement inserts a chunk. With guarded, the node must own its hashes.
+func (l *leaf) putStatement(e *encoded, guarded bool) *node.Statement {
+	var group int32
+	if guarded && l.Group != nil {
+		group = l.Group.ID
+	}
+	s := l.statement(putChunk, text(group), e.id, strconv.Itoa(e.rows), text(e.hashes.Min), text(e.hashes.Max),
+		catalog.ArrayLiteral(namesOf(l.Columns)), catalog.ArrayLiteral(e.lows), catalog.ArrayLiteral(e.highs))
+	return withBinary(s, wire.AppendArray(nil, pgtype.ByteaOID, e.data))
+}
+
+func (l *leaf) put(e *encoded) error {
+	_, err := l.run(l.putStatement(e, false))
+	return err
+}
+
+// take deletes a chunk and returns it. It returns nil if another transaction has deleted it.
+func (l *leaf) take(id string) (*encoded, error) {
+	s := l.statement(takeChunk, id)
+	s.ResultFormats = wire.Formats{wire.Binary}
+	result, err := l.run(s)
+	if err != nil || len(result.Rows) == 0 {
+		return nil, err
+	}
+	first, width := result.Rows[0], len(l.Columns)
+	e := &encoded{header{id, int(integer(first[1])), shard.Range{Min: integer(first[2]), Max: integer(first[3])}}, make([]string, width), make([]string, width), make([][]byte, width)}
+	for _, row := range result.Rows[1:] {
+		i := l.Column(string(row[0]))
+		if i < 0 {
+			return nil, catalog.Stale(l.Name)
+		}
+		e.lows[i], e.highs[i], e.data[i] = string(row[4]), string(row[5]), row[6]
+	}
+	return e, nil
+}
+
+// headers lists the chunks, oldest first.
+func (l *leaf) headers() (headers []header, err error) {
+	s := l.statement(chunksOf)
+	s.ResultFormats = wire.Formats{wire.Text, wire.Binary, wire.Binary, wire.Binary}
+	result, err := l.run(s)
+	for _, row := range result.Rows {
+		headers = append(headers, header{string(row[0]), int(integer(row[1])), shard.Range{Min: integer(row[2]), Max: integer(row[3])}})
+	}
+	return headers, err
+}
+
+func integer(value []byte) int32 { return int32(binary.BigEndian.Uint32(value)) }
+
+func text(n int32) string { return strconv.Itoa(int(n)) }
+
+// draft is a chunk that is being filled.
+type draft struct {
+	header
+	columns []*vector.Builder
+	size    int
+}
+
+func (l *leaf) newDraft(hashes shard.Range) *draft {
+	d := &draft{header: header{id: newID(), hashes: hashes}}
+	for _, c := range l.Columns {
+		d.columns = append(d.columns, vector.NewBuilder(c.Type.Base))
+	}
+	return d
+}
+
+// add returns how many bytes the row takes.
+func (d *draft) add(row [][]byte) (size int) {
+	for i, b := range d.columns {
+		size += b.Add(row[i])
+	}
+	d.rows, d.size = d.rows+1, d.size+size
+	return size
+}
+
+// addFrom adds the rows at some positions of decoded columns.
+func (d *draft) addFrom(l *leaf, columns []vector.Vector, positions []int64) {
+	var value []byte
+	for i := range columns {
+		encoder := vector.NewEncoder(&columns[i], l.Columns[i].Type.Base)
+		for _, row := range positions {
+			if value = encoder.Append(value[:0], int(row)); encoder.IsNull(int(row)) {
+				d.size += d.columns[i].Add(nil)
+			} else {
+				d.size += d.columns[i].Add(value[4:])
+			}
+		}
+	}
+	d.rows += len(positions)
+}
+
+func (d *draft) finish(l *leaf) *encoded {
+	columns := make([]vector.Vector, len(d.columns))
+	for i, b := range d.columns {
+		columns[i] = b.Vector()
+	}
+	return l.encode(d.header, columns)
+}
+
+// maxDraftBytes keeps a chunk well within the size of a value.
+const maxDraftBytes = 64 << 20
+
+func (l *leaf) full(d *draft) bool {
+	return d.rows >= min(cmp.Or(l.Columnar.Rows, chunk.MaxRows), chunk.MaxRows) || d.size >= maxDraftBytes
+}
+
+// others returns the positions below count that are not among sorted ones.
+func others(count int, sorted []int64) (rest []int64) {
+	for i := range int64(count) {
+		if len(sorted) > 0 && sorted[0] == i {
+			sorted = sorted[1:]
+		} else {
+			rest = append(rest, i)
+		}
+	}
+	return slices.Clip(rest)
+}
