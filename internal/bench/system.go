@@ -101,6 +101,9 @@ func (s *system) create(ctx context.Context, kind string, t *table) error {
 		"DROP TABLE IF EXISTS " + t.name,
 		fmt.Sprintf("CREATE %s %s (%s)", kind, t.name, t.columns),
 	}
+	if s.distributed && t.columnar {
+		statements[1] += " USING columnar"
+	}
 	if s.distributed {
 		statements = append(statements, fmt.Sprintf("SELECT create_distributed_table('%s', '%s')", t.name, t.key))
 	}

@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
+	"io"
 	"math/rand/v2"
 )
 
@@ -12,6 +15,8 @@ type table struct {
 	key     string // distribution column
 	index   string // column with a secondary index, if any
 	rows    int    // at scale 1
+	// columnar says that it is so on distributed systems.
+	columnar bool
 	// row appends row number id, counted from 1, as a line of CSV.
 	row func(csv []byte, id int, g generator) []byte
 }
@@ -43,6 +48,10 @@ var (
 		name:    "bench_events",
 		columns: eventColumns + ", PRIMARY KEY (tenant_id, id)",
 		key:     "tenant_id", rows: 2_000_000, row: eventRow,
+	}
+	columnarEvents = &table{
+		name: "bench_columns", columns: eventColumns,
+		key: "tenant_id", rows: events.rows, row: eventRow, columnar: true,
 	}
 	products = &table{
 		name:    "bench_products",
@@ -86,10 +95,17 @@ func (g generator) pick(n int) int { return 1 + g.random.IntN(n) }
 
 // csv returns the table's rows. Every call returns the same bytes.
 func (t *table) csv(s scale) []byte {
-	g := generator{rand.New(rand.NewPCG(1, 2)), s}
-	var csv []byte
+	var csv bytes.Buffer
+	_ = t.writeCSV(&csv, s) // a buffer takes all
+	return csv.Bytes()
+}
+
+func (t *table) writeCSV(w io.Writer, s scale) error {
+	g, out := generator{rand.New(rand.NewPCG(1, 2)), s}, bufio.NewWriterSize(w, 1<<16)
 	for i := range s.of(t.rows) {
-		csv = t.row(csv, i+1, g)
+		if _, err := out.Write(t.row(out.AvailableBuffer(), i+1, g)); err != nil {
+			return err
+		}
 	}
-	return csv
+	return out.Flush()
 }

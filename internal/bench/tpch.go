@@ -24,6 +24,8 @@ type TPCH struct {
 	Timeout time.Duration // for each run of a query
 	Keep    bool          // leave the tables in place
 	NoLoad  bool          // use the tables that an earlier run kept, and keep them
+	// Columnar makes them queries 1 and 6 and twenty of web analytics, on tables that are columnar on distributed systems.
+	Columnar bool
 }
 
 // errTimeout marks a query that was canceled for taking longer than TPCH.Timeout.
@@ -43,9 +45,13 @@ func (o TPCH) plan(cfg Config) (job, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--only: %w", err)
 	}
-	queries := slices.DeleteFunc(tpch.Queries(o.Scale), func(q tpch.Query) bool { return cfg.Only != "" && !only.MatchString(q.Name) })
+	queries, names := tpch.Queries(o.Scale), "q1 to q22"
+	if o.Columnar {
+		queries, names = columnarQueries(o.Scale), "q1, q6 and w1 to w20"
+	}
+	queries = slices.DeleteFunc(queries, func(q tpch.Query) bool { return cfg.Only != "" && !only.MatchString(q.Name) })
 	if len(queries) == 0 {
-		return nil, fmt.Errorf("--only %q matches none of q1 to q22", cfg.Only)
+		return nil, fmt.Errorf("--only %q matches none of %s", cfg.Only, names)
 	}
 	return func(ctx context.Context, r *runner, out io.Writer) error { return o.run(ctx, r, queries, out) }, nil
 }
@@ -60,11 +66,12 @@ func (o TPCH) run(ctx context.Context, r *runner, queries []tpch.Query, out io.W
 		if !o.Keep && !o.NoLoad {
 			s.cleanup = []string{"SET statement_timeout = 0", "DROP SCHEMA IF EXISTS " + tpch.Schema + " CASCADE"}
 		}
-		if err := o.load(ctx, s); err != nil {
+		note, err := o.load(ctx, s)
+		if err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
 		names = append(names, s.name)
-		method += fmt.Sprintf("- %s: %s\n", s.name, s.describe(ctx))
+		method += fmt.Sprintf("- %s: %s%s\n", s.name, s.describe(ctx), note)
 	}
 	var timings []timing
 	var wrong error
@@ -82,11 +89,20 @@ func (o TPCH) run(ctx context.Context, r *runner, queries []tpch.Query, out io.W
 	return errors.Join(err, wrong, ctx.Err())
 }
 
-func (o TPCH) load(ctx context.Context, s *system) error {
+// load returns what the report says of the tables.
+func (o TPCH) load(ctx context.Context, s *system) (string, error) {
+	if err := s.exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+tpch.Schema); err != nil {
+		return "", err
+	}
+	if !o.Columnar {
+		return "", o.loadRows(ctx, s)
+	}
+	note, err := o.loadColumnar(ctx, s)
+	return "; " + note, err
+}
+
+func (o TPCH) loadRows(ctx context.Context, s *system) error {
 	if !o.NoLoad {
-		if err := s.exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+tpch.Schema); err != nil {
-			return err
-		}
 		for _, t := range tpch.Tables {
 			slog.Info("loading", "system", s.name, "table", t.Name)
 			if err := t.Load(ctx, s.conn, o.Scale, s.distributed); err != nil {

@@ -37,6 +37,14 @@ func TestTPCHKeepsAndChecksItsTables(t *testing.T) {
 	require.Equal(t, "0", pgtest.Value(t, cfg.SherdURL, "SELECT count(*) FROM pg_namespace WHERE nspname = 'bench_tpch'"))
 }
 
+func TestColumnarQueriesAgree(t *testing.T) {
+	t.Parallel()
+	var out strings.Builder
+	require.NoError(t, Run(t.Context(), Config{Seconds: 1, Rounds: 1, Scale: 1, PostgresURL: pgtest.Postgres(t), SherdURL: clustertest.New(t, 2, 0).URL,
+		TPCH: &TPCH{Scale: 0.004, Timeout: time.Minute, Columnar: true}}, &out))
+	require.Contains(t, out.String(), "| 22 of 22 |")
+}
+
 func TestTPCHReport(t *testing.T) {
 	took := func(seconds float64) outcome { return outcome{samples: []sample{{rate: 1 / seconds}}} }
 	require.Equal(t, `| Query | PostgreSQL | Sherd | Ratio |

@@ -99,6 +99,18 @@ SELECT id, name FROM bench_accounts WHERE code = :code;`,
 			SELECT tenant_id, kind, count(*), sum(amount) FROM bench_events GROUP BY tenant_id, kind`,
 		check: "SELECT * FROM bench_rollup ORDER BY tenant_id, kind",
 	},
+	{
+		id: "columnar-group", title: "Columnar: `GROUP BY`", target: 9, reads: []*table{columnarEvents},
+		query: "SELECT kind, count(*), avg(amount) FROM bench_columns GROUP BY kind ORDER BY kind",
+	},
+	{
+		id: "columnar-top", title: "Columnar: top 10", target: 6, reads: []*table{columnarEvents},
+		query: "SELECT page, sum(amount) AS total FROM bench_columns GROUP BY page ORDER BY total DESC, page LIMIT 10",
+	},
+	{
+		id: "columnar-distinct", title: "Columnar: `count(DISTINCT)`", target: 4, reads: []*table{columnarEvents},
+		query: "SELECT count(DISTINCT user_id) FROM bench_columns",
+	},
 	{id: "dashboard", title: "Dashboard queries during ingest and rollups", target: 0.05, pipeline: true},
 	{id: "tpcc-statements", title: "TPC-C as prepared statements", target: 0.52, tpcc: tpcc.Statements},
 	{id: "tpcc-functions", title: "TPC-C as PL/pgSQL functions", target: 0.14, tpcc: tpcc.Functions},

@@ -1,0 +1,21 @@
+SELECT count(*) FROM visits WHERE campaign <> 0;
+SELECT sum(revenue), count(*), avg(width), max(load_ms) FROM visits;
+SELECT count(DISTINCT user_id) FROM visits;
+SELECT count(DISTINCT phrase) FROM visits WHERE phrase <> '';
+SELECT min(at), max(at) FROM visits;
+SELECT country, count(*) AS views, count(DISTINCT user_id) AS users FROM visits GROUP BY country ORDER BY users DESC, country LIMIT 10;
+SELECT browser, os, count(*), round(avg(load_ms), 1) FROM visits WHERE NOT robot GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT 15;
+SELECT phrase, count(*) FROM visits WHERE phrase <> '' GROUP BY phrase ORDER BY 2 DESC, 1 LIMIT 10;
+SELECT user_id, count(*), sum(seconds) FROM visits GROUP BY user_id ORDER BY 2 DESC, 1 LIMIT 10;
+SELECT url, count(*) FROM visits GROUP BY url ORDER BY 2 DESC, 1 LIMIT 10;
+SELECT at, url FROM visits WHERE user_id = 4001 * 2654435761 ORDER BY at, id;
+SELECT count(*) FROM visits WHERE url LIKE '%/checkout%' AND title NOT LIKE '%sale%';
+SELECT id, at, url, title, load_ms FROM visits WHERE status >= 500 ORDER BY load_ms DESC, id LIMIT 20;
+SELECT date_trunc('hour', at), count(*), count(*) FILTER (WHERE mobile) FROM visits WHERE day BETWEEN '2026-03-10' AND '2026-03-11' GROUP BY 1 ORDER BY 1;
+SELECT site, avg(length(url)), count(*) FROM visits GROUP BY site HAVING count(*) > 100 ORDER BY 2 DESC, site LIMIT 25;
+SELECT split_part(referer, '/', 3) AS host, count(*), sum(revenue) FROM visits WHERE referer IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10;
+SELECT CASE WHEN width < 800 THEN 'phone' WHEN width < 1400 THEN 'laptop' ELSE 'desktop' END, count(*), sum(CASE WHEN depth = 1 THEN 1 ELSE 0 END)
+FROM visits GROUP BY 1 ORDER BY 1;
+SELECT day, percentile_disc(0.95) WITHIN GROUP (ORDER BY load_ms) FROM visits WHERE site = 3 GROUP BY day ORDER BY day;
+SELECT pages, count(*) FROM (SELECT session_id, count(*) AS pages FROM visits WHERE day = '2026-03-20' GROUP BY session_id) s GROUP BY pages ORDER BY pages;
+SELECT source, medium, sum(revenue), rank() OVER (ORDER BY sum(revenue) DESC NULLS LAST) FROM visits WHERE country IN ('DE', 'FR', 'JP') GROUP BY 1, 2 ORDER BY 4, 1, 2 LIMIT 12;
