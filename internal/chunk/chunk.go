@@ -72,8 +72,16 @@ func Encode(v vector.Vector, level int) []byte {
 		}
 		out = e.block(e.ints(binary.AppendUvarint(out, uint64(len(lengths))), lengths), v.Dict.Data, true)
 	}
-	binary.LittleEndian.PutUint32(out[1:], crc32.Checksum(out[headerSize:], castagnoli))
-	return out
+	return withChecksum(out)
+}
+
+func withChecksum(stored []byte) []byte {
+	binary.LittleEndian.PutUint32(stored[1:], crc32.Checksum(stored[headerSize:], castagnoli))
+	return stored
+}
+
+func appendSizes(out []byte, size, stored int) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(out, uint64(size)), uint64(stored))
 }
 
 type encoder struct{ level int }
@@ -124,7 +132,7 @@ func (e encoder) block(out, data []byte, compress bool) []byte {
 			stored = smaller
 		}
 	}
-	return append(binary.AppendUvarint(binary.AppendUvarint(out, uint64(len(data))), uint64(len(stored))), stored...)
+	return append(appendSizes(out, len(data), len(stored)), stored...)
 }
 
 var compressors sync.Map // by zstd.EncoderLevel

@@ -49,7 +49,10 @@ func TestValuesComeBack(t *testing.T) {
 		rows := 1 + r.IntN(1<<r.IntN(14))
 		v, oid := randomVector(r, rows)
 		stored := Encode(v, r.IntN(4))
-		got, err := Decode(stored, rows, &vector.Scratch{})
+		got, expanded, err := Expand(stored, rows, &vector.Scratch{})
+		require.NoError(t, err)
+		require.Equal(t, values(v, oid), values(got, oid))
+		got, err = Decode(expanded, rows, &vector.Scratch{})
 		require.NoError(t, err)
 		require.Equal(t, values(v, oid), values(got, oid))
 

@@ -23,7 +23,21 @@ var (
 const maxBlock = 1<<30 + 1<<27
 
 // Decode returns the values of this many rows, in memory of scratch or of stored.
-func Decode(stored []byte, rows int, scratch *vector.Scratch) (v vector.Vector, err error) {
+func Decode(stored []byte, rows int, scratch *vector.Scratch) (vector.Vector, error) {
+	return (&decoder{scratch: scratch}).column(stored, rows)
+}
+
+// Expand is Decode that also returns the same column without compression, which is quicker to decode.
+func Expand(stored []byte, rows int, scratch *vector.Scratch) (vector.Vector, []byte, error) {
+	d := decoder{scratch: scratch, unexpanded: stored}
+	v, err := d.column(stored, rows)
+	if err != nil || d.expanded == nil {
+		return v, stored, err
+	}
+	return v, withChecksum(slices.Concat(append(d.expanded, d.unexpanded)...)), nil
+}
+
+func (d *decoder) column(stored []byte, rows int) (v vector.Vector, err error) {
 	switch {
 	case len(stored) < headerSize || rows < 1 || rows > MaxRows:
 		return v, errMalformed
@@ -32,7 +46,7 @@ func Decode(stored []byte, rows int, scratch *vector.Scratch) (v vector.Vector, 
 	case binary.LittleEndian.Uint32(stored[1:]) != crc32.Checksum(stored[headerSize:], castagnoli):
 		return v, errors.New("its checksum is wrong")
 	}
-	d := decoder{rest: stored[headerSize:], scratch: scratch}
+	d.rest = stored[headerSize:]
 	count, flags, scale := d.uvarint(MaxRows), d.uvarint(hasNulls|hasDictionary), d.uvarint(18)
 	if d.bad || count != 0 && count != rows {
 		return v, errMalformed
@@ -42,7 +56,7 @@ func Decode(stored []byte, rows int, scratch *vector.Scratch) (v vector.Vector, 
 		nulls = d.ints(rows)
 	}
 	if v = d.ints(rows); nulls.Ints != nil {
-		v.Nulls = scratch.Flags(rows)
+		v.Nulls = d.scratch.Flags(rows)
 		for i, null := range nulls.Ints {
 			v.Nulls[i] = null != 0
 		}
@@ -62,6 +76,9 @@ type decoder struct {
 	rest    []byte
 	scratch *vector.Scratch
 	bad     bool
+	// For Expand, expanded holds the pieces of its result up to the last compressed block, and unexpanded what follows that.
+	expanded   [][]byte
+	unexpanded []byte
 }
 
 func (d *decoder) uvarint(limit int) int {
@@ -79,22 +96,25 @@ func (d *decoder) varint() int64 {
 	return n
 }
 
-// block has room behind it for bitpack to read.
-func (d *decoder) block(limit int) []byte {
+// block has room for padding behind it.
+func (d *decoder) block(limit, padding int) []byte {
+	left := len(d.rest)
 	size, storedSize := d.uvarint(limit), d.uvarint(len(d.rest))
 	if d.bad = d.bad || storedSize > len(d.rest); d.bad {
 		return nil
 	}
 	stored := d.rest[:storedSize]
-	if d.rest = d.rest[storedSize:]; size == storedSize && cap(stored) >= size+bitpack.PaddingInt64 {
+	if d.rest = d.rest[storedSize:]; size == storedSize && cap(stored) >= size+padding {
 		return stored
 	}
-	room := d.scratch.Bytes(size + bitpack.PaddingInt64)[:0]
+	room := d.scratch.Bytes(size + padding)[:0]
 	if size == storedSize {
 		return append(room, stored...)
 	}
 	data, err := decompressor.DecodeAll(stored, room)
-	d.bad = err != nil || len(data) != size
+	if d.bad = err != nil || len(data) != size; d.unexpanded != nil {
+		d.expanded, d.unexpanded = append(d.expanded, d.unexpanded[:len(d.unexpanded)-left], appendSizes(nil, size, size), data), d.rest
+	}
 	return data
 }
 
@@ -104,7 +124,7 @@ func (d *decoder) ints(count int) vector.Vector {
 		vector.Fill(v.Ints, v.Min)
 		return v
 	}
-	width, packed := uint(d.uvarint(64)), d.block(16*count+64)
+	width, packed := uint(d.uvarint(64)), d.block(16*count+64, bitpack.PaddingInt64)
 	switch {
 	case d.bad:
 	case width == deltaPacked:
@@ -133,7 +153,7 @@ func (d *decoder) dictionary(rows int) *vector.Strings {
 		s.Ends[i] = uint32(end)
 	}
 	if d.bad = d.bad || len(lengths) == 0 || slices.Min(lengths) < 0 || end > maxBlock; !d.bad {
-		s.Data = d.block(int(end))
+		s.Data = d.block(int(end), 0)
 		d.bad = d.bad || len(s.Data) != int(end)
 	}
 	return s

@@ -5,12 +5,16 @@ import (
 	"slices"
 	"sync"
 
+	"sherd/internal/chunk"
+	"sherd/internal/ram"
+	"sherd/internal/vector"
+
 	"github.com/google/uuid"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// cacheSize bounds the bytes of chunks that the coordinator keeps, as they are stored.
-const cacheSize = 512 << 20
+// cacheSize bounds the bytes of chunks that the coordinator keeps.
+func cacheSize() int { return int(ram.Size() / 16) }
 
 // cache keeps the columns that have been scanned last. A chunk never changes, so nothing in it can be
 // stale. The nodes still say which chunks a statement sees, and whether it may.
@@ -61,7 +65,7 @@ func (c *cache) find(keys []cacheKey) map[uuid.UUID][][]byte {
 	return found
 }
 
-// add makes room by dropping whole columns, which also rids it of chunks that have been deleted.
+// add prefers the larger form of a chunk, which is the expanded one. It makes room by dropping whole columns, which also rids it of chunks that have been deleted.
 func (c *cache) add(keys []cacheKey, id uuid.UUID, data [][]byte) {
 	const overhead = 100
 	c.mu.Lock()
@@ -72,17 +76,40 @@ func (c *cache) add(keys []cacheKey, id uuid.UUID, data [][]byte) {
 			column = &cachedColumn{chunks: map[uuid.UUID][]byte{}}
 			c.columns.Add(key, column)
 		}
-		if _, known := column.chunks[id]; !known && data[i] != nil {
-			column.chunks[id], column.size, c.size = data[i], column.size+len(data[i])+overhead, c.size+len(data[i])+overhead
+		old, known := column.chunks[id]
+		more := len(data[i]) - len(old)
+		if !known {
+			more += overhead
+		}
+		if len(data[i]) > len(old) {
+			column.chunks[id], column.size, c.size = data[i], column.size+more, c.size+more
 		}
 	}
-	for c.size > cacheSize {
+	for c.size > cacheSize() {
 		c.columns.RemoveOldest()
 	}
 }
 
-func (c *cache) forget(key cacheKey) {
+// mayExpand reports whether a column is small enough to be kept without compression.
+func (c *cache) mayExpand(key cacheKey) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.columns.Remove(key)
+	column, ok := c.columns.Peek(key)
+	return ok && column.size < cacheSize()/3
+}
+
+// decode is chunk.Decode for data that has come through the cache.
+func (c *cache) decode(key cacheKey, id uuid.UUID, data []byte, rows int, scratch *vector.Scratch) (v vector.Vector, err error) {
+	var expanded []byte
+	if !c.mayExpand(key) {
+		v, err = chunk.Decode(data, rows, scratch)
+	} else if v, expanded, err = chunk.Expand(data, rows, scratch); len(expanded) > len(data) {
+		c.add([]cacheKey{key}, id, [][]byte{expanded})
+	}
+	if err != nil { // so that a repaired chunk is read again
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.columns.Remove(key)
+	}
+	return v, err
 }

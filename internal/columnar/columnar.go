@@ -17,7 +17,6 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/catalog"
-	"sherd/internal/chunk"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -122,11 +121,10 @@ func namesOf(columns []catalog.Column) []string {
 	return names
 }
 
-// decode is chunk.Decode with the error that a client gets.
-func decode(data []byte, rows int, table string, c catalog.Column, scratch *vector.Scratch) (vector.Vector, error) {
-	v, err := chunk.Decode(data, rows, scratch)
-	if err != nil {
-		return v, pgerr.New(pgerrcode.DataCorrupted, "a chunk of column %q of table %s is damaged: %v", c.Name, table, err).WithHint("Restore the table from a backup.")
+// damaged returns the error that a client gets for one of package chunk, or nil.
+func damaged(err error, table string, c catalog.Column) error {
+	if err == nil {
+		return nil
 	}
-	return v, nil
+	return pgerr.New(pgerrcode.DataCorrupted, "a chunk of column %q of table %s is damaged: %v", c.Name, table, err).WithHint("Restore the table from a backup.")
 }

@@ -123,11 +123,8 @@ func (in *Intake) endChunk() error {
 			origin.Ints = vector.Fill(scratch.Ints(part.Rows), 0)
 			return origin, nil
 		}
-		v, err := decode(data[i], part.Rows, part.table, in.sieve.Columns[i], scratch)
-		if err != nil {
-			shared.forget(in.keys[i]) // so that a repaired chunk is read again
-		}
-		return v, err
+		v, err := shared.decode(in.keys[i], part.id, data[i], part.Rows, scratch)
+		return v, damaged(err, part.table, in.sieve.Columns[i])
 	}
 	return in.use(part)
 }

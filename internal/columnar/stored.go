@@ -55,7 +55,8 @@ func (l *leaf) decodeAll(e *encoded) (columns []vector.Vector, err error) {
 	columns = make([]vector.Vector, len(l.Columns))
 	var scratch vector.Scratch
 	for i := 0; err == nil && i < len(columns); i++ {
-		columns[i], err = decode(e.data[i], e.rows, l.SQL(), l.Columns[i], &scratch)
+		columns[i], err = chunk.Decode(e.data[i], e.rows, &scratch)
+		err = damaged(err, l.SQL(), l.Columns[i])
 	}
 	return columns, err
 }

@@ -5,9 +5,8 @@ import (
 	"strconv"
 	"syscall"
 
-	"github.com/KimMachineGun/automemlimit/memlimit"
-
 	"sherd/internal/postgres"
+	"sherd/internal/ram"
 )
 
 const (
@@ -27,11 +26,7 @@ type machine struct {
 // thisMachine measures the machine, within its container's limits. A measure
 // that is not to be had stays 0, which yields the smallest settings.
 func thisMachine() machine {
-	m := machine{cores: runtime.GOMAXPROCS(0)}
-	m.memory, _ = memlimit.FromSystem()
-	if limit, err := memlimit.FromCgroup(); err == nil {
-		m.memory = min(m.memory, limit)
-	}
+	m := machine{cores: runtime.GOMAXPROCS(0), memory: uint64(ram.Size())}
 	var shm syscall.Statfs_t
 	if syscall.Statfs("/dev/shm", &shm) == nil {
 		m.shm = shm.Blocks * uint64(shm.Bsize)

@@ -36,7 +36,7 @@ func (p *planner) scanGroups(tree *bind.Tree, item *bind.Item) bool {
 	for _, exact := range []bool{true, false} {
 		g := &vectorGrouper{splitter: newSplitterOf(p, tree, q, layout{}), scan: &Scan{}, exact: exact}
 		g.z = p.newVectorizer(tree, item, &g.scan.Sieve)
-		if g.split(); !g.failed && len(g.scan.Program.Terms) > 0 && p.err == nil {
+		if g.split(); !g.failed && len(g.scan.Program.Terms) > 0 && len(g.partial.GroupClause) < vector.MaxKeys && p.err == nil {
 			g.replace()
 			return true
 		}

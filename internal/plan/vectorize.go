@@ -2,14 +2,12 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
-	"sherd/internal/columnar"
 	"sherd/internal/vector"
 )
 
@@ -246,107 +244,6 @@ func (z *vectorizer) operator(e *pg.A_Expr) *vector.Expr {
 	return nil
 }
 
-// matchable reports whether the vector engine's equality is PostgreSQL's for the values of e.
-func (z *vectorizer) matchable(e *vector.Expr) bool {
-	if e.Op == vector.Column && z.leaf == nil {
-		return columnar.Matchable(z.sieve.Columns[e.Index])
-	}
-	return vector.IsOrdered(e.Type)
-}
-
-// sortable is matchable for their order.
-func (z *vectorizer) sortable(e *vector.Expr) bool {
-	return z.matchable(e) && (vector.IsOrdered(e.Type) || e.Type == pgtype.UUIDOID || e.Type == pgtype.ByteaOID ||
-		isText(e.Type) && slices.Contains(z.item.Relation.Columnar.Bytewise, z.sieve.Columns[e.Index].Name))
-}
-
-// comparedIn returns the type in which PostgreSQL's comparison of two types can be made, or 0.
-func comparedIn(a, b uint32) uint32 {
-	either := func(oid uint32) bool { return a == oid || b == oid }
-	number := func(oid uint32) bool { return vector.IsFloat(oid) || wider(oid, oid) != 0 }
-	switch {
-	case number(a) && number(b) && wider(a, b) == 0:
-		return pgtype.Float8OID
-	case wider(a, b) != 0:
-		return wider(a, b)
-	case a == b && a != pgtype.BPCharOID, isText(a) && isText(b):
-		return a
-	case either(pgtype.DateOID) && either(pgtype.TimestampOID):
-		return pgtype.TimestampOID
-	case either(pgtype.TimestamptzOID) && (either(pgtype.DateOID) || either(pgtype.TimestampOID)):
-		return pgtype.TimestamptzOID
-	}
-	return 0
-}
-
-// comparedWith returns left and n in the forms in which they are compared.
-func (z *vectorizer) comparedWith(left *vector.Expr, n *pg.Node) (_, right *vector.Expr) {
-	var oid uint32
-	if !z.isConstant(n) {
-		if right = z.expr(n); right == nil || !vector.IsFloat(right.Type) && !z.matchable(right) {
-			return nil, nil
-		}
-		oid = comparedIn(left.Type, right.Type)
-	} else if untyped(n) {
-		if oid = comparedIn(left.Type, left.Type); left.Type == pgtype.Float4OID {
-			n = z.cast(n, "real")
-		}
-		right = z.constant(n, oid)
-	} else {
-		oid = comparedIn(left.Type, z.typeOfConstant(n))
-		right = z.constant(n, oid)
-	}
-	if right == nil || oid == 0 {
-		return nil, nil
-	}
-	if wider(oid, oid) != 0 || isText(oid) {
-		return left, right
-	}
-	return converted(left, oid), converted(right, oid)
-}
-
-func (z *vectorizer) compare(a *pg.Node, outcomes int, b *pg.Node) *vector.Expr {
-	if z.isConstant(a) {
-		a, b, outcomes = b, a, outcomes&vector.Equal|outcomes&vector.Less<<2|outcomes>>2
-	}
-	left := z.expr(a)
-	// Under transform_null_equals, = NULL means IS NULL.
-	if left == nil || !vector.IsFloat(left.Type) && !z.matchable(left) || b.GetAConst().GetIsnull() {
-		return nil
-	}
-	ordering := outcomes != comparisons["="] && outcomes != comparisons["<>"]
-	left, right := z.comparedWith(left, b)
-	e := operation(vector.Compare, pgtype.BoolOID, left, right)
-	if e == nil || ordering && isText(left.Type) && (!z.sortable(left) || right.Op != vector.Constant) {
-		return nil
-	}
-	e.Index = outcomes
-	return e
-}
-
-func (z *vectorizer) among(value *pg.Node, list []*pg.Node) *vector.Expr {
-	left := z.expr(value)
-	if left == nil || !z.matchable(left) {
-		return nil
-	}
-	args := []*vector.Expr{left}
-	for _, item := range list {
-		same, right := z.comparedWith(left, item)
-		if same != left || right == nil || right.Op != vector.Constant {
-			return nil
-		}
-		args = append(args, right)
-	}
-	if left.Type != pgtype.NumericOID {
-		return operation(vector.In, pgtype.BoolOID, args...)
-	}
-	// Numerics that are equal can differ in scale.
-	for i, right := range args[1:] {
-		args[i] = &vector.Expr{Op: vector.Compare, Type: pgtype.BoolOID, Args: []*vector.Expr{left, right}, Index: vector.Equal}
-	}
-	return operation(vector.Or, pgtype.BoolOID, args[:len(list)]...)
-}
-
 // choice takes a CASE whose results are integers.
 func (z *vectorizer) choice(c *pg.CaseExpr) *vector.Expr {
 	var args []*vector.Expr
@@ -379,42 +276,6 @@ func integerCase(args []*vector.Expr) *vector.Expr {
 		if e.Type = wider(e.Type, args[min(i+1, len(args)-1)].Type); !slices.Contains(integers, e.Type) {
 			return nil
 		}
-	}
-	return e
-}
-
-func (z *vectorizer) call(name string, call *pg.FuncCall) *vector.Expr {
-	if call.Over != nil || len(call.Args) == 0 {
-		return nil
-	}
-	sizes := map[string]vector.Op{"length": vector.Length, "char_length": vector.Length, "character_length": vector.Length, "octet_length": vector.Size}
-	op, sized := sizes[name]
-	if !sized && name != "extract" && name != "date_part" && name != "date_trunc" {
-		return nil
-	}
-	arg, unit := z.expr(call.Args[len(call.Args)-1]), strings.ToLower(call.Args[0].GetAConst().GetSval().GetSval())
-	switch {
-	case arg == nil:
-		return nil
-	case sized && len(call.Args) == 1 && isText(arg.Type):
-		return operation(op, pgtype.Int4OID, arg)
-	case sized || len(call.Args) != 2:
-		return nil
-	}
-	e := operation(vector.Extract, pgtype.NumericOID, arg)
-	if name == "date_trunc" {
-		e.Op, e.Type = vector.Truncate, arg.Type
-	}
-	if e.Unit = unit; !e.Op.Takes(unit, arg.Type) {
-		return nil
-	}
-	if z.literals.fix(call.Args[0]); arg.Type == pgtype.TimestamptzOID {
-		if e.Args = append(e.Args, z.constant(expr("pg_catalog.current_setting('TimeZone')"), pgtype.TextOID)); e.Args[1] == nil {
-			return nil
-		}
-	}
-	if name == "date_part" {
-		return operation(vector.Cast, pgtype.Float8OID, e)
 	}
 	return e
 }

@@ -1,8 +1,6 @@
 package vector
 
 import (
-	"hash/maphash"
-
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
@@ -36,8 +34,8 @@ func (b *Builder) Add(value []byte) int {
 	switch {
 	case value == nil:
 	case b.strings != nil:
-		i, added := b.strings.find(value, maphash.Bytes(seed, value))
-		if n = int64(i); added {
+		var added bool
+		if n, added = b.strings.find(value); added {
 			size += len(value) + 20
 		}
 	case b.oid != pgtype.NumericOID:
@@ -61,9 +59,7 @@ func (b *Builder) numeric(value []byte) int64 {
 	b.strings = &dictionary{}
 	for i, n := range b.v.Ints {
 		if !b.v.IsNull(i) {
-			text := appendNumeric(nil, n>>63, uint64(n), b.v.Scale)
-			code, _ := b.strings.find(text, maphash.Bytes(seed, text))
-			b.v.Ints[i] = int64(code)
+			b.v.Ints[i], _ = b.strings.find(appendNumeric(nil, n>>63, uint64(n), b.v.Scale))
 		}
 	}
 	b.v.Scale = 0

@@ -5,10 +5,7 @@ import (
 	"hash/maphash"
 )
 
-var (
-	seed      = maphash.MakeSeed()
-	emptyHash = maphash.Bytes(seed, nil)
-)
+var seed = maphash.MakeSeed()
 
 // dictionary numbers distinct strings in the order of their arrival. The zero value is empty.
 type dictionary struct {
@@ -19,41 +16,37 @@ type dictionary struct {
 
 const hashHalf = 1<<64 - 1<<32
 
-// find returns the number of a string, which it adds if need be. Only the upper half of hash counts.
-func (d *dictionary) find(value []byte, hash uint64) (number int32, added bool) {
+// find returns the number of a string, which it adds if need be.
+func (d *dictionary) find(value []byte) (number int64, added bool) {
 	if 2*len(d.Ends) >= len(d.slots) {
-		d.grow()
+		d.slots = grown(d.slots)
 	}
-	mask := uint64(len(d.slots) - 1)
+	hash, mask := maphash.Bytes(seed, value), uint64(len(d.slots)-1)
 	for i := hash >> 32 & mask; ; i = (i + 1) & mask {
 		switch slot := d.slots[i]; {
 		case slot == 0:
 			d.add(value)
 			d.slots[i] = hash&hashHalf | uint64(len(d.Ends))
-			return int32(len(d.Ends) - 1), true
+			return int64(len(d.Ends) - 1), true
 		case (slot^hash)&hashHalf == 0 && bytes.Equal(d.At(int64(uint32(slot))-1), value):
-			return int32(slot) - 1, false
+			return int64(uint32(slot)) - 1, false
 		}
 	}
 }
 
-func (d *dictionary) grow() {
-	old := d.slots
-	d.slots = make([]uint64, max(2*len(old), 16))
-	mask := uint64(len(d.slots) - 1)
+// grown returns twice the slots of a hash table.
+func grown(old []uint64) []uint64 {
+	slots := make([]uint64, max(2*len(old), 16))
+	mask := uint64(len(slots) - 1)
 	for _, slot := range old {
 		if slot == 0 {
 			continue
 		}
 		i := slot >> 32 & mask
-		for d.slots[i] != 0 {
+		for slots[i] != 0 {
 			i = (i + 1) & mask
 		}
-		d.slots[i] = slot
+		slots[i] = slot
 	}
-}
-
-func (d *dictionary) reset() {
-	clear(d.slots)
-	d.Ends, d.Data = d.Ends[:0], d.Data[:0]
+	return slots
 }

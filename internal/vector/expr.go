@@ -3,6 +3,7 @@ package vector
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -39,10 +40,12 @@ const (
 	Divide
 	Modulo
 	Cast
-	Length   // in characters
-	Size     // in bytes
-	Extract  // Unit of a date or a timestamp; a second argument is a constant that must name the time zone UTC
-	Truncate // to Unit, with the same arguments
+	Length    // in characters
+	Size      // in bytes
+	Substring // from a position, and perhaps so many characters, which are constants
+	SplitPart // with a delimiter and a position that are constants
+	Extract   // Unit of a date or a timestamp; a second argument is a constant that must name the time zone UTC
+	Truncate  // to Unit, with the same arguments
 )
 
 // The outcomes of a comparison.
@@ -64,6 +67,8 @@ func (b *batch) eval(e *Expr) Vector {
 		return b.in(e)
 	case Like, Length, Size:
 		return b.textual(e)
+	case Substring, SplitPart:
+		return b.excerpt(e)
 	case IsNull:
 		nulls, out := b.eval(e.Args[0]).Nulls, Fill(b.Ints(b.rows), 0)
 		for i, null := range nulls {
@@ -175,12 +180,48 @@ func (b *batch) compare(e *Expr) Vector {
 		}
 		return boolean(out, b.eitherNull(x, y))
 	}
-	x, y := b.align(b.ordered(b.number(left), left.Type), b.ordered(b.number(right), right.Type))
+	x := b.ordered(b.number(left), left.Type)
+	if right.Op == Constant && !IsFloat(left.Type) {
+		if c := b.constants[right.Index]; c.Dict == nil && c.Nulls == nil && c.Scale == x.Scale {
+			return boolean(b.compareWith(x, c.Ints[0], e.Index), x.Nulls)
+		}
+	}
+	x, y := b.align(x, b.ordered(b.number(right), right.Type))
 	others := y.Ints[:len(x.Ints)]
 	for i, n := range x.Ints {
 		out[i] = outcomes >> (bit(n >= others[i]) + bit(n > others[i])) & 1
 	}
 	return boolean(out, b.eitherNull(x, y))
+}
+
+// compareWith returns 1 for each row whose comparison with a number has one of the outcomes.
+func (b *batch) compareWith(x Vector, n int64, outcomes int) []int64 {
+	if outcomes&Equal == 0 {
+		out := b.compareWith(x, n, outcomes^(Less|Equal|Greater))
+		for i := range out {
+			out[i] ^= 1
+		}
+		return out
+	}
+	low, high := n, n
+	if outcomes&Less != 0 {
+		low = math.MinInt64
+	}
+	if outcomes&Greater != 0 {
+		high = math.MaxInt64
+	}
+	return b.between(x, low, high)
+}
+
+func (b *batch) between(x Vector, low, high int64) []int64 {
+	out := b.Ints(len(x.Ints))
+	if low <= x.Min && x.Max <= high {
+		return Fill(out, 1)
+	}
+	for i, n := range x.Ints {
+		out[i] = bit(uint64(n-low) <= uint64(high-low))
+	}
+	return out
 }
 
 func (b *batch) in(e *Expr) Vector {

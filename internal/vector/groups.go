@@ -1,62 +1,69 @@
 package vector
 
-import (
-	"encoding/binary"
-	"hash/maphash"
-	"slices"
-)
+import "slices"
 
-// groups is a table of groups with their states.
-//
-// A group's key is its values in turn, each behind a byte that says whether it is NULL: 8 bytes, or a
-// string behind its length. The argument of CountDistinct comes first, until the groups have been merged.
+// groups is a table of groups. Each is its key and then its states, stride words, in the order of their arrival.
 type groups struct {
-	dictionary
-	hashes []uint64
-	states []int64
-	stride int
+	words []int64
+	// A slot that is in use has a group's hash, and then its place in words, from 1.
+	slots         []uint64
+	count, stride int
+	// Once it has most groups, it finds only those, and adds any other as often as it comes. So its
+	// slots stay in the processor's cache. It stops looking if it has found few.
+	most, found int
 }
+
+// workerGroups is how many a worker finds again before they are merged.
+const workerGroups = 1 << 13
 
 // start returns where the states of a group start, and adds it if need be.
-func (g *groups) start(key []byte, hash uint64) int64 {
-	number, added := g.find(key, hash)
-	if added {
-		g.hashes, g.states = append(g.hashes, hash), slices.Grow(g.states, g.stride)[:len(g.states)+g.stride]
-		clear(g.states[len(g.states)-g.stride:])
+func (g *groups) start(k key) int {
+	if g.count >= g.most && g.found < g.count/4 {
+		return g.add(k)
 	}
-	return int64(number) * int64(g.stride)
+	if 4*g.count >= len(g.slots) && g.count < g.most {
+		g.slots = grown(g.slots)
+	}
+	hash, mask := uint64(k[0])&hashHalf, uint64(len(g.slots)-1)
+	i := hash >> 32 & mask
+	for ; g.slots[i] != 0; i = (i + 1) & mask {
+		if slot := g.slots[i]; slot&hashHalf == hash {
+			if at := int(uint32(slot)) - 1; g.words[at] == k[0] && slices.Equal(g.words[at+1:at+len(k)], k[1:]) {
+				g.found++
+				return at + len(k)
+			}
+		}
+	}
+	if g.count < g.most {
+		g.slots[i] = hash | uint64(len(g.words)+1)
+	}
+	return g.add(k)
 }
 
-// full reports whether the table had better be set aside. A larger one would merge more, but miss the cache.
-func (g *groups) full() bool { return len(g.hashes) >= 1<<18 || len(g.Data)+8*len(g.states) >= 16<<20 }
+func (g *groups) add(k key) int {
+	at := len(g.words)
+	g.words, g.count = slices.Grow(g.words, len(k)+g.stride)[:at+len(k)+g.stride], g.count+1
+	added := g.words[at:]
+	for j := range added { // they are too few for copy and clear to pay
+		if added[j] = 0; j < len(k) {
+			added[j] = k[j]
+		}
+	}
+	return at + len(k)
+}
+
+// full reports whether the table had better be set aside.
+func (g *groups) full() bool { return g.count >= g.most || len(g.words) >= 1<<21 }
 
 func (g *groups) reset() {
-	g.dictionary.reset()
-	g.hashes, g.states = g.hashes[:0], g.states[:0]
+	clear(g.slots)
+	g.words, g.count, g.found = g.words[:0], 0, 0
 }
 
-func appendKey(key []byte, v *Vector, i int) []byte {
-	switch {
-	case v.IsNull(i):
-		return append(key, 0)
-	case v.Dict != nil:
-		value := v.Dict.At(v.Ints[i])
-		return append(binary.AppendUvarint(append(key, 1), uint64(len(value))), value...)
-	}
-	return binary.LittleEndian.AppendUint64(append(key, 1), uint64(v.Ints[i]))
-}
-
-// cutKey takes the first value off a key. It is nil for NULL.
-func cutKey(key []byte, isString bool) (value, rest []byte) {
-	if key[0] == 0 {
-		return nil, key[1:]
-	}
-	size, width := uint64(8), 0
-	if isString {
-		size, width = binary.Uvarint(key[1:])
-	}
-	key = key[1+width:]
-	return key[:size], key[size:]
+// cutGroup takes the first group off some.
+func cutGroup(words []int64, stride int) (k key, states, rest []int64) {
+	size := keyLength(words[0])
+	return words[:size], words[size : size+stride], words[size+stride:]
 }
 
 // group takes the rows of the worker's batch into its groups.
@@ -71,7 +78,7 @@ func (w *Worker) group() error {
 	}
 	starts := w.findGroups(keys)
 	for i, term := range r.Terms {
-		if term.Func == Key || term.Func == CountDistinct {
+		if term.width() == 0 || term.Func == CountDistinct {
 			continue
 		}
 		var v Vector
@@ -81,10 +88,14 @@ func (w *Worker) group() error {
 		if b.err != nil {
 			return b.err
 		}
-		term.update(w.groups.states[r.offsets[i]:], starts, v)
+		if states := w.groups.words[r.offsets[i]:]; len(keys) == 0 {
+			term.updateOne(states[starts[0]:], w.rows, v)
+		} else {
+			term.update(states, starts, v)
+		}
 	}
 	if w.groups.full() {
-		return r.partial.add(&w.groups)
+		return w.partial.add(&w.groups)
 	}
 	return nil
 }
@@ -103,69 +114,58 @@ func (w *Worker) argument(i int) Vector {
 }
 
 // maxCells is how many combinations of keys a batch may have for its rows to be told apart by an array.
-const maxCells = 1 << 20
+const maxCells = 1 << 19
 
-// findGroups returns where the states of each row's group start.
+// findGroups returns where the states of each row's group start. Without keys, it returns that of all.
 func (w *Worker) findGroups(keys []Vector) []int64 {
-	var key []byte
-	find := func(row int) int64 {
-		key = key[:0]
-		for i := range keys {
-			key = appendKey(key, &keys[i], row)
-		}
-		return w.groups.start(key, maphash.Bytes(seed, key))
+	if len(keys) == 0 {
+		return []int64{int64(w.groups.start(w.key.build(nil, 0)))}
 	}
 	starts := w.Ints(w.rows)
-	cells, count := w.cells(keys)
-	switch {
-	case len(keys) == 0:
-		return Fill(starts, find(0))
-	case cells == nil:
+	cells, first, count := w.cells(keys)
+	if cells == nil {
 		for row := range starts {
-			starts[row] = find(row)
+			w.key = w.key.build(keys, row)
+			starts[row] = int64(w.groups.start(w.key))
 		}
 		return starts
 	}
 	if len(w.known) < count {
-		w.known = make([]int32, count)
+		w.known = make([]uint32, count)
 	}
-	known := w.known
+	known := w.known[:count]
 	for row, cell := range cells {
-		if known[cell] == 0 {
-			known[cell] = int32(find(row) + 1)
+		if known[cell-first] == 0 {
+			w.key = w.key.build(keys, row)
+			known[cell-first] = uint32(w.groups.start(w.key))
 		}
-		starts[row] = int64(known[cell] - 1)
+		starts[row] = int64(known[cell-first])
 	}
-	if count <= 4*len(cells) {
-		clear(known[:count])
-		return starts
-	}
-	for _, cell := range cells {
-		known[cell] = 0
-	}
+	clear(known)
 	return starts
 }
 
-// cells numbers each row's combination of keys, below count. It returns nil if they are too many.
-func (w *Worker) cells(keys []Vector) (cells []int64, count int) {
+// cells gives each row's combination of keys one of count numbers, from first. It returns nil if they are too many.
+func (w *Worker) cells(keys []Vector) (cells []int64, first int64, count int) {
 	count = 1
 	for _, v := range keys {
 		span := uint64(v.Max - v.Min)
-		if count *= int(min(span, maxCells)) + 2; count > maxCells {
-			return nil, 0
+		if count *= int(min(span, maxCells)) + 2; count > min(maxCells, 64*w.rows) {
+			return nil, 0, 0
 		}
 	}
-	for k, v := range keys {
-		if k == 0 {
-			cells = Fill(w.Ints(w.rows), 0)
-		}
+	if len(keys) == 1 && keys[0].Nulls == nil {
+		return keys[0].Ints, keys[0].Min, count
+	}
+	cells = Fill(w.Ints(w.rows), 0)
+	for _, v := range keys {
 		width := v.Max - v.Min + 2
 		for i, n := range v.Ints {
-			if n -= v.Min; v.IsNull(i) {
-				n = width - 1
-			}
-			cells[i] = cells[i]*width + n
+			cells[i] = cells[i]*width + n - v.Min
+		}
+		for i, null := range v.Nulls {
+			cells[i] += (v.Max + 1 - v.Ints[i]) & -bit(null)
 		}
 	}
-	return cells, count
+	return cells, 0, count
 }

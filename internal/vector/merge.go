@@ -1,158 +1,133 @@
 package vector
 
 import (
-	"encoding/binary"
-	"hash/maphash"
-	"sync"
-
-	"sherd/internal/spool"
+	"math"
+	"slices"
+	"sync/atomic"
 )
 
-// partitions holds groups that have been set aside, divided by their hash so that each part can be merged by
-// itself. A group is its hash, its key behind its length, and its states. Most of them wait in a file.
-type partitions struct {
-	parts [partCount]struct {
-		sync.Mutex
-		open   []byte
-		sealed [][2]int64 // the offsets and sizes of what is in store
-	}
-	mu    sync.Mutex
-	store spool.Spool
-}
-
-const (
-	partCount = 64
-	// openBytes is how much of each part stays in memory.
-	openBytes = 1 << 20
-)
-
-// add empties g.
-func (p *partitions) add(g *groups) error {
-	var members [partCount][]int32
-	for i, hash := range g.hashes {
-		members[hash%partCount] = append(members[hash%partCount], int32(i))
-	}
-	defer g.reset()
-	for part, numbers := range members {
-		if err := p.addTo(part, g, numbers); err != nil {
+func (r *Run) finishGroups(emit func(bodies []byte) error) error {
+	last := func(w *Worker) *partitions { return &w.partial }
+	if r.distinct {
+		if err := r.eachPart(last, (*Worker).countDistinct); err != nil {
 			return err
 		}
+		last = func(w *Worker) *partitions { return &w.counted }
 	}
-	return nil
-}
-
-func (p *partitions) addTo(i int, g *groups, numbers []int32) error {
-	part, le := &p.parts[i], binary.LittleEndian
-	part.Lock()
-	defer part.Unlock()
-	for _, number := range numbers {
-		key := g.At(int64(number))
-		part.open = append(binary.AppendUvarint(le.AppendUint32(part.open, uint32(g.hashes[number]>>32)), uint64(len(key))), key...)
-		for _, word := range g.states[int(number)*g.stride:][:g.stride] {
-			part.open = binary.AppendVarint(part.open, word)
-		}
+	if !slices.ContainsFunc(r.Terms, func(t Term) bool { return t.Func == Key }) { // there is one group even without rows
+		r.workers[0].groups.start(key{}.build(nil, 0))
 	}
-	if len(part.open) < openBytes {
-		return nil
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	part.sealed = append(part.sealed, [2]int64{p.store.Size(), int64(len(part.open))})
-	_, err := p.store.Write(part.open)
-	part.open = part.open[:0]
-	return err
-}
-
-// mergePart fills g with the groups of one part. Nothing may be added meanwhile.
-func (r *Run) mergePart(p *partitions, i int, g *groups) error {
-	var buffer []byte
-	for _, place := range p.parts[i].sealed {
-		buffer = append(buffer[:0], make([]byte, place[1])...)
-		if _, err := p.store.ReadAt(buffer, place[0]); err != nil {
-			return err
-		}
-		if r.mergeEntries(buffer, g); len(g.Data) > 1<<31 {
+	return r.eachPart(last, func(w *Worker, merged *groups) error {
+		if w.start(r.sourceOf(merged)); !w.filter(r.Having) {
 			return ErrInexact
 		}
+		bodies, err := w.output(true)
+		if err != nil {
+			return err
+		}
+		return emit(bodies)
+	})
+}
+
+// eachPart adds each worker's groups to some partitions of it, and has the workers merge and use each part that is not empty.
+func (r *Run) eachPart(of func(*Worker) *partitions, use func(*Worker, *groups) error) error {
+	if err := r.onWorkers(func(w *Worker) error { return of(w).add(&w.groups) }); err != nil {
+		return err
 	}
-	r.mergeEntries(p.parts[i].open, g)
-	p.parts[i].open = nil
+	var next atomic.Int32
+	return r.onWorkers(func(w *Worker) (err error) {
+		merged := &groups{stride: r.stride, most: math.MaxInt}
+		for i := next.Add(1) - 1; err == nil && i < partCount; i = next.Add(1) - 1 {
+			for j := 0; err == nil && j < len(r.workers); j++ {
+				err = of(r.workers[j]).take(int(i), func(words []int64) error { return r.merge(merged, words) })
+			}
+			if err == nil && merged.count > 0 {
+				err = use(w, merged)
+				merged.reset()
+			}
+		}
+		return err
+	})
+}
+
+// maxMerged bounds the words of one part's groups.
+const maxMerged = 1 << 25
+
+// merge takes groups into g.
+func (r *Run) merge(g *groups, words []int64) error {
+	for len(words) > 0 {
+		k, states, rest := cutGroup(words, g.stride)
+		r.mergeGroup(g, k, states)
+		words = rest
+	}
+	if len(g.words) > maxMerged {
+		return ErrInexact
+	}
 	return nil
 }
 
-func (r *Run) mergeEntries(entries []byte, g *groups) {
-	states := make([]int64, g.stride)
-	for len(entries) > 0 {
-		hash := uint64(binary.LittleEndian.Uint32(entries)) << 32
-		size, width := binary.Uvarint(entries[4:])
-		key := entries[4+width:][:size]
-		entries = entries[4+width+len(key):]
-		for i := range states {
-			states[i], width = binary.Varint(entries)
-			entries = entries[width:]
+func (r *Run) mergeGroup(g *groups, k key, states []int64) {
+	start := g.start(k)
+	own := g.words[start:]
+	for _, i := range r.stateTerms {
+		if at := r.offsets[i]; states[at] != 0 {
+			r.Terms[i].merge(own[at:], states[at:])
 		}
-		r.mergeStates(g, g.start(key, hash), states)
-	}
-}
-
-func (r *Run) mergeStates(g *groups, start int64, states []int64) {
-	for i, term := range r.Terms {
-		term.merge(g.states[int(start)+r.offsets[i]:], states[r.offsets[i]:])
 	}
 }
 
 // countDistinct takes merged groups, each of which has one value of the distinct argument, into those of the result.
 func (w *Worker) countDistinct(merged *groups) error {
 	r, term := w.run, w.run.keyTerms[0]
-	for i := range merged.hashes {
-		value, key := cutKey(merged.At(int64(i)), isString(r.Terms[term].Arg.Type))
-		states := merged.states[i*merged.stride:]
-		states[r.offsets[term]] = bit(value != nil)
-		r.mergeStates(&w.groups, w.groups.start(key, maphash.Bytes(seed, key)), states)
+	for words := merged.words; len(words) > 0; {
+		k, states, rest := cutGroup(words, merged.stride)
+		values, nulls := k.open()
+		states[r.offsets[term]] = ^nulls & 1
+		values, nulls = skipValue(values, nulls, r.keyStrings[0])
+		w.key = append(append(w.key[:0], 0), values...).seal(nulls)
+		r.mergeGroup(&w.groups, w.key, states)
+		words = rest
 	}
 	if w.groups.full() {
-		return r.counted.add(&w.groups)
+		return w.counted.add(&w.groups)
 	}
 	return nil
 }
 
-// columnsOf returns the terms of finished groups.
-func (r *Run) columnsOf(g *groups) (columns []Vector, err error) {
-	count := len(g.hashes)
-	rests := make([][]byte, count)
-	for i := range rests {
-		rests[i] = g.At(int64(i))
-	}
-	columns = make([]Vector, len(r.Terms))
-	for i, term := range r.Terms {
-		if term.Func == Key {
-			columns[i] = takeKeys(rests, isString(term.Arg.Type))
-		} else if columns[i], err = term.result(g.states[r.offsets[i]:], count, g.stride); err != nil {
-			return nil, err
+// sourceOf returns the terms of finished groups.
+func (r *Run) sourceOf(g *groups) Source {
+	return Source{g.count, func(i int, scratch *Scratch) (v Vector, err error) {
+		term := r.Terms[i]
+		if v = (Vector{Ints: scratch.Ints(g.count), Nulls: scratch.Flags(g.count)}); term.Func == Key {
+			r.readKeys(&v, g, slices.Index(r.keyTerms, i))
+		} else {
+			err = term.readResults(&v, g, r.offsets[i], scratch)
 		}
-		if term.Func != CountDistinct {
-			columns[i].Scale = int(max(r.scales[i].Load()-1, 0))
+		if v.Measure(); term.Func != CountDistinct {
+			v.Scale = int(max(r.scales[i].Load()-1, 0))
 		}
-	}
-	return columns, nil
+		return v, err
+	}}
 }
 
-// takeKeys takes the first value off each of keys.
-func takeKeys(keys [][]byte, areStrings bool) Vector {
-	v := Vector{Ints: make([]int64, len(keys)), Nulls: make([]bool, len(keys))}
-	if areStrings {
-		v.Dict = &Strings{}
+// readKeys fills v with the values that finished groups have for one of keyTerms.
+func (r *Run) readKeys(v *Vector, g *groups, position int) {
+	if r.keyStrings[position] {
+		v.Dict = &Strings{Ends: make([]uint32, 1, g.count+1)} // NULLs point to the first
 	}
-	for i := range keys {
-		var value []byte
-		value, keys[i] = cutKey(keys[i], areStrings)
-		if v.Nulls[i] = value == nil; areStrings {
-			v.Ints[i] = int64(i)
-			v.Dict.add(value)
-		} else if value != nil {
-			v.Ints[i] = int64(binary.LittleEndian.Uint64(value))
+	earlier, words := r.keyStrings[bit(r.distinct):position], g.words
+	for i := range v.Ints {
+		var k key
+		k, _, words = cutGroup(words, g.stride)
+		values, nulls := k.open()
+		for _, isString := range earlier {
+			values, nulls = skipValue(values, nulls, isString)
+		}
+		if v.Nulls[i] = nulls&1 != 0; !v.Nulls[i] && v.Dict == nil {
+			v.Ints[i] = values[0]
+		} else if !v.Nulls[i] {
+			v.Ints[i] = int64(len(v.Dict.Ends))
+			v.Dict.addWords(values)
 		}
 	}
-	v.Measure()
-	return v
 }

@@ -3,6 +3,7 @@ package vector
 import (
 	"encoding/binary"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -36,15 +37,17 @@ type Run struct {
 	constants []Vector
 	limit     int // or 0
 
-	// keyTerms holds the terms that make up a group's key, and offsets where each term's state starts.
-	keyTerms, offsets []int
-	stride            int
-	distinct          bool
+	// keyTerms holds the terms that make up a group's key, and keyStrings which of them are strings. The
+	// argument of CountDistinct comes first, until the groups have been merged.
+	keyTerms   []int
+	keyStrings []bool
+	distinct   bool
+	// stateTerms holds the other terms, and offsets where each term's state starts among a group's stride words.
+	stateTerms, offsets []int
+	stride              int
 	// scales and sortScales have 1 more than the scale of each term's argument and of each sort key, once that is known.
 	scales, sortScales []atomic.Int32
-	// partial takes the groups of the rows, and counted those that are left when distinct values have been counted.
-	partial, counted partitions
-	workers          []*Worker
+	workers            []*Worker
 }
 
 // Start prepares a run for this many workers. The caller closes it.
@@ -56,15 +59,20 @@ func (p *Program) Start(constants []Vector, workers int) *Run {
 		}
 	}
 	for i, term := range p.Terms {
-		if r.offsets, r.stride = append(r.offsets, r.stride), r.stride+term.width(); term.Func == Key {
+		r.offsets, r.stride = append(r.offsets, r.stride), r.stride+term.width()
+		if term.Func == Key {
 			r.keyTerms = append(r.keyTerms, i)
-		} else if term.Func == CountDistinct {
+		} else if r.stateTerms = append(r.stateTerms, i); term.Func == CountDistinct {
 			r.keyTerms, r.distinct = slices.Insert(r.keyTerms, 0, i), true
 		}
 	}
-	r.stride++ // so that each group has a start of its own
+	for _, i := range r.keyTerms {
+		r.keyStrings = append(r.keyStrings, isString(p.Terms[i].Arg.Type))
+	}
 	for range workers {
-		r.workers = append(r.workers, &Worker{run: r, batch: batch{constants: constants}, groups: groups{stride: r.stride}})
+		m := freeMemory.Get().(*memory)
+		m.constants, m.groups.stride, m.groups.most = constants, r.stride, workerGroups
+		r.workers = append(r.workers, &Worker{run: r, memory: m})
 	}
 	return r
 }
@@ -82,8 +90,13 @@ func (r *Run) Enough() int {
 
 // Close frees what has been set aside.
 func (r *Run) Close() {
-	r.partial.store.Close()
-	r.counted.store.Close()
+	for _, w := range r.workers {
+		w.partial.close()
+		w.counted.close()
+		w.groups.reset()
+		w.start(Source{})
+		freeMemory.Put(w.memory)
+	}
 }
 
 func isString(oid uint32) bool { return widths[oid] == 0 && oid != pgtype.NumericOID }
@@ -91,12 +104,22 @@ func isString(oid uint32) bool { return widths[oid] == 0 && oid != pgtype.Numeri
 // Worker does a part of a Run, on one goroutine.
 type Worker struct {
 	run *Run
+	*memory
+	// partial takes the groups of the rows, and counted those that are left when distinct values have been counted.
+	partial, counted partitions
+	top              top
+}
+
+// memory is what a Worker leaves to a later one.
+type memory struct {
 	batch
 	groups groups
-	known  []int32 // all zero between batches
-	top    top
+	key    key
+	known  []uint32 // all zero between batches
 	bodies []byte
 }
+
+var freeMemory = sync.Pool{New: func() any { return &memory{} }}
 
 // Take works through some rows. It returns those of the result that need not wait for the
 // others, as the bodies of DataRows, which are valid until the next call.
@@ -124,14 +147,19 @@ func (w *Worker) Take(source Source) ([]byte, error) {
 func (w *Worker) output(exact bool) ([]byte, error) {
 	r := w.run
 	var keys []Vector
-	if exact = exact && r.limit > 0; exact {
-		keys, exact = w.sortKeys(w.column)
-	}
-	if exact && w.top.bar != nil {
-		w.keep(w.candidates(keys)) // the other columns are read only if a row is left
-		if keys, _ = w.sortKeys(w.column); w.rows == 0 {
-			return nil, w.err
+	exact = exact && r.limit > 0
+	if exact && w.top.bar != nil && len(r.Order) > 0 {
+		if first, ok := w.sortKey(0); ok {
+			w.keep(w.candidates(first))
 		}
+	}
+	if w.rows == 0 { // so the other columns are not read
+		return nil, w.err
+	}
+	for i := 0; exact && i < len(r.Order); i++ {
+		var v Vector
+		v, exact = w.sortKey(i)
+		keys = append(keys, v)
 	}
 	encoders := make([]Encoder, len(r.Types))
 	for i, oid := range r.Types {
@@ -175,56 +203,6 @@ func (r *Run) Finish(emit func(bodies []byte) error) error {
 	}
 	all.cut(r)
 	return emit(all.take())
-}
-
-func (r *Run) finishGroups(emit func(bodies []byte) error) error {
-	last := &r.partial
-	if r.distinct {
-		if err := r.eachPart(last, (*Worker).countDistinct); err != nil {
-			return err
-		}
-		last = &r.counted
-	}
-	if !slices.ContainsFunc(r.Terms, func(t Term) bool { return t.Func == Key }) { // there is one group even without rows
-		r.workers[0].groups.start(nil, emptyHash)
-	}
-	return r.eachPart(last, func(w *Worker, merged *groups) error {
-		columns, err := r.columnsOf(merged)
-		if err != nil {
-			return err
-		}
-		w.start(Loaded(len(merged.hashes), columns))
-		if !w.filter(r.Having) {
-			return ErrInexact
-		}
-		bodies, err := w.output(true)
-		if err != nil {
-			return err
-		}
-		return emit(bodies)
-	})
-}
-
-// eachPart adds the workers' groups to p, and has the workers merge and use each of its parts that is not empty.
-func (r *Run) eachPart(p *partitions, use func(*Worker, *groups) error) error {
-	if err := r.onWorkers(func(w *Worker) error { return p.add(&w.groups) }); err != nil {
-		return err
-	}
-	var next atomic.Int32
-	return r.onWorkers(func(w *Worker) error {
-		merged := &groups{stride: r.stride}
-		for i := next.Add(1) - 1; i < partCount; i = next.Add(1) - 1 {
-			merged.reset()
-			err := r.mergePart(p, int(i), merged)
-			if err == nil && len(merged.hashes) > 0 {
-				err = use(w, merged)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
 func (r *Run) onWorkers(work func(*Worker) error) error {

@@ -3,6 +3,7 @@ package vector
 import (
 	"bytes"
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -69,31 +70,30 @@ func (r *Run) compareRanked(a, b []cell) int {
 	return 0
 }
 
-// sortKeys returns the columns to sort by, or false if their values cannot be compared with those of other batches.
-func (w *Worker) sortKeys(column func(i int) Vector) ([]Vector, bool) {
+// sortKey returns a column to sort by, or false if its values cannot be compared with those of other batches.
+func (w *Worker) sortKey(i int) (Vector, bool) {
 	r := w.run
-	keys := make([]Vector, len(r.Order))
-	for i, key := range r.Order {
-		v, oid := column(key.Column), r.Types[key.Column]
-		if own, scale := int32(v.Scale+1), &r.sortScales[i]; oid == pgtype.NumericOID && !v.allNull() &&
-			(v.Dict != nil || !scale.CompareAndSwap(0, own) && scale.Load() != own) {
-			return nil, false
-		}
-		keys[i] = w.ordered(v, oid)
+	v, oid := w.column(r.Order[i].Column), r.Types[r.Order[i].Column]
+	if own, scale := int32(v.Scale+1), &r.sortScales[i]; oid == pgtype.NumericOID && !v.allNull() &&
+		(v.Dict != nil || !scale.CompareAndSwap(0, own) && scale.Load() != own) {
+		return v, false
 	}
-	return keys, w.err == nil
+	return w.ordered(v, oid), w.err == nil
 }
 
-// candidates returns 1 for each row that is not behind the bar.
-func (w *Worker) candidates(keys []Vector) Vector {
-	r, out := w.run, w.Ints(w.rows)
-	for row := range out {
-		order := 0
-		for i := 0; order == 0 && i < len(keys); i++ {
-			own := cellOf(&keys[i], row)
-			order = r.Order[i].compare(&own, &w.top.bar[i])
+// candidates returns 1 for each row whose first sort key is not behind the bar's.
+func (w *Worker) candidates(first Vector) Vector {
+	by, bar := w.run.Order[0], &w.top.bar[0]
+	if first.Dict == nil && first.High == nil && first.Nulls == nil && !bar.null && bar.high == bar.low>>63 {
+		if by.Descending {
+			return boolean(w.between(first, bar.low, math.MaxInt64), nil)
 		}
-		out[row] = bit(order < 0 || order == 0 && !r.Decisive)
+		return boolean(w.between(first, math.MinInt64, bar.low), nil)
+	}
+	out := w.Ints(w.rows)
+	for row := range out {
+		own := cellOf(&first, row)
+		out[row] = bit(by.compare(&own, bar) <= 0)
 	}
 	return boolean(out, nil)
 }
