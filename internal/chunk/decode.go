@@ -22,6 +22,11 @@ var (
 // maxBlock is more than a chunk of PostgreSQL's largest values holds.
 const maxBlock = 1<<30 + 1<<27
 
+// Intact reports whether the checksum is right.
+func Intact(stored []byte) bool {
+	return len(stored) >= headerSize && binary.LittleEndian.Uint32(stored[1:]) == crc32.Checksum(stored[headerSize:], castagnoli)
+}
+
 // Decode returns the values of this many rows, in memory of scratch or of stored.
 func Decode(stored []byte, rows int, scratch *vector.Scratch) (vector.Vector, error) {
 	return (&decoder{scratch: scratch}).column(stored, rows)
@@ -43,7 +48,7 @@ func (d *decoder) column(stored []byte, rows int) (v vector.Vector, err error) {
 		return v, errMalformed
 	case stored[0] != version:
 		return v, fmt.Errorf("it has format %d, and this Sherd reads format %d", stored[0], version)
-	case binary.LittleEndian.Uint32(stored[1:]) != crc32.Checksum(stored[headerSize:], castagnoli):
+	case !Intact(stored):
 		return v, errors.New("its checksum is wrong")
 	}
 	d.rest = stored[headerSize:]

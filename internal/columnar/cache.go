@@ -99,17 +99,13 @@ func (c *cache) mayExpand(key cacheKey) bool {
 }
 
 // decode is chunk.Decode for data that has come through the cache.
-func (c *cache) decode(key cacheKey, id uuid.UUID, data []byte, rows int, scratch *vector.Scratch) (v vector.Vector, err error) {
-	var expanded []byte
+func (c *cache) decode(key cacheKey, id uuid.UUID, data []byte, rows int, scratch *vector.Scratch) (vector.Vector, error) {
 	if !c.mayExpand(key) {
-		v, err = chunk.Decode(data, rows, scratch)
-	} else if v, expanded, err = chunk.Expand(data, rows, scratch); len(expanded) > len(data) {
-		c.add([]cacheKey{key}, id, [][]byte{expanded})
+		return chunk.Decode(data, rows, scratch)
 	}
-	if err != nil { // so that a repaired chunk is read again
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.columns.Remove(key)
+	v, expanded, err := chunk.Expand(data, rows, scratch)
+	if len(expanded) > len(data) {
+		c.add([]cacheKey{key}, id, [][]byte{expanded})
 	}
 	return v, err
 }

@@ -48,32 +48,45 @@ func Truncated(c *cluster.Client, nodes []*catalog.Node, tables []string) error 
 	return err
 }
 
-// Carry moves a table's chunks within a range from one node to another. It thaws one that reaches beyond the range,
-// as it can once its shard has been split.
+// Loosen thaws a table's chunks on a node that reach both into a range and beyond it, as they can once their shard has been split.
+func Loosen(c *cluster.Client, schema, name string, n *catalog.Node, r shard.Range) error {
+	return eachWithin(c, schema, name, n, r, func(l *leaf, h header) (bool, error) {
+		if h.hashes.Min >= r.Min && h.hashes.Max <= r.Max {
+			return true, nil
+		}
+		return l.thaw(h.id, Sieve{})
+	})
+}
+
+// Carry then moves those within the range to another node.
 func Carry(c *cluster.Client, schema, name string, source, target *catalog.Node, r shard.Range) (rows, bytes int64, err error) {
-	from, err := findLeaf(c, source, schema, name)
-	if err != nil {
-		return 0, 0, err
-	}
-	to := &leaf{from.Relation, c, target}
-	headers, err := from.headers()
-	for _, h := range slices.DeleteFunc(headers, func(h header) bool { return h.hashes.Max < r.Min || h.hashes.Min > r.Max }) {
-		var e *encoded
-		there := false
-		if h.hashes.Min < r.Min || h.hashes.Max > r.Max {
-			there, err = from.thaw(h.id, Sieve{})
-		} else if e, err = from.take(h.id); e != nil {
-			there, err = true, to.put(e)
-			for _, data := range e.data {
-				bytes += int64(len(data))
-			}
-			rows += int64(e.rows)
+	err = eachWithin(c, schema, name, source, r, func(l *leaf, h header) (bool, error) {
+		e, err := l.take(h.id)
+		if e == nil || h.hashes.Min < r.Min || h.hashes.Max > r.Max {
+			return false, err
 		}
-		if err != nil || !there {
-			return 0, 0, cmp.Or(err, error(catalog.Stale(name)))
+		for _, data := range e.data {
+			bytes += int64(len(data))
 		}
-	}
+		rows += int64(e.rows)
+		return true, (&leaf{l.Relation, c, target}).put(e)
+	})
 	return rows, bytes, err
+}
+
+// eachWithin calls use for each chunk that has hashes within a range. use reports whether it has found the chunk as it was.
+func eachWithin(c *cluster.Client, schema, name string, n *catalog.Node, r shard.Range, use func(*leaf, header) (bool, error)) error {
+	l, err := findLeaf(c, n, schema, name)
+	if err != nil {
+		return err
+	}
+	headers, err := l.headers()
+	for _, h := range slices.DeleteFunc(headers, func(h header) bool { return h.hashes.Max < r.Min || h.hashes.Min > r.Max }) {
+		if there, err := use(l, h); err != nil || !there {
+			return cmp.Or(err, error(catalog.Stale(name)))
+		}
+	}
+	return err
 }
 
 // HasChunks reports whether some tables have any with hashes within r, on the node that conn leads to.

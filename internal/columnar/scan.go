@@ -3,10 +3,12 @@ package columnar
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 
 	"github.com/google/uuid"
 
 	"sherd/internal/catalog"
+	"sherd/internal/chunk"
 	"sherd/internal/vector"
 )
 
@@ -114,7 +116,7 @@ func (in *Intake) endChunk() error {
 	}
 	if cached, ok := in.cached[part.id]; ok {
 		data = cached
-	} else {
+	} else if !slices.ContainsFunc(data, func(d []byte) bool { return !chunk.Intact(d) }) { // it may be repaired
 		shared.add(in.keys, part.id, data)
 	}
 	part.Column = func(i int, scratch *vector.Scratch) (vector.Vector, error) {

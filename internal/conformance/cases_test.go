@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,28 +30,44 @@ func TestCases(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.sql")
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
-	cluster, plain := clustertest.Shared(t, 2).URL, pgtest.Postgres(t)
+	runFiles(t, clustertest.Shared(t, 2).URL, paths, false)
+}
+
+func TestCasesOnColumnarTables(t *testing.T) {
+	t.Parallel()
+	runFiles(t, clustertest.New(t, 2, 0).URL, []string{"testdata/tenant.sql", "testdata/aggregates.sql", "testdata/joins.sql", "testdata/writes.sql"}, true)
+}
+
+func runFiles(t *testing.T, cluster string, paths []string, columnar bool) {
+	plain := pgtest.Postgres(t)
 	for _, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".sql")
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			schema := "c_" + regexp.MustCompile(`\W`).ReplaceAllString(name, "_")
-			runFile(t, path, target{cluster, schema}, target{plain, schema})
+			runFile(t, path, target{cluster, schema}, target{plain, schema}, columnar)
 		})
 	}
 }
 
-func runFile(t *testing.T, path string, cluster, plain target) {
+func runFile(t *testing.T, path string, cluster, plain target, columnar bool) {
 	for _, side := range []target{cluster, plain} {
 		pgtest.Exec(t, side.url, "DROP SCHEMA IF EXISTS "+side.schema+" CASCADE", "CREATE SCHEMA "+side.schema)
 	}
 	setup, cases := readCases(t, path)
+	const pack = `SELECT 'VACUUM ' || string_agg(oid::regclass::text, ',') FROM pg_class WHERE relkind = 'r' AND relnamespace = current_schema::regnamespace \gexec`
+	if columnar {
+		setup.lines = slices.Insert(setup.lines, 0, "SET default_table_access_method = columnar; -- cluster")
+	}
 	setup.judge(t, plain.psql(t, setup.script(false)), cluster.psql(t, setup.script(true)))
-	for _, c := range cases {
+	for i, c := range cases {
+		if columnar && (i == 0 || !cases[i-1].onlyReads()) {
+			require.Equal(t, "VACUUM\n", cluster.psql(t, pack))
+		}
 		t.Run(c.name, func(t *testing.T) {
 			want := plain.psql(t, c.script(false))
 			c.judge(t, want, cluster.psql(t, c.script(true)))
-			if !c.onlyReads() || c.has("all-tiers") {
+			if columnar || !c.onlyReads() || c.has("all-tiers") {
 				return
 			}
 			// One psql serves all the passes, because starting it costs more than most cases do.

@@ -84,6 +84,16 @@ func (g *Cargo) Packed() (names []string) {
 	return names
 }
 
+// Loosen precedes Guard and Carry. It leaves no chunk on the source that would have to be divided.
+func (g *Cargo) Loosen(c *cluster.Client, source *catalog.Node, r shard.Range) (err error) {
+	for _, t := range g.Tables {
+		if name := t.table.Packed; name != nil && err == nil {
+			err = columnar.Loosen(c, name[0], name[1], source, r)
+		}
+	}
+	return err
+}
+
 // Guard brings the guards of nodes into line with the map.
 func (g *Cargo) Guard(c *cluster.Client, nodes ...*catalog.Node) error {
 	_, err := c.Txn.Everywhere(nodes, txn.Write, setOwned.With(string(g.layout.Groups)))

@@ -64,7 +64,7 @@ func (p *planner) openColumnar(tree *bind.Tree) *bind.Tree {
 				p.fail(pgerr.Unsupported("a columnar table cannot be read in this position"))
 			} else if own[0].Relation.Columnar.Policy != "" {
 				p.guardRows(tree, own[0])
-			} else if !p.scanGroups(tree, own[0]) {
+			} else if !p.scanGroups(tree, own[0]) && !p.spellOutRows(tree, own[0]) {
 				p.scanRows(tree, own[0], false)
 			}
 		}
@@ -73,6 +73,28 @@ func (p *planner) openColumnar(tree *bind.Tree) *bind.Tree {
 		}
 	}
 	return tree
+}
+
+// spellOutRows lists the columns where a table's whole row is used beside tableoid, which would count as one. It reports whether it has.
+func (p *planner) spellOutRows(tree *bind.Tree, item *bind.Item) (edited bool) {
+	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
+		isRow := func(n *pg.Node) bool {
+			fields := n.GetColumnRef().GetFields()
+			return tree.Var(n) == bind.Var{Item: item, Column: bind.WholeRow} && len(fields) == 1
+		}
+		if t := n.GetResTarget(); len(item.System) > 0 && t != nil && t.Name == "" && isRow(t.Val) {
+			t.Name = bind.OutputName(t.Val)
+		} else if len(item.System) > 0 && isRow(n) {
+			row := expr("ROW()")
+			for _, name := range item.Columns {
+				row.GetRowExpr().Args = append(row.GetRowExpr().Args, bind.ColumnRef(item.Name, name))
+			}
+			n.Node, edited = expr("CASE WHEN $1 IS NOT NULL THEN $2 END", bind.ColumnRef(item.Name, "tableoid"), p.cast(row, item.Relation.SQL())).Node, true
+			return false
+		}
+		return true
+	})
+	return edited
 }
 
 func (p *planner) newVectorizer(tree *bind.Tree, item *bind.Item, sieve *Sieve) *vectorizer {

@@ -64,7 +64,8 @@ func (g *vectorGrouper) split() {
 	if g.exact {
 		g.merge.WhereClause, g.merge.HavingClause = g.merge.HavingClause, nil
 	} else {
-		g.merge.GroupClause = keys
+		// Without keys, the engine has a group even if there is no row.
+		g.merge.GroupClause, g.failed = keys, g.failed || len(keys) > 0 && len(g.partial.GroupClause) == 0
 	}
 }
 

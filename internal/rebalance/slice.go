@@ -111,6 +111,9 @@ func (j *job) carry(c *cluster.Client, nodes *catalog.Map, m move, s slice, ahea
 	}
 	cargo, err := placement.ReadCargo(c, nodes, []int32{m.Group}, true)
 	if err == nil {
+		err = cargo.Loosen(c, source, s.Range)
+	}
+	if err == nil {
 		err = cargo.Guard(c, source, target)
 	}
 	if err == nil && ahead != nil {

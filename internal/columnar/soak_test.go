@@ -1,0 +1,7 @@
+//go:build soak
+
+package columnar_test
+
+import "testing"
+
+func TestRandomQueriesSoak(t *testing.T) { compareRandomQueries(t, 2, 8000) }
