@@ -6,10 +6,14 @@ GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 SEAWEEDFS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/seaweedfs
 
-.PHONY: build postgres run test test-clients test-connections lint soak bench
+.PHONY: build dist postgres run test test-clients test-connections lint soak bench
 
 build:
 	$(GO) build -o bin/sherd ./cmd/sherd
+
+# A tarball and a Debian package, in dist/. VERSION names them.
+dist:
+	GOFLAGS=-trimpath scripts/dist dist
 
 # Installs PostgreSQL if it is missing.
 postgres:
@@ -21,6 +25,7 @@ run: build postgres
 
 test: postgres
 	@scripts/install-extensions hll tdigest
+	@scripts/install-browser
 	$(GO) test $(TEST_FLAGS) ./...
 
 # For timings: make test-clients TEST_FLAGS='-v -run HotPath -round 1s'

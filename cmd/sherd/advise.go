@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +18,7 @@ func (f *fromFlag) addTo(cmd *cobra.Command) {
 }
 
 func (f fromFlag) database() (*remote.Database, error) {
-	url := cmp.Or(string(f), os.Getenv("SHERD_FROM"))
+	url := string(f)
 	if url == "" {
 		return nil, errors.New("name the PostgreSQL database with --from or SHERD_FROM")
 	}

@@ -8,11 +8,14 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"os"
+	"os/signal"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"sherd/internal/backup"
+	"sherd/internal/console"
 	"sherd/internal/local"
 	"sherd/internal/server"
 )
@@ -21,6 +24,9 @@ import (
 type coordinatorFlags struct {
 	cert, key, pprof, archive string
 	pointInterval             time.Duration
+	http                      string
+	https                     bool
+	operation                 server.Operation
 }
 
 func (f *coordinatorFlags) addTo(cmd *cobra.Command) {
@@ -29,6 +35,10 @@ func (f *coordinatorFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.pprof, "pprof", "", "serve Go profiles, without authentication, on a loopback `host:port`")
 	cmd.Flags().StringVar(&f.archive, "archive", "", "folder or s3:// `URL` of the archive for logs, backups and restore points")
 	cmd.Flags().DurationVar(&f.pointInterval, "point-interval", backup.DefaultInterval, "time between restore points, with an archive; 0 for none")
+	cmd.Flags().StringVar(&f.http, "http", "", "serve the web console, metrics and health checks at this `host:port`")
+	cmd.Flags().BoolVar(&f.https, "https", false, "serve those over TLS, with the certificate of --tls-cert")
+	cmd.Flags().DurationVar(&f.operation.Slow, "slow-statement", time.Second, "log statements that take this long; 0 for none")
+	cmd.Flags().DurationVar(&f.operation.Drain, "drain", 30*time.Second, "how long open transactions may take after SIGTERM")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -44,6 +54,28 @@ func (f *coordinatorFlags) apply() (*tls.Config, error) {
 		return nil, nil
 	}
 	return local.LoadTLS(f.cert, f.key)
+}
+
+// operate opens the console's port. SIGINT ends the wait for open transactions.
+func (f *coordinatorFlags) operate(certified *tls.Config, allowPlaintext bool) (server.Operation, error) {
+	f.operation.Hurry = make(chan os.Signal, 1)
+	signal.Notify(f.operation.Hurry, os.Interrupt)
+	if f.https && (f.http == "" || certified == nil) {
+		return f.operation, errors.New("--https needs --http and --tls-cert")
+	} else if f.http == "" {
+		return f.operation, nil
+	}
+	l, err := net.Listen("tcp", f.http)
+	if err != nil {
+		return f.operation, fmt.Errorf("--http: %w", err)
+	}
+	c, scheme := &console.Console{Listener: l, AllowPlaintext: allowPlaintext}, "http"
+	if f.https {
+		c.TLS, scheme = certified, "https"
+	}
+	slog.Info("serving the console", "url", scheme+"://"+l.Addr().String())
+	f.operation.Observers = []server.Observer{c.Serve}
+	return f.operation, nil
 }
 
 func serveProfiles(address string) error {

@@ -20,8 +20,8 @@ func (f *homeFlag) addTo(cmd *cobra.Command) {
 }
 
 func (f *homeFlag) url() (string, error) {
-	if url := cmp.Or(string(*f), os.Getenv("SHERD_HOME")); url != "" {
-		return url, nil
+	if *f != "" {
+		return string(*f), nil
 	}
 	return "", errors.New("name the home node with --home or SHERD_HOME")
 }

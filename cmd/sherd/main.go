@@ -29,19 +29,42 @@ func main() {
 
 func rootCommand() *cobra.Command {
 	var level slog.Level
+	var asJSON bool
 	root := &cobra.Command{
-		Use:           "sherd",
-		Short:         "Sherd turns PostgreSQL servers into one distributed database",
+		Use:   "sherd",
+		Short: "Sherd turns PostgreSQL servers into one distributed database",
+		Long: `Sherd turns PostgreSQL servers into one distributed database. To try it, run "sherd up".
+
+Every flag can be set in the environment too: SHERD_LOG_LEVEL is --log-level.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
-			slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level})))
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := readEnvironment(cmd.Flags())
+			out, options := cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}
+			if slog.SetDefault(slog.New(slog.NewTextHandler(out, options))); asJSON {
+				slog.SetDefault(slog.New(slog.NewJSONHandler(out, options)))
+			}
+			return err
 		},
 	}
 	root.PersistentFlags().TextVar(&level, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	root.PersistentFlags().BoolVar(&asJSON, "log-json", false, "log JSON in place of key=value pairs")
 	root.SetOut(os.Stdout)
-	root.AddCommand(upCommand(), serveCommand(), nodeCommand(), grantCommand(), rebalanceCommand(), switchoverCommand(),
-		backupCommand(), restoreCommand(), demoCommand(), adviseCommand(), importCommand())
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Run a cluster:", []*cobra.Command{upCommand(), serveCommand(), nodeCommand(), grantCommand()}},
+		{"Look after it:", []*cobra.Command{statusCommand(), checkCommand(), rebalanceCommand(), switchoverCommand(), backupCommand(), restoreCommand()}},
+		{"Bring in data:", []*cobra.Command{demoCommand(), adviseCommand(), importCommand()}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
+	}
+	root.AddCommand(versionCommand())
 	return root
 }
 

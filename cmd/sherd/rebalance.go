@@ -3,12 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"sherd/internal/local"
 	"sherd/internal/progress"
 )
 
 func rebalanceCommand() *cobra.Command {
-	var dir, url string
+	var of clusterFlags
 	var options progress.Options
 	cmd := &cobra.Command{
 		Use:   "rebalance",
@@ -18,18 +17,15 @@ func rebalanceCommand() *cobra.Command {
 The cluster does the work, so it goes on if this command is interrupted.
 SELECT citus_rebalance_stop() stops it.`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			if url == "" {
-				if url, err = local.ReadURL(dir); err != nil {
-					return err
-				}
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			url, err := of.read()
+			if err != nil {
+				return err
 			}
 			return unlessInterrupted(cmd.Context(), progress.Rebalance(cmd.Context(), url, options, cmd.OutOrStdout()))
 		},
 	}
-	cmd.Flags().StringVar(&dir, "dir", defaultDir, "`folder` of a cluster started with \"sherd up\"")
-	cmd.Flags().StringVar(&url, "url", "", "connection `URL` of a coordinator")
-	cmd.MarkFlagsMutuallyExclusive("dir", "url")
+	of.addTo(cmd)
 	cmd.Flags().StringVar(&options.Strategy, "strategy", "", "`name` in pg_dist_rebalance_strategy, in place of the default one")
 	cmd.Flags().StringVar(&options.Rate, "rate", "", "most `bytes` to move in a second, such as 20MB")
 	cmd.Flags().BoolVar(&options.DrainOnly, "drain-only", false, "only empty the nodes that should have no shards")

@@ -36,6 +36,9 @@ SHERD_HOME to keep its password off the command line.`,
 			if cfg.TLS, err = coordinator.apply(); err != nil {
 				return err
 			}
+			if cfg.Operation, err = coordinator.operate(cfg.TLS, cfg.AllowPlaintext); err != nil {
+				return err
+			}
 			if coordinator.archive != "" {
 				a, err := archive.Open(coordinator.archive)
 				if err != nil {

@@ -35,6 +35,9 @@ same command resumes it. Without --tls-cert it offers a self-signed certificate.
 			if cfg.TLS, err = coordinator.apply(); err != nil {
 				return err
 			}
+			if cfg.Operation, err = coordinator.operate(cfg.TLS, false); err != nil {
+				return err
+			}
 			if cmd.Flags().Changed("standbys") {
 				cfg.Standbys = &standbys
 			}

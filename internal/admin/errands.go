@@ -28,9 +28,9 @@ const (
 )
 
 var (
-	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_activity|citus_lock(s|_waits)|citus_remote_connection_stats|citus_create_restore_point|citus_columnar_(stripe|chunk|chunk_group)|pg_(cancel|terminate)_backend)$`)
+	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_\w+|sherd_(nodes|check)|citus_lock(s|_waits)|citus_remote_connection_stats|citus_create_restore_point|citus_columnar_(stripe|chunk|chunk_group)|pg_(cancel|terminate)_backend)$`)
 	// harmless matches the errands that anyone may ask for. The node applies the client's own rights.
-	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|locks|lock_waits|list_chunks)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
+	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|vitals|locks|lock_waits|list_chunks)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
 	setAnswers = node.Prepared("SELECT pg_catalog.set_config('sherd.answers', $1, true), pg_catalog.set_config('sherd.answered', '0', true)")
 )
 
@@ -97,13 +97,22 @@ func NeedsErrands(relations []*catalog.Relation, functions ...string) bool {
 }
 
 func runErrands(c *cluster.Client, view cluster.View, errands []errand) ([]answer, error) {
-	if slices.ContainsFunc(errands, func(e errand) bool { return e.Node == restorePointErrand || !harmless.MatchString(e.Command) }) {
+	if slices.ContainsFunc(errands, func(e errand) bool {
+		return e.Node == restorePointErrand || e.Node != coordinatorsErrand && !harmless.MatchString(e.Command)
+	}) {
 		if _, err := view.Home.Query("SELECT sherd.check_admin()"); err != nil {
 			return nil, cluster.Redact(err)
 		}
 	}
 	answers := make([]answer, len(errands))
 	for i, e := range errands {
+		if e.Node == coordinatorsErrand {
+			var err error
+			if answers[i], err = askCoordinators(c, view, e.Command); err != nil {
+				return nil, err
+			}
+			continue
+		}
 		if e.Node == restorePointErrand {
 			point, err := c.DB.Cluster.MarkPoint(context.Background(), e.Command)
 			if err != nil {

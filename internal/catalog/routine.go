@@ -48,6 +48,12 @@ func (s Schema) Routine(schema, name string) (*Routine, error) {
 		effects.Traits &^= Stable | Volatile // the declaration is trusted
 		r.Add(effects)
 		r.Readable = r.Readable && !r.Aggregate
+		for _, overload := range overloads {
+			if err == nil && r.Refusal != "" && overload.DefaultCode != "" { // a node evaluates those
+				effects, err = s.Code(overload.DefaultCode)
+				r.Readable = r.Readable && effects.Refusal == ""
+			}
+		}
 		r.Spans = r.Readable && (r.Refusal != "" && s.Map.Divided() || !slices.ContainsFunc(overloads, r.fitsNode))
 		return r, err
 	})
@@ -92,6 +98,7 @@ type describedRoutine struct {
 	OwnPath                                        bool   // it sets search_path
 	TypeCode                                       []string
 	Schema, Name, Kind, Volatility, Language, Body string
+	DefaultCode                                    string // of its arguments
 	Builtin, Own, Extension, Set, Definer          bool
 	Arguments, Defaults                            int
 	Variadic                                       bool

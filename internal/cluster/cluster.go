@@ -7,12 +7,16 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
+	random "math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"sherd/internal/catalog"
 	"sherd/internal/node"
+	"sherd/internal/stats"
 )
 
 // idleLifetime is how long an unused node connection is kept.
@@ -22,6 +26,7 @@ const idleLifetime = 5 * time.Minute
 type Cluster struct {
 	Pools *node.Pools
 	Log   *slog.Logger
+	Stats *stats.Registry
 	// Archive may be set before the first restore point.
 	Archive Archive
 
@@ -30,10 +35,11 @@ type Cluster struct {
 
 	background []func(context.Context, *Database)
 
-	onCancel atomic.Pointer[CancelHandler]
-	name     string // among the coordinators
-	salt     string // that they all know
-	tellers  chan struct{}
+	number  atomic.Int32
+	orders  *lru.Cache[string, bool] // that have been carried out
+	name    string                   // among the coordinators
+	salt    atomic.Value             // a string that they all know
+	tellers chan struct{}
 
 	mu        sync.Mutex
 	databases map[string]*Database
@@ -50,13 +56,15 @@ func Open(homeURL string, log *slog.Logger, background ...func(context.Context, 
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Cluster{
-		Pools: pools, Log: log, stop: stop, done: make(chan struct{}), name: rand.Text(), tellers: make(chan struct{}, maxTellers),
+		Pools: pools, Log: log, Stats: stats.New(log), stop: stop, done: make(chan struct{}), name: rand.Text(), tellers: make(chan struct{}, maxTellers),
 		databases: map[string]*Database{}, sessions: map[string]int{}, background: background,
 	}
+	c.orders, _ = lru.New[string, bool](maxOrders) // the size is valid
+	c.number.Store(random.Int32N(stats.Coordinators))
 	go c.tendPools(ctx)
 	first, err := c.Database(pools.Service().Database)
 	if err == nil {
-		c.salt = first.Secret
+		c.salt.Store(first.Secret)
 		err = c.openDatabases()
 	}
 	if err != nil {
@@ -110,6 +118,13 @@ func (c *Cluster) Database(name string) (*Database, error) {
 		return nil, err
 	}
 	return d, nil
+}
+
+// Opened returns the named database, or nil if it is not open.
+func (c *Cluster) Opened(name string) *Database {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.databases[name]
 }
 
 func (c *Cluster) forget(d *Database) {

@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/singleflight"
+
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/txn"
@@ -32,6 +34,7 @@ type Database struct {
 	// heard is when the home node last answered, by sinceStart, or 0 if the connection is lost.
 	heard       atomic.Int64
 	homeChanged chan struct{}
+	probes      singleflight.Group
 	// directoryDue is when the directory may be read again, by sinceStart.
 	directoryDue int64
 }

@@ -179,6 +179,9 @@ func (d *Database) holdLease(ctx context.Context) {
 			if err == nil {
 				err = d.checkIdentity(c)
 			}
+			if err == nil && d.Name == d.Cluster.Pools.Service().Database {
+				err = d.Cluster.claimNumber(c)
+			}
 			if err == nil {
 				_, err = c.Run(&noteStart)
 			}

@@ -1,8 +1,9 @@
 package cluster
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/subtle"
+	"encoding/hex"
 	"fmt"
 	"strconv"
 	"strings"
@@ -18,27 +19,45 @@ const (
 	cancelNews = "cancel"
 	retireNews = "retire"
 	closeNews  = "close"
+	// These are signed orders, which begin with a word that no other has.
+	reportNews = "report"
+	signalNews = "signal"
+	// maxOrders is how many are remembered, so that none is carried out again.
+	maxOrders = 10_000
 
 	// maxTellers bounds the node connections that cancel requests, which need no login, can take.
 	maxTellers = 4
 )
 
-// CancelHandler cancels the statement of the session with this process id, if its secret
-// matches, and reports whether it did.
-type CancelHandler func(pid uint32, matches func(secret []byte) bool) bool
-
-// OnCancel sets what is called for the cancel requests that other coordinators relay.
-func (c *Cluster) OnCancel(handler CancelHandler) { c.onCancel.Store(&handler) }
-
-// RelayCancel passes a cancel request to the other coordinators. Behind a load
-// balancer it seldom reaches the one that has its session.
-func (c *Cluster) RelayCancel(pid uint32, secret []byte) {
-	c.tell(cancelNews, c.cancelKey(pid, secret))
+// Cancel carries out a client's cancel request, or passes it to the other coordinators.
+// Behind a load balancer it seldom reaches the one that has its session.
+func (c *Cluster) Cancel(pid uint32, secret []byte) {
+	if key := c.cancelKey(pid, secret); !c.cancel(key) {
+		c.tell(cancelNews, key)
+	}
 }
 
 // cancelKey keeps the secret from whoever else listens on the home node.
 func (c *Cluster) cancelKey(pid uint32, secret []byte) string {
-	return fmt.Sprintf("%d %x", pid, sha256.Sum256(append([]byte(c.salt), secret...)))
+	return fmt.Sprintf("%d %s", pid, c.digest(secret))
+}
+
+func (c *Cluster) digest(message []byte) string {
+	salt, _ := c.salt.Load().(string)
+	mac := hmac.New(sha256.New, []byte(salt))
+	_, _ = mac.Write(message) // it cannot fail
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+func (c *Cluster) signed(order string) string { return c.digest([]byte("order "+order)) + " " + order }
+
+// verified returns an order that a coordinator has signed, the first time that it comes.
+func (c *Cluster) verified(argument string) (order string, ok bool) {
+	if _, order, _ = strings.Cut(argument, " "); c.salt.Load() == nil || !hmac.Equal([]byte(argument), []byte(c.signed(order))) {
+		return "", false
+	}
+	known, _ := c.orders.ContainsOrAdd(order, true)
+	return order, !known
 }
 
 // Retire has every coordinator replace its node connections. It follows a change to what
@@ -60,7 +79,7 @@ func (c *Cluster) tell(news, argument string) {
 	}
 }
 
-// hear acts on news. Anyone who can log in to the home node can send it, so none does harm.
+// hear acts on news. Anyone who can log in to the home node can send it, so none does harm unless it is signed.
 func (c *Cluster) hear(payload string) {
 	parts := strings.SplitN(payload, " ", 3)
 	if len(parts) < 3 || parts[1] == c.name {
@@ -69,6 +88,15 @@ func (c *Cluster) hear(payload string) {
 	switch argument := parts[2]; parts[0] {
 	case cancelNews:
 		c.cancel(argument)
+	case reportNews:
+		if order, ok := c.verified(argument); ok {
+			c.report(order)
+		}
+	case signalNews:
+		if order, ok := c.verified(argument); ok {
+			_, order, _ = strings.Cut(order, " ")
+			c.signal(order)
+		}
 	case retireNews:
 		c.Pools.Retire()
 	case closeNews:
@@ -79,12 +107,14 @@ func (c *Cluster) hear(payload string) {
 	}
 }
 
-func (c *Cluster) cancel(key string) {
+// cancel reports whether the key is that of one of this coordinator's sessions.
+func (c *Cluster) cancel(key string) bool {
 	number, _, _ := strings.Cut(key, " ")
-	pid, err := strconv.ParseUint(number, 10, 32)
-	if handler := c.onCancel.Load(); err == nil && handler != nil {
-		(*handler)(uint32(pid), func(secret []byte) bool {
-			return subtle.ConstantTimeCompare([]byte(key), []byte(c.cancelKey(uint32(pid), secret))) == 1
-		})
+	pid, _ := strconv.ParseUint(number, 10, 32) // no session has 0
+	s := c.Stats.Sessions.Find(uint32(pid))
+	if s == nil || !hmac.Equal([]byte(key), []byte(c.cancelKey(s.PID, s.Secret))) {
+		return false
 	}
+	s.Cancel()
+	return true
 }

@@ -30,7 +30,7 @@ func TestCases(t *testing.T) {
 	paths, err := filepath.Glob("testdata/*.sql")
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
-	runFiles(t, clustertest.Shared(t, 2).URL, paths, false)
+	runFiles(t, clustertest.New(t, 2, 0).URL, paths, false)
 }
 
 func TestCasesOnColumnarTables(t *testing.T) {
@@ -40,6 +40,9 @@ func TestCasesOnColumnarTables(t *testing.T) {
 
 func runFiles(t *testing.T, cluster string, paths []string, columnar bool) {
 	plain := pgtest.Postgres(t)
+	t.Cleanup(func() { // whatever the cases have done, the nodes agree
+		require.Empty(t, pgtest.Value(t, cluster, "SELECT coalesce(string_agg(c::text, E'\\n'), '') FROM sherd_check() c WHERE problem IS NOT NULL"))
+	})
 	for _, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".sql")
 		t.Run(name, func(t *testing.T) {

@@ -50,6 +50,19 @@ func (s *statement) checkEvaluable(table *object, what string, exprs ...*pg.Node
 	return nil
 }
 
+// checkBounds refuses bounds of a partition that the home node cannot evaluate.
+func (s *statement) checkBounds() error {
+	values := boundValues(s.Tree.GetCreateStmt().GetPartbound())
+	for _, cmd := range s.Tree.GetAlterTableStmt().GetCmds() {
+		values = append(values, boundValues(cmd.GetAlterTableCmd().GetDef().GetPartitionCmd().GetBound())...)
+	}
+	effects, err := s.effectsOf(values...)
+	if err != nil {
+		return err
+	}
+	return refuseEffects("the partition's bound", effects)
+}
+
 // refuseEffects refuses code that is not right even on the home node.
 func refuseEffects(what string, effects catalog.Effects) error {
 	cause := effects.Refusal

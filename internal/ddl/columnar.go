@@ -113,6 +113,8 @@ func (s *statement) concerned() (tables []*object, err error) {
 				reads = reads || slices.ContainsFunc(def.Constraints, func(n *pg.Node) bool { return checksRows(def, n.GetConstraint()) })
 			case pg.AlterTableType_AT_SetAccessMethod:
 				reads = cmd.Name != "columnar"
+			case pg.AlterTableType_AT_DetachPartition:
+				reads = s.alone && s.subjects[0].placed() // see detachAtOnce
 			case pg.AlterTableType_AT_AttachPartition:
 				tables, err = s.defaultPartition(s.subjects[0])
 				tables = append(tables, slices.DeleteFunc(slices.Clone(s.mentions), named)...)
@@ -130,8 +132,12 @@ func (s *statement) concerned() (tables []*object, err error) {
 			return s.mentions, nil
 		}
 	case *pg.Node_IndexStmt:
-		if n.IndexStmt.Unique || slices.ContainsFunc(n.IndexStmt.IndexParams, func(part *pg.Node) bool { return part.GetIndexElem().Expr != nil }) {
+		if n.IndexStmt.Unique || n.IndexStmt.WhereClause != nil || slices.ContainsFunc(n.IndexStmt.IndexParams, func(part *pg.Node) bool { return part.GetIndexElem().Expr != nil }) {
 			return s.subjects, nil
+		}
+	case *pg.Node_AlterObjectSchemaStmt:
+		if n.AlterObjectSchemaStmt.ObjectType == pg.ObjectType_OBJECT_TABLE && s.subjects[0].placed() {
+			return s.tablesBy("SELECT relation FROM sherd.tables JOIN sherd.groups USING (group_id) WHERE relation = $1::pg_catalog.oid AND tenant IS NOT NULL", s.subjects[0].oidText())
 		}
 	case *pg.Node_RuleStmt:
 		return s.subjects, nil
@@ -196,7 +202,7 @@ func (s *statement) thawConcerned() (thawed []*catalog.Relation, err error) {
 		if r, err = s.view.Relation(tables[i].Schema, tables[i].Name); r == nil || r.Columnar == nil || slices.Contains(thawed, r) {
 			continue
 		}
-		if s.alone {
+		if s.alone && s.Tree.GetIndexStmt() != nil {
 			return nil, pgerr.Unsupported("cannot build this index on the columnar table %q concurrently", r.Name).WithHint("Leave out CONCURRENTLY.")
 		}
 		if slices.Contains(s.subjects, tables[i]) { // which also turns away a role that has no rights to it

@@ -88,6 +88,9 @@ func (s *statement) run() error {
 	if err := s.refuse(); err != nil {
 		return err
 	}
+	if err := s.checkBounds(); err != nil {
+		return err
+	}
 	return s.runColumnar(s.dispatch)
 }
 

@@ -133,7 +133,7 @@ func affectsPlacement(tree *pg.Node) bool {
 		return n.IndexStmt.Unique
 	case *pg.Node_CreateStmt, *pg.Node_CreateTableAsStmt, *pg.Node_SelectStmt, *pg.Node_CreateForeignTableStmt,
 		*pg.Node_AlterTableStmt, *pg.Node_RenameStmt, *pg.Node_AlterObjectSchemaStmt, *pg.Node_CreateTrigStmt,
-		*pg.Node_DropStmt, *pg.Node_DropOwnedStmt, *pg.Node_RuleStmt, *pg.Node_AlterEnumStmt, *pg.Node_ImportForeignSchemaStmt,
+		*pg.Node_DropStmt, *pg.Node_DropOwnedStmt, *pg.Node_RuleStmt, *pg.Node_AlterEnumStmt, *pg.Node_AlterDomainStmt, *pg.Node_ImportForeignSchemaStmt,
 		*pg.Node_CreateExtensionStmt, *pg.Node_AlterExtensionStmt, *pg.Node_AlterExtensionContentsStmt:
 		return true
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -14,6 +15,7 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
+	"sherd/internal/stats"
 )
 
 // Description is what the home node says of a statement. Clients get it whichever
@@ -51,6 +53,7 @@ type variant struct {
 	id      node.ID
 	expires time.Time
 	pace    pace
+	counts  atomic.Pointer[stats.Statement]
 }
 
 const (

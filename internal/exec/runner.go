@@ -17,6 +17,7 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/plan"
 	"sherd/internal/sql"
+	"sherd/internal/stats"
 	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
@@ -37,6 +38,9 @@ type Runner struct {
 	Fire func(Fired) error
 	// Source is the node that the row which a Sink is being given has come from.
 	Source *catalog.Node
+	// RoleOID is that of the login, and Use what the last statement that was run has used.
+	RoleOID uint32
+	Use     stats.Use
 	// OnSettings is told of parameters that code has set in the home node's back end.
 	OnSettings func(home *catalog.Node, changes []catalog.SettingChange) error
 

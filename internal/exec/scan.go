@@ -10,8 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"sherd/internal/cluster"
 	"sherd/internal/columnar"
 	"sherd/internal/node"
+	"sherd/internal/pgerr"
 	"sherd/internal/plan"
 	"sherd/internal/vector"
 	"sherd/internal/wire"
@@ -40,6 +42,9 @@ type queuedPart struct {
 // computeScan computes an input that has a Scan.
 func (x *run) computeScan(in *plan.Input) error {
 	scan, t := in.Scan, x.newTable(in)
+	if err := x.checkReadable(scan); err != nil {
+		return err
+	}
 	sieve, err := x.sieve(&scan.Sieve, in.Task.Target)
 	if errors.Is(err, errUnroute) {
 		if scan.Fallback != nil {
@@ -60,6 +65,16 @@ func (x *run) computeScan(in *plan.Input) error {
 		return x.fallBack(in)
 	}
 	return err
+}
+
+// checkReadable refuses settings under which the nodes would misread values that chunks hold as text.
+func (x *run) checkReadable(scan *plan.Scan) error {
+	for _, name := range []string{"array_nulls", "xmloption"} {
+		if value, set := x.Txn.Settings.Get(name); set && value != cluster.Portable[name] && slices.ContainsFunc(scan.Program.Types, func(oid uint32) bool { return !vector.IsBinary(oid) }) {
+			return pgerr.Unsupported("cannot read the columnar table %q while %s is %s", scan.Table.Name, name, value).WithHint("Reset it.")
+		}
+	}
+	return nil
 }
 
 // unfiltered returns a scan of rows that needs no constants.

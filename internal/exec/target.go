@@ -5,6 +5,7 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/plan"
+	"sherd/internal/txn"
 )
 
 // target chooses a task's nodes, in the order of their ids. There is always at
@@ -70,6 +71,9 @@ func (b *batch) add(n *catalog.Node) *share {
 // anyNode prefers a node that the transaction holds. Where the statement has changed
 // nothing and holds none, that is the home node or its stand-in.
 func (x *run) anyNode() *catalog.Node {
+	if first := x.Txn.First(); first != nil && x.Txn.Isolation() == txn.Serializable && !x.Temporary() {
+		return first
+	}
 	if x.plan.Stages > 1 {
 		if workers := x.stmt.view.Map.Workers(); len(workers) > 0 && !x.Changed() {
 			return x.heldOr(workers)

@@ -33,6 +33,7 @@ import (
 
 	"sherd/internal/archive"
 	"sherd/internal/postgres"
+	"sherd/internal/server"
 )
 
 // DefaultWorkers is the size of a new cluster whose Config does not give one.
@@ -55,7 +56,8 @@ type Config struct {
 	// Standbys is how many the home node and each worker have. Like Workers, it may grow, and nil keeps it.
 	Standbys *int
 	// Archive is the URL to archive the nodes' logs at. Empty keeps that of the last start, and NoArchive ends it.
-	Archive string
+	Archive   string
+	Operation server.Operation
 	// PointInterval is the time between the restore points that are marked by themselves, or 0 for none.
 	PointInterval time.Duration
 

@@ -46,7 +46,7 @@ func (c *Cluster) StartCoordinator(ctx context.Context) error {
 	}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, end)()
-	cfg := server.Config{HomeURL: c.Home.GroupURL(), TLS: c.cfg.TLS, Logger: c.cfg.Logger}
+	cfg := server.Config{HomeURL: c.Home.GroupURL(), TLS: c.cfg.TLS, Logger: c.cfg.Logger, Operation: c.cfg.Operation}
 	if c.archive != nil {
 		cfg.Archive = backup.Keeper{Archive: c.archive, Interval: c.cfg.PointInterval}
 	}

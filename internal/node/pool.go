@@ -401,3 +401,17 @@ func (p *Pool) trim(age time.Duration) {
 		c.close()
 	}
 }
+
+// Usage counts a pool's connections, and the requests that wait for one.
+type Usage struct {
+	Lent    int `json:"lent"`
+	Idle    int `json:"idle"`
+	Waiting int `json:"waiting"`
+}
+
+// Usage returns the pool's.
+func (p *Pool) Usage() Usage {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return Usage{p.lent, p.idlers, len(p.waiters)}
+}

@@ -14,16 +14,21 @@ import (
 
 var unsettledPacked = node.Prepared("SELECT * FROM sherd.unsettled_packed($1)")
 
-// thawMoving thaws the tables whose rows are about to move.
+// thawMoving thaws the tables whose rows are known to be about to move, before the survey may take their side tables.
 func thawMoving(c *cluster.Client, m *catalog.Map) error {
 	results, err := cluster.Call(c, m.Nodes[:1], txn.Write, unsettledPacked)
 	for i := 0; err == nil && i < len(results[0].Rows); i++ {
-		var r *catalog.Relation
-		if r, _, err = findPacked(c, string(results[0].Rows[i][0]), string(results[0].Rows[i][1])); err == nil {
-			err = columnar.Thaw(c, r, m.Nodes, columnar.Sieve{}, false)
-		}
+		err = thaw(c, string(results[0].Rows[i][0]), string(results[0].Rows[i][1]))
 	}
 	return err
+}
+
+func thaw(c *cluster.Client, schema, name string) error {
+	r, m, err := findPacked(c, schema, name)
+	if err != nil {
+		return err
+	}
+	return columnar.Thaw(c, r, m.Nodes, columnar.Sieve{}, false)
 }
 
 // packMoved packs the tables of l whose rows have moved.

@@ -34,6 +34,11 @@ func move(c *cluster.Client, l *layout) error {
 		return err
 	}
 	for _, t := range moving.Tables {
+		if t.Packed != nil { // the survey itself may have found that it moves
+			if err := thaw(c, t.Packed[0], t.Packed[1]); err != nil {
+				return err
+			}
+		}
 		switch {
 		case t.Move == moveIn:
 			err = t.collect(c, m)

@@ -3,9 +3,7 @@ package server
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"errors"
-	"math"
 	"net"
 	"runtime/debug"
 	"time"
@@ -28,16 +26,16 @@ const (
 
 // client is one connection.
 type client struct {
-	server  *Server
-	socket  net.Conn
-	in      *wire.Reader
-	out     *wire.Writer
-	session *session.Session
-	key     pgproto3.BackendKeyData
+	server *Server
+	// socket is raw, or TLS over it.
+	socket, raw net.Conn
+	in          *wire.Reader
+	out         *wire.Writer
+	session     *session.Session
 }
 
 func (s *Server) serve(ctx context.Context, socket net.Conn) {
-	c := &client{server: s, socket: socket, out: wire.NewWriter(socket)}
+	c := &client{server: s, socket: socket, raw: socket, out: wire.NewWriter(socket)}
 	defer func() { _ = c.socket.Close() }()
 	err := c.run(ctx)
 	if ctx.Err() != nil {
@@ -59,6 +57,8 @@ func (c *client) run(ctx context.Context) (err error) {
 		_ = socket.SetReadDeadline(time.Now())
 		_ = socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	})()
+	loggedIn := context.AfterFunc(c.server.closing, c.hangUp)
+	defer loggedIn()
 	// A fault in one session must not take the others with it.
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -74,51 +74,29 @@ func (c *client) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	loggedIn()
 	defer leave()
 	defer c.session.Close()
 	defer context.AfterFunc(ctx, c.session.Interrupt)()
-	defer c.server.register(c)()
+	defer context.AfterFunc(c.server.closing, c.session.Drain)()
 	if _ = socket.SetDeadline(time.Time{}); ctx.Err() != nil {
 		return nil
 	}
-	c.out.Send(&c.key)
+	defer c.register()()
 	return c.converse()
 }
 
-func (c *client) hangUp() { _ = c.socket.SetReadDeadline(time.Now()) }
+func (c *client) hangUp() { _ = c.raw.SetReadDeadline(time.Now()) }
 
-// register gives a client the key that cancels its statements.
-func (s *Server) register(c *client) (unregister func()) {
-	secret := make([]byte, 4)
-	_, _ = rand.Read(secret) // documented never to fail
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for s.lastPID = s.lastPID%math.MaxInt32 + 1; s.clients[s.lastPID] != nil; {
-		s.lastPID = s.lastPID%math.MaxInt32 + 1
+// register gives the client the key that cancels its statements.
+func (c *client) register() (unregister func()) {
+	entry, all := c.session.Entry(), c.server.cluster
+	if from, ok := c.socket.RemoteAddr().(*net.TCPAddr); ok {
+		entry.Address, entry.Port = from.IP.String(), from.Port
 	}
-	c.key = pgproto3.BackendKeyData{ProcessID: s.lastPID, SecretKey: secret}
-	s.clients[c.key.ProcessID] = c
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.clients, c.key.ProcessID)
-	}
-}
-
-// cancel passes on a request for a session that is not here.
-func (s *Server) cancel(pid uint32, secret []byte) {
-	if !s.cancelOwn(pid, func(own []byte) bool { return subtle.ConstantTimeCompare(secret, own) == 1 }) {
-		s.cluster.RelayCancel(pid, secret)
-	}
-}
-
-func (s *Server) cancelOwn(pid uint32, matches func(secret []byte) bool) bool {
-	s.mu.Lock()
-	c := s.clients[pid]
-	s.mu.Unlock()
-	if c == nil || !matches(c.key.SecretKey) {
-		return false
-	}
-	c.session.Cancel()
-	return true
+	entry.Secret = make([]byte, 4)
+	_, _ = rand.Read(entry.Secret) // documented never to fail
+	all.Stats.Sessions.Add(entry, all.Number())
+	c.out.Send(&pgproto3.BackendKeyData{ProcessID: entry.PID, SecretKey: entry.Secret})
+	return func() { all.Stats.Sessions.Remove(entry) }
 }

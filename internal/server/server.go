@@ -10,6 +10,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
 	"time"
 
@@ -31,7 +32,21 @@ type Config struct {
 	// Archive gets the restore points, if it is set.
 	Archive cluster.Archive
 	Logger  *slog.Logger
+	Operation
 }
+
+// Operation is how a coordinator is watched and stopped.
+type Operation struct {
+	// Slow is from when a statement is logged, or 0.
+	Slow time.Duration
+	// Drain is how long open transactions may take once it is told to stop, unless Hurry has a signal.
+	Drain     time.Duration
+	Hurry     chan os.Signal
+	Observers []Observer
+}
+
+// Observer runs beside a coordinator, which listens at an address, until ctx ends. closing ends when that takes no more clients.
+type Observer func(ctx, closing context.Context, c *cluster.Cluster, at net.Addr)
 
 // Server is a coordinator.
 type Server struct {
@@ -47,10 +62,11 @@ type Server struct {
 
 	seats seats
 	hubs  session.Hubs
-
-	mu      sync.Mutex
-	clients map[uint32]*client // those that are logged in, by the process id that they were told
-	lastPID uint32
+	// closing ends when no more clients are taken.
+	closing   context.Context
+	drain     time.Duration
+	hurry     <-chan os.Signal
+	observers []Observer
 }
 
 // New connects to the home node, installs the catalog if it is missing, and
@@ -59,7 +75,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	s := &Server{log: cmp.Or(config.Logger, slog.Default()), allowPlaintext: config.AllowPlaintext, clients: map[uint32]*client{}}
+	s := &Server{log: cmp.Or(config.Logger, slog.Default()), allowPlaintext: config.AllowPlaintext, drain: config.Drain, hurry: config.Hurry, observers: config.Observers}
 	err := s.useTLS(config.TLS)
 	if err == nil {
 		s.cluster, err = cluster.Open(config.HomeURL, s.log, rebalance.Work, columnar.Compact)
@@ -72,28 +88,44 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		s.cluster.Close()
 		return nil, err
 	}
-	s.decoySecret, s.cluster.Archive = []byte("decoy "+first.Secret), config.Archive
+	s.decoySecret, s.cluster.Archive, s.cluster.Stats.Slow = []byte("decoy "+first.Secret), config.Archive, config.Slow
 	return s, nil
 }
 
-// Serve serves clients until ctx ends. Then it lets commits finish, rolls back
-// everything else, and closes the node connections.
+// Serve serves clients until ctx ends. Then it ends the sessions that are in no transaction, and waits for the
+// others as long as Drain says. At last it lets commits finish, rolls back everything else, and closes the node connections.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer s.cluster.Close()
-	s.cluster.OnCancel(s.cancelOwn)
-	var clients sync.WaitGroup
-	defer clients.Wait()
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, stop := context.WithCancel(ctx)
-	defer stop()
+	s.closing = ctx
+	var clients, others sync.WaitGroup
+	defer func() {
+		stop()
+		others.Go(func() {
+			clients.Wait()
+			end()
+		})
+		select {
+		case <-life.Done():
+		case <-s.hurry:
+		case <-time.After(s.drain):
+		}
+		end()
+		others.Wait()
+	}()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	if archive := s.cluster.Archive; archive != nil {
-		clients.Go(func() { archive.Tend(ctx, s.cluster) })
+		others.Go(func() { archive.Tend(ctx, s.cluster) })
+	}
+	for _, observe := range s.observers {
+		others.Go(func() { observe(life, ctx, s.cluster, listener.Addr()) })
 	}
 	for {
 		socket, err := listener.Accept()
 		switch {
 		case err == nil:
-			clients.Go(func() { s.serve(ctx, wire.Direct(socket)) })
+			clients.Go(func() { s.serve(life, wire.Direct(socket)) })
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):

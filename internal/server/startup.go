@@ -39,7 +39,7 @@ func (c *client) negotiate() (map[string]string, error) {
 		switch code := f.Int32(); {
 		case code == cancelRequest:
 			pid := f.Int32()
-			c.server.cancel(uint32(pid), f.Bytes(len(packet)-8))
+			c.server.cluster.Cancel(uint32(pid), f.Bytes(len(packet)-8))
 			return nil, nil
 		case (code == sslRequest || code == gssRequest) && !asked[code]:
 			asked[code] = true

@@ -68,7 +68,7 @@ func (s *Session) start(p *portal) (err error) {
 		p.args.Portal, p.args.MaxRows = p.nodeName(), p.limit
 	}
 	// If Sync is next, the statement is a transaction of its own, and may go to a node as one.
-	result, err := s.run(&p.statement.Statement, &p.args, p, s.in.Peek() == 'S')
+	result, err := s.counted(&p.statement.Statement, &p.args, p, s.in.Peek() == 'S')
 	if s.state == idle && s.runner.Txn.Open() {
 		s.state = implicit
 	}

@@ -3,6 +3,7 @@ package session
 import (
 	"bytes"
 	"sync"
+	"time"
 
 	"sherd/internal/catalog"
 	"sherd/internal/exec"
@@ -29,7 +30,9 @@ type pipeline struct {
 	passed int          // how much of held the client has had
 	// current is the entry whose turn has come.
 	current *entry
-	spare   []*portal
+	// since is when the last step ended, or the first was sent.
+	since time.Time
+	spare []*portal
 }
 
 type entry struct {
@@ -59,6 +62,9 @@ func (s *Session) enqueue(p *portal) (bool, error) {
 	if s.queue == nil && next != 'B' && next != 'P' || p.started || p.limit > 0 || stmt.Utility != nil ||
 		len(s.portals) > 1 || s.portals[""] != p || len(p.message)+len(stmt.Text) > maxQueued {
 		return false, nil
+	}
+	if s.queue == nil {
+		s.entry.Begin(stmt.Text, time.Now(), s.state == idle)
 	}
 	if s.state == idle {
 		// The nodes get no block unless runQueue finds that they need one.
@@ -141,7 +147,7 @@ func (s *Session) runQueue(last bool) error {
 		t.Begin()
 	}
 	_ = q.hold.Flush() // to memory
-	s.queue, s.out = nil, q.client
+	s.queue, s.out, q.since = nil, q.client, time.Now()
 	err := s.runner.RunSteps(q.steps, q)
 	if err == nil {
 		q.pass(q.held.Len())
@@ -168,6 +174,10 @@ func (q *pipeline) Sink(i int) exec.Sink {
 func (q *pipeline) Done(i int, result exec.Result) {
 	q.entries[i].portal.result = result
 	q.session.complete(result)
+	took := time.Since(q.since)
+	q.since = q.since.Add(took)
+	q.steps[i].NoteUse()
+	q.session.count(q.since, took, result, false)
 }
 
 // undo forgets the messages after the Execute that has failed, which PostgreSQL would have dropped.

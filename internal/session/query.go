@@ -53,7 +53,7 @@ func (s *Session) Query(text string) error {
 // runSimple runs s.simple. The last statement's tag follows the commit, which may still fail.
 func (s *Session) runSimple(last bool) error {
 	s.args = exec.Args{Describe: true}
-	result, err := s.run(&s.simple, &s.args, (*client)(s), last)
+	result, err := s.counted(&s.simple, &s.args, (*client)(s), last)
 	if err == nil && last {
 		err = s.endImplicit()
 	}

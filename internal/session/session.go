@@ -8,6 +8,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -17,10 +18,11 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/routine"
+	"sherd/internal/stats"
 	"sherd/internal/wire"
 )
 
-// Session serves one client. Only its own goroutine uses it, except for Cancel and Interrupt.
+// Session serves one client. Only its own goroutine uses it, except where a method says otherwise.
 //
 // Each method answers one message. When one returns an error, the caller passes it to Fail.
 type Session struct {
@@ -32,6 +34,9 @@ type Session struct {
 	interrupted atomic.Bool
 	hangUp      func()
 	timeouts    timeouts
+	entry       stats.Session
+	lastEnd     time.Time // of a statement, or of the login
+	draining    atomic.Bool
 
 	routines *routine.Interpreter // nil until one is run
 	hubs     *Hubs
@@ -84,6 +89,8 @@ func Open(db *cluster.Database, hubs *Hubs, role string, roleOID uint32, paramet
 	s := &Session{hubs: hubs, in: link.In, out: link.Out, hangUp: link.HangUp, prepared: map[string]*prepared{}, portals: map[string]*portal{}}
 	s.runner = exec.NewRunner(cluster.NewClient(db, role, s.relayNotice))
 	s.runner.Txn.Identify(roleOID)
+	s.runner.RoleOID, s.lastEnd = roleOID, time.Now()
+	s.entry.Control, s.entry.Identity = s, stats.Identity{Database: db.Name, Role: role, RoleOID: roleOID, Started: s.lastEnd}
 	s.runner.OnSettings, s.runner.Substitute = s.readSettings, s.substitute
 	s.runner.Call, s.runner.Fire = (*host)(s).call, (*host)(s).fire
 	return s, s.startSettings(parameters)
@@ -100,7 +107,7 @@ func (s *Session) Close() {
 	}
 }
 
-// Cancel cancels the running statement, if there is one.
+// Cancel cancels the running statement, if there is one. It is safe from any goroutine, as Interrupt is.
 func (s *Session) Cancel() { s.runner.Txn.Cancel() }
 
 // Interrupt stops the session's work on the nodes for good, once any commit has finished.
@@ -120,6 +127,7 @@ func (s *Session) Fail(cause error) error {
 	}
 	s.abort()
 	e := s.timedOut(pgerr.From(cause)).Convert(s.runner.Charset.Show)
+	s.runner.DB.Cluster.Stats.Errors.WithLabelValues(e.Code[:2]).Inc()
 	if s.runner.Txn.LostState() {
 		e = e.WithSeverity("FATAL").WithHint("The session's temporary objects and advisory locks were on that connection.")
 	}
@@ -150,10 +158,14 @@ func (s *Session) Ready() error {
 		status = node.Failed
 	default:
 	}
+	s.rest()
 	s.out.Header('Z', 1)
 	s.out.Byte(status)
 	err := s.Flush()
 	if status == node.Idle {
+		if err == nil && s.draining.Load() {
+			return errShutdown()
+		}
 		s.startTimer(idleSessionTimeout)
 	} else {
 		s.startTimer(idleInTransactionTimeout)

@@ -98,7 +98,11 @@ func (s *Session) timeOut(kind int) {
 	case idleInTransactionTimeout:
 		code, what = pgerrcode.IdleInTransactionSessionTimeout, "idle-in-transaction"
 	}
-	s.timeouts.expired.CompareAndSwap(nil, pgerr.New(code, "terminating connection due to %s timeout", what).WithSeverity("FATAL"))
+	s.expire(pgerr.New(code, "terminating connection due to %s timeout", what).WithSeverity("FATAL"))
+}
+
+func (s *Session) expire(cause *pgerr.Error) {
+	s.timeouts.expired.CompareAndSwap(nil, cause)
 	s.hangUp()
 	s.Interrupt()
 }

@@ -23,7 +23,7 @@ func (s *Session) substitute(tree *pg.Node) (*exec.Substitute, error) {
 	var instead exec.Substitute
 	var exports []*pg.FuncCall
 	var editsCatalog bool
-	edited, shadowed := false, map[string]bool{}
+	edited, shadowed := s.ownPIDs(tree), map[string]bool{}
 	sql.Walk(tree, func(n *pg.Node) bool {
 		if cte := n.GetCommonTableExpr(); cte != nil {
 			shadowed[cte.Ctename] = true
@@ -148,7 +148,7 @@ func (s *Session) preparedQuery() string {
 		rows = append(rows, r)
 	}
 	// The condition ties the query to the home node, whose OIDs these are.
-	return "SELECT * FROM " + rowsOf("pg_prepared_statements", rows) + " WHERE pg_catalog.pg_backend_pid() IS NOT NULL"
+	return "SELECT * FROM " + rowsOf("pg_prepared_statements", rows) + " WHERE pg_catalog.pg_my_temp_schema() IS NOT NULL"
 }
 
 // cursorsQuery lists the home node's cursors as the client declared them, and the session's portals.

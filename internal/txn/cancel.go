@@ -102,3 +102,22 @@ func (t *Txn) checkCanceled() error {
 	}
 	return nil
 }
+
+// Backends returns the id of each node that the transaction has a connection to, with the process id there. It is safe from any goroutine.
+func (t *Txn) Backends() [][2]int64 {
+	if !t.mu.TryLock() { // a cancel may be waiting for a silent node
+		return nil
+	}
+	defer t.mu.Unlock()
+	return t.backends()
+}
+
+func (t *Txn) backends() (backends [][2]int64) {
+	for i := range t.parts {
+		backends = append(backends, [2]int64{int64(t.parts[i].node.ID), int64(t.parts[i].conn.PID())})
+	}
+	if t.aside != nil {
+		backends = append(backends, [2]int64{int64(t.asideNode), int64(t.aside.PID())})
+	}
+	return backends
+}

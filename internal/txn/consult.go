@@ -51,8 +51,8 @@ func (t *Txn) Borrow(n *catalog.Node, use func(*node.Conn) error) error {
 		}
 		defer conn.Release()
 	}
-	t.setAside(conn)
-	defer t.setAside(nil)
+	t.setAside(conn, n.ID)
+	defer t.setAside(nil, 0)
 	defer conn.Abandon()
 	if err := errors.Join(t.checkCanceled(), conn.Settle(t.Settings)); err != nil {
 		return err
@@ -61,9 +61,9 @@ func (t *Txn) Borrow(n *catalog.Node, use func(*node.Conn) error) error {
 	return use(conn)
 }
 
-func (t *Txn) setAside(conn *node.Conn) {
+func (t *Txn) setAside(conn *node.Conn, id int32) {
 	t.mu.Lock()
-	t.aside = conn
+	t.aside, t.asideNode = conn, id
 	t.mu.Unlock()
 }
 

@@ -85,7 +85,7 @@ func (m *Manager) stalled(nodes *catalog.Map) (waiters []*waiter) {
 				continue
 			}
 			seen[t] = true
-			if w := t.describe(nodes); w != nil && len(w.Backends) > 1 {
+			if w := t.describe(); w != nil && len(w.Backends) > 1 {
 				w.Look = m.detector.looks
 				waiters = append(waiters, w)
 			}
@@ -95,7 +95,7 @@ func (m *Manager) stalled(nodes *catalog.Map) (waiters []*waiter) {
 }
 
 // describe returns nil for a transaction that is being cancelled, or that holds nothing.
-func (t *Txn) describe(nodes *catalog.Map) *waiter {
+func (t *Txn) describe() *waiter {
 	if !t.mu.TryLock() {
 		return nil
 	}
@@ -108,13 +108,8 @@ func (t *Txn) describe(nodes *catalog.Map) *waiter {
 		ID: fmt.Sprintf("%s/%p/%d", t.manager.name, t, t.serial), Began: t.began.Round(0), Fresh: t.serial == t.firstSerial,
 		txn: t, serial: t.serial, committing: t.committing,
 	}
-	for i := range t.parts {
-		w.Backends = append(w.Backends, backend{t.parts[i].node.ID, t.parts[i].conn.PID()})
-	}
-	for _, n := range nodes.Nodes {
-		if t.aside != nil && t.aside.Address() == n.Pool.Address() {
-			w.Backends = append(w.Backends, backend{n.ID, t.aside.PID()})
-		}
+	for _, b := range t.backends() {
+		w.Backends = append(w.Backends, backend{int32(b[0]), uint32(b[1])})
 	}
 	return w
 }

@@ -22,7 +22,6 @@ func TestDetectorRaces(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(pools.Close)
 	home := &catalog.Node{Pool: pools.Home()}
-	nodes := &catalog.Map{Nodes: []*catalog.Node{home}}
 	txn := NewManager(pools.Service().Database, "secret", slog.New(slog.DiscardHandler)).New(pools.Service().Role, nil)
 
 	// start begins a transaction whose statement waits until release.
@@ -50,25 +49,25 @@ func TestDetectorRaces(t *testing.T) {
 
 	t.Run("a victim that still waits is ended", func(t *testing.T) {
 		finish := start(t)
-		end(txn.describe(nodes))
+		end(txn.describe())
 		require.True(t, pgerr.Is(finish(), pgerrcode.DeadlockDetected))
 	})
 	t.Run("a look between transactions does not age the next", func(t *testing.T) {
-		require.Nil(t, txn.describe(nodes))
+		require.Nil(t, txn.describe())
 		finish := start(t)
-		require.True(t, txn.describe(nodes).Fresh)
+		require.True(t, txn.describe().Fresh)
 		require.NoError(t, finish())
 	})
 	t.Run("a victim's next statement is spared", func(t *testing.T) {
 		finish := start(t)
-		victim := txn.describe(nodes)
+		victim := txn.describe()
 		txn.StartStatement()
 		end(victim)
 		require.NoError(t, finish())
 	})
 	t.Run("and so is its commit", func(t *testing.T) {
 		finish := start(t)
-		victim := txn.describe(nodes)
+		victim := txn.describe()
 		require.NoError(t, txn.enterCommit())
 		end(victim)
 		require.NoError(t, finish())

@@ -61,6 +61,7 @@ type Txn struct {
 	mu          sync.Mutex
 	parts       []part
 	aside       *node.Conn
+	asideNode   int32
 	began       time.Time // when the first node joined the block
 	serial      uint64    // counts statements
 	firstSerial uint64

@@ -5,7 +5,7 @@ CREATE TYPE pair AS (a int, b text);
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
 CREATE TABLE facts (k int NOT NULL, id int, small smallint, big bigint, price numeric(10,2), free numeric, f float8, r real, ok bool,
     day date, at timestamp, tz timestamptz, s text, c char(3), icu text COLLATE "und-x-icu");
-CREATE TABLE odd (k int NOT NULL, m mood, p pair, j jsonb, list int[], span interval, d positive, raw bytea, u uuid, box box, money money, t timetz, bits bit(3), x xml);
+CREATE TABLE odd (k int NOT NULL, m mood, p pair, j jsonb, list int[], span interval, d positive, raw bytea, u uuid, box box, t timetz, bits bit(3), x xml);
 CREATE TABLE keyed (k int, id int, v text, twice int GENERATED ALWAYS AS (id * 2) STORED, PRIMARY KEY (k, id));
 CREATE TABLE own (id serial, v text DEFAULT 'new' CHECK (v <> 'bad'));
 CREATE TABLE series (k int NOT NULL, day date NOT NULL, n int) PARTITION BY RANGE (day);
@@ -19,9 +19,9 @@ INSERT INTO facts SELECT i % 7, i, nullif(i % 5, 4), i * 1000000007::int8, nulli
     '2019-12-25'::date + i % 40, '1999-12-31 22:00'::timestamp + i * interval '47 min', '2020-03-28 22:00+00'::timestamptz + i * interval '31 min',
     (ARRAY['a', 'B', 'é', '', 'a_b', 'ab%', NULL])[1 + i % 7 * i % 7], chr(97 + i % 3), (ARRAY['a', 'B', 'b', 'A'])[1 + i % 4] FROM generate_series(1, 300) i;
 COPY odd FROM STDIN;
-1	glad	(1,x)	{"a": [1, 2.50]}	[0:1]={1,NULL}	1 mon -2 days 00:00:03.5	4	\\x00ff	00000000-0000-0000-0000-000000000001	(1,1),(0,0)	1.50	10:00+03	101	<a/>
-2	sad	(,)	null	{}	0	9	\\x	\N	\N	-2	\N	\N	\N
-3	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N
+1	glad	(1,x)	{"a": [1, 2.50]}	[0:1]={1,NULL}	1 mon -2 days 00:00:03.5	4	\\x00ff	00000000-0000-0000-0000-000000000001	(1,1),(0,0)	10:00+03	101	<a/>
+2	sad	(,)	null	{}	0	9	\\x	\N	\N	\N	\N	\N
+3	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N	\N
 \.
 INSERT INTO keyed SELECT i % 3, i, 'v' || i FROM generate_series(1, 12) i;
 INSERT INTO own (v) SELECT 'row ' || i FROM generate_series(1, 9) i;
@@ -195,6 +195,61 @@ EXECUTE q (NULL, NULL);
 CREATE TABLE copied AS SELECT k, id FROM facts;
 CREATE MATERIALIZED VIEW summed AS SELECT k, sum(id) FROM facts GROUP BY k;
 SELECT count(*), (SELECT sum(sum) FROM summed) FROM copied;
+
+-- case: values keep their meaning when the schema changes
+SET default_table_access_method = columnar; -- cluster
+CREATE TABLE shape (a int, b int);
+CREATE FUNCTION next_of(int) RETURNS int IMMUTABLE RETURN $1 + 1;
+CREATE DOMAIN few AS int;
+CREATE TABLE shapes AS SELECT (k, 2)::shape AS s, 'shape'::regclass AS r FROM names;
+CREATE TABLE nexts (v int, g int GENERATED ALWAYS AS (next_of(v)) STORED, zone text CHECK (zone = current_setting('TimeZone')));
+CREATE TABLE fews (k int, n few);
+INSERT INTO nexts (v, zone) SELECT k, 'UTC' FROM names;
+INSERT INTO fews SELECT k, k FROM names;
+ALTER TABLE fews ADD b box DEFAULT '(1,2),(3,4)';
+VACUUM shapes, nexts, fews;
+ALTER TABLE shape DROP a, ADD z int;
+ALTER TABLE shape RENAME TO form;
+CREATE OR REPLACE FUNCTION next_of(int) RETURNS int IMMUTABLE RETURN $1 + 100;
+ALTER DOMAIN few ADD CHECK (VALUE < 5) NOT VALID;
+VACUUM fews;
+SET TimeZone = 'Asia/Tokyo';
+DELETE FROM nexts WHERE v % 2 = 0;
+SELECT (SELECT sum(g) FROM nexts), (SELECT max(r::text) || sum((s).b) FROM shapes), n, b FROM fews WHERE k = 7;
+
+-- case: a partial index, a detached partition and a schema of a tenant [error]
+SET default_table_access_method = columnar; -- cluster
+CREATE TABLE zeros (k int NOT NULL, v int) PARTITION BY LIST (v);
+CREATE TABLE zero PARTITION OF zeros FOR VALUES IN (0);
+CREATE TABLE lodger AS SELECT k FROM names;
+CREATE SCHEMA columnar_tenant;
+SELECT create_distributed_table('zeros', 'k'), citus_schema_distribute('columnar_tenant'); -- cluster
+INSERT INTO zeros SELECT k, 0 FROM names;
+VACUUM zeros, lodger;
+CREATE INDEX ON zero (k) WHERE 1 / v > 0;
+ALTER TABLE zeros DETACH PARTITION zero CONCURRENTLY;
+ALTER TABLE zero ADD z int;
+BEGIN ISOLATION LEVEL SERIALIZABLE;
+SELECT count(*) FROM lodger;
+COMMIT;
+ALTER TABLE lodger SET SCHEMA columnar_tenant;
+SELECT count(*), (SELECT count(*) FROM zero) FROM columnar_tenant.lodger;
+SELECT format('ALTER TABLE columnar_tenant.lodger SET SCHEMA %I', current_schema) \gexec
+SELECT count(*) FROM lodger;
+DROP SCHEMA columnar_tenant;
+
+-- case: a default argument that reads packed rows [may-refuse]
+CREATE FUNCTION echo(n bigint DEFAULT owned()) RETURNS bigint RETURN n;
+SELECT echo();
+
+-- case: a partition bound that reads packed rows [may-refuse]
+CREATE TABLE bounded (n bigint) PARTITION BY LIST (n);
+CREATE TABLE bounded_1 PARTITION OF bounded FOR VALUES IN (owned());
+SELECT pg_get_expr(relpartbound, oid) FROM pg_class WHERE relname = 'bounded_1';
+
+-- case: arrays under array_nulls [may-refuse]
+SET array_nulls = off;
+SELECT list[1] IS NULL FROM peculiar ORDER BY k;
 
 -- case: the access method and the distribution change
 SELECT alter_table_set_access_method('facts', 'heap'); -- cluster

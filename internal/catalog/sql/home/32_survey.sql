@@ -179,6 +179,7 @@ BEGIN
     END IF;
     PERFORM sherd.check_table(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
     PERFORM sherd.log_sequences(relations);
+    relations := relations || ARRAY(SELECT sherd.retyped_storage()::oid);
     PERFORM sherd.follow_storage(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
     RETURN sherd.describe_layout(relations, moves, dropped_groups);
 END $$;

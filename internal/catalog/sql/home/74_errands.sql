@@ -106,49 +106,6 @@ BEGIN ATOMIC
     SELECT a.host, a.port, b.host, b.port, a.success AND b.success FROM reached a, reached b ORDER BY a.node_id, b.node_id;
 END;
 
-CREATE FUNCTION sherd.global_pid(node_id int, pid int) RETURNS bigint
-LANGUAGE sql IMMUTABLE RETURN node_id * 10000000000 + pid;
-
-CREATE FUNCTION pg_catalog.citus_backend_gpid() RETURNS bigint
-LANGUAGE sql STABLE RETURN sherd.global_pid(0, pg_backend_pid());
-
-CREATE FUNCTION sherd.signal(global_pid bigint, call text) RETURNS boolean
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    answer record;
-BEGIN
-    IF global_pid < 10000000000 THEN
-        EXECUTE format(call, global_pid::int) INTO answer;
-        RETURN (SELECT value::boolean FROM json_each_text(to_json(answer)));
-    END IF;
-    SELECT * INTO answer FROM sherd.errands(ARRAY(SELECT node_id FROM sherd.nodes WHERE node_id = global_pid / 10000000000),
-                                            ARRAY[format(call, global_pid % 10000000000)]);
-    IF NOT answer.success THEN
-        RAISE USING MESSAGE = format('node %s answered: %s', answer.node_id, answer.result);
-    END IF;
-    RETURN coalesce(answer.result::boolean, false);
-END $$;
-
--- Taking bigint would make a call with an untyped parameter ambiguous. float8 is the
--- preferred type, and holds every global pid exactly.
-CREATE FUNCTION pg_catalog.pg_cancel_backend(global_pid float8) RETURNS boolean
-LANGUAGE sql STRICT RETURN sherd.signal(global_pid::bigint, 'SELECT pg_catalog.pg_cancel_backend(%s)');
-
-CREATE FUNCTION pg_catalog.pg_terminate_backend(global_pid float8, timeout bigint DEFAULT 0) RETURNS boolean
-LANGUAGE sql STRICT RETURN sherd.signal(global_pid::bigint, 'SELECT pg_catalog.pg_terminate_backend(%s, ' || timeout || ')');
-
--- Every back end works for a coordinator, so none is told apart as a worker's.
-CREATE VIEW sherd.citus_stat_activity AS
-SELECT sherd.global_pid(node_id, pid) AS global_pid, node_id AS nodeid, false AS is_worker_query, a.*
-FROM sherd.on_all_nodes('SELECT sherd.backends()'), json_populate_recordset(NULL::pg_stat_activity, (CASE WHEN success THEN result END)::json) a;
-
-CREATE VIEW sherd.citus_dist_stat_activity AS SELECT * FROM sherd.citus_stat_activity;
-
-CREATE VIEW sherd.citus_lock_waits AS
-SELECT sherd.global_pid(node_id, (w ->> 0)::int) AS waiting_gpid, sherd.global_pid(node_id, (w ->> 1)::int) AS blocking_gpid,
-       w ->> 2 AS blocked_statement, w ->> 3 AS current_statement_in_blocking_process, node_id AS waiting_nodeid, node_id AS blocking_nodeid
-FROM sherd.on_all_nodes('SELECT sherd.lock_waits()'), json_array_elements((CASE WHEN success THEN result END)::json) w;
-
 CREATE FUNCTION pg_catalog.citus_create_restore_point(text) RETURNS pg_lsn
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

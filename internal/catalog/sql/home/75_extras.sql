@@ -15,7 +15,7 @@ CREATE FUNCTION pg_catalog.citus_remote_connection_stats(
 LANGUAGE sql
 BEGIN ATOMIC
     SELECT host, n.port, datname::text, count(*)::int FROM sherd.citus_stat_activity JOIN sherd.nodes n ON node_id = nodeid
-    WHERE datname IS NOT NULL AND usesysid IS NOT NULL AND leader_pid IS NULL GROUP BY node_id, 1, 2, 3 ORDER BY node_id, 3;
+    WHERE is_worker_query AND usesysid IS NOT NULL AND leader_pid IS NULL GROUP BY node_id, 1, 2, 3 ORDER BY node_id, 3;
 END;
 
 -- Every node has every object. Of tables, only those with rows on the workers are listed, as in Citus.

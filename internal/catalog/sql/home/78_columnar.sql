@@ -127,11 +127,21 @@ FROM sherd.all_chunks CROSS JOIN json_each_text(sizes) JOIN pg_attribute ON attr
 -- The columnar tables, each with the reason if it keeps all its rows as they are.
 CREATE VIEW sherd.sherd_columnar AS SELECT relation AS table_name, sherd.unpackable(relation) AS not_packed_because FROM sherd.storage_options;
 
--- The tables that have a side table, and whose rows the next survey will move.
+-- The columnar tables that a change to some type has made fit or unfit for packing.
+CREATE FUNCTION sherd.retyped_storage() RETURNS SETOF regclass
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT relation FROM sherd.storage_options
+    WHERE CASE WHEN EXISTS (SELECT FROM pg_attribute JOIN pg_class c ON c.oid = attrelid WHERE attrelid = relation AND relkind = 'r' AND atttypid >= 16384)
+               THEN (sherd.unpackable(relation) IS NULL) = (sherd.side_table(relation) IS NULL) END;
+END;
+
+-- The tables that have a side table, and whose rows the next survey will move or want unpacked.
 CREATE FUNCTION sherd.unsettled_packed(secret uuid) RETURNS TABLE (schema name, name name)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.admit(secret);
     RETURN QUERY SELECT nspname, relname FROM sherd.packed_tables() leaf JOIN pg_class c ON c.oid = leaf JOIN pg_namespace n ON n.oid = relnamespace
-                 WHERE EXISTS (SELECT FROM sherd.members WHERE state <> 'settled' AND (relation = leaf OR relation IN (SELECT pg_partition_ancestors(leaf)))) ORDER BY c.oid;
+                 WHERE EXISTS (SELECT FROM sherd.members WHERE state <> 'settled' AND (relation = leaf OR relation IN (SELECT pg_partition_ancestors(leaf))))
+                    OR leaf IN (SELECT sherd.retyped_storage()) ORDER BY c.oid;
 END $$;

@@ -230,7 +230,7 @@ BEGIN
                 'Builtin', p.oid < 16384, 'Own', nspname IN ('pg_catalog', 'sherd') AND p.oid >= 16384 AND NOT member
                                                  AND p.proname NOT IN ('create_time_partitions', 'drop_old_time_partitions',
                                                                        'alter_table_set_access_method', 'alter_old_partitions_set_access_method'),
-                'Definer', p.prosecdef, 'Arguments', p.pronargs, 'Defaults', p.pronargdefaults, 'Variadic', p.provariadic <> 0,
+                'DefaultCode', CASE WHEN p.oid >= 16384 THEN pg_get_expr(p.proargdefaults, 0) END, 'Definer', p.prosecdef, 'Arguments', p.pronargs, 'Defaults', p.pronargdefaults, 'Variadic', p.provariadic <> 0,
                 'TakesArrayOf', (SELECT typelem::int8 FROM pg_type WHERE oid = p.proargtypes[0] AND typcategory = 'A' AND p.provariadic = 0),
                 'Split', CASE WHEN p.prokind = 'a' AND p.oid >= 16384 THEN sherd.describe_split(p) END,
                 'Extension', member, 'Kind', p.prokind, 'Volatility', p.provolatile, 'Set', p.proretset, 'Language', lanname,

@@ -43,6 +43,26 @@ BEGIN
     END IF;
 END $$;
 
+-- The types of a table's columns, and those that they are made of.
+CREATE FUNCTION sherd.types_within(rel oid) RETURNS SETOF oid
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    WITH RECURSIVE parts (type) AS (
+        SELECT atttypid FROM pg_attribute WHERE attrelid = rel AND attnum > 0
+        UNION
+        SELECT part FROM parts JOIN pg_type t ON t.oid = type, LATERAL (
+            VALUES (typbasetype), (typelem) UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0
+            UNION ALL SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid)) p (part))
+    TABLE parts;
+END;
+
+-- Whether a stored expression may give another result for the same row one day.
+CREATE FUNCTION sherd.may_change(expression pg_node_tree) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN expression::text ~ '\{(SQLVALUEFUNCTION|COERCEVIAIO) ' OR EXISTS (
+    SELECT FROM regexp_matches(expression::text, ':(?:op)?funcid (\d+)', 'g') id JOIN pg_proc p ON p.oid = id[1]::oid
+    WHERE provolatile <> 'i' OR p.oid >= 16384 AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e')));
+
 -- Why a columnar table keeps all its rows as they are, or NULL. PostgreSQL would not see packed rows where these need it to.
 CREATE FUNCTION sherd.unpackable(rel oid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -58,6 +78,15 @@ BEGIN
         WHEN EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = rel AND (tgdeferrable OR tgenabled IN ('A', 'R') AND NOT sherd.is_guard(t)))
             THEN 'it has a deferrable constraint, or a trigger that fires for replicas'
         WHEN EXISTS (SELECT FROM pg_constraint WHERE conrelid = rel AND NOT convalidated) THEN 'it has a constraint that is not valid'
+        -- Most types are packed as text, which must always mean the same. A thawed row is checked and generated again.
+        WHEN EXISTS (SELECT FROM sherd.types_within(rel) type JOIN pg_type t ON t.oid = type LEFT JOIN pg_class row_of ON row_of.oid = typrelid
+                     WHERE type < 16384 AND typname ~ '^(reg[a-z]+|aclitem|money)$' OR row_of.relkind <> 'c'
+                        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = typrelid AND (atttypid >= 16384 OR attcollation >= 16384)))
+            THEN 'a column holds money, a reg type, a table''s row, or a composite with a user''s type in it'
+        WHEN EXISTS (SELECT FROM pg_constraint WHERE conrelid = rel AND sherd.may_change(conbin)
+                     UNION ALL SELECT FROM pg_constraint WHERE contypid = ANY (array_remove(ARRAY(SELECT sherd.types_within(rel)), 0)) AND (NOT convalidated OR sherd.may_change(conbin))
+                     UNION ALL SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = rel AND attgenerated = 's' AND sherd.may_change(adbin))
+            THEN 'a check or a generated column is not immutable or calls a user''s function, or a domain has a check that is not valid'
         WHEN c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = rel) THEN 'it has a rule'
         WHEN c.reloftype <> 0 OR NOT c.relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = rel UNION ALL SELECT FROM pg_inherits WHERE inhparent = rel)
             THEN 'it is a typed table, or inherits or is inherited from'

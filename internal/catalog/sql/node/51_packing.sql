@@ -158,7 +158,7 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.admit(secret);
     IF sherd.has_chunks(to_regclass(rel)) THEN
-        RETURN QUERY EXECUTE format('SELECT attname, (attmissingval::text::text[])[1] FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped '
+        RETURN QUERY EXECUTE format('SELECT attname, array_to_string(attmissingval, '''') FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped '
                                     'AND age(xmin) <= 0 AND NOT EXISTS (SELECT FROM %s WHERE name = attname)', sherd.side_table(rel::regclass)) USING rel::regclass;
     END IF;
 END $$;

@@ -1,4 +1,4 @@
--- This node's part of citus_stat_activity, citus_locks and citus_lock_waits, as the caller may see it.
+-- This node's part of citus_stat_activity, citus_locks, citus_lock_waits and sherd_nodes, as the caller may see it.
 
 CREATE FUNCTION sherd.backends() RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $$
@@ -17,8 +17,23 @@ BEGIN
 END $$;
 
 CREATE FUNCTION sherd.lock_waits() RETURNS json
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $$
 BEGIN
-    RETURN (SELECT coalesce(json_agg(json_build_array(w.pid, blocker, w.query, b.query)), '[]')
-            FROM pg_stat_activity w, unnest(pg_blocking_pids(w.pid)) blocker LEFT JOIN pg_stat_activity b ON b.pid = blocker);
+    RETURN (SELECT coalesce(json_agg(waits), '[]') FROM (
+        SELECT DISTINCT l.pid, blocker, w.query, b.query AS blocking_query, waitstart AS since
+        FROM (SELECT pid, waitstart FROM pg_locks WHERE NOT granted OFFSET 0) l JOIN pg_stat_activity w USING (pid),
+             unnest(pg_blocking_pids(l.pid)) blocker LEFT JOIN pg_stat_activity b ON b.pid = blocker) waits);
+END $$;
+
+CREATE FUNCTION sherd.vitals() RETURNS json
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET DateStyle = ISO SET IntervalStyle = iso_8601 AS $$
+BEGIN
+    RETURN (SELECT json_build_object(
+        'version', split_part(current_setting('server_version'), ' ', 1), 'started', pg_postmaster_start_time(),
+        'connections', (SELECT sum(numbackends) FROM pg_stat_database), 'max_connections', current_setting('max_connections')::int,
+        'oldest_prepared', (SELECT min(prepared) FROM pg_prepared_xacts),
+        'standbys', (SELECT count(*) FROM pg_stat_replication WHERE application_name <> 'pg_basebackup'), 'standby_lag', (SELECT max(replay_lag) FROM pg_stat_replication),
+        'last_archived', last_archived_time, 'archive_failing', coalesce(last_failed_time > coalesce(last_archived_time, '-infinity'), false),
+        'backup_progress', (SELECT coalesce(min(backup_streamed::float8 / nullif(backup_total, 0)), 0) FROM pg_stat_progress_basebackup HAVING count(*) > 0))
+        FROM pg_stat_archiver);
 END $$;

@@ -1,0 +1,113 @@
+package exec
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
+	"sherd/internal/plan"
+	"sherd/internal/stats"
+	"sherd/internal/wire"
+)
+
+// noteUse leaves in the Runner what the statistics count of a run. first is its first share, if it has one.
+func (x *run) noteUse(first *share) {
+	use, v := &x.Use, x.variant
+	if use.Statement, use.Group = nil, 0; v == nil || x.plan == nil {
+		return
+	}
+	if use.Statement = v.counts.Load(); !use.Statement.Counted() {
+		use.Statement = x.DB.Cluster.Stats.Statements.Find(x.DB.Name, x.RoleOID, x.stmt.key, stats.TierOf(x.plan.Tier.String()), func() (string, string) {
+			return x.stmt.withoutLiterals(len(v.description.ParamTypes)), hint(x.plan)
+		})
+		v.counts.Store(use.Statement)
+	}
+	if x.plan.Tier != plan.Routed || first == nil || first.node == nil {
+		return
+	}
+	var key plan.Key
+	if t := x.plan.Main; len(t.Rows) > 0 {
+		key = plan.Key{Group: t.Target.Group, Value: t.Rows[0].Key}
+	} else if key.Group = t.Target.Group; len(t.Target.Keys) > 0 {
+		key = t.Target.Keys[0]
+	}
+	known := key.Group != nil && key.Group.Keyless
+	if use.Tenant = use.Tenant[:0]; !known && key.Group != nil && !key.Array {
+		value, format := x.value(key.Value)
+		use.Tenant, known = appendTenant(use.Tenant, value, format, key.Type)
+	}
+	if known {
+		use.Group, use.Node, use.Writes = key.Group.ID, first.node.ID, x.plan.Writes
+	}
+}
+
+// NoteUse is Runner.Run's for a step.
+func (s *Step) NoteUse() { s.run.noteUse(&s.share) }
+
+// appendTenant appends the text of a key, if it knows it.
+func appendTenant(dst, value []byte, format int16, t catalog.Type) (_ []byte, known bool) {
+	switch {
+	case value == nil:
+	case format == wire.Text || t.Collatable || t.Enum:
+		return append(dst, value[:min(len(value), 256)]...), true
+	case t.Base == pgtype.UUIDOID && len(value) == len(uuid.UUID{}):
+		return append(dst, uuid.UUID(value).String()...), true
+	case (t.Base == pgtype.Int8OID || t.Base == pgtype.Int4OID || t.Base == pgtype.Int2OID) && len(value) > 0:
+		n := int64(int8(value[0]))
+		for _, b := range value[1:] {
+			n = n<<8 | int64(b)
+		}
+		return strconv.AppendInt(dst, n, 10), true
+	}
+	return dst, false
+}
+
+// withoutLiterals returns the statement with parameters in their place, behind those that it has.
+func (s *Statement) withoutLiterals(parameters int) string {
+	var text strings.Builder
+	end := 0
+	for i, literal := range s.literals {
+		fmt.Fprintf(&text, "%s$%d", s.Text[end:literal.Start], parameters+i+1)
+		end = literal.End
+	}
+	return strings.TrimSpace(text.String() + s.Text[end:])
+}
+
+// hint says why a plan needs several nodes.
+func hint(p *plan.Plan) string {
+	var keys []string
+	var groups []*catalog.Group
+	for _, r := range p.Relations {
+		if r.Columnar != nil {
+			return fmt.Sprintf("%s is columnar, so the coordinator scans it. EXPLAIN shows whether it also groups it.", r.Name)
+		}
+		if r.Group != nil && !slices.Contains(groups, r.Group) {
+			groups = append(groups, r.Group)
+		}
+		if r.Group != nil && !r.Keyless() {
+			keys = append(keys, r.Name+"."+r.Columns[r.Key].Name)
+		}
+	}
+	slices.Sort(keys)
+	keys = slices.Compact(keys)
+	switch local := slices.IndexFunc(p.Relations, func(r *catalog.Relation) bool { return r.Placement == catalog.Local && r.View == "" }); {
+	case p.Tier <= plan.Routed:
+		return ""
+	case p.Tier == plan.Scatter && len(keys) > 0:
+		return fmt.Sprintf("Nothing holds %s to one value, so every node runs it.", strings.Join(keys, " or "))
+	case p.Tier == plan.Gather:
+		return "The nodes cannot run it in parts, so one of them gets the rows of all. A filter on the distribution column would route it."
+	case local >= 0:
+		return fmt.Sprintf("The local table %s travels to the workers. A reference table would be there already.", p.Relations[local].Name)
+	case len(groups) > 1:
+		return "Its tables are not co-located, so rows travel between nodes."
+	case len(keys) > 0:
+		return fmt.Sprintf("A join, subquery or write is not on %s, so rows travel between nodes.", strings.Join(keys, " = "))
+	}
+	return "Its rows are on several nodes."
+}
