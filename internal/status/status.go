@@ -12,13 +12,13 @@ import (
 
 // Queries has the query for each part of the picture.
 var Queries = map[string]string{
-	"nodes":    `SELECT * FROM pg_catalog.sherd_nodes`,
+	"nodes":    `SELECT *, extract(epoch FROM archive_lag) AS archive_lag_seconds FROM pg_catalog.sherd_nodes`,
 	"sessions": `SELECT coalesce(state, 'hidden') AS state, count(*) FROM pg_catalog.citus_dist_stat_activity GROUP BY 1 ORDER BY 1`,
 	"shards": `SELECT nodename || ':' || nodeport AS address, table_name, shardid, shard_size, colocation_id, sum(shard_size) OVER (PARTITION BY nodename, nodeport) AS node_size
 		FROM pg_catalog.citus_shards ORDER BY shard_size DESC NULLS LAST, shardid LIMIT 1000`,
 	"tenants": `SELECT tenant_attribute AS tenant, nodeid, colocation_id, query_count_in_this_period + query_count_in_last_period AS statements,
 			read_count_in_this_period + read_count_in_last_period AS reads, cpu_usage_in_this_period + cpu_usage_in_last_period AS seconds
-		FROM pg_catalog.citus_stat_tenants ORDER BY 4 DESC, 1 LIMIT 8`,
+		FROM pg_catalog.citus_stat_tenants ORDER BY 4 DESC, 1 LIMIT 6`,
 	"statements": `SELECT query, tier, calls, mean_exec_time, total_exec_time, hint FROM pg_catalog.citus_stat_statements
 		WHERE tier IN ('scatter', 'staged', 'gather') AND dbid = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()) ORDER BY total_exec_time DESC LIMIT 6`,
 	"lock_waits": `SELECT waiting_gpid, blocking_gpid, blocked_statement, current_statement_in_blocking_process AS blocking_statement, blocking_state, waiting_nodeid AS nodeid,

@@ -9,9 +9,7 @@ import (
 	"io"
 	"strings"
 	"text/tabwriter"
-	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgx/v5"
 )
 
@@ -20,10 +18,9 @@ type summary struct {
 	Nodes []struct {
 		NodeID, NodePort, Shards, Connections, Standbys int
 		NodeName, Problem, Version                      string
-		MaxConnections                                  int       `json:"max_connections"`
-		LastArchived                                    time.Time `json:"last_archived"`
-		ArchiveFailing                                  bool      `json:"archive_failing"`
-		BackupProgress                                  *float64  `json:"backup_progress"`
+		MaxConnections                                  int      `json:"max_connections"`
+		ArchiveLag                                      *float64 `json:"archive_lag_seconds"`
+		BackupProgress                                  *float64 `json:"backup_progress"`
 	}
 	Sessions []struct {
 		State string
@@ -80,12 +77,10 @@ func (s summary) String() string {
 		case n.Problem != "":
 			line("%d\t%s:%d\tDOWN\t%d\t-\t-\t-\t-", n.NodeID, n.NodeName, n.NodePort, n.Shards)
 			continue
-		case n.ArchiveFailing:
-			archive = "FAILING"
 		case n.BackupProgress != nil:
 			archive = fmt.Sprintf("backup at %.0f%%", 100**n.BackupProgress)
-		case !n.LastArchived.IsZero():
-			archive = humanize.Time(n.LastArchived)
+		case n.ArchiveLag != nil:
+			archive = fmt.Sprintf("%.0f s behind", *n.ArchiveLag)
 		}
 		line("%d\t%s:%d\tup\t%d\t%d of %d\t%d\t%s\t%s", n.NodeID, n.NodeName, n.NodePort, n.Shards, n.Connections, n.MaxConnections, n.Standbys, n.Version, archive)
 	}

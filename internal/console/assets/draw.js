@@ -93,23 +93,25 @@ function shape(tag, attributes, ...children) {
 
 /**
  * A line for each name that has had a value.
- * @type {(names: string[], points: {time: number, values: Record<string, number>}[], format: (n: number) => string) => Content[]}
+ * @type {(names: string[], points: {time: number, values: Record<string, number>}[], format: (n: number) => string, logarithmic: boolean) => Content[]}
  */
-export function chart(names, points, format) {
+export function chart(names, points, format, logarithmic) {
   const shown = names.filter((name) => points.some((point) => point.values[name] > 0));
   if (shown.length === 0) return [element("p", "quiet", "No statements yet.")];
   const [width, height, left, last] = [640, 130, 54, points[points.length - 1]];
-  const most = Math.max(...points.flatMap((point) => shown.map((name) => point.values[name] ?? 0)));
-  const step = 10 ** Math.floor(Math.log10(most)) / 2.5, top = Math.ceil(most / step) * step;
+  const all = points.flatMap((point) => shown.map((name) => point.values[name])).filter((value) => value > 0), most = Math.max(...all);
+  const [low, high] = [Math.floor(Math.log10(Math.min(...all))), Math.floor(Math.log10(most)) + 1];
+  const step = 10 ** high / 25, top = Math.ceil(most / step) * step;
+  const ticks = logarithmic ? Array.from({ length: high - low + 1 }, (_, i) => 10 ** (low + i)) : [0, top / 2, top];
   const span = Math.max(last.time - points[0].time, 20_000);
   /** @type {(value: number) => number} */
-  const y = (value) => 8 + (height - 26) * (1 - value / top);
+  const y = (value) => 8 + (height - 26) * (1 - (logarithmic ? (Math.log10(value) - low) / (high - low) : value / top));
   /** @type {(name: string) => string} */
   const path = (name) => points.map(({ time, values }, i) => values[name] === undefined ? "" :
     `${points[i - 1]?.values[name] === undefined ? "M" : "L"}${width - ((width - left) * (last.time - time)) / span} ${y(values[name])}`).join("");
   return [
     shape("svg", { viewBox: `0 0 ${width} ${height}`, role: "img" },
-      ...[0, top / 2, top].flatMap((value) => [
+      ...ticks.flatMap((value) => [
         shape("line", { x1: left, x2: width, y1: y(value), y2: y(value) }),
         shape("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, format(value)),
       ]),

@@ -130,5 +130,5 @@ SELECT node_id AS nodeid, host AS nodename, port AS nodeport, success AS reachab
 FROM sherd.on_all_nodes('SELECT sherd.vitals()') JOIN sherd.nodes n USING (node_id),
      json_to_record((CASE WHEN success THEN result ELSE '{}' END)::json) v (
          version text, started timestamptz, connections int, max_connections int, oldest_prepared timestamptz, standbys int, standby_lag interval,
-         last_archived timestamptz, archive_failing boolean, backup_progress float8)
+         archive_lag interval, backup_progress float8)
 ORDER BY node_id;

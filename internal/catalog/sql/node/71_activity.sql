@@ -27,13 +27,16 @@ END $$;
 
 CREATE FUNCTION sherd.vitals() RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET DateStyle = ISO SET IntervalStyle = iso_8601 AS $$
+DECLARE
+    archive_lag interval;
 BEGIN
-    RETURN (SELECT json_build_object(
+    IF current_setting('archive_mode') <> 'off' AND has_function_privilege('pg_ls_archive_statusdir()', 'EXECUTE') THEN
+        archive_lag := (SELECT greatest(clock_timestamp() - min(modification), '0') FROM pg_ls_archive_statusdir() WHERE name LIKE '%.ready');
+    END IF;
+    RETURN json_build_object(
         'version', split_part(current_setting('server_version'), ' ', 1), 'started', pg_postmaster_start_time(),
         'connections', (SELECT sum(numbackends) FROM pg_stat_database), 'max_connections', current_setting('max_connections')::int,
-        'oldest_prepared', (SELECT min(prepared) FROM pg_prepared_xacts),
+        'oldest_prepared', (SELECT min(prepared) FROM pg_prepared_xacts), 'archive_lag', archive_lag,
         'standbys', (SELECT count(*) FROM pg_stat_replication WHERE application_name <> 'pg_basebackup'), 'standby_lag', (SELECT max(replay_lag) FROM pg_stat_replication),
-        'last_archived', last_archived_time, 'archive_failing', coalesce(last_failed_time > coalesce(last_archived_time, '-infinity'), false),
-        'backup_progress', (SELECT coalesce(min(backup_streamed::float8 / nullif(backup_total, 0)), 0) FROM pg_stat_progress_basebackup HAVING count(*) > 0))
-        FROM pg_stat_archiver);
+        'backup_progress', (SELECT coalesce(min(backup_streamed::float8 / nullif(backup_total, 0)), 0) FROM pg_stat_progress_basebackup HAVING count(*) > 0));
 END $$;
