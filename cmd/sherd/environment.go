@@ -20,7 +20,7 @@ func readEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "SHERD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
 		values, rivals := []string{os.Getenv(name)}, strings.Fields(strings.Join(f.Annotations[exclusive], " "))
-		if f.Changed || values[0] == "" || slices.ContainsFunc(rivals, func(rival string) bool { return slices.Contains(given, rival) }) {
+		if f.Changed || f.Name == "version" || values[0] == "" || slices.ContainsFunc(rivals, func(rival string) bool { return slices.Contains(given, rival) }) {
 			return
 		}
 		if _, repeated := f.Value.(pflag.SliceValue); repeated {

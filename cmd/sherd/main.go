@@ -36,6 +36,7 @@ func rootCommand() *cobra.Command {
 		Long: `Sherd turns PostgreSQL servers into one distributed database. To try it, run "sherd up".
 
 Every flag can be set in the environment too: SHERD_LOG_LEVEL is --log-level.`,
+		Version:       fullVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"fmt"
 	"runtime"
 	"runtime/debug"
 
@@ -10,16 +12,16 @@ import (
 // version is set by the linker for a package. Otherwise Go's own, from the commit, is used.
 var version string
 
+func fullVersion() string {
+	build, _ := debug.ReadBuildInfo() // every build has modules
+	return fmt.Sprintf("%s (%s, %s/%s)", cmp.Or(version, build.Main.Version), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
-		Run: func(cmd *cobra.Command, _ []string) {
-			if build, ok := debug.ReadBuildInfo(); ok && version == "" {
-				version = build.Main.Version
-			}
-			cmd.Printf("sherd %s (%s, %s/%s)\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-		},
+		Run:   func(cmd *cobra.Command, _ []string) { cmd.Println("sherd", fullVersion()) },
 	}
 }

@@ -28,7 +28,7 @@ const (
 )
 
 var (
-	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_\w+|sherd_(nodes|check)|citus_lock(s|_waits)|citus_remote_connection_stats|citus_create_restore_point|citus_columnar_(stripe|chunk|chunk_group)|pg_(cancel|terminate)_backend)$`)
+	asksForErrands = regexp.MustCompile(`^(run_command_on_\w+|citus_check_\w+|citus_(dist_)?stat_\w+|sherd_nodes|check_cluster|citus_lock(s|_waits)|citus_remote_connection_stats|citus_create_restore_point|citus_columnar_(stripe|chunk|chunk_group)|pg_(cancel|terminate)_backend)$`)
 	// harmless matches the errands that anyone may ask for. The node applies the client's own rights.
 	harmless   = regexp.MustCompile(`^SELECT (sherd\.(backends|vitals|locks|lock_waits|list_chunks)\(\)|pg_catalog\.pg_(cancel|terminate)_backend\([\d, ]+\)|true)$`)
 	setAnswers = node.Prepared("SELECT pg_catalog.set_config('sherd.answers', $1, true), pg_catalog.set_config('sherd.answered', '0', true)")

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,11 +20,15 @@ const coordinatorsErrand = -2
 
 const hidden = "<insufficient privilege>"
 
+var beyondASCII = regexp.MustCompile(`[^\x00-\x7f]`)
+
 // viewer is what sherd.viewer says of the caller.
 type viewer struct {
 	// All says that it has the rights of pg_read_all_stats, and Roles whose others it has.
 	All   bool
 	Roles []uint32
+	// Unicode says that its database can hold any character.
+	Unicode bool
 }
 
 func (v viewer) sees(role uint32) bool { return v.All || slices.Contains(v.Roles, role) }
@@ -49,6 +54,9 @@ func askCoordinators(c *cluster.Client, view cluster.View, command string) (answ
 		return answer{}, cluster.Redact(err)
 	}
 	report, err := c.DB.Cluster.Gather(topic, c.DB.Name)
+	if err == nil && report.Missing > 0 {
+		_, err = view.Home.Query("SELECT sherd.warn_of_silence($1)", strconv.Itoa(report.Missing))
+	}
 	for i := range report.Sessions {
 		if s := &report.Sessions[i]; !v.sees(s.RoleOID) {
 			s.Identity = stats.Identity{PID: s.PID, Database: s.Database, Role: s.Role, RoleOID: s.RoleOID}
@@ -63,6 +71,8 @@ func askCoordinators(c *cluster.Client, view cluster.View, command string) (answ
 	text, _ := json.Marshal(map[cluster.Topic]any{cluster.Sessions: report.Sessions, cluster.Statements: report.Statements, cluster.Tenants: report.Tenants}[topic])
 	if string(text) == "null" {
 		text = []byte("[]")
+	} else if !v.Unicode {
+		text = beyondASCII.ReplaceAll(text, []byte("?"))
 	}
 	return answer{true, cluster.ASCII(text)}, err
 }

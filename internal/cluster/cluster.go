@@ -56,7 +56,7 @@ func Open(homeURL string, log *slog.Logger, background ...func(context.Context, 
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Cluster{
-		Pools: pools, Log: log, Stats: stats.New(log), stop: stop, done: make(chan struct{}), name: rand.Text(), tellers: make(chan struct{}, maxTellers),
+		Pools: pools, Log: log, Stats: stats.New(), stop: stop, done: make(chan struct{}), name: rand.Text(), tellers: make(chan struct{}, maxTellers),
 		databases: map[string]*Database{}, sessions: map[string]int{}, background: background,
 	}
 	c.orders, _ = lru.New[string, bool](maxOrders) // the size is valid

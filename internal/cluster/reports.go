@@ -61,6 +61,8 @@ type Report struct {
 	Sessions   []stats.SessionRow
 	Statements []stats.StatementRow
 	Tenants    []stats.TenantRow
+	// Missing counts the coordinators that have not answered.
+	Missing int
 }
 
 func (c *Cluster) ownReport(topic Topic, database string) (r Report) {
@@ -98,9 +100,10 @@ func (c *Cluster) Gather(topic Topic, database string) (all Report, err error) {
 		for i := 0; err == nil && i < len(taken.Rows); i++ {
 			var r Report
 			err, missing = json.Unmarshal(taken.Rows[i][0], &r), missing-1
-			all = Report{append(all.Sessions, r.Sessions...), append(all.Statements, r.Statements...), append(all.Tenants, r.Tenants...)}
+			all = Report{append(all.Sessions, r.Sessions...), append(all.Statements, r.Statements...), append(all.Tenants, r.Tenants...), 0}
 		}
 	}
+	all.Missing = missing
 	return all, err
 }
 

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"context"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,10 +12,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
+	"sherd/internal/status"
 )
 
 func TestMain(m *testing.M) { clustertest.Main(m) }
@@ -41,7 +45,11 @@ func TestCasesOnColumnarTables(t *testing.T) {
 func runFiles(t *testing.T, cluster string, paths []string, columnar bool) {
 	plain := pgtest.Postgres(t)
 	t.Cleanup(func() { // whatever the cases have done, the nodes agree
-		require.Empty(t, pgtest.Value(t, cluster, "SELECT coalesce(string_agg(c::text, E'\\n'), '') FROM sherd_check() c WHERE problem IS NOT NULL"))
+		conn, err := pgx.Connect(context.Background(), cluster)
+		require.NoError(t, err)
+		found, err := status.Check(context.Background(), conn)
+		require.NoError(t, errors.Join(err, conn.Close(context.Background())))
+		assert.Empty(t, found.Problems)
 	})
 	for _, path := range paths {
 		name := strings.TrimSuffix(filepath.Base(path), ".sql")

@@ -138,11 +138,13 @@ func TestTheViewsFindTheTrouble(t *testing.T) {
 	var own uint32
 	require.NoError(t, holder.QueryRow(t.Context(), "SELECT pg_backend_pid()").Scan(&own))
 	require.Equal(t, held, own)
+	require.NoError(t, holder.QueryRow(t.Context(), "SELECT max(pg_backend_pid()) FROM orders").Scan(&own))
+	require.Equal(t, held, own)
 
 	clerk := pgtest.Connect(t, r.asClerk(r.secondURL))
 	for statement, reason := range map[string]string{
 		fmt.Sprintf("SELECT pg_cancel_backend(%d)", waiting): "permission denied to cancel", fmt.Sprintf("SELECT pg_terminate_backend(%d)", held): "permission denied to terminate",
-		"TABLE citus_stat_tenants": "permission denied", "SELECT citus_stat_statements_reset()": "must be superuser", "SELECT sherd_check()": "must be superuser",
+		"TABLE citus_stat_tenants": "permission denied", "SELECT citus_stat_statements_reset()": "must be superuser", "SELECT sherd.check_cluster()": "must be superuser",
 	} {
 		_, err := clerk.Exec(t.Context(), statement)
 		require.ErrorContains(t, err, reason)
@@ -167,6 +169,28 @@ func TestTheViewsFindTheTrouble(t *testing.T) {
 	require.Equal(t, "0 0", r.value("SELECT count(*) || ' ' || (SELECT count(*) FROM citus_stat_statements WHERE query ~ 'orders') FROM citus_stat_tenants"))
 	r.KillNode(t, r.WorkerURLs[1])
 	require.Equal(t, "{t,t,f}", r.value("SELECT array_agg(reachable) FROM sherd_nodes"))
+}
+
+func TestTheViewsAnswerBehindAMigration(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	pgtest.Exec(t, r.URL, "CREATE DATABASE old ENCODING 'LATIN1' TEMPLATE template0 LOCALE 'C'")
+	migration, driver, outcome := pgtest.Connect(t, r.URL), pgtest.Connect(t, r.URL), make(chan error)
+	run(t, migration, "BEGIN; ALTER TABLE orders ADD 語 int")
+	const blocked = "SELECT total FROM orders WHERE id = $1"
+	go func() {
+		_, err := driver.Prepare(t.Context(), "", blocked)
+		outcome <- err
+	}()
+	require.Eventually(t, func() bool {
+		return r.value("SELECT concat(max(blocked_statement)) FROM citus_lock_waits") == blocked
+	}, time.Minute, 20*time.Millisecond)
+	require.Equal(t, "32", r.value("SELECT count(shard_size) FROM citus_shards"))
+	old := parse(t, r.secondURL)
+	old.Path, old.RawQuery = "/old", "client_encoding=UTF8"
+	require.Contains(t, pgtest.Value(t, old.String(), "SELECT query FROM citus_dist_stat_activity WHERE state = 'idle in transaction'"), "ADD ? int")
+	run(t, migration, "COMMIT")
+	require.NoError(t, <-outcome)
 }
 
 func TestLoginAndMetrics(t *testing.T) {
@@ -270,5 +294,5 @@ func TestThePageFindsTheTrouble(t *testing.T) {
 	}
 	page = r.look(more...)
 	require.Contains(t, page, "Down: node 2")
-	require.Regexp(t, `node 1 [\d.:]+ Up 16 shards .* node 2 [\d.:]+ Down`, page)
+	require.Regexp(t, `node 1 [\d.:]+ · [\d.]+ ms Up 16 shards .* node 2 [\d.:]+ Down`, page)
 }

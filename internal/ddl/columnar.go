@@ -205,7 +205,7 @@ func (s *statement) thawConcerned() (thawed []*catalog.Relation, err error) {
 		if s.alone && s.Tree.GetIndexStmt() != nil {
 			return nil, pgerr.Unsupported("cannot build this index on the columnar table %q concurrently", r.Name).WithHint("Leave out CONCURRENTLY.")
 		}
-		if slices.Contains(s.subjects, tables[i]) { // which also turns away a role that has no rights to it
+		if s.client.Txn.Begin(); slices.Contains(s.subjects, tables[i]) { // which also turns away a role that has no rights to it
 			err = s.onHome("LOCK TABLE " + r.SQL() + " IN SHARE ROW EXCLUSIVE MODE")
 		}
 		if thawed = append(thawed, r); err == nil {

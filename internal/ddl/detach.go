@@ -4,6 +4,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/pgerr"
+	"sherd/internal/placement"
 	"sherd/internal/sql"
 )
 
@@ -32,5 +33,11 @@ func (s *statement) detachAtOnce() error {
 	if err != nil || len(found.Rows) == 0 || found.Rows[0][1] == nil {
 		return err
 	}
-	return s.onNodes(s.view.Map.Nodes, "ALTER TABLE "+partition.SQL()+" ADD CHECK ("+string(found.Rows[0][1])+") NOT VALID")
+	if err := s.onNodes(s.view.Map.Nodes, "ALTER TABLE "+partition.SQL()+" ADD CHECK ("+string(found.Rows[0][1])+") NOT VALID"); err != nil {
+		return err
+	}
+	if err := placement.Reconcile(s.client); err != nil {
+		return err
+	}
+	return s.publish()
 }

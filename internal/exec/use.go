@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/plan"
+	"sherd/internal/sql"
 	"sherd/internal/stats"
 	"sherd/internal/wire"
 )
@@ -23,7 +25,7 @@ func (x *run) noteUse(first *share) {
 	}
 	if use.Statement = v.counts.Load(); !use.Statement.Counted() {
 		use.Statement = x.DB.Cluster.Stats.Statements.Find(x.DB.Name, x.RoleOID, x.stmt.key, stats.TierOf(x.plan.Tier.String()), func() (string, string) {
-			return x.stmt.withoutLiterals(len(v.description.ParamTypes)), hint(x.plan)
+			return sql.Mask(x.stmt.Text, stats.MaxText), hint(x.plan)
 		})
 		v.counts.Store(use.Statement)
 	}
@@ -51,13 +53,17 @@ func (s *Step) NoteUse() { s.run.noteUse(&s.share) }
 
 // appendTenant appends the text of a key, if it knows it.
 func appendTenant(dst, value []byte, format int16, t catalog.Type) (_ []byte, known bool) {
+	integer := t.Base == pgtype.Int8OID || t.Base == pgtype.Int4OID || t.Base == pgtype.Int2OID
 	switch {
 	case value == nil:
+	case format == wire.Text && integer:
+		n, err := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
+		return strconv.AppendInt(dst, n, 10), err == nil
 	case format == wire.Text || t.Collatable || t.Enum:
 		return append(dst, value[:min(len(value), 256)]...), true
 	case t.Base == pgtype.UUIDOID && len(value) == len(uuid.UUID{}):
 		return append(dst, uuid.UUID(value).String()...), true
-	case (t.Base == pgtype.Int8OID || t.Base == pgtype.Int4OID || t.Base == pgtype.Int2OID) && len(value) > 0:
+	case integer && len(value) > 0:
 		n := int64(int8(value[0]))
 		for _, b := range value[1:] {
 			n = n<<8 | int64(b)
@@ -65,17 +71,6 @@ func appendTenant(dst, value []byte, format int16, t catalog.Type) (_ []byte, kn
 		return strconv.AppendInt(dst, n, 10), true
 	}
 	return dst, false
-}
-
-// withoutLiterals returns the statement with parameters in their place, behind those that it has.
-func (s *Statement) withoutLiterals(parameters int) string {
-	var text strings.Builder
-	end := 0
-	for i, literal := range s.literals {
-		fmt.Fprintf(&text, "%s$%d", s.Text[end:literal.Start], parameters+i+1)
-		end = literal.End
-	}
-	return strings.TrimSpace(text.String() + s.Text[end:])
 }
 
 // hint says why a plan needs several nodes.

@@ -142,7 +142,7 @@ func TestCustomSettingsDoNotUseUpConnections(t *testing.T) {
 	backends := map[string]bool{}
 	for range 20 {
 		p := sherd.connect(t)
-		backends[p.ask("SELECT pg_backend_pid()")] = true
+		backends[p.ask("SELECT pid FROM pg_stat_activity WHERE pid = pg_backend_pid()")] = true
 		require.Equal(t, "a,a", p.ask("SET app.visitor = 'a';"+setting("app.visitor")))
 	}
 	require.Less(t, len(backends), 5)

@@ -49,18 +49,33 @@ func (s *Session) counted(stmt *exec.Statement, args *exec.Args, sink exec.Sink,
 	s.entry.Begin(stmt.Text, began, s.state == idle)
 	use.Statement, use.Group = nil, 0
 	result, err := s.run(stmt, args, sink, last)
-	// Such a statement may hold a password, so only its verb is known.
 	if stmt.Utility != nil && stmt.Utility.GetExecuteStmt() == nil {
 		use.Statement, use.Group = nil, 0
 	}
 	took := time.Since(began)
-	s.count(began.Add(took), took, result, err != nil)
+	s.count(stmt, began.Add(took), took, result.Count, err)
 	return result, err
 }
 
-func (s *Session) count(now time.Time, took time.Duration, result exec.Result, failed bool) {
-	s.lastEnd, s.runner.Use.Verb = now, result.Verb
-	s.runner.DB.Cluster.Stats.Count(&s.entry, &s.runner.Use, now, took, result.Count, failed)
+func (s *Session) count(stmt *exec.Statement, now time.Time, took time.Duration, rows int64, failure error) {
+	s.lastEnd = now
+	s.runner.DB.Cluster.Stats.Count(s.entry.Database, &s.runner.Use, now, took, rows, failure != nil)
+	if s.isSlow(took) {
+		s.logSlow(stmt.Text, stats.Tiers[s.runner.Use.Tier()], took, failure)
+	}
+}
+
+func (s *Session) isSlow(took time.Duration) bool {
+	slow := s.runner.DB.Cluster.Stats.Slow
+	return slow > 0 && took >= slow
+}
+
+func (s *Session) logSlow(text, tier string, took time.Duration, failure error) {
+	facts := []any{"seconds", took.Seconds(), "tier", tier, "statement", sql.Mask(text, stats.MaxText), "pid", s.entry.PID, "role", s.entry.Role, "database", s.entry.Database, "client", s.entry.Address}
+	if failure != nil {
+		facts = append(facts, "sqlstate", pgerr.From(failure).Code)
+	}
+	s.runner.DB.Cluster.Log.Warn("slow statement", facts...)
 }
 
 // ownPIDs has a statement use the process ids that clients are told, and reports whether it has changed it. One
@@ -75,12 +90,7 @@ func (s *Session) ownPIDs(tree *pg.Node) (edited bool) {
 		case callsBuiltin(n, "pg_backend_pid"), callsBuiltin(n, "citus_backend_gpid"):
 			own = append(own, n)
 		case (name == "pg_cancel_backend" || name == "pg_terminate_backend") && len(call.Args) > 0:
-			// The function of that type is Sherd's.
-			if cast := bind.Names(call.Args[0].GetTypeCast().GetTypeName().GetNames()); call.Args[0].GetNamedArgExpr() == nil && strings.Join(cast, ".") != "pg_catalog.float8" {
-				call.Args[0], edited = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{
-					Arg: call.Args[0], TypeName: &pg.TypeName{Names: []*pg.Node{pg.MakeStrNode("pg_catalog"), pg.MakeStrNode("float8")}, Typemod: -1},
-				}}}, true
-			}
+			edited = asFloat(&call.Args[0]) || edited
 		default:
 			ofBackends = ofBackends || strings.HasPrefix(name, "pg_stat_") || name == "pg_lock_status" || name == "pg_blocking_pids" ||
 				strings.HasPrefix(n.GetRangeVar().GetRelname(), "pg_stat_") || n.GetRangeVar().GetRelname() == "pg_locks"
@@ -94,4 +104,17 @@ func (s *Session) ownPIDs(tree *pg.Node) (edited bool) {
 		}
 	}
 	return edited
+}
+
+// asFloat casts a process id to the type that Sherd's own functions take, and reports whether it has had to.
+func asFloat(arg **pg.Node) bool {
+	if named := (*arg).GetNamedArgExpr(); named != nil {
+		return named.Name == "pid" && asFloat(&named.Arg)
+	}
+	if strings.Join(bind.Names((*arg).GetTypeCast().GetTypeName().GetNames()), ".") == "pg_catalog.float8" {
+		return false
+	}
+	name := &pg.TypeName{Names: []*pg.Node{pg.MakeStrNode("pg_catalog"), pg.MakeStrNode("float8")}, Typemod: -1}
+	*arg = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: *arg, TypeName: name}}}
+	return true
 }

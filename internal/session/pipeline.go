@@ -177,7 +177,7 @@ func (q *pipeline) Done(i int, result exec.Result) {
 	took := time.Since(q.since)
 	q.since = q.since.Add(took)
 	q.steps[i].NoteUse()
-	q.session.count(q.since, took, result, false)
+	q.session.count(&q.entries[i].portal.statement.Statement, q.since, took, result.Count, nil)
 }
 
 // undo forgets the messages after the Execute that has failed, which PostgreSQL would have dropped.

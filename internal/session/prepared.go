@@ -38,8 +38,13 @@ func (s *Session) Parse(name, text string, declared []uint32) error {
 	s.startStatement()
 	defer s.endStatement()
 	text, err := s.runner.Charset.Decode(text)
-	if err == nil {
+	if err == nil { // it may wait for a lock
+		began := time.Now()
+		s.entry.Begin(text, began, s.state == idle)
 		err = s.prepare(name, text, declared)
+		if took := time.Since(began); s.isSlow(took) {
+			s.logSlow(text, "parse", took, err)
+		}
 	}
 	if err == nil {
 		s.out.Message('1', nil)

@@ -118,7 +118,9 @@ func (ss *Sessions) All() []*Session {
 // List returns what they are doing.
 func (ss *Sessions) List() (rows []SessionRow) {
 	for _, s := range ss.All() {
-		rows = append(rows, SessionRow{s.Identity, s.Activity(), s.Backends()})
+		a := s.Activity()
+		a.Query = strings.ToValidUTF8(a.Query, "?")
+		rows = append(rows, SessionRow{s.Identity, a, s.Backends()})
 	}
 	return rows
 }
@@ -132,8 +134,8 @@ func (s *Session) Activity() Activity {
 
 // Begin notes that a statement starts. first says that its transaction does too.
 func (s *Session) Begin(query string, now time.Time, first bool) {
-	if len(query) > maxText {
-		query = strings.Clone(query[:maxText])
+	if len(query) > MaxText {
+		query = strings.Clone(query[:MaxText])
 	}
 	s.mu.Lock()
 	a := &s.activity

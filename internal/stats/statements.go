@@ -54,7 +54,7 @@ func (s *Statements) Find(database string, role uint32, shape []byte, tier int, 
 		s.drop(slices.SortedFunc(maps.Values(s.all), func(a, b *Statement) int { return cmp.Compare(a.total.Load(), b.total.Load()) })[:maxStatements/2])
 	}
 	query, hint := describe()
-	s.all[key] = &Statement{statementKey: key, query: strings.Clone(query[:min(len(query), maxText)]), hint: hint}
+	s.all[key] = &Statement{statementKey: key, query: strings.ToValidUTF8(query, "?"), hint: hint}
 	return s.all[key]
 }
 

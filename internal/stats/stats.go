@@ -3,7 +3,6 @@
 package stats
 
 import (
-	"log/slog"
 	"slices"
 	"time"
 
@@ -28,13 +27,11 @@ type Registry struct {
 	Slow time.Duration
 
 	byTier []prometheus.Observer
-	log    *slog.Logger
 }
 
 // New returns an empty Registry.
-func New(log *slog.Logger) *Registry {
+func New() *Registry {
 	r := &Registry{
-		log: log,
 		Durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "statement_duration_seconds", Help: "Time that statements have taken.", Buckets: prometheus.ExponentialBuckets(50e-6, 2, 21),
 		}, []string{"tier"}),
@@ -51,30 +48,31 @@ func TierOf(name string) int { return slices.Index(Tiers, name) }
 
 // Use is what a statement has used.
 type Use struct {
-	// Statement is nil for one that has no plan. Verb then says what it is.
+	// Statement is nil for one that has no plan.
 	Statement *Statement
-	Verb      string
 	// Group is that of its Tenant, or 0 if it has none. Node holds the tenant.
 	Group, Node int32
 	Tenant      []byte
 	Writes      bool
 }
 
-// Count takes a statement of a session that has just ended.
-func (r *Registry) Count(s *Session, use *Use, now time.Time, took time.Duration, rows int64, failed bool) {
-	tier, text := Utility, use.Verb
-	if st := use.Statement; st != nil {
-		tier, text = st.tier, st.query
-		st.count(took, rows, failed)
+// Tier returns the index of its tier.
+func (u *Use) Tier() int {
+	if u.Statement == nil {
+		return Utility
 	}
-	if r.byTier[tier].Observe(took.Seconds()); use.Group != 0 {
-		r.Tenants.count(s.Database, use, now, took)
+	return u.Statement.tier
+}
+
+// Count takes a statement that has just ended.
+func (r *Registry) Count(database string, use *Use, now time.Time, took time.Duration, rows int64, failed bool) {
+	if use.Statement != nil {
+		use.Statement.count(took, rows, failed)
 	}
-	if r.Slow > 0 && took >= r.Slow {
-		r.log.Warn("slow statement", "seconds", took.Seconds(), "tier", Tiers[tier], "statement", text, "rows", rows, "failed", failed,
-			"pid", s.PID, "role", s.Role, "database", s.Database, "client", s.Address)
+	if r.byTier[use.Tier()].Observe(took.Seconds()); use.Group != 0 {
+		r.Tenants.count(database, use, now, took)
 	}
 }
 
-// maxText is how much of a statement's text is kept.
-const maxText = 2048
+// MaxText is how much of a statement's text is kept.
+const MaxText = 2048

@@ -2,7 +2,6 @@ package stats
 
 import (
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -49,14 +48,14 @@ func TestCostlyStatementsAreKept(t *testing.T) {
 
 // BenchmarkStatement is all that a statement by key spends on statistics.
 func BenchmarkStatement(b *testing.B) {
-	r, s := New(slog.Default()), &Session{}
+	r, s := New(), &Session{}
 	use := Use{Statement: r.Statements.Find("db", 10, nil, 1, func() (string, string) { return "", "" }), Group: 1, Tenant: make([]byte, 6)}
 	for i := 0; b.Loop(); i++ {
 		use.Tenant[0], use.Tenant[1], use.Tenant[2] = byte(i), byte(i>>8), byte(i>>16)
 		began := time.Now()
 		s.Begin("SELECT", began, true)
 		took := time.Since(began)
-		r.Count(s, &use, began.Add(took), took, 1, false)
+		r.Count("db", &use, began.Add(took), took, 1, false)
 		s.Rest(Idle, "", began)
 	}
 }

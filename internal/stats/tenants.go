@@ -3,6 +3,7 @@ package stats
 import (
 	"bytes"
 	"hash/maphash"
+	"strings"
 	"sync"
 	"time"
 )
@@ -93,7 +94,7 @@ type TenantRow struct {
 func (ts *Tenants) List(database string, now time.Time) (rows []TenantRow) {
 	ts.each(func(t *tenant) {
 		if t.advance(periodOf(now)); t.database == database && t.now.Queries+t.before.Queries > 0 {
-			rows = append(rows, TenantRow{t.group, t.node, string(bytes.ReplaceAll(t.key, []byte{0}, nil)), t.now, t.before})
+			rows = append(rows, TenantRow{t.group, t.node, strings.ToValidUTF8(strings.ReplaceAll(string(t.key), "\x00", "?"), "?"), t.now, t.before})
 		}
 	})
 	return rows

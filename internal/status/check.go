@@ -20,14 +20,14 @@ type Problem struct {
 	Problem string `json:"problem"`
 }
 
-// Findings are the outcome of sherd_check.
+// Findings are the outcome of Check.
 type Findings struct {
 	// Checks counts them by kind, one for each table on each node.
 	Checks   map[string]int `json:"checks"`
 	Problems []Problem      `json:"problems"`
 }
 
-// Check runs sherd_check under one snapshot of all nodes, so that writes and moves can go on.
+// Check reads under one snapshot of all nodes, so that writes and moves can go on.
 func Check(ctx context.Context, conn *pgx.Conn) (Findings, error) {
 	found := Findings{map[string]int{}, []Problem{}}
 	err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
@@ -35,7 +35,7 @@ func Check(ctx context.Context, conn *pgx.Conn) (Findings, error) {
 			return err
 		}
 		var p Problem
-		rows, _ := tx.Query(ctx, `SELECT "check", object, nodeid, coalesce(problem, '') FROM pg_catalog.sherd_check() ORDER BY 1, 2, 3`) // the rows hold the error
+		rows, _ := tx.Query(ctx, `SELECT "check", object, nodeid, coalesce(problem, '') FROM sherd.check_cluster() ORDER BY 1, 2, 3`) // the rows hold the error
 		_, err := pgx.ForEachRow(rows, []any{&p.Check, &p.Object, &p.Node, &p.Problem}, func() error {
 			if found.Checks[p.Check]++; p.Problem != "" {
 				found.Problems = append(found.Problems, p)

@@ -37,7 +37,7 @@ func TestCheckFindsDamageAndNothingElse(t *testing.T) {
 	pgtest.Exec(t, c.WorkerURLs[1], "SET session_replication_role = replica", "ALTER TABLE plain DISABLE TRIGGER ALL; ALTER TABLE branches DISABLE TRIGGER ALL; ALTER TABLE own DISABLE TRIGGER ALL",
 		"INSERT INTO plain VALUES ("+pgtest.Value(t, c.URL, `SELECT min(k) FROM generate_series(1, 99) k, pg_dist_placement
 			WHERE shardid = get_shard_id_for_distribution_column('plain', k) AND groupid = 1`)+")",
-		"INSERT INTO own VALUES (1), (2)", "UPDATE branches SET visits = -1 WHERE id = 0", "DROP INDEX by_n", "ALTER TABLE plain ALTER n TYPE bigint")
+		"INSERT INTO own VALUES (1), (2)", "UPDATE branches SET visits = -1 WHERE id = 0", "DROP INDEX by_n", "ALTER TABLE plain ALTER n SET DEFAULT 1")
 	require.Equal(t, []string{
 		"public.branches on 2: it differs from the home node's: 5 rows here, and 5 there",
 		"public.own on 2: 2 of its rows here belong on another node", "public.plain on 2: 1 of its rows here belong on another node",

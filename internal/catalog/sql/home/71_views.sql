@@ -91,6 +91,7 @@ FROM (SELECT relation, shard_id, CASE WHEN key_attnum IS NOT NULL THEN min_hash:
       SELECT table_name, shardid, min_value, max_value FROM sherd.sherd_ranges) s (relation, shard_id, low, high)
 ORDER BY shard_id;
 CREATE TRIGGER sherd_bounds INSTEAD OF UPDATE ON sherd.pg_dist_shard FOR EACH ROW EXECUTE FUNCTION sherd.set_bounds();
+UPDATE pg_trigger SET tgisinternal = true WHERE tgrelid = 'sherd.pg_dist_shard'::regclass; -- so that information_schema leaves it out
 GRANT UPDATE ON sherd.pg_dist_shard TO PUBLIC;
 
 CREATE VIEW sherd.pg_dist_placement AS

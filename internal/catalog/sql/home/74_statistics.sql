@@ -11,17 +11,16 @@ RETURN (SELECT result::json FROM sherd.errands('{-2}', ARRAY[command]));
 
 CREATE FUNCTION sherd.viewer() RETURNS json
 LANGUAGE sql STABLE
-RETURN json_build_object('All', pg_has_role('pg_read_all_stats', 'USAGE'), 'Roles', ARRAY(SELECT oid::int8 FROM pg_roles WHERE pg_has_role(oid, 'USAGE')));
+RETURN json_build_object('Unicode', getdatabaseencoding() = 'UTF8', 'All', pg_has_role('pg_read_all_stats', 'USAGE'), 'Roles', ARRAY(SELECT oid::int8 FROM pg_roles WHERE pg_has_role(oid, 'USAGE')));
+
+CREATE FUNCTION sherd.warn_of_silence(coordinators int) RETURNS void
+LANGUAGE plpgsql AS $$ BEGIN RAISE WARNING '% of the coordinators did not answer, and their sessions and counts are left out', coordinators; END $$;
 
 CREATE FUNCTION sherd.global_pid(node_id int, pid int) RETURNS bigint
 LANGUAGE sql IMMUTABLE RETURN node_id * 10000000000 + pid;
 
 CREATE FUNCTION pg_catalog.citus_backend_gpid() RETURNS bigint
 LANGUAGE sql STABLE RETURN sherd.global_pid(0, pg_backend_pid());
-
--- What a statement's calls become, once the coordinator has put in the session's process id.
-CREATE FUNCTION sherd.pg_backend_pid(pid int) RETURNS int LANGUAGE sql STABLE RETURN pid;
-CREATE FUNCTION sherd.citus_backend_gpid(pid int) RETURNS bigint LANGUAGE sql STABLE RETURN pid;
 
 -- Fails as PostgreSQL does if the caller may not cancel or terminate a session of a role.
 CREATE FUNCTION sherd.check_signal(role oid, verb text) RETURNS void
@@ -60,11 +59,11 @@ END $$;
 
 -- Taking bigint would make a call with an untyped parameter ambiguous. float8 is the
 -- preferred type, and holds every global pid exactly.
-CREATE FUNCTION pg_catalog.pg_cancel_backend(global_pid float8) RETURNS boolean
-LANGUAGE sql STRICT RETURN sherd.signal(global_pid::bigint, 'cancel', '');
+CREATE FUNCTION pg_catalog.pg_cancel_backend(pid float8) RETURNS boolean
+LANGUAGE sql STRICT RETURN sherd.signal(pid::bigint, 'cancel', '');
 
-CREATE FUNCTION pg_catalog.pg_terminate_backend(global_pid float8, timeout bigint DEFAULT 0) RETURNS boolean
-LANGUAGE sql STRICT RETURN sherd.signal(global_pid::bigint, 'terminate', ', ' || timeout);
+CREATE FUNCTION pg_catalog.pg_terminate_backend(pid float8, timeout bigint DEFAULT 0) RETURNS boolean
+LANGUAGE sql STRICT RETURN sherd.signal(pid::bigint, 'terminate', ', ' || timeout);
 
 -- Each client, with each back end that it has borrowed, if any.
 CREATE FUNCTION sherd.clients() RETURNS TABLE (pid int, client jsonb, node_id int, backend int)
@@ -97,9 +96,9 @@ CREATE VIEW sherd.citus_lock_waits AS
 WITH clients AS MATERIALIZED (SELECT * FROM sherd.clients())
 SELECT coalesce(a.pid, sherd.global_pid(n.node_id, w.pid)) AS waiting_gpid, coalesce(b.pid, sherd.global_pid(n.node_id, w.blocker)) AS blocking_gpid,
        coalesce(a.client ->> 'query', w.query) AS blocked_statement, coalesce(b.client ->> 'query', w.blocking_query) AS current_statement_in_blocking_process,
-       n.node_id AS waiting_nodeid, n.node_id AS blocking_nodeid, w.since AS waiting_since, b.client ->> 'state' AS blocking_state
+       n.node_id AS waiting_nodeid, n.node_id AS blocking_nodeid, w.since AS waiting_since, coalesce(b.client ->> 'state', w.state) AS blocking_state
 FROM sherd.on_all_nodes('SELECT sherd.lock_waits()') n
-CROSS JOIN json_to_recordset((CASE WHEN success THEN result END)::json) w (pid int, blocker int, query text, blocking_query text, since timestamptz)
+CROSS JOIN json_to_recordset((CASE WHEN success THEN result END)::json) w (pid int, blocker int, query text, blocking_query text, state text, since timestamptz)
 LEFT JOIN clients a ON (a.node_id, a.backend) = (n.node_id, w.pid) LEFT JOIN clients b ON (b.node_id, b.backend) = (n.node_id, w.blocker);
 
 CREATE VIEW sherd.citus_stat_statements AS

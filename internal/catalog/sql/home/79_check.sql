@@ -1,4 +1,4 @@
--- sherd_check, which looks for what Sherd is meant to rule out. See also node/72_check.sql.
+-- "sherd check", which looks for what Sherd is meant to rule out. See also node/72_check.sql.
 
 -- The tables that hold rows, each with the one that its placement goes by.
 CREATE FUNCTION sherd.checked_tables() RETURNS TABLE (rel regclass, placement text, group_id int)
@@ -7,14 +7,15 @@ BEGIN ATOMIC
     SELECT c.oid, sherd.placement(c.oid), group_id FROM pg_class c LEFT JOIN sherd.members ON relation = c.oid WHERE relkind = 'r' AND sherd.is_user_table(c);
 END;
 
--- A row for each check of each object. It has a problem if the check has failed.
-CREATE FUNCTION pg_catalog.sherd_check() RETURNS TABLE ("check" text, object text, nodeid int, problem text)
+-- A row for each check of each object. It has a problem if the check has failed. The transaction must have one snapshot of all nodes.
+CREATE FUNCTION sherd.check_cluster() RETURNS TABLE ("check" text, object text, nodeid int, problem text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
     WITH asked AS MATERIALIZED (
         SELECT row_number() OVER (ORDER BY name, node_id) AS i, * FROM (
-            SELECT 'schema' AS kind, '' AS name, node_id, 'SELECT sherd.schema_digests()' AS command FROM sherd.nodes
+            SELECT 'schema' AS kind, '' AS name, node_id, format('SELECT sherd.schema_digests(%L)', ARRAY(
+                SELECT relation::text FROM sherd.members WHERE group_id IS NULL)) AS command FROM sherd.nodes
             UNION ALL
             SELECT 'copies', rel::text, node_id, format('SELECT sherd.table_digest(%L)', rel) FROM sherd.checked_tables(), sherd.nodes WHERE placement = 'reference'
             UNION ALL

@@ -20,7 +20,7 @@ CREATE FUNCTION sherd.lock_waits() RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS $$
 BEGIN
     RETURN (SELECT coalesce(json_agg(waits), '[]') FROM (
-        SELECT DISTINCT l.pid, blocker, w.query, b.query AS blocking_query, waitstart AS since
+        SELECT DISTINCT l.pid, blocker, w.query, b.query AS blocking_query, b.state, waitstart AS since
         FROM (SELECT pid, waitstart FROM pg_locks WHERE NOT granted OFFSET 0) l JOIN pg_stat_activity w USING (pid),
              unnest(pg_blocking_pids(l.pid)) blocker LEFT JOIN pg_stat_activity b ON b.pid = blocker) waits);
 END $$;
@@ -40,3 +40,7 @@ BEGIN
         'standbys', (SELECT count(*) FROM pg_stat_replication WHERE application_name <> 'pg_basebackup'), 'standby_lag', (SELECT max(replay_lag) FROM pg_stat_replication),
         'backup_progress', (SELECT coalesce(min(backup_streamed::float8 / nullif(backup_total, 0)), 0) FROM pg_stat_progress_basebackup HAVING count(*) > 0));
 END $$;
+
+-- What a statement's calls become, once the coordinator has put in the session's process id.
+CREATE FUNCTION sherd.pg_backend_pid(pid int) RETURNS int LANGUAGE sql STABLE RETURN pid;
+CREATE FUNCTION sherd.citus_backend_gpid(pid int) RETURNS bigint LANGUAGE sql STABLE RETURN pid;

@@ -1,4 +1,4 @@
--- This node's part of sherd_check. All of it runs with the caller's rights.
+-- This node's part of sherd.check_cluster. All of it runs with the caller's rights.
 
 -- How many of a table's rows have a hash, which is SQL, that is not among those that the node owns. Packed rows go by their chunk's.
 CREATE FUNCTION sherd.count_strays(rel regclass, hash text, owned int8multirange) RETURNS bigint
@@ -24,19 +24,21 @@ BEGIN
     RETURN digest;
 END $$;
 
--- The user's objects by name, each with a digest of what must be alike on all nodes.
-CREATE FUNCTION sherd.schema_digests() RETURNS json
+-- The user's objects by name, each with a digest of what must be alike on all nodes. The triggers of copies are switched apart.
+CREATE FUNCTION sherd.schema_digests(copies text[]) RETURNS json
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WITH schemas AS (SELECT oid FROM pg_namespace WHERE nspname !~ '^(pg_|sherd$|information_schema$)'),
     relations AS (SELECT c.oid::regclass AS rel, c.* FROM pg_class c WHERE relnamespace IN (TABLE schemas) AND relkind IN ('r', 'p', 'v', 'm', 'f', 'c', 'S')
                   AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (c.tableoid, c.oid, 'e'))),
     objects (name, definition) AS (
         SELECT 'relation ' || rel, concat_ws(' ', relkind, relowner::regrole, relrowsecurity, relforcerowsecurity, pg_get_expr(relpartbound, rel), pg_get_partkeydef(rel),
+                                             CASE relkind WHEN 'v' THEN pg_get_viewdef(rel) END,
                                              ARRAY(SELECT a::text FROM unnest(coalesce(relacl, acldefault(CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char", relowner))) a ORDER BY 1))
         FROM relations
         UNION ALL
         SELECT format('column %I of %s', attname, rel), concat_ws(' ', row_number() OVER (PARTITION BY rel ORDER BY attnum), format_type(atttypid, atttypmod),
-                                                                  attcollation::regcollation, attnotnull, attgenerated)
+                                                                  attcollation::regcollation, attnotnull, attgenerated, ARRAY(SELECT a::text FROM unnest(attacl) a ORDER BY 1),
+                                                                  (SELECT pg_get_expr(adbin, rel) FROM pg_attrdef WHERE (adrelid, adnum) = (rel, attnum)))
         FROM relations JOIN pg_attribute ON attrelid = rel AND attnum > 0 AND NOT attisdropped
         UNION ALL
         SELECT format('constraint %I of %s', conname, rel), pg_get_constraintdef(k.oid) FROM relations JOIN pg_constraint k ON conrelid = rel AND contype IN ('p', 'u', 'c', 'x', 'f')
@@ -46,7 +48,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT format('policy %I of %s', polname, rel), concat_ws(' ', polcmd, polpermissive, polroles::regrole[], pg_get_expr(polqual, rel), pg_get_expr(polwithcheck, rel))
         FROM relations JOIN pg_policy ON polrelid = rel
         UNION ALL
-        SELECT format('trigger %I of %s', tgname, rel), tgtype::text FROM relations JOIN pg_trigger t ON tgrelid = rel WHERE NOT tgisinternal AND NOT sherd.is_guard(t)
+        SELECT format('trigger %I of %s', tgname, rel), concat(sherd.pg_get_triggerdef(t.oid), CASE WHEN rel::text <> ALL (copies) THEN tgenabled END)
+        FROM relations JOIN pg_trigger t ON tgrelid = rel WHERE NOT tgisinternal AND NOT sherd.is_guard(t)
         UNION ALL
         SELECT 'routine ' || p.oid::regprocedure, concat_ws(' ', prokind, prorettype::regtype, provolatile, prosecdef, prosrc) FROM pg_proc p WHERE pronamespace IN (TABLE schemas)
           AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
