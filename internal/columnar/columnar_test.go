@@ -66,6 +66,9 @@ func TestLoadsWriteChunksAndSmallInsertsFollow(t *testing.T) {
 	plan, err := lines(t, conn, "EXPLAIN ANALYZE SELECT count(*) FROM t WHERE n BETWEEN 5100 AND 5200")
 	require.NoError(t, err)
 	require.Contains(t, plan, "1 of 2 columns, 2 conditions, grouped; 2 chunks read")
+	plan, err = lines(t, conn, "EXPLAIN SELECT name, avg(k) FROM t JOIN (VALUES (1, 'one')) d (n, name) USING (n) GROUP BY name")
+	require.NoError(t, err)
+	require.Contains(t, plan, "grouped")
 
 	pgtest.Exec(t, url, "INSERT INTO t VALUES (3, 0)", "BEGIN", "INSERT INTO t SELECT * FROM t", "ROLLBACK")
 	require.Eventually(t, func() bool { return packed(t, url, "t") == "20003" }, time.Minute, 300*time.Millisecond)

@@ -14,7 +14,8 @@ import (
 )
 
 // Rows above id 3000 have values at the edges of their types. Floats are sums of few powers of two, so that the order of addition makes no difference.
-const randomTable = `CREATE TABLE t (k int, id int, a smallint, b int, c bigint, m numeric(12,2), w numeric(20,5), f float8, r real, ok bool, d date, ts timestamp, tz timestamptz,
+const randomTable = `CREATE TABLE dim AS SELECT i %% 7 AS k, nullif(i %% 4, 3) AS n, chr(97 + i %% 3) AS label FROM generate_series(1, 9) i;
+	CREATE TABLE t (k int, id int, a smallint, b int, c bigint, m numeric(12,2), w numeric(20,5), f float8, r real, ok bool, d date, ts timestamp, tz timestamptz,
 		s text, v varchar(9) COLLATE "C", ch char(4), icu text COLLATE "und-x-icu") %s;
 	INSERT INTO t SELECT i %% 11, i, nullif(h %% 19 - 9, 3), h %% 100003 - 5000, h::int8 * (h %% 1000), nullif(h %% 2000 - 700, 0) / 8.0, h / 7.0, (h %% 64) / 16.0, nullif(h %% 9, 2) / 4.0,
 		nullif(h %% 3, 2) = 0, '1999-11-01'::date + h %% 500, '1999-12-30'::timestamp + h %% 900000 * interval '7.5 s', '2021-10-30 00:00+00'::timestamptz + nullif(h %% 300, 7) * interval '13 min',
@@ -46,7 +47,11 @@ var grammar = map[string][]string{
 		"count(*) FILTER (WHERE <bool>)", "sum(<int>) FILTER (WHERE <bool>)"},
 	"rows": {"t", "t WHERE id <= 3000", "t WHERE id <= 3000 AND <bool>", "t WHERE id <= 3000 AND <bool>", "t WHERE <bool>"},
 	"query": {"SELECT <agg>, <agg> FROM <rows>", "SELECT <key> AS g, <agg>, <agg> FROM <rows> GROUP BY g ORDER BY g", "SELECT <key> AS g, <key> AS h, <agg> FROM <rows> GROUP BY g, h ORDER BY 3 DESC, g, h LIMIT 7",
-		"SELECT <key> AS g, count(*) FROM <rows> GROUP BY g HAVING count(*) > 2 ORDER BY g DESC NULLS LAST LIMIT 3", "SELECT id, <ordered> AS o FROM <rows> ORDER BY o DESC, id LIMIT 5 OFFSET 1"},
+		"SELECT <key> AS g, count(*) FROM <rows> GROUP BY g HAVING count(*) > 2 ORDER BY g DESC NULLS LAST LIMIT 3", "SELECT id, <ordered> AS o FROM <rows> ORDER BY o DESC, id LIMIT 5 OFFSET 1",
+		"SELECT <label> AS g, <agg>, <agg>, <other> FROM t <join> WHERE id <= 3000 AND <bool> GROUP BY g HAVING count(*) > 0 ORDER BY g", "SELECT <agg>, <other> FROM t <join> WHERE <bool>"},
+	"join":  {"JOIN dim USING (k)", "LEFT JOIN (SELECT n, label FROM dim) dim ON n = a AND ok", "JOIN (SELECT n, label FROM dim) dim ON n < a", "RIGHT JOIN dim USING (k)", "CROSS JOIN (SELECT n, label FROM dim WHERE k < 2) dim"},
+	"label": {"label", "n", "label || ch", "<key>"},
+	"other": {"count(*)", "max(label)", "count(DISTINCT n)", "sum(n)", "avg(m)"},
 }
 
 var placeholder = regexp.MustCompile(`<([a-z]+)>`)

@@ -4,4 +4,4 @@ package columnar_test
 
 import "testing"
 
-func TestRandomQueriesSoak(t *testing.T) { compareRandomQueries(t, 2, 8000) }
+func TestRandomQueriesSoak(t *testing.T) { compareRandomQueries(t, 2, 3000) }

@@ -64,7 +64,7 @@ func (p *planner) openColumnar(tree *bind.Tree) *bind.Tree {
 				p.fail(pgerr.Unsupported("a columnar table cannot be read in this position"))
 			} else if own[0].Relation.Columnar.Policy != "" {
 				p.guardRows(tree, own[0])
-			} else if !p.scanGroups(tree, own[0]) && !p.spellOutRows(tree, own[0]) {
+			} else if !p.scanGroups(tree, own[0]) && !p.groupBeforeJoin(tree, own[0]) && !p.spellOutRows(tree, own[0]) {
 				p.scanRows(tree, own[0], false)
 			}
 		}

@@ -34,10 +34,6 @@ func (z *vectorizer) attempt(compile func() *vector.Expr) *vector.Expr {
 	return e
 }
 
-func (z *vectorizer) value(n *pg.Node) *vector.Expr {
-	return z.attempt(func() *vector.Expr { return z.expr(n) })
-}
-
 // filter adds a condition to the sieve, and reports whether it could.
 func (z *vectorizer) filter(condition *pg.Node) bool {
 	e := z.attempt(func() *vector.Expr { return z.typed(condition, pgtype.BoolOID) })

@@ -15,7 +15,8 @@ func (b *batch) arithmetic(e *Expr) Vector {
 		x, y = b.align(x, y)
 	}
 	out := Vector{Ints: b.Ints(b.rows), Nulls: b.eitherNull(x, y), Scale: x.Scale}
-	others, fits := y.Ints[:len(x.Ints)], true
+	others := y.Ints[:len(x.Ints)]
+	var fits bool
 	switch e.Op {
 	case Add:
 		out.Min, out.Max, fits = corners(x, y, add)

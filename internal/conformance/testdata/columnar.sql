@@ -100,6 +100,7 @@ SELECT name, count(*), sum(price) FROM cheap JOIN names USING (k) GROUP BY name 
 SELECT name, (SELECT max(id) FROM facts f WHERE f.k = n.k) FROM names n ORDER BY k;
 SELECT o.v, count(f.id) FROM own o LEFT JOIN facts f ON f.small = o.id AND f.ok GROUP BY 1 ORDER BY 1;
 SELECT count(*) FROM facts a JOIN facts b ON a.id = b.small WHERE a.k IN (SELECT k FROM odd);
+(SELECT count(*) FROM facts LEFT JOIN keyed USING (k) GROUP BY facts.ok) UNION ALL SELECT 0 ORDER BY 1;
 COPY own TO STDOUT;
 COPY (SELECT * FROM keyed ORDER BY id) TO STDOUT;
 
