@@ -47,6 +47,9 @@ func compare(t *testing.T, count int) {
 			t.Parallel()
 			cfg := cfg
 			workers, cfg.columnar = strings.CutSuffix(workers, "-columnar")
+			if cfg.columnar && env("COUNT", "") == "" { // each takes several times as long
+				cfg.count = min(count, 5000)
+			}
 			newRun(t, cfg, number(workers)).all()
 		})
 	}

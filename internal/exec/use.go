@@ -32,19 +32,21 @@ func (x *run) noteUse(first *share) {
 	if x.plan.Tier != plan.Routed || first == nil || first.node == nil {
 		return
 	}
-	var key plan.Key
-	if t := x.plan.Main; len(t.Rows) > 0 {
-		key = plan.Key{Group: t.Target.Group, Value: t.Rows[0].Key}
-	} else if key.Group = t.Target.Group; len(t.Target.Keys) > 0 {
-		key = t.Target.Keys[0]
+	var key *plan.Value
+	t := x.plan.Main
+	group := t.Target.Group
+	if len(t.Rows) > 0 {
+		key = &t.Rows[0].Key
+	} else if len(t.Target.Keys) > 0 {
+		group, key = t.Target.Keys[0].Group, &t.Target.Keys[0].Value
 	}
-	known := key.Group != nil && key.Group.Keyless
-	if use.Tenant = use.Tenant[:0]; !known && key.Group != nil && !key.Array {
-		value, format := x.value(key.Value)
-		use.Tenant, known = appendTenant(use.Tenant, value, format, key.Type)
+	known := group != nil && group.Keyless
+	if use.Tenant = use.Tenant[:0]; !known && group != nil && key != nil && !key.Array {
+		value, format := x.value(*key)
+		use.Tenant, known = appendTenant(use.Tenant, value, format, &key.Type)
 	}
 	if known {
-		use.Group, use.Node, use.Writes = key.Group.ID, first.node.ID, x.plan.Writes
+		use.Group, use.Node, use.Writes = group.ID, first.node.ID, x.plan.Writes
 	}
 }
 
@@ -52,7 +54,7 @@ func (x *run) noteUse(first *share) {
 func (s *Step) NoteUse() { s.run.noteUse(&s.share) }
 
 // appendTenant appends the text of a key, if it knows it.
-func appendTenant(dst, value []byte, format int16, t catalog.Type) (_ []byte, known bool) {
+func appendTenant(dst, value []byte, format int16, t *catalog.Type) (_ []byte, known bool) {
 	integer := t.Base == pgtype.Int8OID || t.Base == pgtype.Int4OID || t.Base == pgtype.Int2OID
 	switch {
 	case value == nil:

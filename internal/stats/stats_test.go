@@ -15,7 +15,7 @@ func TestBusyTenantsStandOutAmongMany(t *testing.T) {
 	r, start := rand.New(rand.NewPCG(1, 2)), time.Unix(600, 0)
 	for i := range 300_000 {
 		key := 10 + r.IntN(1_000_000)
-		if i%100 == 0 {
+		if i%100 == 0 && i >= 30_000 { // they come when the table is full
 			key = i / 100 % 3
 		}
 		tenants.count("db", &Use{Group: 1, Tenant: fmt.Append(nil, key), Writes: i%200 == 0}, start, time.Millisecond)
@@ -24,8 +24,8 @@ func TestBusyTenantsStandOutAmongMany(t *testing.T) {
 	slices.SortFunc(rows, func(a, b TenantRow) int { return int(b.Before.Queries - a.Before.Queries) })
 	for _, row := range rows[:3] {
 		require.Contains(t, []string{"0", "1", "2"}, row.Key)
-		require.InDelta(t, 1000, row.Before.Queries, 20)
-		require.InDelta(t, 500, row.Before.Reads, 20)
+		require.InDelta(t, 900, row.Before.Queries, 20)
+		require.InDelta(t, 450, row.Before.Reads, 20)
 		require.Zero(t, row.Now)
 	}
 	require.Empty(t, tenants.List("other", start.Add(Period)))

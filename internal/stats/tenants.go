@@ -19,18 +19,19 @@ var seed = maphash.MakeSeed()
 
 // Tenants counts the statements of the busiest tenants, in a table of fixed size. A newcomer
 // that finds its set full wears down the least busy tenant there, and in the end takes its place.
-type Tenants struct {
-	sets [512]struct {
-		sync.Mutex
-		tenants [4]tenant
-	}
+type Tenants struct{ sets [512]tenantSet }
+
+// tenantSet has all that a newcomer looks at in its first cache line.
+type tenantSet struct {
+	sync.Mutex
+	period, misses int64
+	hashes         [4]uint32
+	// weights has each tenant's recent statements, less what newcomers have worn off. A place with none is free.
+	weights [4]int32
+	tenants [4]tenant
 }
 
 type tenant struct {
-	hash   uint64
-	weight int64 // its recent statements, less what newcomers have worn off
-	period int64
-
 	database    string
 	group, node int32
 	key         []byte
@@ -46,38 +47,50 @@ type Counts struct {
 
 func periodOf(now time.Time) int64 { return now.Unix() / int64(Period.Seconds()) }
 
-func (t *tenant) advance(period int64) {
-	if t.period+1 < period {
-		t.now = Counts{}
+func (s *tenantSet) advance(period int64) {
+	for i := 0; s.period < period && i < len(s.tenants); i++ {
+		t := &s.tenants[i]
+		if s.period+1 < period {
+			t.now = Counts{}
+		}
+		t.before, t.now, s.weights[i] = t.now, Counts{}, (min(s.weights[i], int32(t.now.Queries))+1)/2
 	}
-	if t.period < period {
-		t.period, t.before, t.now, t.weight = period, t.now, Counts{}, min(t.weight, t.now.Queries)/2
+	s.period = max(s.period, period)
+}
+
+// find returns a tenant's place, or -1 if it has none yet.
+func (s *tenantSet) find(hash uint32, database string, group int32, key []byte) int {
+	least := 0
+	for i := range s.tenants {
+		if t := &s.tenants[i]; s.hashes[i] == hash && t.group == group && t.database == database && bytes.Equal(t.key, key) {
+			return i
+		} else if s.weights[i] < s.weights[least] {
+			least = i
+		}
 	}
+	if s.weights[least] > 0 {
+		const missesPerWear = 8
+		if s.misses++; s.misses%missesPerWear == 0 {
+			s.weights[least]--
+		}
+		return -1
+	}
+	s.hashes[least], s.tenants[least] = hash, tenant{database: database, group: group, key: append(s.tenants[least].key[:0], key...)}
+	return least
 }
 
 func (ts *Tenants) count(database string, use *Use, now time.Time, took time.Duration) {
-	key, period := use.Tenant[:min(len(use.Tenant), maxKey)], periodOf(now)
+	key := use.Tenant[:min(len(use.Tenant), maxKey)]
 	hash := maphash.Bytes(seed, key) + uint64(use.Group)
-	set := &ts.sets[hash%uint64(len(ts.sets))]
-	set.Lock()
-	defer set.Unlock()
-	t, found := &set.tenants[0], false
-	for i := 0; !found && i < len(set.tenants); i++ {
-		other := &set.tenants[i]
-		other.advance(period)
-		if found = other.hash == hash && other.group == use.Group && other.database == database && bytes.Equal(other.key, key); found || other.weight < t.weight || other.group == 0 {
-			t = other
+	s := &ts.sets[hash%uint64(len(ts.sets))]
+	s.Lock()
+	defer s.Unlock()
+	s.advance(periodOf(now))
+	if i := s.find(uint32(hash>>32), database, use.Group, key); i >= 0 {
+		t := &s.tenants[i]
+		if s.weights[i], t.node, t.now.Queries, t.now.Seconds = s.weights[i]+1, use.Node, t.now.Queries+1, t.now.Seconds+took.Seconds(); !use.Writes {
+			t.now.Reads++
 		}
-	}
-	if !found {
-		if t.weight--; t.weight > 0 {
-			return
-		}
-		*t = tenant{hash: hash, period: period, database: database, group: use.Group, key: append(t.key[:0], key...)}
-	}
-	t.weight, t.node, t.now.Queries, t.now.Seconds = t.weight+1, use.Node, t.now.Queries+1, t.now.Seconds+took.Seconds()
-	if !use.Writes {
-		t.now.Reads++
 	}
 }
 
@@ -92,24 +105,26 @@ type TenantRow struct {
 
 // List returns those of a database that have been busy in this period or the last.
 func (ts *Tenants) List(database string, now time.Time) (rows []TenantRow) {
-	ts.each(func(t *tenant) {
-		if t.advance(periodOf(now)); t.database == database && t.now.Queries+t.before.Queries > 0 {
-			rows = append(rows, TenantRow{t.group, t.node, strings.ToValidUTF8(strings.ReplaceAll(string(t.key), "\x00", "?"), "?"), t.now, t.before})
+	ts.each(func(s *tenantSet) {
+		s.advance(periodOf(now))
+		for _, t := range s.tenants {
+			if t.database == database && t.now.Queries+t.before.Queries > 0 {
+				rows = append(rows, TenantRow{t.group, t.node, strings.ToValidUTF8(strings.ReplaceAll(string(t.key), "\x00", "?"), "?"), t.now, t.before})
+			}
 		}
 	})
 	return rows
 }
 
 // Reset forgets all.
-func (ts *Tenants) Reset() { ts.each(func(t *tenant) { *t = tenant{} }) }
+func (ts *Tenants) Reset() {
+	ts.each(func(s *tenantSet) { s.weights, s.tenants = [4]int32{}, [4]tenant{} })
+}
 
-func (ts *Tenants) each(use func(*tenant)) {
+func (ts *Tenants) each(use func(*tenantSet)) {
 	for i := range ts.sets {
-		set := &ts.sets[i]
-		set.Lock()
-		for j := range set.tenants {
-			use(&set.tenants[j])
-		}
-		set.Unlock()
+		ts.sets[i].Lock()
+		use(&ts.sets[i])
+		ts.sets[i].Unlock()
 	}
 }
