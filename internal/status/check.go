@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 // Problem is what a check has found.
@@ -29,6 +32,16 @@ type Findings struct {
 
 // Check reads under one snapshot of all nodes, so that writes and moves can go on.
 func Check(ctx context.Context, conn *pgx.Conn) (Findings, error) {
+	const attempts = 20 // a move can get in the way of the snapshot
+	for attempt := 1; ; attempt++ {
+		found, err := check(ctx, conn)
+		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != pgerrcode.SerializationFailure || attempt == attempts {
+			return found, err
+		}
+	}
+}
+
+func check(ctx context.Context, conn *pgx.Conn) (Findings, error) {
 	found := Findings{map[string]int{}, []Problem{}}
 	err := pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.RepeatableRead}, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_export_snapshot()"); err != nil {
