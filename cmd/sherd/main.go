@@ -42,9 +42,11 @@ Every flag can be set in the environment too: SHERD_LOG_LEVEL is --log-level.`,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := readEnvironment(cmd.Flags())
 			out, options := cmd.ErrOrStderr(), &slog.HandlerOptions{Level: level}
-			if slog.SetDefault(slog.New(slog.NewTextHandler(out, options))); asJSON {
-				slog.SetDefault(slog.New(slog.NewJSONHandler(out, options)))
+			var handler slog.Handler = slog.NewTextHandler(out, options)
+			if asJSON {
+				handler = slog.NewJSONHandler(out, options)
 			}
+			slog.SetDefault(slog.New(handler))
 			return err
 		},
 	}

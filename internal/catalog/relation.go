@@ -129,6 +129,15 @@ func (r *Relation) Column(name string) int {
 	return slices.IndexFunc(r.Columns, func(c Column) bool { return c.Name == name })
 }
 
+// ColumnNames returns those of some columns.
+func ColumnNames(columns []Column) []string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = c.Name
+	}
+	return names
+}
+
 // Keyless reports whether the relation is distributed, but takes all new rows on one node. Unless it is Appended, it has no others.
 func (r *Relation) Keyless() bool { return r.Group != nil && r.Group.Keyless }
 

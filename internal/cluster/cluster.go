@@ -76,16 +76,10 @@ func Open(homeURL string, log *slog.Logger, background ...func(context.Context, 
 
 // openDatabases opens every database that has a catalog.
 func (c *Cluster) openDatabases() error {
-	var all node.Result
-	err := c.Pools.Home().Service(c.Pools.Service().Database, func(conn *node.Conn) (err error) {
-		all, err = conn.Query("SELECT datname FROM pg_database WHERE datallowconn AND NOT datistemplate OR datname = current_database()")
-		return err
-	})
+	all, err := c.askHome(&node.Statement{SQL: "SELECT datname FROM pg_database WHERE datallowconn AND NOT datistemplate OR datname = current_database()"})
 	for _, row := range all.Rows {
 		name := string(row[0])
-		c.mu.Lock()
-		open := c.databases[name] != nil
-		if c.mu.Unlock(); open {
+		if c.Opened(name) != nil {
 			continue
 		}
 		var identity *catalog.Identity

@@ -70,11 +70,8 @@ func (c *Cluster) Retire() {
 func (c *Cluster) tell(news, argument string) {
 	c.tellers <- struct{}{}
 	defer func() { <-c.tellers }()
-	err := c.Pools.Home().Service(c.Pools.Service().Database, func(conn *node.Conn) error {
-		_, err := conn.Query("SELECT set_config('synchronous_commit', 'off', true), pg_notify($1, $2)", peerChannel, news+" "+c.name+" "+argument)
-		return err
-	})
-	if err != nil {
+	notify := node.Statement{SQL: "SELECT set_config('synchronous_commit', 'off', true), pg_notify($1, $2)"}
+	if _, err := c.askHome(notify.With(peerChannel, news+" "+c.name+" "+argument)); err != nil {
 		c.Log.Warn("cannot reach the other coordinators", "news", news, "error", err)
 	}
 }

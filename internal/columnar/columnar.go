@@ -113,14 +113,6 @@ func storedList(columns []catalog.Column) string {
 	return strings.Join(list, ", ")
 }
 
-func namesOf(columns []catalog.Column) []string {
-	names := make([]string, len(columns))
-	for i, c := range columns {
-		names[i] = c.Name
-	}
-	return names
-}
-
 // damaged returns the error that a client gets for one of package chunk, or nil.
 func damaged(err error, table string, c catalog.Column) error {
 	if err == nil {

@@ -68,7 +68,7 @@ func (l *leaf) putStatement(e *encoded, guarded bool) *node.Statement {
 		group = l.Group.ID
 	}
 	s := l.statement(putChunk, text(group), e.id, strconv.Itoa(e.rows), text(e.hashes.Min), text(e.hashes.Max),
-		catalog.ArrayLiteral(namesOf(l.Columns)), catalog.ArrayLiteral(e.lows), catalog.ArrayLiteral(e.highs))
+		catalog.ArrayLiteral(catalog.ColumnNames(l.Columns)), catalog.ArrayLiteral(e.lows), catalog.ArrayLiteral(e.highs))
 	return withBinary(s, wire.AppendArray(nil, pgtype.ByteaOID, e.data))
 }
 

@@ -90,7 +90,7 @@ func findChunks(c *cluster.Client, r *catalog.Relation, n *catalog.Node, sieve S
 		return nil, err
 	}
 	reading := NewReading(r, sieve, 0)
-	s := readChunks.With(string(c.DB.Sign(Terms{Schema: r.Schema, Table: r.Name, Columns: namesOf(sieve.Columns)})), reading.Request())
+	s := readChunks.With(string(c.DB.Sign(Terms{Schema: r.Schema, Table: r.Name, Columns: catalog.ColumnNames(sieve.Columns)})), reading.Request())
 	s.Mute, s.ResultFormats = true, wire.Formats{wire.Binary}
 	if err := conn.Start(s); err != nil {
 		return nil, err
@@ -128,7 +128,7 @@ func (l *leaf) thaw(id string, sieve Sieve) (bool, error) {
 	}
 	read := make([]vector.Vector, len(sieve.Columns))
 	for i, c := range sieve.Columns {
-		if !slices.Contains(namesOf(l.Columns), c.Name) {
+		if !slices.Contains(catalog.ColumnNames(l.Columns), c.Name) {
 			return false, catalog.Stale(l.Name)
 		}
 		read[i] = columns[l.Column(c.Name)]
@@ -213,7 +213,7 @@ func (l *leaf) newKeys(key []string) (sieve Sieve, found bool, err error) {
 		}
 	}
 	list := definitions(append([]catalog.Column{{Name: "sherd found", Type: catalog.Type{SQL: "boolean"}}}, sieve.Columns...))
-	s := l.statement(node.Statement{SQL: "SELECT * FROM sherd.new_rows($1, $2, $3, $4) r (" + list + ")"}, catalog.ArrayLiteral(namesOf(sieve.Columns)), strconv.Itoa(maxKeys))
+	s := l.statement(node.Statement{SQL: "SELECT * FROM sherd.new_rows($1, $2, $3, $4) r (" + list + ")"}, catalog.ArrayLiteral(catalog.ColumnNames(sieve.Columns)), strconv.Itoa(maxKeys))
 	s.ResultFormats = wire.Formats{wire.Binary}
 	result, err := l.run(s)
 	if err != nil || len(result.Rows) == 0 || len(result.Rows) == maxKeys {

@@ -128,7 +128,7 @@ func (s *statement) concerned() (tables []*object, err error) {
 		if n.CreateStmt.Partbound != nil {
 			return s.defaultPartition(s.mention(n.CreateStmt.InhRelations[0].GetRangeVar()))
 		}
-		if len(n.CreateStmt.InhRelations) > 0 || contains(s.Tree, func(n *pg.Node) bool { return n.GetConstraint().GetPktable() != nil }) {
+		if len(n.CreateStmt.InhRelations) > 0 || sql.Contains(s.Tree, func(n *pg.Node) bool { return n.GetConstraint().GetPktable() != nil }) {
 			return s.mentions, nil
 		}
 	case *pg.Node_IndexStmt:
@@ -155,19 +155,11 @@ func (s *statement) concerned() (tables []*object, err error) {
 	return tables, nil
 }
 
-func contains(tree *pg.Node, match func(*pg.Node) bool) (found bool) {
-	sql.Walk(tree, func(n *pg.Node) bool {
-		found = found || match(n)
-		return !found
-	})
-	return found
-}
-
 // checksRows reports whether a constraint of a new column must be checked for the rows that are there.
 func checksRows(def *pg.ColumnDef, c *pg.Constraint) bool {
 	if c.Contype == pg.ConstrType_CONSTR_NOTNULL {
 		value := constraint(def, pg.ConstrType_CONSTR_DEFAULT).GetRawExpr()
-		return value == nil || contains(value, func(n *pg.Node) bool { return n.GetAConst().GetIsnull() })
+		return value == nil || sql.Contains(value, func(n *pg.Node) bool { return n.GetAConst().GetIsnull() })
 	}
 	return c.Contype != pg.ConstrType_CONSTR_NULL && c.Contype != pg.ConstrType_CONSTR_DEFAULT
 }

@@ -106,11 +106,11 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		if err = x.original(err); err != nil {
 			err = placement.ExplainBounds(x.blameShift(err))
 		}
+		var first *catalog.Node
 		if len(x.shares) > 0 {
-			x.noteUse(&x.shares[0])
-		} else {
-			x.noteUse(nil)
+			first = x.shares[0].node
 		}
+		x.noteUse(first)
 		x.release()
 		if instead, ok := errors.AsType[substituted](err); ok {
 			return r.runInstead(instead.Substitute, s, args, sink, explain)

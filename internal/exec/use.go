@@ -17,8 +17,8 @@ import (
 	"sherd/internal/wire"
 )
 
-// noteUse leaves in the Runner what the statistics count of a run. first is its first share, if it has one.
-func (x *run) noteUse(first *share) {
+// noteUse leaves in the Runner what the statistics count of a run. first is its first node, if it has one.
+func (x *run) noteUse(first *catalog.Node) {
 	use, v := &x.Use, x.variant
 	if use.Statement, use.Group = nil, 0; v == nil || x.plan == nil {
 		return
@@ -29,7 +29,7 @@ func (x *run) noteUse(first *share) {
 		})
 		v.counts.Store(use.Statement)
 	}
-	if x.plan.Tier != plan.Routed || first == nil || first.node == nil {
+	if x.plan.Tier != plan.Routed || first == nil {
 		return
 	}
 	var key *plan.Value
@@ -46,12 +46,12 @@ func (x *run) noteUse(first *share) {
 		use.Tenant, known = appendTenant(use.Tenant, value, format, &key.Type)
 	}
 	if known {
-		use.Group, use.Node, use.Writes = group.ID, first.node.ID, x.plan.Writes
+		use.Group, use.Node, use.Writes = group.ID, first.ID, x.plan.Writes
 	}
 }
 
 // NoteUse is Runner.Run's for a step.
-func (s *Step) NoteUse() { s.run.noteUse(&s.share) }
+func (s *Step) NoteUse() { s.run.noteUse(s.share.node) }
 
 // appendTenant appends the text of a key, if it knows it.
 func appendTenant(dst, value []byte, format int16, t *catalog.Type) (_ []byte, known bool) {

@@ -24,7 +24,7 @@ func Build(stmt Statement, nodes *catalog.Map, env Env, options Options) (*Plan,
 	original := stmt.Tree
 	s := original.GetSelectStmt()
 	mayBeLate := !options.Frozen && (options.Home || s == nil || s.WithClause != nil ||
-		contains(original, func(n *pg.Node) bool { return n.GetLockingClause() != nil || n.GetFuncCall() != nil }))
+		sql.Contains(original, func(n *pg.Node) bool { return n.GetLockingClause() != nil || n.GetFuncCall() != nil }))
 	attempt := func(p *Plan) (*Plan, error) {
 		if mayBeLate {
 			stmt.Tree = sql.Clone(original)

@@ -9,7 +9,6 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
-	"sherd/internal/sql"
 )
 
 // expr builds an expression from the planner's own SQL, with args for $1, $2 and so on.
@@ -192,13 +191,4 @@ func equality(condition *pg.Node) (a, b *pg.Node, ok bool) {
 // untyped reports whether a value takes its type from where it stands.
 func untyped(value *pg.Node) bool {
 	return value.GetAConst().GetSval() != nil || value.GetAConst().GetIsnull()
-}
-
-func contains(tree *pg.Node, match func(*pg.Node) bool) bool {
-	found := false
-	sql.Walk(tree, func(n *pg.Node) bool {
-		found = found || match(n)
-		return !found
-	})
-	return found
 }

@@ -193,7 +193,7 @@ func (p *planner) local(tree *bind.Tree) *Task {
 	}
 	q, place := tree.Root, AnyNode
 	writes := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
-	if writes || q.Locks || q.Call != nil || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || contains(q.Node, isOIDCast) {
+	if writes || q.Locks || q.Call != nil || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || sql.Contains(q.Node, isOIDCast) {
 		place = Home
 	}
 	t := p.task(Local, tree, Target{Place: place})

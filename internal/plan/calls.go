@@ -72,7 +72,7 @@ func (p *planner) exposeCalls(tree *bind.Tree) *bind.Tree {
 }
 
 func holds(tree, part *pg.Node) bool {
-	return contains(tree, func(n *pg.Node) bool { return n == part })
+	return sql.Contains(tree, func(n *pg.Node) bool { return n == part })
 }
 
 // fromItem returns the FROM item that a call is, or nil.
@@ -156,7 +156,7 @@ func (p *planner) calling(tree *bind.Tree) *Task {
 		return &Task{}
 	}
 	answers := p.marker(answersHole).GetParamRef().Number
-	if contains(tree.Root.Node, func(n *pg.Node) bool { return n.GetParamRef().GetNumber() == answers }) {
+	if sql.Contains(tree.Root.Node, func(n *pg.Node) bool { return n.GetParamRef().GetNumber() == answers }) {
 		p.fail(misplacedCall()) // one of stubWrite's has come here
 		return &Task{}
 	}

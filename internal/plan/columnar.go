@@ -216,7 +216,7 @@ func (z *vectorizer) keepScan(scan *Scan, conditions []*pg.Node, columns []catal
 	item, r := z.item, z.item.Relation
 	rows := newSelect(nil, sql.Clone(item.Node))
 	rows.WhereClause = and(conditions...)
-	terms := &columnar.Terms{Schema: r.Schema, Table: r.Name, Columns: columnNames(scan.Columns), Only: !item.Range.Inh, Guarded: guarded}
+	terms := &columnar.Terms{Schema: r.Schema, Table: r.Name, Columns: catalog.ColumnNames(scan.Columns), Only: !item.Range.Inh, Guarded: guarded}
 	if isLent(item) {
 		loan := z.loanNamed(r.Name)
 		terms.Schema, terms.Table, terms.Only = loan.Schema, loan.Table, loan.Only
@@ -272,7 +272,7 @@ func (p *planner) guardRows(tree *bind.Tree, item *bind.Item) {
 	// What the vector engine can evaluate cannot tell of the rows that it sees.
 	probe := p.newVectorizer(tree, item, &Sieve{})
 	for _, condition := range conditionsOn(item) {
-		if own, whole := restriction(tree, item, condition); whole && !p.mayRunCode(tree, condition) && !contains(condition, isArithmetic) && probe.filter(condition) {
+		if own, whole := restriction(tree, item, condition); whole && !p.mayRunCode(tree, condition) && !sql.Contains(condition, isArithmetic) && probe.filter(condition) {
 			conditions = append(conditions, bind.Rewrite(own, func(n *pg.Node) *pg.Node {
 				if n.GetColumnRef() == nil {
 					return nil

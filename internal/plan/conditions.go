@@ -6,6 +6,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
+	"sherd/internal/sql"
 )
 
 // equate adds the pins that follow from a = b.
@@ -104,5 +105,5 @@ func isKeyConstant(tree *bind.Tree, value *pg.Node) bool {
 		return true
 	}
 	collated := func(n *pg.Node) bool { return n.GetCollateClause() != nil || n.GetSetToDefault() != nil }
-	return tree.Inspect(value).Constant() && !UsesTime(value) && !contains(value, collated)
+	return tree.Inspect(value).Constant() && !UsesTime(value) && !sql.Contains(value, collated)
 }

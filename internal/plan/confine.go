@@ -146,7 +146,7 @@ const unknownFields = "?"
 
 func (a confinerLinker) Fields(v *plpgsql.Var) ([]string, bool) {
 	if a.table != nil && v.IsTriggerRow() {
-		return columnNames(a.table.Columns), true
+		return catalog.ColumnNames(a.table.Columns), true
 	}
 	return []string{unknownFields}, true
 }
@@ -199,11 +199,11 @@ func isQuery(stmt *pg.Node) bool {
 
 // add reports whether the key has the same value for the caller.
 func (a *confiner) add(key confinedKey) bool {
-	if key.expr != nil && contains(key.expr, a.isChoice) {
+	if key.expr != nil && sql.Contains(key.expr, a.isChoice) {
 		values := a.possible(key.keyExpr, key.typ)
 		return values != nil && !slices.ContainsFunc(values, func(e keyExpr) bool { return !a.add(confinedKey{e, key.group, key.typ}) })
 	}
-	if key.expr != nil && (!a.standsAlone(key.expr) || a.settings && contains(key.expr, isComputed)) {
+	if key.expr != nil && (!a.standsAlone(key.expr) || a.settings && sql.Contains(key.expr, isComputed)) {
 		return false
 	}
 	if !slices.ContainsFunc(a.keys, func(k confinedKey) bool {

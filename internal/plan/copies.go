@@ -98,7 +98,7 @@ func (a *confiner) trace(c *choice) {
 			return
 		}
 		value := targets[0].GetResTarget().Val
-		if !contains(value, func(n *pg.Node) bool { return n.GetParamRef() != nil }) {
+		if !sql.Contains(value, func(n *pg.Node) bool { return n.GetParamRef() != nil }) {
 			return // the type need not be looked up
 		}
 		if source.Each {

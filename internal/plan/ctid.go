@@ -88,7 +88,7 @@ func (p *planner) checkRowIdentity(tree *bind.Tree) *bind.Tree {
 		}
 		return true
 	})
-	if contains(tree.Root.Node, func(n *pg.Node) bool {
+	if sql.Contains(tree.Root.Node, func(n *pg.Node) bool {
 		return n.GetColumnRef() != nil && followCtid(tree, n) != nil && !slices.Contains(harmless, n)
 	}) {
 		p.fail(pgerr.Unsupported("ctid does not identify a row across nodes").WithHint("Use the primary key. %s", routeHint))

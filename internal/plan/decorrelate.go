@@ -65,13 +65,13 @@ func joinable(q *bind.Query, link *bind.Sublink) bool {
 	places := []*pg.Node{q.Where}
 	// Under DISTINCT, a subquery in ORDER BY must stay equal to its twin in the select list.
 	twinned := q.Distinct() && slices.ContainsFunc(q.OrderBy, func(k bind.Key) bool {
-		return k.Output < 0 && contains(k.Expr, func(n *pg.Node) bool { return n.GetSubLink() != nil })
+		return k.Output < 0 && sql.Contains(k.Expr, func(n *pg.Node) bool { return n.GetSubLink() != nil })
 	})
 	if !q.Aggregated && !twinned {
 		places = append(places, q.Select.TargetList...)
 	}
 	return slices.ContainsFunc(places, func(place *pg.Node) bool {
-		return contains(place, func(n *pg.Node) bool { return n.GetSubLink() == link.Link })
+		return sql.Contains(place, func(n *pg.Node) bool { return n.GetSubLink() == link.Link })
 	})
 }
 
@@ -86,9 +86,9 @@ func isOneAggregate(tree *bind.Tree, q *bind.Query) bool {
 	if facts := tree.Inspect(q.Outputs[0].Expr); len(facts.Subqueries) > 0 || facts.ReturnsSet {
 		return false
 	}
-	return !contains(q.Outputs[0].Expr, func(n *pg.Node) bool {
+	return !sql.Contains(q.Outputs[0].Expr, func(n *pg.Node) bool {
 		return tree.Aggregates(n, q) && (tree.Builtin(n) == "" || n.GetFuncCall().AggWithinGroup || refersOutside(tree, n, q) ||
-			contains(n, func(part *pg.Node) bool { return part != n && mayFail(part) }))
+			sql.Contains(n, func(part *pg.Node) bool { return part != n && mayFail(part) }))
 	})
 }
 

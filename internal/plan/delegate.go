@@ -7,6 +7,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/sql"
 )
 
 // delegate plans a statement so that the nodes make its calls themselves, or returns nil.
@@ -117,7 +118,7 @@ func (p *planner) confinedValues(o overload, key confinedKey) (values []Value) {
 		return []Value{anyKey}
 	}
 	for _, part := range p.takeApart(p.passed(o, key)) {
-		if contains(part.expr, func(n *pg.Node) bool { return n.GetSubLink() != nil }) || !p.standsAlone(part.expr) {
+		if sql.Contains(part.expr, func(n *pg.Node) bool { return n.GetSubLink() != nil }) || !p.standsAlone(part.expr) {
 			return nil
 		}
 		value, ok := p.confinedValue(o, key, part)

@@ -54,7 +54,7 @@ func mainCondition(q *bind.Query) *pg.Node {
 func (p *planner) repeatsAlike(tree *bind.Tree, n *pg.Node) bool {
 	facts := tree.Inspect(n)
 	return !facts.Has(catalog.Volatile) && !slices.ContainsFunc(facts.Subqueries, func(q *bind.Query) bool { return q.Locks }) &&
-		!contains(n, func(n *pg.Node) bool {
+		!sql.Contains(n, func(n *pg.Node) bool {
 			number := int(n.GetParamRef().GetNumber())
 			return number >= firstMarker && p.hole(number).Kind == AnswersHole
 		})

@@ -21,7 +21,7 @@ func (p *planner) lift(t *Task, tree *bind.Tree) {
 	if p.err != nil || q.Node != p.stmt.Tree || len(tree.Relations) != 1 || len(q.Sublinks)+len(q.CTEs) > 0 || len(p.inputs) > 0 {
 		return
 	}
-	if contains(q.Node, func(n *pg.Node) bool { return catalogCall(n) == "current_query" }) {
+	if sql.Contains(q.Node, func(n *pg.Node) bool { return catalogCall(n) == "current_query" }) {
 		return
 	}
 	table := tree.Relations[0]

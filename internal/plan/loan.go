@@ -108,7 +108,7 @@ func (p *planner) sealed(columns []catalog.Column, source func() *pg.Node) *Inpu
 
 // mayRunCode reports whether a condition is anything but PostgreSQL's own operators on columns and constants.
 func (p *planner) mayRunCode(tree *bind.Tree, condition *pg.Node) bool {
-	return contains(condition, func(n *pg.Node) bool {
+	return sql.Contains(condition, func(n *pg.Node) bool {
 		switch part := n.Node.(type) {
 		case *pg.Node_AExpr:
 			return tree.MayBeUsers(n)

@@ -38,7 +38,7 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 	if p.err != nil {
 		return &Task{}
 	}
-	if len(drawn) > 0 || inserts && (!insertsJoined || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || contains(q.Node, func(n *pg.Node) bool {
+	if len(drawn) > 0 || inserts && (!insertsJoined || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || sql.Contains(q.Node, func(n *pg.Node) bool {
 		return n.GetMergeWhenClause() != nil && tree.Inspect(n).Has(catalog.UsesHome)
 	})) {
 		return p.mergeInParts(tree, joined, drawn)
@@ -106,7 +106,7 @@ func (p *planner) colocateSource(tree *bind.Tree, joined bind.Var, table *catalo
 	key := slices.IndexFunc(columns, func(c catalog.Column) bool { return c.Name == source.Columns[joined.Column] })
 	tree = p.stage(tree, obstacles)
 	rows := p.keep(p.statement(query), columns, table.Group, key, table.KeyType())
-	source.Node.Node = subselect(selectNode(newSelect(star(), rows.from(rowsAlias))), name, columnNames(columns)).Node
+	source.Node.Node = subselect(selectNode(newSelect(star(), rows.from(rowsAlias))), name, catalog.ColumnNames(columns)).Node
 	if source = tree.Root.From[1]; source.Relation != nil {
 		p.detach(tree, source)
 	}

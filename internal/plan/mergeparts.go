@@ -231,7 +231,7 @@ func (m *mergeSplit) insertUnmatched(clauses []*pg.MergeWhenClause, unmatched *p
 			}
 			if column == m.table.Key && whole {
 				keys.Args, clause.Values[i] = append(keys.Args, pg.MakeCaseWhenNode(chosen, value, -1)), shippedColumn(key)
-			} else if contains(clause.Values[i], func(n *pg.Node) bool { return n.GetFuncCall() != nil || n.GetSubLink() != nil }) {
+			} else if sql.Contains(clause.Values[i], func(n *pg.Node) bool { return n.GetFuncCall() != nil || n.GetSubLink() != nil }) {
 				clause.Values[i] = shippedColumn(len(query.TargetList))
 				query.TargetList = append(query.TargetList, named(len(query.TargetList), expr("CASE WHEN $1 THEN $2 END", chosen, value)))
 			}

@@ -134,7 +134,7 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 			facts := tree.Inspect(o.Expr)
 			// Without GROUP BY, an aggregate is what makes the level one row.
 			blank := expr("NULL")
-			if len(q.GroupBy) == 0 && contains(o.Expr, func(n *pg.Node) bool { return tree.Aggregates(n, q) }) {
+			if len(q.GroupBy) == 0 && sql.Contains(o.Expr, func(n *pg.Node) bool { return tree.Aggregates(n, q) }) {
 				blank = expr("pg_catalog.count(*)")
 			}
 			if item.Used[i] || facts.ReturnsSet || facts.Has(catalog.Volatile) || sql.Equal(o.Expr, blank) ||

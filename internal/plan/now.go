@@ -21,7 +21,7 @@ func isNowLiteral(n *pg.Node) bool {
 // callNow turns the literal 'now' into a call of now(), which can have one value on all nodes.
 // It does so where the literal is cast to a date or a time, or is stored in or compared with a column that is one.
 func (p *planner) callNow(tree *bind.Tree) *bind.Tree {
-	if !contains(p.stmt.Tree, isNowLiteral) {
+	if !sql.Contains(p.stmt.Tree, isNowLiteral) {
 		return tree
 	}
 	// Unlike a call, CASE leaves an output the name that it had.

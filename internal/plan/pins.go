@@ -8,6 +8,7 @@ import (
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/shard"
+	"sherd/internal/sql"
 )
 
 // A pin on a column says that rows whose value there lies outside a set cannot
@@ -173,7 +174,7 @@ func (n *pinner) descend(q *bind.Query, demands map[int]pin, outer *facts) {
 
 func isReturned(q *bind.Query, link *pg.SubLink) bool {
 	return slices.ContainsFunc(q.Outputs, func(o bind.Output) bool {
-		return contains(o.Expr, func(n *pg.Node) bool { return n.GetSubLink() == link })
+		return sql.Contains(o.Expr, func(n *pg.Node) bool { return n.GetSubLink() == link })
 	})
 }
 

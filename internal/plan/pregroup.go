@@ -47,7 +47,7 @@ func (p *planner) groupBeforeJoin(tree *bind.Tree, item *bind.Item) bool {
 		return false
 	}
 	for _, n := range q.Select.TargetList {
-		if t := n.GetResTarget(); t.Name == "" && contains(t.Val, func(n *pg.Node) bool { return g.combined[n] != nil }) {
+		if t := n.GetResTarget(); t.Name == "" && sql.Contains(t.Val, func(n *pg.Node) bool { return g.combined[n] != nil }) {
 			t.Name = bind.OutputName(t.Val)
 		}
 	}

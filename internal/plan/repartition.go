@@ -7,6 +7,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/sql"
 )
 
 // repartitions returns the layouts whose anchor is itself first split among the nodes,
@@ -47,7 +48,7 @@ func isJoinedOn(tree *bind.Tree, v bind.Var) bool {
 			return true
 		}
 	}
-	return contains(tree.Root.Node, func(n *pg.Node) bool {
+	return sql.Contains(tree.Root.Node, func(n *pg.Node) bool {
 		a, b, _ := equality(n)
 		x, y := tree.Var(a), tree.Var(b)
 		return x.Item != nil && y.Item != nil && x.Item != y.Item && (x == v || y == v)

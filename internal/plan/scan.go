@@ -177,7 +177,7 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 	if item.Relation == nil {
 		in := p.input(selectNode(s.query), nil, nil, 0)
 		return func() {
-			item.Node.Node = subselect(selectNode(newSelect(star(), in.from(rowsAlias))), item.Name, columnNames(in.Columns)).Node
+			item.Node.Node = subselect(selectNode(newSelect(star(), in.from(rowsAlias))), item.Name, catalog.ColumnNames(in.Columns)).Node
 		}
 	}
 	s.query.LockingClause = p.locksOn(item)
@@ -302,12 +302,4 @@ func isUnique(v bind.Var) bool {
 	c := v.Definition()
 	return v.Item.Placement() == catalog.Distributed && c.NotNull && (isIntegerVar(v) || c.Type.Base == pgtype.UUIDOID) &&
 		slices.ContainsFunc(v.Item.Relation.UniqueKeys, func(key []string) bool { return slices.Equal(key, []string{c.Name}) })
-}
-
-func columnNames(columns []catalog.Column) []string {
-	names := make([]string, len(columns))
-	for i, c := range columns {
-		names[i] = c.Name
-	}
-	return names
 }

@@ -49,14 +49,14 @@ func (p *planner) checkSettingOrder(tree *bind.Tree) {
 	outputs := root.Node.GetSelectStmt().GetTargetList()
 	for _, output := range outputs {
 		early = early || set && readsWorkers(tree.Inspect(output))
-		set = set || contains(output, sets)
+		set = set || sql.Contains(output, sets)
 	}
 	sql.Walk(root.Node, func(n *pg.Node) bool {
 		if slices.Contains(outputs, n) {
 			return false
 		}
 		source := n.GetCommonTableExpr() != nil || n.GetRangeSubselect() != nil || n.GetRangeFunction() != nil
-		early = early || source && contains(n, sets) || tree.Builtin(n) == "set_config" && sets(n)
+		early = early || source && sql.Contains(n, sets) || tree.Builtin(n) == "set_config" && sets(n)
 		return !early && !source
 	})
 	if early {

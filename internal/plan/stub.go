@@ -200,7 +200,7 @@ func (p *planner) spreadFields(tree *bind.Tree, selection *pg.Node, call *Call, 
 // nameColumns lets ROWS FROM keep the names that its functions give its columns.
 func (p *planner) nameColumns(item *bind.Item) {
 	if functions := item.Node.GetRangeFunction(); len(functions.Functions) > 1 && !item.Lateral {
-		names := columnNames(p.describe(selectNode(newSelect(star(), item.Node))))
+		names := catalog.ColumnNames(p.describe(selectNode(newSelect(star(), item.Node))))
 		functions.Alias = subselect(nil, item.Name, names).GetRangeSubselect().Alias
 	}
 }
@@ -256,7 +256,7 @@ func independent(tree *bind.Tree, q *bind.Query, calls []*pg.Node) bool {
 	s, own := q.Select, within(selectNode(q.Select))
 	listed := within(slices.Concat(s.TargetList, s.ValuesLists)...)
 	// In a subquery, a CASE and the like, whether one call is made can depend on another.
-	tangled := contains(selectNode(s), func(n *pg.Node) bool {
+	tangled := sql.Contains(selectNode(s), func(n *pg.Node) bool {
 		lazy := n.GetCaseExpr() != nil || n.GetCoalesceExpr() != nil || n.GetBoolExpr() != nil || n.GetFuncCall().GetAggFilter() != nil ||
 			n.GetAExpr() != nil && n.GetAExpr().Kind != pg.A_Expr_Kind_AEXPR_OP || slices.Contains(calls, n)
 		return lazy && within(n) > 1 || n.GetSubLink() != nil && within(n) > 0

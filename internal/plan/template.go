@@ -303,10 +303,10 @@ func isTime(n *pg.Node) bool {
 }
 
 // UsesTime reports whether tree reads the start time of the transaction or statement.
-func UsesTime(tree *pg.Node) bool { return contains(tree, isTime) }
+func UsesTime(tree *pg.Node) bool { return sql.Contains(tree, isTime) }
 
 func usesSequenceState(tree *pg.Node) bool {
-	return contains(tree, func(n *pg.Node) bool {
+	return sql.Contains(tree, func(n *pg.Node) bool {
 		name := catalogCall(n)
 		return name == "currval" || name == "lastval"
 	})

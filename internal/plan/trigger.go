@@ -13,6 +13,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
 	"sherd/internal/plpgsql"
+	"sherd/internal/sql"
 )
 
 // Firing is what the coordinator must do for the triggers and routines that a statement sets off on the nodes.
@@ -129,7 +130,7 @@ func (p *planner) staysWithRow(t *catalog.Trigger) bool {
 	}
 	return c != nil && !slices.ContainsFunc(c.keys, func(k confinedKey) bool {
 		return k.group != table.Group || k.expr != nil && (k.array || !sameHash(k.typ, table.KeyType()) ||
-			contains(k.expr, func(n *pg.Node) bool { return n.GetParamRef() == nil && n.GetCoalesceExpr() == nil }))
+			sql.Contains(k.expr, func(n *pg.Node) bool { return n.GetParamRef() == nil && n.GetCoalesceExpr() == nil }))
 	})
 }
 

@@ -48,7 +48,7 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 	t := &Task{Tier: Routed, Target: Target{Place: place, Group: in.table.Group}, Writes: true, Reads: true, Rows: make([]Row, len(in.rows))}
 	for _, at := range drawn {
 		cell := in.rows[at[0]][at[1]]
-		t.DrawsWrite = t.DrawsWrite || contains(cell, func(n *pg.Node) bool {
+		t.DrawsWrite = t.DrawsWrite || sql.Contains(cell, func(n *pg.Node) bool {
 			name := bind.OutputName(n)
 			return n.GetFuncCall() != nil && name != "nextval" && name != "next_identity" && tree.Inspect(n).Has(catalog.UsesHome)
 		})

@@ -8,6 +8,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/sql"
 	"sherd/internal/vector"
 )
 
@@ -83,7 +84,7 @@ func (z *vectorizer) constant(n *pg.Node, oid uint32) *vector.Expr {
 func (z *vectorizer) isConstant(n *pg.Node) bool {
 	facts := z.tree.Inspect(n)
 	return facts.Constant() && !facts.Has(catalog.UsesHome) && !usesSequenceState(n) &&
-		!contains(n, func(n *pg.Node) bool { return n.GetCollateClause() != nil || n.GetGroupingFunc() != nil })
+		!sql.Contains(n, func(n *pg.Node) bool { return n.GetCollateClause() != nil || n.GetGroupingFunc() != nil })
 }
 
 // typeOfConstant returns 0 for one that has no type yet, and for one that is not of a built-in type.

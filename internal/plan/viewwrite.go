@@ -4,13 +4,14 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
+	"sherd/internal/sql"
 )
 
 // canWriteUnder reports whether an UPDATE or a DELETE of a view means the same as one of what the view reads.
 func (p *planner) canWriteUnder(q *bind.Query) bool {
 	view := q.Target.Relation
 	return q.Target.Sub != nil && !view.Checked && !view.Barrier && (view.Invoker || view.Owner == p.env.Role()) && !q.Unclear && !q.Target.WholeRow &&
-		!contains(q.Node, func(n *pg.Node) bool { return n.GetCurrentOfExpr() != nil })
+		!sql.Contains(q.Node, func(n *pg.Node) bool { return n.GetCurrentOfExpr() != nil })
 }
 
 // writeUnder plans it as that. It serves a view which the nodes cannot each compute their share of.

@@ -64,9 +64,7 @@ type Server struct {
 	hubs  session.Hubs
 	// closing ends when no more clients are taken.
 	closing   context.Context
-	drain     time.Duration
-	hurry     <-chan os.Signal
-	observers []Observer
+	operation Operation
 }
 
 // New connects to the home node, installs the catalog if it is missing, and
@@ -75,7 +73,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	s := &Server{log: cmp.Or(config.Logger, slog.Default()), allowPlaintext: config.AllowPlaintext, drain: config.Drain, hurry: config.Hurry, observers: config.Observers}
+	s := &Server{log: cmp.Or(config.Logger, slog.Default()), allowPlaintext: config.AllowPlaintext, operation: config.Operation}
 	err := s.useTLS(config.TLS)
 	if err == nil {
 		s.cluster, err = cluster.Open(config.HomeURL, s.log, rebalance.Work, columnar.Compact)
@@ -108,8 +106,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		})
 		select {
 		case <-life.Done():
-		case <-s.hurry:
-		case <-time.After(s.drain):
+		case <-s.operation.Hurry:
+		case <-time.After(s.operation.Drain):
 		}
 		end()
 		others.Wait()
@@ -118,7 +116,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	if archive := s.cluster.Archive; archive != nil {
 		others.Go(func() { archive.Tend(ctx, s.cluster) })
 	}
-	for _, observe := range s.observers {
+	for _, observe := range s.operation.Observers {
 		others.Go(func() { observe(life, ctx, s.cluster, listener.Addr()) })
 	}
 	for {

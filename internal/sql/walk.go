@@ -145,3 +145,12 @@ func equal(a, b reflect.Value) bool {
 	}
 	return true
 }
+
+// Contains reports whether match holds for tree or for some node under it.
+func Contains(tree *pg.Node, match func(*pg.Node) bool) (found bool) {
+	Walk(tree, func(n *pg.Node) bool {
+		found = found || match(n)
+		return !found
+	})
+	return found
+}
