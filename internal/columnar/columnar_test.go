@@ -210,3 +210,24 @@ func TestTransfersAmongPackingAndMoves(t *testing.T) {
 	require.Equal(t, "f", pgtest.Value(t, c.WorkerURLs[0], "SELECT sherd.has_chunks('t'::regclass)"))
 	require.Equal(t, "99", pgtest.Value(t, c.URL, "SELECT count(*) FROM generate_series(1, 99) i, LATERAL (SELECT FROM t WHERE k = i OFFSET 0) s"))
 }
+
+func TestVacuumPacksAmongSchemaChanges(t *testing.T) {
+	t.Parallel()
+	url := clustertest.New(t, 1, 0).URL
+	pgtest.Exec(t, url, "CREATE TABLE t (k int) USING columnar", "SELECT create_distributed_table('t', 'k', shard_count => 1)")
+	other, stopped := pgtest.Connect(t, url), make(chan error)
+	var done atomic.Bool
+	go func() {
+		var err error
+		for err == nil && !done.Load() {
+			_, err = lines(t, other, "CREATE OR REPLACE VIEW v AS SELECT 1")
+		}
+		stopped <- err
+	}()
+	for i := range 8 {
+		pgtest.Exec(t, url, "INSERT INTO t VALUES (1)", "VACUUM t")
+		assert.Equal(t, fmt.Sprint(i+1), packed(t, url, "t"))
+	}
+	done.Store(true)
+	require.NoError(t, <-stopped)
+}

@@ -6,10 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgerrcode"
+
 	"sherd/internal/catalog"
 	"sherd/internal/chunk"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
+	"sherd/internal/pgerr"
 	"sherd/internal/shard"
 )
 
@@ -54,23 +57,15 @@ func CompactNow(db *cluster.Database, table string) {
 // compactAll returns the backlogs that it has found. A failure leaves the rows as they are, for the next time.
 func compactAll(ctx context.Context, db *cluster.Database, table string, due func(backlog) bool) (found []backlog) {
 	transaction := func(work func(*cluster.Client, *catalog.Map) error) bool {
-		c := cluster.NewClient(db, db.Cluster.Pools.Service().Role, nil)
-		c.Txn.Settings = compactSettings
-		defer c.Txn.Rollback()
-		defer context.AfterFunc(ctx, c.Txn.Interrupt)()
-		defer cluster.Shield(c)()
-		c.Txn.Begin()
-		view, err := c.View()
-		if err == nil && !view.Map.Jobs {
-			err = work(c, view.Map)
-		}
-		if err == nil {
-			err = c.Txn.Commit()
+		const attempts = 50 // DDL on any table outdates one
+		done, err := inTransaction(ctx, db, work)
+		for i := 1; i < attempts && pgerr.Is(err, pgerrcode.SerializationFailure); i++ {
+			done, err = inTransaction(ctx, db, work)
 		}
 		if err != nil {
 			db.Cluster.Log.Debug("cannot compact a columnar table now", "database", db.Name, "error", err)
 		}
-		return err == nil && !view.Map.Jobs && ctx.Err() == nil
+		return done && ctx.Err() == nil
 	}
 	var nodes []*catalog.Node
 	transaction(func(_ *cluster.Client, m *catalog.Map) error { nodes = m.Nodes; return nil })
@@ -88,6 +83,24 @@ func compactAll(ctx context.Context, db *cluster.Database, table string, due fun
 		}
 	}
 	return found
+}
+
+// inTransaction does work as the service role, unless a job is running, and reports whether it has committed it.
+func inTransaction(ctx context.Context, db *cluster.Database, work func(*cluster.Client, *catalog.Map) error) (bool, error) {
+	c := cluster.NewClient(db, db.Cluster.Pools.Service().Role, nil)
+	c.Txn.Settings = compactSettings
+	defer c.Txn.Rollback()
+	defer context.AfterFunc(ctx, c.Txn.Interrupt)()
+	defer cluster.Shield(c)()
+	c.Txn.Begin()
+	view, err := c.View()
+	if err != nil || view.Map.Jobs {
+		return false, err
+	}
+	if err = work(c, view.Map); err == nil {
+		err = c.Txn.Commit()
+	}
+	return err == nil, err
 }
 
 // compact packs a batch of rows, merges small chunks, and brings b up to date.
