@@ -119,9 +119,10 @@ func TestDamagedChunkIsAnError(t *testing.T) {
 func TestGrantsAndPolicies(t *testing.T) {
 	t.Parallel()
 	url, _ := newSchema(t)
+	role := pgtest.Value(t, url, "SELECT current_schema") // roles outlast a test
 	pgtest.Exec(t, url, "CREATE TABLE t (k int, n int, secret text) USING columnar", "SELECT create_distributed_table('t', 'k')",
 		"INSERT INTO t SELECT i % 10, i, 's' || i FROM generate_series(1, 100) i", "CREATE VIEW few AS SELECT secret FROM t WHERE n = 1", "SELECT count(secret) FROM t",
-		"CREATE ROLE analyst", "GRANT ALL ON SCHEMA "+pgtest.Value(t, url, "SELECT current_schema")+" TO analyst")
+		"CREATE ROLE "+role, "GRANT ALL ON SCHEMA "+role+" TO "+role)
 	conn := pgtest.Connect(t, url)
 	expect := func(query, want string) {
 		t.Helper()
@@ -129,13 +130,13 @@ func TestGrantsAndPolicies(t *testing.T) {
 		require.NoError(t, err, query)
 		require.Equal(t, want, strings.TrimSpace(got), query)
 	}
-	refused(t, conn, "SELECT 1; COMMIT; SET ROLE analyst; COMMIT; SELECT count(*) FROM t", "permission denied for table t")
+	refused(t, conn, "SELECT 1; COMMIT; SET ROLE "+role+"; COMMIT; SELECT count(*) FROM t", "permission denied for table t")
 	refused(t, conn, "DELETE FROM t", "permission denied for table t")
 	refused(t, conn, "INSERT INTO t SELECT generate_series(1, 5)", "permission denied for table t")
 	refused(t, conn, "SELECT * FROM sherd.read_chunks(repeat('0', 70), '{}')", "only a Sherd coordinator")
 	expect("SELECT count(*) FROM columnar.stripe WHERE relation = 't'::regclass", "20:0")
 
-	pgtest.Exec(t, url, "GRANT SELECT (k, n), UPDATE (n), DELETE ON t TO analyst", "GRANT SELECT ON few TO analyst")
+	pgtest.Exec(t, url, "GRANT SELECT (k, n), UPDATE (n), DELETE ON t TO "+role, "GRANT SELECT ON few TO "+role)
 	expect("SELECT sum(n) FROM t", "20:5050")
 	expect("TABLE few", "25:s1")
 	refused(t, conn, "SELECT count(*) FROM t WHERE secret = 's1'", "permission denied for table t")
