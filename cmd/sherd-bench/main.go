@@ -42,7 +42,7 @@ of its own. A wrong answer makes the exit status 1; a missed target does not.
 With --tpch, the TPC-H queries take the place of the workloads. Their tables are in
 the schema bench_tpch, and --only matches whole names, as in --only 'q2|q17'.
 
-Workloads: ` + strings.Join(bench.Workloads(), ", "),
+Workloads: ` + strings.Join(bench.Workloads(false), ", ") + "\n\nWith --wide: " + strings.Join(bench.Workloads(true), ", "),
 		Args:         cobra.NoArgs,
 		SilenceUsage: true,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
@@ -61,6 +61,7 @@ Workloads: ` + strings.Join(bench.Workloads(), ", "),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&cfg.Only, "only", "", "run only the workloads that this `regexp` matches")
+	flags.BoolVar(&cfg.Wide, "wide", false, "run the workloads that sample what applications send, in place of the headline ones")
 	flags.IntVar(&cfg.Seconds, "seconds", 5, "length of a round")
 	flags.IntVar(&cfg.Rounds, "rounds", 3, "rounds for each workload and system")
 	flags.Float64Var(&cfg.Scale, "scale", 1, "multiply the sizes of the tables by this")

@@ -25,6 +25,7 @@ import (
 // Config says what to measure. Tables named bench_* are replaced on every system, and dropped at the end.
 type Config struct {
 	Only    string  // regular expression that selects workloads by short name
+	Wide    bool    // selects from the workloads that sample applications, in place of the headline ones
 	Seconds int     // length of a round
 	Rounds  int     // for each workload and system
 	Scale   float64 // multiplies the sizes of the tables
@@ -136,7 +137,7 @@ func (cfg Config) job() (job, error) {
 	if cfg.TPCH != nil {
 		return cfg.TPCH.plan(cfg)
 	}
-	selected, err := selectWorkloads(cfg.Only)
+	selected, err := selectWorkloads(cfg.Only, cfg.Wide)
 	if cfg.Warehouses < 1 && slices.ContainsFunc(selected, func(w *workload) bool { return w.tpcc != 0 }) {
 		return nil, errors.New("--warehouses must be above zero")
 	}
@@ -176,27 +177,34 @@ func (r *runner) run(ctx context.Context, selected []*workload, out io.Writer) e
 }
 
 // Workloads returns the short names that Config.Only selects from.
-func Workloads() []string {
+func Workloads(wide bool) []string {
 	var ids []string
-	for _, w := range workloads {
+	for _, w := range workloadSet(wide) {
 		ids = append(ids, w.id)
 	}
 	return ids
 }
 
-func selectWorkloads(pattern string) ([]*workload, error) {
+func workloadSet(wide bool) []workload {
+	if wide {
+		return wideWorkloads
+	}
+	return workloads
+}
+
+func selectWorkloads(pattern string, wide bool) ([]*workload, error) {
 	only, err := regexp.Compile(pattern)
 	if err != nil {
 		return nil, fmt.Errorf("--only: %w", err)
 	}
 	var selected []*workload
-	for i, w := range workloads {
+	for _, w := range workloadSet(wide) {
 		if only.MatchString(w.id) {
-			selected = append(selected, &workloads[i])
+			selected = append(selected, &w)
 		}
 	}
 	if len(selected) == 0 {
-		return nil, fmt.Errorf("--only %q matches none of %s", pattern, strings.Join(Workloads(), ", "))
+		return nil, fmt.Errorf("--only %q matches none of %s", pattern, strings.Join(Workloads(wide), ", "))
 	}
 	return selected, nil
 }

@@ -52,12 +52,13 @@ type trial struct {
 	want answer // plain PostgreSQL's, nil until it has given one
 
 	terminals map[*system]*tpcc.Terminals
+	clients   map[*system][]*client
 	ingested  map[*system]int // the pipeline's events
 }
 
 // measure runs w on every system: a short round that warms caches and pools, then the timed rounds.
 func (r *runner) measure(ctx context.Context, w *workload) result {
-	t := &trial{runner: r, workload: w, terminals: map[*system]*tpcc.Terminals{}, ingested: map[*system]int{}}
+	t := &trial{runner: r, workload: w, terminals: map[*system]*tpcc.Terminals{}, clients: map[*system][]*client{}, ingested: map[*system]int{}}
 	if w.copy {
 		t.csv = w.fills.csv(r.scale)
 	}
@@ -81,6 +82,9 @@ func (r *runner) measure(ctx context.Context, w *workload) result {
 		}
 	}
 	for i, s := range r.systems {
+		for _, c := range t.clients[s] {
+			c.close()
+		}
 		if terminals := t.terminals[s]; terminals != nil {
 			if terminals.Close(); outcomes[i].err == nil {
 				outcomes[i].err = t.checkConsistency(ctx, s)
@@ -115,6 +119,11 @@ func (t *trial) prepare(ctx context.Context, s *system) error {
 			return err
 		}
 	}
+	if t.traffic != nil {
+		if err := t.openClients(ctx, s); err != nil {
+			return err
+		}
+	}
 	_, err := t.round(ctx, s, 1)
 	return err
 }
@@ -126,6 +135,9 @@ func (t *trial) round(ctx context.Context, s *system, seconds int) (sample, erro
 	}
 	if t.pipeline {
 		return t.runPipeline(ctx, s, time.Duration(seconds)*time.Second)
+	}
+	if t.traffic != nil {
+		return t.runClients(ctx, s, time.Duration(seconds)*time.Second)
 	}
 	if t.script == "" {
 		return t.repeat(ctx, s, time.Duration(seconds)*time.Second)
@@ -192,13 +204,17 @@ func (t *trial) reset(ctx context.Context, s *system) error {
 	return s.exec(ctx, "TRUNCATE "+t.fills.name)
 }
 
-// verify compares a query's answer with the first that plain PostgreSQL gave. Plain is prepared
-// first, so the reference is only missing if it failed, and then no ratio is reported.
 func (t *trial) verify(ctx context.Context, s *system, query string) error {
 	got, err := s.query(ctx, query)
 	if err != nil {
 		return err
 	}
+	return t.compare(s, got)
+}
+
+// compare holds an answer against the first that plain PostgreSQL gave. Plain is prepared
+// first, so the reference is only missing if it failed, and then no ratio is reported.
+func (t *trial) compare(s *system, got answer) error {
 	if t.want != nil {
 		return got.mustEqual(t.want)
 	}

@@ -72,17 +72,29 @@ func (r result) cells() []string {
 	for _, o := range r.outcomes[sherdIndex:] {
 		cells = append(cells, o.failureOr(formatRatio(o.ratioTo(plain))))
 	}
-	verdict := "missed"
-	if plain.err != nil {
-		verdict = absent
-	} else if sherd.ratioTo(plain) >= r.target {
-		verdict = "met"
+	if r.lead > 0 {
+		cells = append(cells, fmt.Sprintf("%g × peers", r.lead), sherd.verdict(r.lead, r.outcomes[firstPeer:]...))
+	} else {
+		cells = append(cells, formatRatio(r.target), sherd.verdict(r.target, plain))
 	}
-	cells = append(cells, formatRatio(r.target), verdict)
 	for _, peer := range r.outcomes[firstPeer:] {
 		cells = append(cells, formatRatio(sherd.ratioTo(peer)))
 	}
 	return append(cells, r.cpuFigure(sherd))
+}
+
+// verdict says whether o has a ratio to each of the others that has been measured.
+func (o outcome) verdict(ratio float64, others ...outcome) string {
+	verdict := absent
+	for _, other := range others {
+		if other.err != nil {
+			continue
+		}
+		if verdict = "met"; !(o.ratioTo(other) >= ratio) {
+			return "missed"
+		}
+	}
+	return verdict
 }
 
 // failureOr names the way in which the outcome failed, or else returns figure.
@@ -149,7 +161,7 @@ func (w *workload) figure(rate float64) string {
 	if w.tpcc != 0 {
 		return humanize.Commaf(math.Round(60*rate)) + " new orders/min"
 	}
-	if w.script != "" || w.pipeline {
+	if w.script != "" || w.pipeline || w.traffic != nil && rate > 500 {
 		return humanize.Commaf(math.Round(rate)) + " tps"
 	}
 	return milliseconds(rate)

@@ -198,8 +198,7 @@ func (s *system) cpu() (time.Duration, error) {
 
 // close drops the benchmark's tables, even when the run was interrupted.
 func (s *system) close() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
+	ctx := context.Background()
 	err := s.exec(ctx, s.cleanup...)
 	for t := range s.tables {
 		err = errors.Join(err, s.exec(ctx, "DROP TABLE IF EXISTS "+t.name))

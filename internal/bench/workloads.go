@@ -2,11 +2,12 @@ package bench
 
 import "sherd/internal/tpcc"
 
-// A workload is one row of the report. Exactly one of script, query, insert, copy, tpcc and pipeline says what is timed.
+// A workload is one row of the report. Exactly one of script, query, insert, copy, tpcc, pipeline and traffic says what is timed.
 type workload struct {
 	id     string // short name for --only
 	title  string
 	target float64  // Sherd's goal, as a speed ratio to plain PostgreSQL
+	lead   float64  // or as a speed ratio to each peer
 	reads  []*table // loaded beforehand
 	fills  *table   // empty at the start of every repetition
 
@@ -17,6 +18,7 @@ type workload struct {
 	copy     bool   // COPY fills the table with its own rows
 	tpcc     tpcc.Style
 	pipeline bool
+	traffic  *traffic
 
 	// check must answer as on plain PostgreSQL after the timed work.
 	check string
