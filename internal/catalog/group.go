@@ -92,7 +92,6 @@ func (m *Map) newGroup(stored storedGroup, ranges []storedRange) (g *Group, err 
 	for _, r := range ranges {
 		g.Ranges, g.Owners = append(g.Ranges, shard.Range{Min: r[1], Max: r[2]}), append(g.Owners, m.Node(r[3]))
 		g.stamps, g.leaving, g.epoch = append(g.stamps, r[4]), append(g.leaving, r[5] != 0), max(g.epoch, r[4], r[5])
-		m.Moving = m.Moving || r[5] != 0
 	}
 	if g.index, err = shard.NewMap(g.Ranges); err != nil {
 		return nil, fmt.Errorf("co-location group %d: %w", g.ID, err)

@@ -51,6 +51,8 @@ type Map struct {
 
 	placed map[uint32]int32 // table to group, or to 0 for a reference table
 	eras   map[uint32]int64 // of the tables whose rows have ever moved
+	// snapshot is that under which it was read, unless the reader had written.
+	snapshot string
 }
 
 // Home returns the home node.
@@ -95,56 +97,6 @@ func (m *Map) Displaced(r *Relation) bool {
 	then := r.Group
 	return then == nil || era != r.Era || now.epoch > then.epoch || !slices.Equal(now.Ranges, then.Ranges) ||
 		!slices.EqualFunc(now.Owners, then.Owners, func(a, b *Node) bool { return a.ID == b.ID })
-}
-
-// LoadMap reads the map as home, a connection to the home node, sees it.
-func LoadMap(home Querier, pools *node.Pools) (*Map, error) {
-	var stored struct {
-		Nodes []struct {
-			ID int32
-			node.Address
-			Standbys []node.Address
-		}
-		Ranges []storedRange
-		Packed bool
-		Jobs   bool
-		Groups []storedGroup
-		Placed map[uint32]int32
-		Eras   map[uint32]int64
-	}
-	if err := queryJSON(home, &stored, "SELECT sherd.describe_map()"); err != nil {
-		return nil, err
-	}
-	m := &Map{Groups: map[int32]*Group{}, Jobs: stored.Jobs, Packed: stored.Packed, placed: stored.Placed, eras: stored.Eras}
-	for _, n := range stored.Nodes {
-		pool := pools.Home()
-		if n.ID != HomeID {
-			pool = pools.At(n.Address)
-		}
-		m.Nodes = append(m.Nodes, &Node{ID: n.ID, Pool: pool})
-		// Without standbys, the home node's listed address is only for show.
-		servers := append([]node.Address{n.Address}, n.Standbys...)
-		if n.ID == HomeID && n.Standbys == nil {
-			continue
-		} else if n.ID == HomeID && !slices.Contains(servers, pool.Address()) {
-			servers = append(servers, pool.Address())
-		}
-		m.Servers = append(m.Servers, servers)
-	}
-	groups, ranges := map[int32]storedGroup{}, map[int32][]storedRange{}
-	for _, r := range stored.Ranges {
-		groups[r[0]], ranges[r[0]] = storedGroup{ID: r[0]}, append(ranges[r[0]], r)
-	}
-	for _, g := range stored.Groups {
-		groups[g.ID] = g
-	}
-	for id, g := range groups {
-		var err error
-		if m.Groups[id], err = m.newGroup(g, ranges[id]); err != nil {
-			return nil, err
-		}
-	}
-	return m, nil
 }
 
 // Querier runs a query on the home node. A *node.Conn is one.

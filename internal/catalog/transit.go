@@ -61,7 +61,7 @@ func (m *Map) ShiftedSince(then *Map) bool {
 // AsOf returns m with its groups' rows where they were in then.
 func (m *Map) AsOf(then *Map) *Map {
 	old := *m
-	old.Moving, old.Groups, old.Nodes = true, maps.Clone(m.Groups), slices.Clone(m.Nodes)
+	old.snapshot, old.Moving, old.Groups, old.Nodes = "", true, maps.Clone(m.Groups), slices.Clone(m.Nodes)
 	for id, g := range then.Groups {
 		if m.Groups[id] != nil {
 			old.Groups[id] = g

@@ -63,7 +63,7 @@ func (c *Client) viewOf(base *Version, err error) (View, error) {
 		c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
 	case base.StandIn != nil: // it is asked outside the transaction
 	case c.changed:
-		m, err := catalog.LoadMap(describer{c, base}, c.DB.Cluster.Pools)
+		m, err := catalog.LoadMap(describer{c, base}, c.DB.Cluster.Pools, base.Map)
 		if err != nil {
 			return View{}, err
 		}

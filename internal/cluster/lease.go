@@ -185,8 +185,8 @@ func (d *Database) holdLease(ctx context.Context) {
 			if err == nil {
 				_, err = c.Run(&noteStart)
 			}
-			for err == nil {
-				err = d.holdVersion(c)
+			for m := (*catalog.Map)(nil); err == nil; {
+				m, err = d.holdVersion(c, m)
 			}
 			return err
 		})
@@ -213,10 +213,10 @@ func (d *Database) checkIdentity(c *node.Conn) error {
 	return err
 }
 
-// holdVersion loads a version and keeps it current until a change asks for the lock.
-func (d *Database) holdVersion(c *node.Conn) error {
+// holdVersion loads a version and keeps it current until a change asks for the lock. older is the last map that c has read.
+func (d *Database) holdVersion(c *node.Conn, older *catalog.Map) (*catalog.Map, error) {
 	if err := d.awaitChange(c); err != nil {
-		return err
+		return nil, err
 	}
 	checked := sinceStart()
 	change, err := c.Run(&readFence)
@@ -224,11 +224,11 @@ func (d *Database) holdVersion(c *node.Conn) error {
 		err = d.Transactions.LoadDebts(c)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	m, err := catalog.LoadMap(c, d.Cluster.Pools)
+	m, err := catalog.LoadMap(c, d.Cluster.Pools, older)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	d.Cluster.Pools.SetGroups(d.Name, m.Servers)
 	defer d.Transactions.SetDeferrable(true)
@@ -237,19 +237,19 @@ func (d *Database) holdVersion(c *node.Conn) error {
 		d.publish(v, checked, nil)
 		pause, err := d.readDirectory(c, v)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if d.listen(c, pause) {
 			break
 		}
 		checked = sinceStart()
 		if _, err := c.Query("SELECT"); err != nil {
-			return err
+			return nil, err
 		}
 	}
 	d.publish(nil, 0, nil)
 	_, err = c.Query("SELECT pg_advisory_unlock_shared(" + leaseKey + ")")
-	return err
+	return m, err
 }
 
 // readDirectory gives v its directory, and returns how long to wait before the next call. That

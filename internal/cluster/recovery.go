@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"sherd/internal/catalog"
 	"sherd/internal/node"
 )
 
@@ -24,6 +25,11 @@ type recovery struct {
 	failing map[string]bool
 
 	listed map[int32]node.Address // by node; only listPrimaries uses it
+
+	// Only clearChanges uses these.
+	seen    *catalog.Map
+	cleared bool
+	seenAt  time.Time
 }
 
 // recover returns once a first round is done, and goes on until ctx ends.
@@ -55,8 +61,25 @@ func (r *recovery) round(age time.Duration) {
 		})
 	}
 	r.start("list the primaries", func() error { return r.listPrimaries(v) })
+	r.start("clear the map's changes", r.clearChanges)
 	r.start("redeem missed commits", func() error { return d.Transactions.Redeem(v.Map) })
 	r.start("collect decisions", func() error { return d.Transactions.Collect(v.Map, func() bool { return d.IsCurrent(v) }) })
+}
+
+// clearChanges drops the record of changes to the map, once every coordinator has had time to read them.
+func (r *recovery) clearChanges() error {
+	const ample = 10 * time.Second
+	if time.Since(r.seenAt) < ample {
+		return nil
+	}
+	if r.seen != nil && !r.cleared {
+		if err := r.db.Service(func(home *node.Conn) error { return r.seen.ClearChanges(home) }); err != nil {
+			return err
+		}
+	}
+	now := r.db.latest.Load().Map
+	r.seen, r.cleared, r.seenAt = now, now == r.seen, time.Now()
+	return nil
 }
 
 // listPrimaries brings pg_dist_node up to date after a failover.

@@ -14,6 +14,6 @@ func (c *Client) ImportSnapshot(name string) error {
 	c.first = nil
 	c.forget()
 	return c.Txn.ImportSnapshot(name, func(home *node.Conn) (*catalog.Map, error) {
-		return catalog.LoadMap(home, c.DB.Cluster.Pools)
+		return catalog.LoadMap(home, c.DB.Cluster.Pools, nil)
 	})
 }

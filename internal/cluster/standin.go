@@ -38,7 +38,7 @@ var (
 // home holds the exclusive lock. A worker that the change leaves as it is may be out of reach,
 // or none that has died could be replaced.
 func (d *Database) raiseFences(home *node.Conn, changes func(worker int32) bool) error {
-	m, err := catalog.LoadMap(home, d.Cluster.Pools) // a node that is being added has leased nothing
+	m, err := catalog.LoadMap(home, d.Cluster.Pools, d.latest.Load().Map) // a node that is being added has leased nothing
 	if err != nil || len(m.Workers()) == 0 {
 		return err
 	}

@@ -73,7 +73,7 @@ func (s *statement) install(name string, workers []*catalog.Node) error {
 		if err := catalog.InstallHome(home); err != nil {
 			return err
 		}
-		m, err := catalog.LoadMap(home, pools)
+		m, err := catalog.LoadMap(home, pools, nil)
 		if err != nil || len(m.Workers()) > 0 {
 			return err
 		}

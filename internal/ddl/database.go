@@ -46,7 +46,7 @@ func (s *statement) findDatabase(name string) (*database, error) {
 		if d.installed = identity != nil; err != nil || !d.installed {
 			return err
 		}
-		m, err := catalog.LoadMap(c, pools)
+		m, err := catalog.LoadMap(c, pools, nil)
 		if err != nil {
 			return err
 		}

@@ -38,6 +38,8 @@ CREATE TABLE sherd.groups (
     bounds_attnum smallint,         -- of an append distribution, the column whose bounds are recorded
     holders int[] NOT NULL DEFAULT '{}' -- and the nodes that may have shards
 );
+CREATE INDEX ON sherd.groups (key_collation) WHERE method = 'r';
+CREATE INDEX ON sherd.groups (key_type);
 
 -- The ranges of values of a range distribution. A NULL bound is no bound, unless the span is not active yet.
 CREATE TABLE sherd.spans (
@@ -95,23 +97,3 @@ CREATE TABLE sherd.eras (
 );
 
 GRANT SELECT ON sherd.nodes, sherd.idle_nodes, sherd.groups, sherd.spans, sherd.ranges, sherd.tables, sherd.eras TO PUBLIC;
-
-CREATE FUNCTION sherd.describe_map() RETURNS json
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN json_build_object(
-        'Nodes', (SELECT json_agg(json_build_object('ID', node_id, 'Host', host, 'Port', port, 'Standbys', (
-                      SELECT json_agg(json_build_object('Host', host, 'Port', port)) FROM sherd.idle_nodes WHERE primary_id = n.node_id)) ORDER BY node_id)
-                  FROM sherd.nodes n),
-        'Ranges', (SELECT json_agg(json_build_array(group_id, min_hash, max_hash, node_id, stamp, transit, target) ORDER BY group_id, min_hash)
-                   FROM sherd.pieces()),
-        'Packed', EXISTS (SELECT FROM sherd.packed_tables()),
-        'Jobs', EXISTS (SELECT FROM sherd.jobs WHERE finished_at IS NULL),
-        'Groups', (SELECT json_agg(json_build_object(
-                       'ID', group_id, 'Keyless', key_type = 0, 'Appended', method = 'a', 'Holders', holders, 'Edition', edition, 'Filled', filled,
-                       'Spans', spans, 'Type', key_type::oid::int8, 'Collation', nullif(key_collation, 0)::regcollation::text,
-                       'Bytewise', method = 'r' AND sherd.bytewise(key_collation)))
-                   FROM sherd.groups WHERE key_type = 0 OR method <> 'h'),
-        'Eras', (SELECT json_object_agg(relation::oid, era) FROM sherd.eras),
-        'Placed', (SELECT json_object_agg(relation::oid, coalesce(group_id, 0)) FROM sherd.tables));
-END $$;

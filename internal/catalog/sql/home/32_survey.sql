@@ -38,10 +38,14 @@ END $$;
 CREATE FUNCTION sherd.drop_empty(candidates int[]) RETURNS int[]
 LANGUAGE plpgsql AS $$
 DECLARE
-    -- A group that another transaction is joining is locked, and stays.
-    emptied int[] := ARRAY(SELECT group_id FROM sherd.groups g WHERE group_id = ANY (candidates) AND NOT sherd.is_tenant(group_id)
-                           AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) FOR UPDATE SKIP LOCKED);
+    emptied int[];
 BEGIN
+    IF cardinality(array_remove(candidates, NULL)) > 0 IS NOT TRUE THEN
+        RETURN '{}';
+    END IF;
+    -- A group that another transaction is joining is locked, and stays.
+    emptied := ARRAY(SELECT group_id FROM sherd.groups g WHERE group_id = ANY (candidates) AND NOT sherd.is_tenant(group_id)
+                     AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) FOR UPDATE SKIP LOCKED);
     WITH gone AS (DELETE FROM sherd.groups g WHERE group_id = ANY (emptied)
                   AND NOT EXISTS (SELECT FROM sherd.members m WHERE m.group_id = g.group_id) RETURNING group_id)
     SELECT ARRAY(TABLE gone) INTO emptied;
@@ -54,6 +58,9 @@ LANGUAGE plpgsql AS $$
 DECLARE
     groups int[];
 BEGIN
+    IF relations = '{}' THEN
+        RETURN '{}';
+    END IF;
     DELETE FROM sherd.tables WHERE relation = ANY (relations);
     WITH gone AS (DELETE FROM sherd.members WHERE relation = ANY (relations) RETURNING group_id)
     SELECT array_agg(DISTINCT group_id) INTO groups FROM gone;
@@ -64,6 +71,9 @@ END $$;
 CREATE FUNCTION sherd.follow_labels() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    IF NOT EXISTS (SELECT FROM sherd.groups WHERE key_type >= 16384) THEN
+        RETURN;
+    END IF;
     PERFORM sherd.hold(relation), sherd.regroup(relation, group_id, sherd.key_name(relation))
     FROM (SELECT relation, group_id FROM sherd.groups JOIN sherd.tables USING (group_id)
           WHERE key_labels <> '{}' AND NOT key_labels <@ sherd.labels(key_type) ORDER BY relation) t;
@@ -179,7 +189,9 @@ BEGIN
     END IF;
     PERFORM sherd.check_table(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
     PERFORM sherd.log_sequences(relations);
-    relations := relations || ARRAY(SELECT sherd.retyped_storage()::oid);
+    IF EXISTS (SELECT FROM sherd.storage_options) THEN
+        relations := relations || ARRAY(SELECT sherd.retyped_storage()::oid);
+    END IF;
     PERFORM sherd.follow_storage(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
     RETURN sherd.describe_layout(relations, moves, dropped_groups);
 END $$;

@@ -69,7 +69,8 @@ DECLARE
 BEGIN
     IF base = 0 THEN
         nodes := ARRAY(SELECT node FROM unnest(nodes) WITH ORDINALITY u (node, i)
-                       ORDER BY (SELECT count(*) FROM sherd.groups JOIN sherd.ranges USING (group_id) WHERE key_type = 0 AND node_id = node), i);
+                       LEFT JOIN (SELECT node_id, count(*) FROM sherd.ranges WHERE min_hash = -2147483648 AND max_hash = 2147483647 GROUP BY 1) s ON node_id = node
+                       ORDER BY count NULLS FIRST, i);
     END IF;
     INSERT INTO sherd.groups (key_type, key_collation, is_default, key_labels)
     VALUES (base, coalesce(key.attcollation, 0), by_default, sherd.labels(base)) RETURNING group_id INTO id;

@@ -42,6 +42,7 @@ CREATE FUNCTION sherd.claim_schema(schema regnamespace) RETURNS regclass[]
 LANGUAGE plpgsql AS $$
 DECLARE
     n pg_namespace := (SELECT s FROM pg_namespace s WHERE oid = schema);
+    tables regclass[];
 BEGIN
     IF n.oid IS NULL THEN
         RAISE invalid_schema_name USING MESSAGE = format('schema with OID %s does not exist', schema::oid);
@@ -50,8 +51,12 @@ BEGIN
     ELSIF n.nspname ~ '^(pg_.*|public|information_schema|sherd)$' THEN
         PERFORM sherd.refuse(format('schema %s cannot be distributed', schema), 'Create a schema for each tenant.');
     END IF;
-    PERFORM sherd.hold_nodes(), sherd.request('place');
-    RETURN ARRAY(SELECT oid FROM pg_class c WHERE relnamespace = schema AND relkind IN ('r', 'p') AND NOT relispartition AND sherd.is_user_table(c) ORDER BY oid);
+    PERFORM sherd.hold_nodes();
+    tables := ARRAY(SELECT c.oid FROM pg_depend JOIN pg_class c ON c.oid = objid
+                    WHERE (refclassid, refobjid, classid) = ('pg_namespace'::regclass::oid, n.oid, 'pg_class'::regclass::oid)
+                      AND relkind IN ('r', 'p') AND NOT relispartition AND sherd.is_user_table(c) ORDER BY c.oid);
+    PERFORM sherd.request(CASE tables WHEN '{}' THEN 'announce' ELSE 'place' END);
+    RETURN tables;
 END $$;
 
 CREATE FUNCTION pg_catalog.citus_schema_distribute(schemaname regnamespace) RETURNS void

@@ -10,17 +10,24 @@ BEGIN
 END $$;
 
 CREATE FUNCTION sherd.base_type(type oid, typmod int, OUT base oid, OUT base_typmod int)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH RECURSIVE chain (type, typmod, depth) AS (
-        SELECT $1, $2, 0
-        UNION ALL
-        SELECT t.typbasetype, t.typtypmod, depth + 1 FROM chain JOIN pg_type t ON t.oid = chain.type AND t.typtype = 'd')
-    SELECT type, typmod FROM chain ORDER BY depth DESC LIMIT 1
-$$;
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    domain record;
+BEGIN
+    base := type;
+    base_typmod := typmod;
+    WHILE base >= 10000 LOOP -- no domain has a fixed OID
+        SELECT typbasetype, typtypmod INTO domain FROM pg_type WHERE oid = base AND typtype = 'd';
+        EXIT WHEN NOT FOUND;
+        base := domain.typbasetype;
+        base_typmod := domain.typtypmod;
+    END LOOP;
+END $$;
 
 -- A default is computed under the caller's search path, not the function's.
 CREATE FUNCTION sherd.describe_type(type oid, typmod int, path name[] DEFAULT pg_catalog.current_schemas(true)) RETURNS json
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT json_build_object(
@@ -126,15 +133,26 @@ END $$;
 
 -- Resolves a name, whose schema may be empty. It takes no right on the schema, which a view's caller need not have.
 CREATE FUNCTION sherd.find_relation(schema_name text, relation_name text) RETURNS oid
-LANGUAGE sql STABLE
-RETURN CASE schema_name
-    WHEN '' THEN to_regclass(quote_ident(relation_name))::oid
-    WHEN 'pg_temp' THEN to_regclass('pg_temp.' || quote_ident(relation_name))::oid
-    ELSE (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = schema_name::name AND relname = relation_name::name) END;
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF schema_name OPERATOR(pg_catalog.=) '' THEN
+        RETURN pg_catalog.to_regclass(pg_catalog.quote_ident(relation_name));
+    ELSIF schema_name OPERATOR(pg_catalog.=) 'pg_temp' THEN
+        RETURN pg_catalog.to_regclass(pg_catalog.concat('pg_temp.', pg_catalog.quote_ident(relation_name)));
+    END IF;
+    RETURN sherd.relation_named(schema_name, relation_name);
+END $$;
+
+CREATE FUNCTION sherd.relation_named(schema_name text, relation_name text) RETURNS oid
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN (SELECT oid FROM pg_class WHERE relname = relation_name::name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema_name::name));
+END $$;
 
 CREATE FUNCTION sherd.describe_relation(rel oid, path name[] DEFAULT pg_catalog.current_schemas(true)) RETURNS json
 LANGUAGE plpgsql STABLE STRICT
-SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres AS $$
+SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN (
         SELECT json_build_object(
@@ -208,7 +226,8 @@ END $$;
 
 -- Everything that these names could mean, in any schema. An operator stands for its function.
 CREATE FUNCTION sherd.describe_names(relations name[], routines name[], types name[], path name[]) RETURNS json
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN json_build_object(
         'Path', path,

@@ -53,8 +53,12 @@ RETURN (SELECT replace(pg_catalog.pg_get_triggerdef(trigger, pretty), ' EXECUTE 
 
 -- The user's triggers on some tables, without the copies that partitions have of others among them.
 CREATE FUNCTION sherd.describe_triggers(relations oid[]) RETURNS json
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
+    IF relations = '{}' THEN
+        RETURN NULL;
+    END IF;
     RETURN (
         SELECT json_agg(json_build_object(
             'Name', tgname, 'Schema', n.nspname, 'Table', relname, 'RowType', reltype::int8, 'Distributed', sherd.placement(c.oid) = 'distributed',

@@ -10,20 +10,32 @@ END;
 -- The condition that finds row t from its old image c.o, if a unique index gives one.
 CREATE FUNCTION sherd.key_match(rel regclass) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    x pg_index;
+    a pg_attribute;
+    o pg_operator;
+    class pg_opclass;
+    terms text[];
 BEGIN
-    RETURN (
-        SELECT string_agg(format('t.%1$I OPERATOR(%2$s.%3$s) (c.o).%1$I', attname, oprnamespace::regnamespace, oprname), ' AND ')
-        FROM pg_index CROSS JOIN generate_series(0, indnkeyatts - 1) i
-        JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[i]
-        JOIN pg_opclass c ON c.oid = indclass[i]
-        JOIN pg_amop ON (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3)
-        JOIN pg_operator o ON o.oid = amopopr
-        WHERE indrelid = rel AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND NOT indisexclusion
-          AND attnotnull AND attgenerated = '' AND attcollation = indcollation[i] AND has_schema_privilege(oprnamespace, 'USAGE')
-          -- The name must resolve to this very operator, and a domain does not pass for an enum.
-          AND (atttypid = opcintype OR o.oid < 16384 AND (opcintype <> 'anyenum'::regtype OR EXISTS (SELECT FROM pg_enum WHERE enumtypid = atttypid)))
-        GROUP BY indexrelid, indisprimary, indnkeyatts HAVING count(*) = indnkeyatts
-        ORDER BY indisprimary DESC, indexrelid LIMIT 1);
+    <<indexes>>
+    FOR x IN SELECT * FROM pg_index WHERE indrelid = rel AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND NOT indisexclusion
+             ORDER BY indisprimary DESC, indexrelid LOOP
+        terms := '{}';
+        FOR i IN 0..x.indnkeyatts - 1 LOOP
+            SELECT * INTO a FROM pg_attribute WHERE attrelid = rel AND attnum = x.indkey[i];
+            SELECT * INTO class FROM pg_opclass WHERE oid = x.indclass[i];
+            SELECT * INTO o FROM pg_operator WHERE oid = (
+                SELECT amopopr FROM pg_amop WHERE (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (class.opcfamily, class.opcintype, class.opcintype, 3));
+            CONTINUE indexes WHEN (a.attnotnull AND a.attgenerated = '' AND a.attcollation = x.indcollation[i] AND has_schema_privilege(o.oprnamespace, 'USAGE')) IS NOT TRUE;
+            -- The name must resolve to this very operator, and a domain does not pass for an enum.
+            IF a.atttypid <> class.opcintype THEN
+                CONTINUE indexes WHEN o.oid >= 16384 OR class.opcintype = 'anyenum'::regtype AND NOT EXISTS (SELECT FROM pg_enum WHERE enumtypid = a.atttypid);
+            END IF;
+            terms := terms || format('t.%1$I OPERATOR(%2$s.%3$s) (c.o).%1$I', a.attname, o.oprnamespace::regnamespace, o.oprname);
+        END LOOP;
+        RETURN array_to_string(terms, ' AND ');
+    END LOOP;
+    RETURN NULL;
 END $$;
 
 -- The stored columns of rel, each written after prefix.
@@ -59,7 +71,8 @@ END $$;
 -- in the home node's order, then inserts, so no unique index sees a clash that the
 -- home node did not; and foreign keys act once, at its end, as they did there.
 CREATE FUNCTION sherd.apply_statement(rel regclass, door text, deletes boolean, updates boolean, inserts boolean) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     target text := coalesce(door, rel::text);
     row_type text := coalesce(door || '_row', rel::text);
@@ -110,19 +123,37 @@ BEGIN
         HINT = 'Call undistribute_table and then create_reference_table to copy it again.';
 END $$;
 
+-- Returns what runs a statement of sherd.apply_statement's for a run. The back end plans it once.
+CREATE FUNCTION sherd.planned_once(query text, run bigint) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    handle pg_catalog.text := pg_catalog.concat('sherd_apply_', pg_catalog.left(pg_catalog.encode(pg_catalog.sha256(pg_catalog.textsend(query)), 'hex'), 32));
+BEGIN
+    -- The setting saves a look at all statements. It is lost in a rollback, and they are not.
+    IF pg_catalog.strpos(pg_catalog.concat(pg_catalog.current_setting('sherd.planned', true)), handle) OPERATOR(pg_catalog.=) 0 THEN
+        IF NOT EXISTS (SELECT FROM pg_catalog.pg_prepared_statements WHERE name OPERATOR(pg_catalog.=) handle) THEN
+            EXECUTE pg_catalog.format('PREPARE %s (bigint) AS %s', handle, query);
+        END IF;
+        PERFORM pg_catalog.set_config('sherd.planned', pg_catalog.left(pg_catalog.concat(handle, pg_catalog.current_setting('sherd.planned', true)), 1000), false);
+    END IF;
+    RETURN pg_catalog.format('EXECUTE %s (%s)', handle, run);
+END $$;
+
 -- The planner's settings leave it one way to join: through the changes, in order.
 CREATE FUNCTION sherd.apply_changes() RETURNS void
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off
-SET xmloption = content SET array_nulls = on AS $$
+SET plan_cache_mode = force_generic_plan SET xmloption = content SET array_nulls = on AS $$
 DECLARE
     run record;
     door pg_catalog.text;
+    query pg_catalog.text;
     written bigint;
 BEGIN
     FOR run IN SELECT * FROM sherd.runs() LOOP
         PERFORM sherd.lock_writers(run.rel);
         door := CASE WHEN NOT sherd.writes_freely(run.rel) THEN sherd.open_door(run.rel) END;
-        EXECUTE sherd.apply_statement(run.rel, door, run.deletes, run.updates, run.inserts) INTO written USING run.id;
+        query := sherd.apply_statement(run.rel, door, run.deletes, run.updates, run.inserts);
+        EXECUTE CASE WHEN door IS NULL THEN sherd.planned_once(query, run.id) ELSE query END INTO written USING run.id;
         PERFORM sherd.check_applied(run.rel, written, run.size);
     END LOOP;
     PERFORM sherd.clear_incoming();
