@@ -52,9 +52,9 @@ Workloads: ` + strings.Join(bench.Workloads(false), ", ") + "\n\nWith --wide: " 
 				}
 			}
 			if cmd.Flags().Changed("tpch") {
-				cfg.TPCH = &tpch
-			} else if tpch.Keep || tpch.NoLoad || tpch.Columnar || cmd.Flags().Changed("timeout") {
-				return errors.New("--columnar, --keep, --no-load and --timeout need --tpch")
+				cfg.TPCH, tpch.Keep = &tpch, cfg.Keep
+			} else if cfg.Keep && !cfg.Wide || tpch.NoLoad || tpch.Columnar || cmd.Flags().Changed("timeout") {
+				return errors.New("--columnar, --no-load and --timeout need --tpch, and --keep needs that or --wide")
 			}
 			return bench.Run(cmd.Context(), cfg, cmd.OutOrStdout())
 		},
@@ -79,7 +79,7 @@ Workloads: ` + strings.Join(bench.Workloads(false), ", ") + "\n\nWith --wide: " 
 	flags.Float64Var(&tpch.Scale, "tpch", 0, "in place of the workloads, run the TPC-H queries at this `scale` factor")
 	flags.DurationVar(&tpch.Timeout, "timeout", time.Minute, "give up on a TPC-H query after this long")
 	flags.BoolVar(&tpch.Columnar, "columnar", false, "run queries 1 and 6, and twenty of web analytics on 10 million rows times the scale factor, on columnar tables")
-	flags.BoolVar(&tpch.Keep, "keep", false, "leave the TPC-H tables on the servers")
+	flags.BoolVar(&cfg.Keep, "keep", false, "leave the tables of --tpch or --wide on the servers; --wide uses them again")
 	flags.BoolVar(&tpch.NoLoad, "no-load", false, "use the TPC-H tables that --keep left, and leave them")
 	for _, other := range []string{"copy-memory", "move-rows", "move-tenant", "scale", "seconds", "warehouses"} {
 		cmd.MarkFlagsMutuallyExclusive("tpch", other)

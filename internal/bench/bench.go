@@ -26,6 +26,7 @@ import (
 type Config struct {
 	Only    string  // regular expression that selects workloads by short name
 	Wide    bool    // selects from the workloads that sample applications, in place of the headline ones
+	Keep    bool    // leaves their tables on the servers, and uses those that were left
 	Seconds int     // length of a round
 	Rounds  int     // for each workload and system
 	Scale   float64 // multiplies the sizes of the tables
@@ -120,7 +121,7 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 	r := runner{
 		systems:     append([]*system{plain, sherd}, peers...),
 		pgbenchPath: programs.Path("pgbench"),
-		scale:       scale(cfg.Scale), seconds: cfg.Seconds, rounds: cfg.Rounds, warehouses: cfg.Warehouses,
+		scale:       scale(cfg.Scale), seconds: cfg.Seconds, rounds: cfg.Rounds, warehouses: cfg.Warehouses, keep: cfg.Keep,
 	}
 	return measure(ctx, &r, out)
 }

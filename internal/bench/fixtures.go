@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 )
 
 // A fixture is a set of schemas that several kinds of traffic share.
 type fixture struct {
-	table // stands for it among what a system has loaded
+	name  string
 	build func(b *builder)
 	// schemas lists what to drop, if that is more than the schema of the fixture's name.
 	schemas func(size scale) []string
@@ -39,28 +40,51 @@ func (b *builder) table(name, key, columns string) {
 	b.place("SELECT create_distributed_table('%s', '%s')", name, key)
 }
 
-func (f *fixture) load(ctx context.Context, s *system, size scale) error {
-	return s.loadOnce(&f.table, func() error {
-		schemas := []string{f.name}
-		if f.schemas != nil {
-			schemas = f.schemas(size)
-		}
-		var drops []string
-		for _, name := range schemas {
-			drops = append(drops, "DROP SCHEMA IF EXISTS "+name+" CASCADE")
-		}
-		s.cleanup = append(s.cleanup, drops...)
-		if err := s.exec(ctx, drops...); err != nil {
-			return err
-		}
-		b := builder{size: size, distributed: s.distributed}
-		f.build(&b)
-		began := time.Now()
-		err := s.exec(ctx, b.statements...)
-		slog.Info("loaded", "system", s.name, "fixture", f.name, "took", time.Since(began).Round(time.Millisecond))
-		s.settle(ctx)
+func (f *fixture) load(ctx context.Context, s *system, size scale, keep bool) error {
+	err, done := s.fixtures[f]
+	if !done {
+		err = f.make(ctx, s, size, keep)
+		s.fixtures[f] = err
+	}
+	return err
+}
+
+func (f *fixture) make(ctx context.Context, s *system, size scale, keep bool) error {
+	// The table of the fixture's name says that it is whole.
+	if found, err := s.query(ctx, "SELECT FROM pg_class WHERE relname = '"+f.name+"'"); err != nil || len(found) > 0 && keep {
 		return err
-	})
+	}
+	schemas := []string{f.name}
+	if f.schemas != nil {
+		schemas = f.schemas(size)
+	}
+	var drops []string
+	for _, name := range schemas {
+		drops = append(drops, "DROP SCHEMA IF EXISTS "+name+" CASCADE")
+	}
+	drops = append(drops, "DROP TABLE IF EXISTS "+f.name)
+	if !keep {
+		s.cleanup = append(s.cleanup, inBatches(drops, 10)...)
+	}
+	if err := s.exec(ctx, inBatches(drops, 10)...); err != nil {
+		return err
+	}
+	b := builder{size: size, distributed: s.distributed}
+	f.build(&b)
+	b.add("CREATE TABLE %s ()", f.name)
+	began := time.Now()
+	err := s.exec(ctx, b.statements...)
+	slog.Info("loaded", "system", s.name, "fixture", f.name, "took", time.Since(began).Round(time.Millisecond))
+	s.settle(ctx)
+	return err
+}
+
+// inBatches joins statements into transactions of n.
+func inBatches(statements []string, n int) (batches []string) {
+	for batch := range slices.Chunk(statements, n) {
+		batches = append(batches, strings.Join(batch, "; "))
+	}
+	return batches
 }
 
 const (
@@ -78,7 +102,7 @@ const (
 )
 
 // shop is a small multi-tenant application. What one kind of traffic writes, no other reads.
-var shop = &fixture{table: table{name: "bench_shop"}, build: func(b *builder) {
+var shop = &fixture{name: "bench_shop", build: func(b *builder) {
 	b.add("CREATE SCHEMA bench_shop")
 	b.add("CREATE TABLE bench_shop.countries (id int PRIMARY KEY, name text NOT NULL, visits int NOT NULL DEFAULT 0)")
 	b.place("SELECT create_reference_table('bench_shop.countries')")
@@ -134,7 +158,7 @@ func tableSchemas(size scale) []string {
 	return numbered("bench_tables_", (size.of(manyTables)+tablesEachSchema-1)/tablesEachSchema)
 }
 
-var tables = &fixture{table: table{name: "bench_tables"}, schemas: tableSchemas, build: func(b *builder) {
+var tables = &fixture{name: "bench_tables", schemas: tableSchemas, build: func(b *builder) {
 	for _, schema := range tableSchemas(b.size) {
 		b.add("CREATE SCHEMA %s", schema)
 	}
@@ -145,7 +169,7 @@ var tables = &fixture{table: table{name: "bench_tables"}, schemas: tableSchemas,
 	}
 }}
 
-var shards = &fixture{table: table{name: "bench_shards"}, build: func(b *builder) {
+var shards = &fixture{name: "bench_shards", build: func(b *builder) {
 	b.add("CREATE SCHEMA bench_shards")
 	b.add("CREATE TABLE bench_shards.t (%s)", smallTable)
 	b.place("SELECT create_distributed_table('bench_shards.t', 'id', shard_count => %d)", b.size.of(manyShards))
@@ -155,11 +179,15 @@ var shards = &fixture{table: table{name: "bench_shards"}, build: func(b *builder
 
 func tenantSchemas(size scale) []string { return numbered("bench_tenant_", size.of(manySchemas)) }
 
-var tenants = &fixture{table: table{name: "bench_tenants"}, schemas: tenantSchemas, build: func(b *builder) {
+var tenants = &fixture{name: "bench_tenants", schemas: tenantSchemas, build: func(b *builder) {
 	b.place("SET citus.enable_schema_based_sharding = on")
 	for _, schema := range tenantSchemas(b.size) {
 		b.add("CREATE SCHEMA %s", schema)
+	}
+	for _, schema := range tenantSchemas(b.size) {
 		b.add("CREATE TABLE %s.t (%s)", schema, smallTable)
+	}
+	for _, schema := range tenantSchemas(b.size) {
 		b.fill(schema+".t", 100)
 	}
 	b.place("RESET citus.enable_schema_based_sharding")

@@ -42,6 +42,7 @@ type runner struct {
 	seconds     int
 	rounds      int
 	warehouses  int
+	keep        bool
 }
 
 // A trial is the state of the workload being measured.

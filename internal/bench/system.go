@@ -26,7 +26,8 @@ type system struct {
 	distributed bool
 	process     *procfs.Proc     // the coordinator, if it is known
 	tables      map[*table]error // those created so far, with the outcome
-	cleanup     []string         // more statements for close to run
+	fixtures    map[*fixture]error
+	cleanup     []string // more statements for close to run
 	conn        *pgconn.PgConn
 }
 
@@ -44,7 +45,7 @@ func newSystem(name, address string, distributed bool) (*system, error) {
 		}
 		u.RawQuery += "sslmode=disable"
 	}
-	return &system{name: name, url: u, distributed: distributed, tables: map[*table]error{}}, nil
+	return &system{name: name, url: u, distributed: distributed, tables: map[*table]error{}, fixtures: map[*fixture]error{}}, nil
 }
 
 // connect opens the connection, or a new one if a failure closed it.

@@ -160,7 +160,7 @@ func (c *client) once() error {
 
 // openClients loads the fixture, connects, and compares the answers to the first transactions with plain PostgreSQL's.
 func (t *trial) openClients(ctx context.Context, s *system) error {
-	if err := t.traffic.on.load(ctx, s, t.scale); err != nil {
+	if err := t.traffic.on.load(ctx, s, t.scale, t.keep); err != nil {
 		return err
 	}
 	count := t.traffic.clients

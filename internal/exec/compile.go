@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"encoding/binary"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,11 +50,13 @@ type variant struct {
 	plan        *plan.Plan
 	description *Description
 	// text is the statement that was planned. Sessions that prepare the same text share id.
-	text    string
-	id      node.ID
-	expires time.Time
-	pace    pace
-	counts  atomic.Pointer[stats.Statement]
+	text     string
+	id       node.ID
+	expires  time.Time
+	pace     pace
+	draws    drawQueue
+	liftedID node.ID
+	counts   atomic.Pointer[stats.Statement]
 }
 
 const (
@@ -171,8 +174,28 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 	}
 	return &variant{
 		options: options, fixed: s.fix(p.Fixed), liftedFixed: s.fix(p.Main.LiftedFixed), plan: p, description: description,
-		text: strings.Clone(s.Text), id: node.NewID(), expires: time.Now().Add(estimateLifetime),
+		text: strings.Clone(s.Text), id: node.NewID(), liftedID: s.liftedID(p.Main.Lifted), expires: time.Now().Add(estimateLifetime),
 	}, nil
+}
+
+// liftedID returns the ID under which nodes prepare a lifted query. Lists of all lengths share one.
+func (s *Statement) liftedID(t *plan.Template) node.ID {
+	if t == nil {
+		return 0
+	}
+	if !slices.ContainsFunc(t.Params, func(h plan.Hole) bool { return h.List != nil }) {
+		return t.ID
+	}
+	key := append([]byte{0}, t.SQL...) // no shape starts so
+	for _, h := range t.Params {
+		key = binary.BigEndian.AppendUint32(key, h.Type)
+	}
+	id, known := s.view.Version.Plan(s.view.Scope, key).(node.ID)
+	if !known {
+		id = t.ID
+		s.view.Version.StorePlan(s.view.Scope, string(key), id, 2*len(key))
+	}
+	return id
 }
 
 // sessionOptions reads the settings that steer the planner. Tests use sherd.skip_tiers to check one tier against another.

@@ -1,8 +1,10 @@
 package exec
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -12,6 +14,7 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
+	"sherd/internal/shard"
 	"sherd/internal/sql"
 	"sherd/internal/wire"
 )
@@ -24,12 +27,13 @@ type renderer struct {
 	params  [][]byte
 	formats wire.Formats
 	values  []byte // of lifted literals
+	list    []byte // as packList has made it
 	numbers map[plan.Hole]int
 	inputs  map[*plan.Input]string
 }
 
 func (r *renderer) shrink() {
-	if cap(r.sql) > maxScratch || cap(r.values) > maxScratch || len(r.params) > maxScratch/64 {
+	if cap(r.sql) > maxScratch || cap(r.values) > maxScratch || cap(r.list) > maxScratch || len(r.params) > maxScratch/64 {
 		*r = renderer{}
 	}
 	clear(r.params)
@@ -135,6 +139,8 @@ func (x *run) addParam(h plan.Hole) int {
 		start := len(r.values)
 		r.values = x.appendLiteral(r.values, h.Index, h.Negated)
 		value = r.values[start:]
+	case plan.ListHole:
+		value, format = r.list, wire.Binary
 	case plan.NowHole:
 		value, format = x.clock.value, wire.Binary
 	case plan.StatementTimeHole:
@@ -164,6 +170,26 @@ func (x *run) addParam(h plan.Hole) int {
 		value = x.appendEncoded(nil, string(x.sequences.known()))
 	}
 	return r.param(h.Type, value, format)
+}
+
+// packList makes the array for a template's list, if it has one. It reports false if only a node can tell what a value means.
+func (x *run) packList(t *plan.Template) bool {
+	i := slices.IndexFunc(t.Params, func(h plan.Hole) bool { return h.List != nil })
+	if i < 0 {
+		return true
+	}
+	list := t.Params[i].List
+	array, ok := wire.AppendArrayHeader(x.render.list[:0], list.Element, len(list.Values)), true
+	for _, v := range list.Values {
+		value, format := x.value(v)
+		start := len(array) + 4
+		if array, ok = shard.AppendBinary(append(array, 0, 0, 0, 0), list.Element, value, format == wire.Binary); !ok || value == nil {
+			return false
+		}
+		binary.BigEndian.PutUint32(array[start-4:], uint32(len(array)-start))
+	}
+	x.render.list = array
+	return true
 }
 
 // clientError makes a node's error read as if the node had run the client's text.

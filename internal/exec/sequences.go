@@ -39,17 +39,23 @@ func (s *sequences) claim(c *node.Conn) {
 	c.SequenceUser, s.conn = s.user, c
 }
 
-// record notes a sequence's currval, or lastval if the name is empty.
+// record is note for a value that has yet to be secured.
 func (s *sequences) record(name, value, logged []byte) {
-	if len(name) == 0 {
+	if s.note(string(name), value); len(name) > 0 {
+		s.fresh = append(s.fresh, freshValue{string(name), string(logged)})
+	}
+}
+
+// note keeps a sequence's currval, or lastval if the name is empty.
+func (s *sequences) note(name string, value []byte) {
+	if name == "" {
 		s.Last = json.Number(value)
 		return
 	}
 	if s.Current == nil {
 		s.Current = map[string]json.Number{}
 	}
-	key := string(name)
-	s.Current[key], s.fresh = json.Number(value), append(s.fresh, freshValue{key, string(logged)})
+	s.Current[name] = json.Number(value)
 }
 
 // secureSequences must come between drawing values and any commit on a worker that may rest on them.

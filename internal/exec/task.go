@@ -1,8 +1,6 @@
 package exec
 
 import (
-	"slices"
-
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/plan"
@@ -183,7 +181,7 @@ func (x *run) executeShare(s *share) error {
 func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*node.Statement, error) {
 	s.query = t.Query
 	lifted := main && t.Lifted != nil && x.explain == nil && x.stmt.matches(x.variant.liftedFixed) &&
-		(x.stmt.Named || !t.Starred || !x.Txn.Open())
+		(x.stmt.Named || !t.Starred || !x.Txn.Open()) && (shares == 1 || t.Rows == nil) && x.packList(t.Lifted)
 	if lifted {
 		s.query = t.Lifted
 	} else if t.Acked != nil && shares > 1 && x.explain == nil {
@@ -198,7 +196,9 @@ func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*no
 		return nil, err
 	}
 	switch {
-	case lifted, x.stmt.Named && rows == nil && !s.query.AsWritten:
+	case lifted:
+		stmt.ID = x.variant.liftedID
+	case x.stmt.Named && rows == nil && !s.query.AsWritten:
 		stmt.ID = s.query.ID
 	case x.stmt.Named && rows == nil:
 		stmt.ID = x.statementID()
@@ -236,74 +236,6 @@ func (x *run) producing(t *plan.Task) *plan.Input {
 		}
 	}
 	return nil
-}
-
-// draw evaluates a task's draws on the home node, in one round trip.
-func (x *run) draw(t *plan.Task) error {
-	if x.drawn = nil; len(t.Draws) == 0 || x.dry {
-		return nil
-	}
-	if t.DrawsWrite {
-		x.Txn.Begin()
-		if _, err := x.Txn.Conn(x.home(), txn.Write); err != nil {
-			return err
-		}
-	}
-	consult := x.Txn.ConsultApart
-	computed := slices.ContainsFunc(t.Draws, func(d plan.Draw) bool { return d.Sequence == "" })
-	if computed {
-		consult = x.Txn.Consult // it may read tables
-	}
-	return consult(x.home(), func(c *node.Conn) error {
-		x.sequences.claim(c)
-		if err := x.sendDraws(c, t); err != nil {
-			return err
-		}
-		if computed && x.plan.Has(catalog.UsesSequences) {
-			c.Send(harvestStatement(x.sequenceNames()))
-		}
-		if err := c.Sync(); err != nil {
-			return err
-		}
-		result, err := c.Collect()
-		if err != nil {
-			return withoutPosition(err)
-		}
-		for _, row := range x.keepDrawn(t.Draws, result.Rows) {
-			x.recordSequence(row)
-		}
-		return nil
-	})
-}
-
-func (x *run) sendDraws(c *node.Conn, t *plan.Task) error {
-	for _, d := range t.Draws {
-		stmt, err := x.statement(d.Query, nil, nil)
-		if err != nil {
-			return err
-		}
-		stmt.ID = d.Query.ID
-		if c.Send(stmt); d.Sequence != "" {
-			c.Send(loggedStatement.With(d.Sequence))
-		}
-	}
-	return nil
-}
-
-// keepDrawn takes the replies to sendDraws from rows, and returns the rest.
-func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) [][][]byte {
-	x.drawn = make([][][]byte, len(draws))
-	for i, d := range draws {
-		for _, row := range rows[:d.Count] {
-			x.drawn[i] = append(x.drawn[i], row[0])
-		}
-		if rows = rows[d.Count:]; d.Sequence != "" {
-			x.sequences.record([]byte(d.Sequence), x.drawn[i][d.Count-1], rows[0][0])
-			x.sequences.record(nil, x.drawn[i][d.Count-1], nil)
-			rows = rows[1:]
-		}
-	}
-	return rows
 }
 
 // value returns the bytes of a value and their format. They may be in a buffer that the next call reuses.

@@ -147,10 +147,11 @@ func (c *Conn) parse(s *Statement) string {
 		if known, ok := c.prepared.use(key); ok {
 			return known
 		}
-		if evicted := c.prepared.makeRoom(); evicted != "" {
-			c.named('C', 'S', evicted)
+		weight := 1 + len(s.SQL)/weightUnit
+		for c.prepared.weight+weight > maxPrepared && len(c.prepared.byID) > 0 {
+			c.named('C', 'S', c.prepared.evict())
 		}
-		name = c.prepared.add(key)
+		name = c.prepared.add(key, weight)
 	}
 	c.prepared.pending = append(c.prepared.pending, key)
 	c.out.Begin('P')
@@ -165,7 +166,11 @@ func (c *Conn) parse(s *Statement) string {
 }
 
 // maxPrepared bounds the memory that a back end spends on prepared statements.
-const maxPrepared = 512
+// A statement counts once more for each weightUnit bytes of its text.
+const (
+	maxPrepared = 512
+	weightUnit  = 1024
+)
 
 // preparedSet tracks the statements that a back end holds. Names are never reused.
 type preparedSet struct {
@@ -173,6 +178,7 @@ type preparedSet struct {
 	pending   []preparedKey // the batch's Parse messages, in order
 	confirmed int           // how many of them have succeeded
 	clock     uint64
+	weight    int // of all in byID
 }
 
 type preparedKey struct {
@@ -183,6 +189,7 @@ type preparedKey struct {
 type preparedEntry struct {
 	name     string
 	lastUsed uint64
+	weight   int
 }
 
 func (p *preparedSet) use(id preparedKey) (string, bool) {
@@ -195,36 +202,45 @@ func (p *preparedSet) use(id preparedKey) (string, bool) {
 	return entry.name, true
 }
 
-func (p *preparedSet) add(id preparedKey) string {
+func (p *preparedSet) add(id preparedKey, weight int) string {
 	if p.byID == nil {
 		p.byID = map[preparedKey]*preparedEntry{}
 	}
 	name := "sherd_" + strconv.FormatUint(p.clock, 36)
-	p.byID[id] = &preparedEntry{name: name, lastUsed: p.clock}
+	p.byID[id] = &preparedEntry{name: name, lastUsed: p.clock, weight: weight}
+	p.weight += weight
 	return name
 }
 
-// makeRoom forgets the least recently used statement of a full set, and returns its name.
-func (p *preparedSet) makeRoom() string {
-	if len(p.byID) < maxPrepared {
-		return ""
-	}
+// evict forgets the least recently used of a few statements, and returns its name.
+func (p *preparedSet) evict() string {
 	var oldest preparedKey
+	var found *preparedEntry
+	left := 16
 	for id, entry := range p.byID {
-		if oldest.id == 0 || entry.lastUsed < p.byID[oldest].lastUsed {
-			oldest = id
+		if found == nil || entry.lastUsed < found.lastUsed {
+			oldest, found = id, entry
+		}
+		if left--; left == 0 {
+			break
 		}
 	}
-	name := p.byID[oldest].name
-	delete(p.byID, oldest)
-	return name
+	p.forget(oldest)
+	return found.name
+}
+
+func (p *preparedSet) forget(id preparedKey) {
+	if entry := p.byID[id]; entry != nil {
+		p.weight -= entry.weight
+		delete(p.byID, id)
+	}
 }
 
 func (p *preparedSet) confirm() { p.confirmed++ }
 
 func (p *preparedSet) dropUnconfirmed() {
 	for _, id := range p.pending[p.confirmed:] {
-		delete(p.byID, id)
+		p.forget(id)
 	}
 	p.pending, p.confirmed = p.pending[:0], 0
 }

@@ -15,7 +15,7 @@ import (
 
 // lift lets the nodes prepare a statement that the client sends as text, by making
 // parameters of its literals. It does so only where no value could call for another
-// plan: in a lookup by a unique key, and in an INSERT of one row.
+// plan: in a lookup by a unique key or a list of them, and in an INSERT of VALUES.
 func (p *planner) lift(t *Task, tree *bind.Tree) {
 	q := tree.Root
 	if p.err != nil || q.Node != p.stmt.Tree || len(tree.Relations) != 1 || len(q.Sublinks)+len(q.CTEs) > 0 || len(p.inputs) > 0 {
@@ -25,7 +25,11 @@ func (p *planner) lift(t *Task, tree *bind.Tree) {
 		return
 	}
 	table := tree.Relations[0]
-	values, ok := liftable(tree, table)
+	var list *liftedList
+	if t.Query.AsWritten {
+		list = p.findList(tree, table)
+	}
+	values, ok := liftable(tree, table, list)
 	if !ok || table.View != "" || table.Rules || table.Partitioned && q.Node.GetInsertStmt() == nil {
 		return
 	}
@@ -35,6 +39,11 @@ func (p *planner) lift(t *Task, tree *bind.Tree) {
 			holes[use.index] = Hole{Kind: LiftedHole, Index: use.index, Negated: use.negated, Type: literalTypes[p.stmt.Literals[use.index].Kind]}
 		}
 	}
+	for _, v := range list.values() {
+		if v.Source == Literal {
+			holes[v.Index] = Hole{}
+		}
+	}
 	for i := range p.stmt.Literals {
 		if _, lifted := holes[i]; !lifted {
 			t.LiftedFixed = append(t.LiftedFixed, i)
@@ -42,28 +51,33 @@ func (p *planner) lift(t *Task, tree *bind.Tree) {
 	}
 	t.Starred = q.Target != nil && q.Target.Starred || len(q.From) == 1 && q.From[0].Starred
 	if t.Query.AsWritten {
-		t.Lifted = p.liftText(holes)
+		t.Lifted = p.liftText(holes, list)
 	} else {
 		t.Lifted = p.liftPieces(t.Query.Pieces, holes)
 	}
 }
 
+// maxLiftedCells bounds the rows that a node keeps a plan for.
+const maxLiftedCells = 4096
+
 var literalTypes = map[sql.LiteralKind]uint32{sql.Int4: pgtype.Int4OID, sql.Int8: pgtype.Int8OID, sql.Numeric: pgtype.NumericOID}
 
 // liftable returns the values that can be parameters, and whether the statement qualifies.
-func liftable(tree *bind.Tree, table *catalog.Relation) ([]*pg.Node, bool) {
+func liftable(tree *bind.Tree, table *catalog.Relation, list *liftedList) ([]*pg.Node, bool) {
 	q := tree.Root
 	// An interval column's modifier decides how a literal is read, but not a parameter.
 	plain := func(column int) bool { return column >= 0 && table.Columns[column].Type.Base != pgtype.IntervalOID }
 	var values []*pg.Node
 	if q.Node.GetInsertStmt() != nil {
 		in := newInsertion(q)
-		if len(in.rows) != 1 {
+		if len(in.rows) == 0 || len(in.rows) > 1 && len(in.rows)*len(in.rows[0]) > maxLiftedCells {
 			return nil, false
 		}
-		for i, cell := range in.rows[0] {
-			if plain(in.columns[i]) {
-				values = append(values, cell)
+		for _, row := range in.rows {
+			for i, cell := range row {
+				if plain(in.columns[i]) {
+					values = append(values, cell)
+				}
 			}
 		}
 		return values, true
@@ -72,6 +86,9 @@ func liftable(tree *bind.Tree, table *catalog.Relation) ([]*pg.Node, bool) {
 		return nil, false
 	}
 	var equated []string
+	if list != nil {
+		equated = append(equated, list.column)
+	}
 	for _, condition := range conjuncts(q.Where) {
 		a, b, ok := equality(condition)
 		if ok && !tree.Var(a).Plain() {
@@ -96,9 +113,10 @@ func liftable(tree *bind.Tree, table *catalog.Relation) ([]*pg.Node, bool) {
 }
 
 // liftText cuts the client's own tokens, and so drops its comments.
-func (p *planner) liftText(holes map[int]Hole) *Template {
+func (p *planner) liftText(holes map[int]Hole, list *liftedList) *Template {
 	var pieces []Piece
 	text, next := "", 0
+	inList, depth := false, 0
 	for token := range sql.Tokens(p.stmt.Text) {
 		word, h := p.stmt.Text[token.Start:token.End], Hole{}
 		if next < len(p.stmt.Literals) && p.stmt.Literals[next].Start == token.Start {
@@ -108,7 +126,20 @@ func (p *planner) liftText(holes map[int]Hole) *Template {
 			number, _ := strconv.Atoi(word[1:])
 			h = p.hole(number)
 		}
-		if h.Kind == NoHole {
+		switch {
+		case list != nil && token.Start == list.location:
+			pieces = append(pieces, Piece{Text: text + "= ANY (", Hole: Hole{Kind: ListHole, List: &list.List, Type: listTypes[list.Element]}})
+			text, inList = ") ", true
+			continue
+		case inList:
+			if word == "(" {
+				depth++
+			} else if word == ")" {
+				depth--
+			}
+			inList = depth > 0
+			continue
+		case h.Kind == NoHole:
 			text += word + " "
 			continue
 		}
@@ -121,6 +152,9 @@ func (p *planner) liftText(holes map[int]Hole) *Template {
 func (p *planner) liftPieces(pieces []Piece, holes map[int]Hole) *Template {
 	pieces = slices.Clone(pieces)
 	for i, piece := range pieces {
+		if piece.Hole.Kind == DrawnTextHole {
+			pieces[i].Hole.Kind = DrawnHole
+		}
 		if piece.Hole.Kind != LiteralHole {
 			continue
 		}

@@ -279,6 +279,8 @@ type Draw struct {
 	Count int
 	// Sequence is set if the values are this sequence's.
 	Sequence string
+	// Many, if it is set, draws $1 of them for any session.
+	Many *Template
 }
 
 // Input is a task's result, kept for other tasks to read as a table.

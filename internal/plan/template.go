@@ -50,6 +50,7 @@ const (
 	DrawnTextHole          // value number Row of draw number Index, quoted
 	ParamHole              // the statement's parameter number Index
 	LiftedHole             // the value of the statement's literal number Index
+	ListHole               // the values of List, as an array
 	DrawnHole              // value number Row of draw number Index
 	NowHole                // when the transaction started
 	StatementTimeHole
@@ -68,6 +69,7 @@ type Hole struct {
 	Index, Row int
 	Negated    bool
 	Type       uint32 // of a parameter; 0 leaves it to the node
+	List       *List
 	Input      *Input
 	Loan       *Loan
 	Terms      *columnar.Terms

@@ -96,6 +96,10 @@ func (p *planner) cutRows(t *Task, tree *bind.Tree) {
 		t.Rows[r].From, t.Rows[r].To = span.From, span.To
 	}
 	t.Query, query.AsWritten, query.RowsFrom, query.RowsTo = query, asWritten, spans[0].From, spans[len(spans)-1].To
+	for _, row := range q.Source.Select.ValuesLists {
+		row.GetList().Items = row.GetList().Items[1:]
+	}
+	p.lift(t, tree)
 }
 
 // drawing is a Draw whose count is still growing.
@@ -131,6 +135,9 @@ func (p *planner) finishDraws(t *Task) {
 			value = expr("sherd.portable($1)", value)
 		}
 		query, err := p.template(selectNode(newSelect([]*pg.Node{target("", value)})))
+		if err == nil && t.Draws[i].Sequence != "" && query.SQL != "" && query.Params == nil {
+			t.Draws[i].Many = query.Wrap("", " FROM pg_catalog.generate_series(1, $1::pg_catalog.int4)")
+		}
 		if p.fail(err); err == nil && t.Draws[i].Count > 1 {
 			query = query.Wrap("", " FROM pg_catalog.generate_series(1, "+strconv.Itoa(t.Draws[i].Count)+")")
 		}

@@ -2,8 +2,11 @@ package shard
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"math"
+
+	"github.com/jackc/pgx/v5/pgtype"
 )
 
 func hashIntText(v []byte, limit uint64) (int32, bool) {
@@ -146,3 +149,30 @@ func trimSpace(v []byte) []byte {
 func isSpace(c byte) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// AppendBinary appends the binary form of an integer, a uuid or text. It reports false for a value that PostgreSQL may not accept.
+func AppendBinary(dst []byte, oid uint32, v []byte, isBinary bool) ([]byte, bool) {
+	var size int
+	switch oid {
+	case pgtype.TextOID, pgtype.VarcharOID:
+		return append(dst, v...), true
+	case pgtype.UUIDOID:
+		if id, ok := readUUID(v); !isBinary {
+			return append(dst, id[:]...), ok
+		}
+		size = 16
+	case pgtype.Int2OID:
+		size = 2
+	case pgtype.Int4OID:
+		size = 4
+	case pgtype.Int8OID:
+		size = 8
+	default:
+		return dst, false
+	}
+	if isBinary {
+		return append(dst, v...), len(v) == size
+	}
+	n, ok := readInt(v, 1<<(8*size-1)-1)
+	return binary.BigEndian.AppendUint64(dst, uint64(n)<<(64-8*size))[:len(dst)+size], ok
+}

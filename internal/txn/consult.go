@@ -37,6 +37,9 @@ func (t *Txn) ConsultApart(n *catalog.Node, use func(*node.Conn) error) error {
 	return t.Borrow(n, use)
 }
 
+// StandsApart reports whether the home node would answer the session as it would any other with its role and settings.
+func (t *Txn) StandsApart() bool { return !t.onLoan() && !t.TiedToHome() }
+
 // Borrow runs use on a connection to n that has the session's role and settings, and is not the
 // transaction's, unless that role is lent.
 func (t *Txn) Borrow(n *catalog.Node, use func(*node.Conn) error) error {
