@@ -39,6 +39,7 @@ func (f *coordinatorFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.https, "https", false, "serve those over TLS, with the certificate of --tls-cert")
 	cmd.Flags().DurationVar(&f.operation.Slow, "slow-statement", time.Second, "log statements that take this long; 0 for none")
 	cmd.Flags().DurationVar(&f.operation.Drain, "drain", 30*time.Second, "how long open transactions may take after SIGTERM")
+	cmd.Flags().IntVar(&f.operation.MaxClients, "max-clients", 0, "serve at most this `number` at once (default: as memory and the limit on open files allow)")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -60,6 +61,9 @@ func (f *coordinatorFlags) apply() (*tls.Config, error) {
 func (f *coordinatorFlags) operate(certified *tls.Config, allowPlaintext bool) (server.Operation, error) {
 	f.operation.Hurry = make(chan os.Signal, 1)
 	signal.Notify(f.operation.Hurry, os.Interrupt)
+	if f.operation.MaxClients < 0 {
+		return f.operation, errors.New("--max-clients cannot be negative")
+	}
 	if f.https && (f.http == "" || certified == nil) {
 		return f.operation, errors.New("--https needs --http and --tls-cert")
 	} else if f.http == "" {

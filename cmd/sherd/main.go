@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"sherd/internal/ram"
+
 	"github.com/spf13/cobra"
 )
 
@@ -18,6 +20,7 @@ const (
 )
 
 func main() {
+	ram.Confine()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := rootCommand().ExecuteContext(ctx)
 	stop()

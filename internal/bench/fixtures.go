@@ -110,7 +110,7 @@ var shop = &fixture{name: "bench_shop", build: func(b *builder) {
 	b.table("bench_shop.orders", "shop", `shop int, id int, country int NOT NULL, status text NOT NULL, total numeric(12, 2) NOT NULL,
 		created_at timestamptz NOT NULL, touched int NOT NULL DEFAULT 0, PRIMARY KEY (shop, id)`)
 	b.table("bench_shop.items", "shop", "shop int, order_id int, line int, product int NOT NULL, quantity int NOT NULL, PRIMARY KEY (shop, order_id, line)")
-	b.table("bench_shop.notes", "shop", "shop int, id bigserial, body text NOT NULL, created_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (shop, id)")
+	b.table("bench_shop.notes", "shop", "shop int, id bigserial, body text, created_at timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (shop, id)")
 	b.table("bench_shop.clicks", "shop", "shop int, id bigint, page text NOT NULL, ms int NOT NULL, PRIMARY KEY (shop, id)")
 	b.table("bench_shop.counters", "shop", "shop int, name text, hits bigint NOT NULL, PRIMARY KEY (shop, name)")
 	b.table("bench_shop.users", "email", "email text PRIMARY KEY, name text NOT NULL")

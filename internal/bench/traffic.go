@@ -21,6 +21,8 @@ type traffic struct {
 	clients  int  // or the usual number, if zero
 	tls      bool // between the client and the system
 	connects bool // for each transaction
+	// objects is how many it picks from, at scale 1. The systems get time to meet nearly all of them before they are timed.
+	objects int
 	// transaction sends one unit of work. Given the same random numbers, it gets the same answers on every system.
 	transaction func(c *client)
 }
@@ -184,7 +186,13 @@ func (t *trial) openClients(ctx context.Context, s *system) error {
 		}
 	}
 	first.answers = nil
-	return t.compare(s, got)
+	err := t.compare(s, got)
+	for left := 5 * t.scale.of(t.traffic.objects); left > 0 && err == nil; {
+		var round sample
+		round, err = t.runClients(ctx, s, time.Second)
+		left -= max(int(round.rate), 1)
+	}
+	return err
 }
 
 // runClients is a round of traffic.

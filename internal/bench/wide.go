@@ -114,6 +114,21 @@ var wideWorkloads = []workload{
 		insertClicks(c, func() int { return shop })
 	}}),
 	app("batch-mixed", "Insert 100 rows of any tenants, literal SQL", otherLead, traffic{transaction: func(c *client) { insertClicks(c, c.shop) }}),
+	app("batch-nulls", "Insert up to 1,000 rows with NULLs, literal SQL", otherLead, traffic{transaction: func(c *client) {
+		text := []byte("INSERT INTO bench_shop.notes (shop, body) VALUES (1, NULL)")
+		for range c.pick(1000) {
+			text = fmt.Appendf(text, ", (%d, %s)", c.shop(), []string{"NULL", "'call before noon'"}[c.pick(2)-1])
+		}
+		c.send(string(text))
+	}}),
+	app("script", "Ten updates of a tenant in one query string", routedLead, traffic{transaction: func(c *client) {
+		shop, first := c.shop(), c.pick(ordersEachShop-10)
+		var values []any
+		for i := range 10 {
+			values = append(values, shop, first+i)
+		}
+		c.send(strings.Repeat("UPDATE bench_shop.orders SET touched = touched + 1 WHERE shop = ? AND id = ?;", 10), values...)
+	}}),
 	app("list-literal", "ORM read with a comment and up to 500 ids, literal SQL", routedLead, traffic{transaction: listInShop}),
 	app("list-unnamed", "The same with parameters", routedLead, traffic{protocol: unnamed, transaction: listInShop}),
 	app("list-keys", "Read up to 500 keys of any nodes", otherLead, traffic{protocol: unnamed, transaction: func(c *client) {
@@ -157,10 +172,10 @@ var wideWorkloads = []workload{
 	app("shards-count", "1,000 shards: count", otherLead, traffic{on: shards, clients: 1, transaction: func(c *client) {
 		c.send("SELECT count(*) FROM bench_shards.t")
 	}}),
-	app("tables", "1,000 tables: read by key", routedLead, traffic{on: tables, transaction: func(c *client) {
+	app("tables", "1,000 tables: read by key", routedLead, traffic{on: tables, objects: manyTables, transaction: func(c *client) {
 		c.send("SELECT name FROM "+nthTable(c.pick(c.scale.of(manyTables)))+" WHERE id = ?", c.pick(100))
 	}}),
-	app("schemas", "10,000 tenant schemas: set the path and read", routedLead, traffic{on: tenants, protocol: unnamed, transaction: func(c *client) {
+	app("schemas", "10,000 tenant schemas: set the path and read", routedLead, traffic{on: tenants, objects: manySchemas, protocol: unnamed, transaction: func(c *client) {
 		c.send(fmt.Sprint("SET search_path = bench_tenant_", c.pick(c.scale.of(manySchemas))))
 		c.send("SELECT name FROM t WHERE id = ?", c.pick(100))
 	}}),

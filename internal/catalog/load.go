@@ -46,6 +46,11 @@ func LoadMap(home Querier, pools *node.Pools, older *Map) (*Map, error) {
 			return LoadMap(home, pools, nil)
 		}
 		m.Nodes, m.Groups = older.Nodes, updated(older.Groups, stored.ChangedGroups, nil)
+		for _, id := range older.movers {
+			if m.Groups[id] != nil {
+				m.movers = append(m.movers, id)
+			}
+		}
 		m.placed, m.eras = updated(older.placed, stored.ChangedTables, stored.Placed), updated(older.eras, stored.ChangedTables, stored.Eras)
 	}
 	return m, m.addGroups(&stored)
@@ -97,10 +102,11 @@ func (m *Map) addGroups(stored *storedMap) (err error) {
 		if m.Groups[id], err = m.newGroup(g, ranges[id]); err != nil {
 			return err
 		}
+		if slices.Contains(m.Groups[id].leaving, true) {
+			m.movers = append(m.movers, id)
+		}
 	}
-	for _, g := range m.Groups {
-		m.Moving = m.Moving || slices.Contains(g.leaving, true)
-	}
+	m.Moving = m.movers != nil
 	return nil
 }
 

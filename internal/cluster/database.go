@@ -35,8 +35,8 @@ type Database struct {
 	heard       atomic.Int64
 	homeChanged chan struct{}
 	probes      singleflight.Group
-	// directoryDue is when the directory may be read again, by sinceStart.
-	directoryDue int64
+	// directoryDue is when the directory may be read, by sinceStart, and directoryCost how long that last took.
+	directoryDue, directoryCost int64
 }
 
 func newDatabase(c *Cluster, name string) *Database {

@@ -233,6 +233,7 @@ func (d *Database) holdVersion(c *node.Conn, older *catalog.Map) (*catalog.Map, 
 	d.Cluster.Pools.SetGroups(d.Name, m.Servers)
 	defer d.Transactions.SetDeferrable(true)
 	v := newVersion(m)
+	d.directoryDue = sinceStart() + quietPerWork*d.directoryCost
 	for v.change = change.Value(); ; {
 		d.publish(v, checked, nil)
 		pause, err := d.readDirectory(c, v)
@@ -252,8 +253,11 @@ func (d *Database) holdVersion(c *node.Conn, older *catalog.Map) (*catalog.Map, 
 	return m, err
 }
 
-// readDirectory gives v its directory, and returns how long to wait before the next call. That
-// costs time in proportion to the schema, so in a run of changes most versions go without.
+// A directory costs time in proportion to the schema, and the next change would wait for it. So a version gets
+// one when it has lasted this many times as long as that took, and in a run of changes they go without.
+const quietPerWork = 4
+
+// readDirectory gives v its directory if that is due, and returns how long to wait before the next call.
 func (d *Database) readDirectory(c *node.Conn, v *Version) (pause time.Duration, err error) {
 	start := sinceStart()
 	switch {
@@ -267,8 +271,7 @@ func (d *Database) readDirectory(c *node.Conn, v *Version) (pause time.Duration,
 		v.directory.Store(directory)
 		d.Transactions.SetDeferrable(directory.Deferrable)
 	}
-	const restPerWork = 10
-	d.directoryDue = start + restPerWork*(sinceStart()-start)
+	d.directoryCost = min(sinceStart()-start, int64(leaseRenewal))
 	return leaseRenewal, err
 }
 

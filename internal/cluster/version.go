@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"sherd/internal/catalog"
+	"sherd/internal/ram"
 )
 
 // Version is the catalog as it stood between two changes, with everything that
@@ -18,8 +19,9 @@ type Version struct {
 	change    string // the number of the last change
 	directory atomic.Pointer[catalog.Directory]
 
-	scopes  sync.Map // scopeKey to *catalog.Scope
-	secured sync.Map // the name of a sequence to how far its flushed log reaches
+	scopes     sync.Map // scopeKey to *catalog.Scope
+	scopeCount atomic.Int64
+	secured    sync.Map // the name of a sequence to how far its flushed log reaches
 
 	mu    sync.RWMutex
 	plans map[*catalog.Scope]map[string]cachedPlan
@@ -37,7 +39,10 @@ type cachedPlan struct {
 }
 
 // planBudget bounds the bytes that a version spends on cached plans.
-const planBudget = 32 << 20
+var planBudget = ram.Share(32, 512<<20)
+
+// maxScopes bounds the roles and search paths whose names a version remembers.
+var maxScopes = int64(ram.Share(64<<10, 200_000))
 
 func newVersion(m *catalog.Map) *Version {
 	return &Version{Map: m, plans: map[*catalog.Scope]map[string]cachedPlan{}}
@@ -46,6 +51,12 @@ func newVersion(m *catalog.Map) *Version {
 func (v *Version) scope(key scopeKey) *catalog.Scope {
 	scope, ok := v.scopes.Load(key)
 	if !ok {
+		if v.scopeCount.Add(1)%maxScopes == 0 {
+			v.scopes.Clear()
+			v.mu.Lock()
+			v.plans, v.size = map[*catalog.Scope]map[string]cachedPlan{}, 0
+			v.mu.Unlock()
+		}
 		scope, _ = v.scopes.LoadOrStore(key, catalog.NewScope(v.Map, v.StandIn))
 	}
 	return scope.(*catalog.Scope)
@@ -61,7 +72,7 @@ func (v *Version) Plan(scope *catalog.Scope, key []byte) any {
 // StorePlan caches a plan that takes about size bytes. To make room it drops plans
 // at random: those in use come back at once, and a lookup costs no bookkeeping.
 func (v *Version) StorePlan(scope *catalog.Scope, key string, plan any, size int) {
-	if size > planBudget/8 {
+	if size > min(planBudget/8, 4<<20) {
 		return
 	}
 	v.mu.Lock()

@@ -2,6 +2,7 @@ package exec
 
 import (
 	"encoding/binary"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,6 +48,7 @@ type variant struct {
 	options     plan.Options
 	fixed       []fixedLiteral
 	liftedFixed []fixedLiteral
+	// plan is nil if the statement's runs must be unfolded.
 	plan        *plan.Plan
 	description *Description
 	// text is the statement that was planned. Sessions that prepare the same text share id.
@@ -67,7 +69,7 @@ const (
 )
 
 func (v *variant) serves(s *Statement, options plan.Options) bool {
-	return v.options == options && s.matches(v.fixed) && (!v.plan.Estimated || time.Now().Before(v.expires))
+	return v.options == options && s.matches(v.fixed) && (v.plan == nil || !v.plan.Estimated || time.Now().Before(v.expires))
 }
 
 // see brings s to a view of the catalog.
@@ -93,6 +95,11 @@ func (r *Runner) Describe(s *Statement) (*Description, error) {
 					s.description = v.description
 					return nil, nil
 				}
+			}
+			if _, v, err := r.compileSample(s, r.sessionOptions()); err != nil {
+				return nil, err
+			} else if v != nil {
+				s.description = &Description{Row: v.description.Row, RowBody: v.description.RowBody}
 			}
 		}
 		_, err = r.describe(s)
@@ -123,10 +130,24 @@ func (r *Runner) compile(s *Statement, args *Args, options plan.Options) (*varia
 	if s.last != nil && s.last.serves(s, options) {
 		return s.last, nil
 	}
+	v, err := r.findOrBuild(s, args, options)
+	// The whole text gives an error its place.
+	if err == nil && v.plan == nil || err != nil && s.hasRuns() && r.survives(err) {
+		s.unfold()
+		v, err = r.findOrBuild(s, args, options)
+	}
+	if err == nil {
+		s.last, s.description = v, v.description
+	} else if s.hasRuns() {
+		err = withoutPosition(err)
+	}
+	return v, err
+}
+
+func (r *Runner) findOrBuild(s *Statement, args *Args, options plan.Options) (*variant, error) {
 	variants := s.cached()
 	for _, v := range variants {
 		if v.serves(s, options) {
-			s.last, s.description = v, v.description
 			return v, nil
 		}
 	}
@@ -139,27 +160,30 @@ func (r *Runner) compile(s *Statement, args *Args, options plan.Options) (*varia
 	})
 	variants = slices.Insert(variants, 0, v)
 	// A plan is a few times the size of its text.
-	s.view.Version.StorePlan(s.view.Scope, string(s.key), variants, len(variants)*(2048+8*len(s.Text)))
-	s.last = v
+	s.view.Version.StorePlan(s.view.Scope, string(s.key), variants, len(variants)*(2048+8*len(v.text)))
 	return v, nil
 }
 
 func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant, error) {
-	description, err := r.describe(s)
+	source := s
+	if s.hasRuns() {
+		source = s.withoutRuns()
+	}
+	description, err := r.describe(source)
 	if err == nil {
-		err = s.CheckSyntax()
+		err = source.CheckSyntax()
 	}
 	if err != nil {
 		return nil, err
 	}
-	if s.tree == nil {
+	if source.tree == nil {
 		return nil, pgerr.Unsupported("this kind of statement cannot be run here")
 	}
 	stmt := plan.Statement{
-		Text: s.Text, Tree: s.tree, Literals: s.literals, ParamTypes: description.ParamTypes,
+		Text: source.Text, Tree: source.tree, Literals: source.literals, ParamTypes: description.ParamTypes,
 		Portable: !slices.ContainsFunc(s.Declared, func(oid uint32) bool { return !catalog.Builtin(oid) }),
 	}
-	s.tree = nil
+	source.tree = nil
 	if err := r.checkSubstitute(stmt.Tree); err != nil {
 		return nil, err
 	}
@@ -168,14 +192,15 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 		return nil, err
 	}
 	stmt.Portable = stmt.Portable && !edited
+	v := &variant{options: options, description: description, text: strings.Clone(source.Text), id: node.NewID(), expires: time.Now().Add(estimateLifetime)}
 	p, err := plan.Build(stmt, s.view.Map, &env{Schema: s.view.Schema, run: run{Runner: r, stmt: s, args: args, dry: true}}, options)
-	if err != nil {
+	if errors.Is(err, plan.ErrRuns) {
+		return v, nil
+	} else if err != nil {
 		return nil, err
 	}
-	return &variant{
-		options: options, fixed: s.fix(p.Fixed), liftedFixed: s.fix(p.Main.LiftedFixed), plan: p, description: description,
-		text: strings.Clone(s.Text), id: node.NewID(), liftedID: s.liftedID(p.Main.Lifted), expires: time.Now().Add(estimateLifetime),
-	}, nil
+	v.plan, v.fixed, v.liftedFixed, v.liftedID = p, s.fix(p.Fixed), s.fix(p.Main.LiftedFixed), s.liftedID(p.Main.Lifted)
+	return v, nil
 }
 
 // liftedID returns the ID under which nodes prepare a lifted query. Lists of all lengths share one.

@@ -77,8 +77,23 @@ func (x *run) hashes(values []plan.Value, found func(i int, hash int32)) error {
 		values  [][]byte
 	}
 	questions := map[kind]*question{}
+	hash := func(i int, value []byte, format int16) {
+		if hash, ok := x.Hash(values[i].Type, value, format); ok {
+			found(i, hash)
+			return
+		}
+		k := kind{values[i].Type, format}
+		if questions[k] == nil {
+			questions[k] = &question{}
+		}
+		q := questions[k]
+		q.indexes, q.values = append(q.indexes, i), append(q.values, append([]byte{}, value...))
+	}
 	var batches [][]int
 	for i, v := range values {
+		if x.eachMember(v, func(value []byte) { hash(i, value, wire.Text) }) {
+			continue
+		}
 		value, format := x.value(v)
 		elements, simple := [][]byte{value}, true
 		if v.Array && value != nil {
@@ -94,19 +109,9 @@ func (x *run) hashes(values []plan.Value, found func(i int, hash int32)) error {
 			continue
 		}
 		for _, element := range elements {
-			if element == nil {
-				continue
+			if element != nil {
+				hash(i, element, format)
 			}
-			if hash, ok := x.Hash(v.Type, element, format); ok {
-				found(i, hash)
-				continue
-			}
-			k := kind{v.Type, format}
-			if questions[k] == nil {
-				questions[k] = &question{}
-			}
-			q := questions[k]
-			q.indexes, q.values = append(q.indexes, i), append(q.values, bytes.Clone(element))
 		}
 	}
 	for k, q := range questions {

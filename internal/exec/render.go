@@ -178,18 +178,22 @@ func (x *run) packList(t *plan.Template) bool {
 	if i < 0 {
 		return true
 	}
-	list := t.Params[i].List
-	array, ok := wire.AppendArrayHeader(x.render.list[:0], list.Element, len(list.Values)), true
-	for _, v := range list.Values {
-		value, format := x.value(v)
-		start := len(array) + 4
-		if array, ok = shard.AppendBinary(append(array, 0, 0, 0, 0), list.Element, value, format == wire.Binary); !ok || value == nil {
-			return false
-		}
+	list, count, ok := t.Params[i].List, 0, true
+	array := wire.AppendArrayHeader(x.render.list[:0], list.Element, 0)
+	add := func(value []byte, format int16) {
+		start, fits := len(array)+4, false
+		array, fits = shard.AppendBinary(append(array, 0, 0, 0, 0), list.Element, value, format == wire.Binary)
 		binary.BigEndian.PutUint32(array[start-4:], uint32(len(array)-start))
+		count, ok = count+1, ok && fits && value != nil
 	}
+	for _, v := range list.Values {
+		if !x.eachMember(v, func(value []byte) { add(value, wire.Text) }) {
+			add(x.value(v))
+		}
+	}
+	wire.AppendArrayHeader(array[:0], list.Element, count)
 	x.render.list = array
-	return true
+	return ok
 }
 
 // clientError makes a node's error read as if the node had run the client's text.

@@ -158,12 +158,13 @@ func mayBeStale(err error) bool {
 
 func (x *run) choosePlan(options plan.Options) error {
 	return x.withCatalog(x.stmt, func() (_ *plan.Plan, err error) {
-		if x.variant, err = x.compile(x.stmt, x.args, options); err == nil {
-			if x.plan, x.nodes = x.variant.plan, x.stmt.view.Map; x.plan.Writes {
-				x.writes++
-			}
+		if x.variant, x.plan, err = x.planFor(x.stmt, x.args, options); err != nil {
+			return nil, err
 		}
-		return x.plan, err
+		if x.nodes = x.stmt.view.Map; x.plan.Writes {
+			x.writes++
+		}
+		return x.plan, nil
 	})
 }
 

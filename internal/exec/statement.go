@@ -22,7 +22,7 @@ type Statement struct {
 	// Declared holds the parameter types that the client gave.
 	Declared []uint32
 	// Parts is set if the text holds several statements. It cannot be run then.
-	Parts []sql.Statement
+	Parts []sql.Span
 	// Empty says that it holds none.
 	Empty bool
 	// Utility is the tree of a statement that is not planned. It must not be changed.
@@ -33,6 +33,9 @@ type Statement struct {
 	key      []byte // in the plan cache
 	literals []sql.Literal
 	tree     *pg.Node // if it has been parsed and not yet planned
+	// rows is set if it is an INSERT that can be planned from a sample, once split is.
+	rows  *sql.Rows
+	split bool
 
 	// What follows holds for view.
 	view        cluster.View
@@ -47,25 +50,24 @@ var controls, _ = lru.New[string, *pg.Node](512)
 // Read makes s the statement text, which is UTF-8, reusing its buffers. It needs no node.
 // A query is not parsed yet, since the plan cache may know its shape.
 func (r *Runner) Read(s *Statement, text string, declared []uint32) error {
-	if r.shape.Scan(text); !r.shape.Several {
+	if r.shape.Fold(text); !r.shape.Several {
 		if translated := citus.Translate(text); translated != text {
 			text = translated
-			r.shape.Scan(text)
+			r.shape.Fold(text)
 		}
 	}
-	*s = Statement{
-		Text: text, Declared: declared,
-		key: append(s.key[:0], r.shape.Key...), literals: append(s.literals[:0], r.shape.Literals...),
-	}
-	for _, oid := range declared {
-		s.key = binary.BigEndian.AppendUint32(s.key, oid)
-	}
-	s.key = binary.BigEndian.AppendUint16(s.key, uint16(len(declared)))
-	if cap(r.shape.Key) > maxScratch {
+	*s = Statement{Text: text, Declared: declared, key: s.key, literals: s.literals}
+	if s.take(&r.shape); cap(r.shape.Key) > maxScratch {
 		defer func() { r.shape = sql.Shape{} }()
 	}
 	if !r.shape.Several && isQuery(r.shape.Key) {
 		return nil
+	}
+	if r.shape.Several {
+		if parts, err := sql.Split(text); err != nil || len(parts) > 1 {
+			s.Parts = parts
+			return err
+		}
 	}
 	const maxControl = 128
 	if tree, ok := controls.Get(text); ok {
@@ -77,6 +79,14 @@ func (r *Runner) Read(s *Statement, text string, declared []uint32) error {
 		controls.Add(text, s.Utility)
 	}
 	return err
+}
+
+func (s *Statement) take(shape *sql.Shape) {
+	s.key, s.literals = append(s.key[:0], shape.Key...), append(s.literals[:0], shape.Literals...)
+	for _, oid := range s.Declared {
+		s.key = binary.BigEndian.AppendUint32(s.key, oid)
+	}
+	s.key = binary.BigEndian.AppendUint16(s.key, uint16(len(s.Declared)))
 }
 
 // maxScratch is the largest buffer that a session keeps between statements.
@@ -108,8 +118,6 @@ func (s *Statement) parse() error {
 		return err
 	case len(parts) == 0:
 		s.Empty = true
-	case len(parts) > 1:
-		s.Parts = parts
 	case isPlanned(parts[0].Tree):
 		s.tree = parts[0].Tree
 	default:

@@ -106,6 +106,9 @@ func build(stmt Statement, nodes *catalog.Map, env Env, options Options, plan *P
 	p.placeWriteCalls()
 	p.readFirst()
 	p.summarize()
+	if p.literals.misread || slices.ContainsFunc(p.plan.Fixed, func(i int) bool { return stmt.Literals[i].Run }) {
+		return nil, ErrRuns
+	}
 	return p.plan, nil
 }
 

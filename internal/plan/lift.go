@@ -44,8 +44,11 @@ func (p *planner) lift(t *Task, tree *bind.Tree) {
 			holes[v.Index] = Hole{}
 		}
 	}
-	for i := range p.stmt.Literals {
-		if _, lifted := holes[i]; !lifted {
+	for i, literal := range p.stmt.Literals {
+		if _, lifted := holes[i]; !lifted && literal.Run {
+			t.LiftedFixed = nil
+			return
+		} else if !lifted {
 			t.LiftedFixed = append(t.LiftedFixed, i)
 		}
 	}

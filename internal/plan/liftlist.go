@@ -60,6 +60,7 @@ func (p *planner) findList(tree *bind.Tree, table *catalog.Relation) *liftedList
 
 // listOf reports whether items are plain values of one type, which a column of that family equals or not as it does in a list.
 func (p *planner) listOf(items []*pg.Node, column uint32) (list List, ok bool) {
+	defer p.literals.asList()()
 	for _, item := range items {
 		v, element := Value{}, column
 		if use, ok := p.literals.at(item); ok && use.movable {

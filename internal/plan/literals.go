@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -20,11 +21,16 @@ type literals struct {
 	// grouping is not movable, since expressions there are matched with each other.
 	movable   []bool
 	generated bool
+	// A run is a list, and no one value. misread says that some code has taken it for one, as all does while inList is not set.
+	inList, misread bool
 }
 
+// ErrRuns says that a plan would depend on what the runs of its statement hold.
+var ErrRuns = errors.New("the statement must be planned in full")
+
 type literalUse struct {
-	index            int
-	negated, movable bool
+	index                 int
+	negated, movable, run bool
 }
 
 func findLiterals(stmt Statement, tree *bind.Tree) *literals {
@@ -53,7 +59,7 @@ func findLiterals(stmt Statement, tree *bind.Tree) *literals {
 		mark(structural, n.GetTypeCast().GetTypeName().GetTypmods()...)
 		mark(structural, n.GetColumnDef().GetTypeName().GetTypmods()...)
 		if use, ok := locate(stmt, n.GetAConst()); ok && !structural[n] {
-			use.movable = !upper[n]
+			use.movable, use.run = !upper[n], stmt.Literals[use.index].Run
 			l.byLocation[n.GetAConst().Location] = use
 			l.free[use.index], l.movable[use.index] = true, use.movable
 		}
@@ -80,7 +86,15 @@ func (l *literals) at(n *pg.Node) (literalUse, bool) {
 		return literalUse{}, false
 	}
 	use, ok := l.byLocation[c.Location]
+	l.misread = l.misread || use.run && !l.inList
 	return use, ok
+}
+
+// asList lets runs be looked at, until done.
+func (l *literals) asList() (done func()) {
+	was := l.inList
+	l.inList = true
+	return func() { l.inList = was }
 }
 
 // fix records that the plan depends on the values of the literals in trees.

@@ -55,6 +55,8 @@ type Options struct {
 	OnNodes bool
 	// Frozen says that the transaction has one snapshot throughout.
 	Frozen bool
+	// Sample says that the parameters stand for constants, as Repeat needs.
+	Sample bool
 	Approximations
 }
 

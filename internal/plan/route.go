@@ -61,7 +61,11 @@ func (p *planner) keysOf(pins *pinner, tables []*bind.Item) ([]Key, bool) {
 			return nil, false
 		}
 		for _, e := range pinned.values {
+			done := p.literals.asList()
 			value, ok := p.keyValue(e, pinned.typ.In(table.Relation.Group))
+			if done(); value.Source != Literal {
+				p.literals.at(e.expr) // only the hashes of literals are taken one by one
+			}
 			if !ok {
 				return nil, false
 			}

@@ -170,6 +170,9 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 		if target := n.GetResTarget(); target != nil && target.Name == "" && (UsesTime(target.Val) || uncast(target.Val).GetParamRef() != nil) {
 			target.Name = bind.OutputName(target.Val)
 		}
+		if e := n.GetAExpr(); e.GetKind() == pg.A_Expr_Kind_AEXPR_IN && literals {
+			p.leaveRuns(e.Rexpr.GetList().GetItems())
+		}
 		p.emitLookup(n.GetSelectStmt())
 		p.redirect(n.GetInsertStmt())
 		if replacement := p.sessionValue(n); replacement != nil {
@@ -184,6 +187,16 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 		return true
 	})
 	return stmt
+}
+
+// leaveRuns puts markers in the place of the runs in a list.
+func (p *planner) leaveRuns(list []*pg.Node) {
+	defer p.literals.asList()()
+	for _, n := range list {
+		if at, _ := p.literals.at(n); at.run && at.movable {
+			n.Node = p.marker(Hole{Kind: LiteralHole, Index: at.index}).Node
+		}
+	}
 }
 
 // cut splits deparsed SQL at its markers.
@@ -252,7 +265,7 @@ func (p *planner) hole(number int) Hole {
 
 // paramCast gives a parameter of a user's type by name, since OIDs differ between nodes.
 func (p *planner) paramCast(h *Hole) (before, after string) {
-	if catalog.Builtin(h.Type) {
+	if catalog.Builtin(h.Type) || p.options.Sample {
 		return "", ""
 	}
 	t, err := p.env.Type(h.Type, -1)

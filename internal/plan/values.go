@@ -136,12 +136,18 @@ func (p *planner) finishDraws(t *Task) {
 		}
 		query, err := p.template(selectNode(newSelect([]*pg.Node{target("", value)})))
 		if err == nil && t.Draws[i].Sequence != "" && query.SQL != "" && query.Params == nil {
-			t.Draws[i].Many = query.Wrap("", " FROM pg_catalog.generate_series(1, $1::pg_catalog.int4)")
+			t.Draws[i].Many = query.Wrap("", manyRows)
 		}
 		if p.fail(err); err == nil && t.Draws[i].Count > 1 {
-			query = query.Wrap("", " FROM pg_catalog.generate_series(1, "+strconv.Itoa(t.Draws[i].Count)+")")
+			query = query.Wrap("", series(t.Draws[i].Count))
 		}
 		t.Draws[i].Query = query
 	}
 	p.drawings = nil
+}
+
+const manyRows = " FROM pg_catalog.generate_series(1, $1::pg_catalog.int4)"
+
+func series(count int) string {
+	return " FROM pg_catalog.generate_series(1, " + strconv.Itoa(count) + ")"
 }

@@ -2,16 +2,32 @@
 package ram
 
 import (
+	"runtime/debug"
 	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// Size returns the bytes that the machine has, or that its control group allows. It returns 0 if they are unknown.
+// Size returns the bytes that the machine has, or that its control group or GOMEMLIMIT allows. It returns 0 if they are unknown.
 var Size = sync.OnceValue(func() int64 {
 	size, _ := memlimit.FromSystem()
 	if limit, err := memlimit.FromCgroup(); err == nil {
 		size = min(size, limit)
 	}
-	return int64(size)
+	return min(int64(size), debug.SetMemoryLimit(-1))
 })
+
+// Share returns one in each parts of Size, and at most limit.
+func Share(parts, limit int) int {
+	if Size() == 0 {
+		return limit
+	}
+	return int(min(Size()/int64(parts), int64(limit)))
+}
+
+// Confine has the garbage collector work harder before the process outgrows Size. A quarter is left for the parser, which is C.
+func Confine() {
+	if Size() > 0 {
+		debug.SetMemoryLimit(Size() / 4 * 3)
+	}
+}

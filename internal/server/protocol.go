@@ -6,14 +6,18 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/pgerr"
+	"sherd/internal/ram"
 	"sherd/internal/wire"
 )
 
-// messageLimit gives the largest body of each kind of message, as PostgreSQL does.
+// maxMessage is PostgreSQL's limit, if the memory allows for the copies that a statement's text goes through.
+var maxMessage = ram.Share(16, wire.MaxMessage)
+
+// messageLimit gives the largest body of each kind of message.
 func messageLimit(kind byte) int {
 	switch kind {
 	case 'Q', 'P', 'B', 'd', 'F':
-		return wire.MaxMessage
+		return maxMessage
 	case 'C', 'D', 'E', 'H', 'S', 'X', 'c', 'f':
 		return maxSmallMessage
 	}

@@ -39,6 +39,8 @@ type Config struct {
 type Operation struct {
 	// Slow is from when a statement is logged, or 0.
 	Slow time.Duration
+	// MaxClients is how many it serves at once. With 0, that is as many as its memory and its limit on open files allow.
+	MaxClients int
 	// Drain is how long open transactions may take once it is told to stop, unless Hurry has a signal.
 	Drain     time.Duration
 	Hurry     chan os.Signal
@@ -74,6 +76,7 @@ func New(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{log: cmp.Or(config.Logger, slog.Default()), allowPlaintext: config.AllowPlaintext, operation: config.Operation}
+	s.seats.limit = cmp.Or(config.MaxClients, roomForClients())
 	err := s.useTLS(config.TLS)
 	if err == nil {
 		s.cluster, err = cluster.Open(config.HomeURL, s.log, rebalance.Work, columnar.Compact)
@@ -122,8 +125,13 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	for {
 		socket, err := listener.Accept()
 		switch {
+		case err == nil && !s.seats.enter():
+			turnAway(socket)
 		case err == nil:
-			clients.Go(func() { s.serve(life, wire.Direct(socket)) })
+			clients.Go(func() {
+				defer s.seats.sockets.Add(-1)
+				s.serve(life, wire.Direct(socket))
+			})
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):

@@ -68,6 +68,8 @@ func (s *Session) Bind(body []byte) error {
 		err = s.closePortal("")
 	} else if s.portals[string(name)] != nil {
 		err = duplicateCursor(string(name))
+	} else {
+		err = s.held.admit(len(s.prepared)+len(s.portals), len(body), s.holdings)
 	}
 	if err != nil {
 		return err

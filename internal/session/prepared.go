@@ -79,6 +79,11 @@ func (s *Session) prepare(name, text string, declared []uint32) error {
 	if s.prepared[name] != nil {
 		return pgerr.New(pgerrcode.DuplicatePreparedStatement, "prepared statement %q already exists", name)
 	}
+	if name != "" {
+		if err := s.held.admit(len(s.prepared)+len(s.portals), len(text), s.holdings); err != nil {
+			return err
+		}
+	}
 	p.Named, p.checked, s.prepared[name] = name != "", p.description, p
 	if p.Named {
 		p.made = time.Now()

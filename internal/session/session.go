@@ -47,6 +47,7 @@ type Session struct {
 	settings   settings
 	prepared   map[string]*prepared
 	portals    map[string]*portal
+	held       holdings
 	queue      *pipeline         // nil while no Execute is put off
 	cursors    map[string]cursor // nil until DECLARE
 	binds      uint64            // counts portals

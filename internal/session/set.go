@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -49,7 +50,32 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	if plain && s.settings.free[name] {
 		return result, s.store(name, value, stmt.IsLocal)
 	}
+	if name == "search_path" && stmt.Kind == pg.VariableSetKind_VAR_SET_VALUE && len(text) <= maxPathText {
+		return result, s.setPath(text, stmt.IsLocal)
+	}
 	return result, s.setAtHome(text, stmt.IsLocal, name)
+}
+
+// paths leads from a SET of the search path to its value, which depends on nothing else. Where each tenant has a schema, every request starts with one.
+var paths, _ = lru.New[string, string](1 << 16)
+
+const maxPathText = 256
+
+func (s *Session) setPath(text string, local bool) error {
+	const name = "search_path"
+	if value, ok := paths.Get(text); ok {
+		return s.store(name, value, local)
+	}
+	err := s.setAtHome(text, local, name)
+	// Outside a block, SET LOCAL leaves no value. A database's encoding decides how a long name is cut.
+	if value, ok := s.runner.Txn.Settings.Get(name); err == nil && ok && (!local || !s.alone) && isASCII(text) {
+		paths.Add(text, value)
+	}
+	return err
+}
+
+func isASCII(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
 // plainValue returns the value of a SET if it takes no server to spell it.
@@ -62,7 +88,7 @@ func (s *Session) plainValue(stmt *pg.VariableSetStmt) (string, bool) {
 		return strconv.Itoa(int(number.Ival)), true
 	}
 	text := value.GetSval()
-	return text.GetSval(), text != nil && !strings.ContainsFunc(text.Sval, func(r rune) bool { return r > unicode.MaxASCII })
+	return text.GetSval(), text != nil && isASCII(text.Sval)
 }
 
 var freeStatement = node.Prepared("SELECT 'NO_SHOW_ALL' OPERATOR(pg_catalog.=) ANY (pg_catalog.pg_settings_get_flags($1))")

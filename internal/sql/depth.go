@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/pgerr"
+	"sherd/internal/ram"
 )
 
 // MaxDepth is the deepest nesting that Parse accepts. Each bracket, CASE, JOIN,
@@ -19,9 +20,9 @@ func tooDeep() *pgerr.Error {
 		WithHint("Simplify the statement, or split it into several.")
 }
 
-// maxTreeSize keeps the library's output, whose overflow at 1 GiB would end the
-// process, within bounds. It is nearly four million names, values and operators.
-const maxTreeSize = 1_000_000_000
+// maxTreeSize bounds the library's output, whose overflow at 1 GiB would end the process.
+// Planning takes about eight times as much memory.
+var maxTreeSize = ram.Share(16, 1_000_000_000)
 
 // treeSize bounds the bytes that a token adds to the library's output.
 func treeSize(token string) int {
@@ -150,6 +151,7 @@ func checkTokens(text string, maxDepth int) error {
 		}
 		if size += g.top().copies * treeSize(token); size > maxTreeSize {
 			return pgerr.New(pgerrcode.ProgramLimitExceeded, "statement is too large to parse").
+				WithDetail("With this coordinator's memory it may have about %d names, values and operators, and %d bytes.", maxTreeSize/256, maxTreeSize).
 				WithHint("Split the statement into several, or load the data with COPY.")
 		}
 		previous = t

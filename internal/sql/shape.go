@@ -24,6 +24,7 @@ var markers = [...]string{Int4: "1", Int8: "4000000000", Numeric: "1.0", Text: "
 // includes a sign.
 type Literal struct {
 	Kind       LiteralKind
+	Run        bool // it stands for several: see Members
 	Start, End int
 }
 
@@ -50,7 +51,12 @@ type Shape struct {
 }
 
 // Scan sets s to the shape of text, overwriting the previous Key and Literals.
-func (s *Shape) Scan(text string) {
+func (s *Shape) Scan(text string) { s.scan(text, false) }
+
+// Fold is Scan, except that the middle of each long IN list becomes one run.
+func (s *Shape) Fold(text string) { s.scan(text, true) }
+
+func (s *Shape) scan(text string, fold bool) {
 	key, literals := s.Key[:0], s.Literals[:0]
 	several, semicolon := false, false
 	for end := 0; end < len(text); {
@@ -76,8 +82,10 @@ func (s *Shape) Scan(text string) {
 			key, lift = liftsString(key, token)
 		}
 		if lift {
-			literals = append(literals, Literal{kind, t.Start, end})
+			literals = append(literals, Literal{Kind: kind, Start: t.Start, End: end})
 			token = markers[kind]
+		} else if fold && token == ")" {
+			key, literals = foldRun(key, literals)
 		}
 		if len(token) == 1 {
 			key = append(key, token[0], ' ')

@@ -55,7 +55,7 @@ func TestShapeKeys(t *testing.T) {
 		require.NotEqual(t, shapeOf(pair[0]).Key, shapeOf(pair[1]).Key)
 	}
 	for kind, marker := range markers {
-		require.Equal(t, []Literal{{LiteralKind(kind), 0, len(marker)}}, shapeOf(marker).Literals)
+		require.Equal(t, []Literal{{Kind: LiteralKind(kind), End: len(marker)}}, shapeOf(marker).Literals)
 	}
 	for text, several := range map[string]bool{"a": false, "a; -- b": false, "';' b": false, "a;b": true, "a;;": true, ";a": true} {
 		require.Equal(t, several, shapeOf(text).Several, text)

@@ -36,7 +36,7 @@ func (w *walker) walk(v reflect.Value, depth int) {
 	case v.Kind() == reflect.Interface:
 		w.walk(v.Elem(), depth)
 	case v.Type() == nodeType:
-		if n := v.Interface().(*pg.Node); n.Node != nil && w.node(n) && n.Node != nil {
+		if n := v.Interface().(*pg.Node); n.Node != nil && w.node(n) && n.Node != nil && (w.message != nil || !isLeaf(n)) {
 			w.walk(content(n), depth+1)
 		}
 	default:
@@ -51,6 +51,15 @@ func (w *walker) walk(v reflect.Value, depth int) {
 			}
 		}
 	}
+}
+
+// isLeaf knows the commonest nodes that have none under them, which saves reflection.
+func isLeaf(n *pg.Node) bool {
+	switch n.Node.(type) {
+	case *pg.Node_AConst, *pg.Node_ParamRef, *pg.Node_String_:
+		return true
+	}
+	return false
 }
 
 // content returns the message inside a node that is not empty.
@@ -73,6 +82,14 @@ func clone(v reflect.Value) reflect.Value {
 		return v
 	case v.Kind() == reflect.Interface:
 		return clone(v.Elem())
+	case v.Type() == nodeType:
+		n := v.Interface().(*pg.Node)
+		if n.Node == nil {
+			return reflect.ValueOf(&pg.Node{})
+		}
+		if leaf := cloneLeaf(n); leaf != nil {
+			return reflect.ValueOf(leaf)
+		}
 	case v.Kind() == reflect.Slice:
 		list := reflect.MakeSlice(v.Type(), v.Len(), v.Len())
 		for i := range v.Len() {
@@ -99,6 +116,20 @@ func clone(v reflect.Value) reflect.Value {
 		}
 	}
 	return result
+}
+
+// cloneLeaf copies the commonest nodes without reflection, and returns nil for others.
+func cloneLeaf(n *pg.Node) *pg.Node {
+	if s := n.GetString_(); s != nil {
+		return pg.MakeStrNode(s.Sval)
+	} else if p := n.GetParamRef(); p != nil {
+		return pg.MakeParamRefNode(p.Number, p.Location)
+	} else if c := n.GetAConst(); c.GetIval() != nil && !c.Isnull {
+		return pg.MakeAConstIntNode(int64(c.GetIval().Ival), c.Location)
+	} else if c.GetSval() != nil && !c.Isnull {
+		return pg.MakeAConstStrNode(c.GetSval().Sval, c.Location)
+	}
+	return nil
 }
 
 // Equal reports whether two trees are the same but for locations. A nil node
