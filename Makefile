@@ -6,7 +6,7 @@ GOLANGCI_LINT_VERSION := 2.12.2
 GOLANGCI_LINT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 SEAWEEDFS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sherd/seaweedfs
 
-.PHONY: build dist postgres run test test-clients test-connections lint soak bench
+.PHONY: build dist postgres run test test-clients test-connections lint soak endure bench
 
 build:
 	$(GO) build -o bin/sherd ./cmd/sherd
@@ -49,6 +49,10 @@ soak: postgres
 	@scripts/install-extensions hll tdigest postgis-3 postgis-3-scripts
 	@scripts/install-soak "$(SEAWEEDFS)"
 	PATH="$$PATH:$(SEAWEEDFS)/bin" $(GO) test -p 1 -tags soak -timeout 60m -run Soak $(TEST_FLAGS) ./...
+
+# An hour of mixed load. For less: make endure TEST_FLAGS='-endure 5m'
+endure: postgres
+	$(GO) test -tags soak -count 1 -v -timeout 0 -run Endurance ./cmd/sherd $(TEST_FLAGS)
 
 bench: build postgres
 	@scripts/install-extensions hll tdigest

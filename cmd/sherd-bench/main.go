@@ -76,6 +76,7 @@ Workloads: ` + strings.Join(bench.Workloads(false), ", ") + "\n\nWith --wide: " 
 		"in place of the workloads, COPY this `size` of CSV into Sherd and print the coordinator's peak memory")
 	flags.IntVar(&cfg.Moves.Rows, "move-rows", 0, "in place of the workloads, move a quarter of a table of this many `rows`")
 	flags.IntVar(&cfg.Moves.Tenant, "move-tenant", 0, "in place of the workloads, move one tenant of this many `rows` while it is written")
+	flags.IntSliceVar(&cfg.ScaleOut, "scale-out", nil, "in place of the workloads, measure the coordinator with these `numbers` of workers")
 	flags.Float64Var(&tpch.Scale, "tpch", 0, "in place of the workloads, run the TPC-H queries at this `scale` factor")
 	flags.DurationVar(&tpch.Timeout, "timeout", time.Minute, "give up on a TPC-H query after this long")
 	flags.BoolVar(&tpch.Columnar, "columnar", false, "run queries 1 and 6, and twenty of web analytics on 10 million rows times the scale factor, on columnar tables")
@@ -86,5 +87,6 @@ Workloads: ` + strings.Join(bench.Workloads(false), ", ") + "\n\nWith --wide: " 
 	}
 	cmd.MarkFlagsMutuallyExclusive("copy-memory", "only")
 	cmd.MarkFlagsMutuallyExclusive("copy-memory", "peer")
+	cmd.MarkFlagsMutuallyExclusive("scale-out", "sherd-url")
 	return cmd
 }

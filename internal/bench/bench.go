@@ -35,6 +35,8 @@ type Config struct {
 
 	// CopyMemory, if not zero, replaces the workloads with one COPY of that many bytes into Sherd.
 	CopyMemory uint64
+	// ScaleOut, if set, replaces them with the costs of a few, on clusters of these numbers of workers.
+	ScaleOut []int
 	// TPCH, if set, replaces the workloads with the TPC-H queries. Only must then match whole names, such as q7.
 	TPCH *TPCH
 	// Moves, if not zero, replaces the workloads too. Only then selects its tables.
@@ -82,8 +84,11 @@ func Run(ctx context.Context, cfg Config, out io.Writer) error {
 		return err
 	}
 
+	if cfg.ScaleOut != nil {
+		return scaleOut(ctx, cfg, programs, dir, out)
+	}
 	if cfg.SherdURL == "" {
-		child, err := startSherd(ctx, cfg.Sherd, programs, dir)
+		child, err := startSherd(ctx, cfg.Sherd, programs, dir, workers)
 		if err != nil {
 			return err
 		}

@@ -57,12 +57,17 @@ type trial struct {
 	ingested  map[*system]int // the pipeline's events
 }
 
-// measure runs w on every system: a short round that warms caches and pools, then the timed rounds.
-func (r *runner) measure(ctx context.Context, w *workload) result {
+func (r *runner) newTrial(w *workload) *trial {
 	t := &trial{runner: r, workload: w, terminals: map[*system]*tpcc.Terminals{}, clients: map[*system][]*client{}, ingested: map[*system]int{}}
 	if w.copy {
 		t.csv = w.fills.csv(r.scale)
 	}
+	return t
+}
+
+// measure runs w on every system: a short round that warms caches and pools, then the timed rounds.
+func (r *runner) measure(ctx context.Context, w *workload) result {
+	t := r.newTrial(w)
 	outcomes := make([]outcome, len(r.systems))
 	for i, s := range r.systems {
 		outcomes[i].err = t.prepare(ctx, s)

@@ -31,7 +31,7 @@ type server struct {
 }
 
 // startSherd runs `sherd up` in a folder under parent.
-func startSherd(ctx context.Context, program string, programs postgres.Programs, parent string) (*server, error) {
+func startSherd(ctx context.Context, program string, programs postgres.Programs, parent string, workers int) (*server, error) {
 	port, err := postgres.FreePort()
 	if err != nil {
 		return nil, err

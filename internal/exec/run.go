@@ -143,7 +143,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 		case alone && !x.answered && x.needlessDeadlock(err):
 			r.Txn.Restart()
 		default:
-			return result, err
+			return result, x.firstFault(err)
 		}
 		again = x.retry
 	}

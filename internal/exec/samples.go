@@ -7,6 +7,8 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
+	"sherd/internal/catalog"
+	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
 	"sherd/internal/sql"
@@ -98,4 +100,20 @@ func (x *run) eachMember(v plan.Value, use func(value []byte)) bool {
 		use(value)
 	}
 	return true
+}
+
+// firstFault returns the error of a bad constant in rows that no one node has read all of, or else err. PostgreSQL finds those before it writes.
+func (x *run) firstFault(err error) error {
+	code := pgerr.From(err).Code
+	if x.plan == nil || x.plan == x.variant.plan || x.Txn.Holds(catalog.HomeID) || x.Txn.TiedToHome() || !slices.Contains([]string{"22", "23", "42"}, code[:2]) {
+		return err
+	}
+	fault := x.Txn.Borrow(x.home(), func(c *node.Conn) error {
+		_, err := c.Describe(x.stmt.Text, nil)
+		return err
+	})
+	if fault != nil && pgerr.From(fault).Position > 0 {
+		return fault
+	}
+	return err
 }

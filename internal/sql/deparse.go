@@ -34,8 +34,7 @@ func Deparse(stmt *pg.Node) (string, error) {
 // prefersSyntax reports whether stmt may be a definition, whose expressions
 // PostgreSQL shows again as they were written.
 func prefersSyntax(stmt *pg.Node) bool {
-	switch stmt.Node.(type) {
-	case *pg.Node_SelectStmt, *pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt:
+	if isQuery(stmt) {
 		return false
 	}
 	params := false
@@ -44,6 +43,14 @@ func prefersSyntax(stmt *pg.Node) bool {
 		return !params
 	})
 	return !params
+}
+
+func isQuery(stmt *pg.Node) bool {
+	switch stmt.Node.(type) {
+	case *pg.Node_SelectStmt, *pg.Node_InsertStmt, *pg.Node_UpdateStmt, *pg.Node_DeleteStmt, *pg.Node_MergeStmt:
+		return true
+	}
+	return false
 }
 
 // treeVersion is the version that the library demands of a tree.

@@ -2,8 +2,11 @@ package sql
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strings"
+
+	"sherd/internal/pgerr"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 )
@@ -20,8 +23,13 @@ func tableOf(stmt *pg.Node) *pg.RangeVar {
 
 func hasStandIns(stmt *pg.Node) bool { return tableOf(stmt).GetAlias().GetAliasname() == standInMark }
 
+var renamesReturned = regexp.MustCompile(`(?i)\breturning\s+with\s*\(\s*(old|new)\s+as\b`)
+
 // parseNewer parses a text that the grammar has rejected with failure.
 func parseNewer(text string, failure error) ([]*pg.RawStmt, error) {
+	if renamesReturned.MatchString(Mask(text, len(text))) {
+		return nil, pgerr.Unsupported("RETURNING WITH is not supported").WithHint("Write old.column and new.column.")
+	}
 	older := []byte(text)
 	var statement []Token
 	for token := range Tokens(text + "\n;") {

@@ -35,7 +35,10 @@ func Split(text string) ([]Span, error) {
 		if slot := &wellFormed[digest%uint64(len(wellFormed))]; slot.Load() == digest {
 			continue
 		} else if statements, err := Parse(sampleOf(part, shape.Literals)); err == nil && len(statements) == 1 {
-			slot.Store(digest)
+			// Outside queries, the grammar looks at the values of some constants.
+			if len(shape.Literals) == 0 || isQuery(statements[0].Tree) {
+				slot.Store(digest)
+			}
 		} else {
 			plain = false
 		}

@@ -3,6 +3,7 @@
 CREATE TYPE pg_catalog.citus_job_status AS ENUM ('scheduled', 'running', 'finished', 'cancelling', 'cancelled', 'failing', 'failed');
 CREATE TYPE pg_catalog.citus_task_status AS ENUM ('blocked', 'runnable', 'running', 'done', 'cancelling', 'error', 'unscheduled', 'cancelled');
 
+-- The last 100 are kept.
 CREATE TABLE sherd.jobs (
     job_id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     job_type name NOT NULL,
@@ -72,6 +73,8 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = 'sherd.move_lock_wait must be between 1ms and 10min, and have a unit';
     ELSIF id IS NULL THEN
         INSERT INTO sherd.jobs (job_type, rate, patience) VALUES (kind, rate, extract(epoch FROM patience) * 1000) RETURNING job_id INTO id;
+        DELETE FROM sherd.jobs WHERE job_id IN (
+            SELECT job_id FROM sherd.jobs WHERE job_id <= id - 100 AND finished_at IS NOT NULL AND NOT sherd.keeps_snapshot() FOR UPDATE SKIP LOCKED);
         PERFORM sherd.request(CASE kind WHEN 'rebalance' THEN 'start_job' ELSE 'run_job' END, id);
     END IF;
     RETURN id;
