@@ -58,7 +58,7 @@ var mixedLoad = []string{
 var chores = []string{
 	"CREATE TABLE d%[3]d (k int PRIMARY KEY); SELECT create_distributed_table('d%[3]d', 'k', colocate_with => 'none'); COMMIT; DROP TABLE d%[3]d",
 	"CREATE TEMP TABLE mine AS SELECT * FROM accounts; DISCARD TEMP",
-	"SELECT citus_move_shard_placement(shardid, groupid, 3 - groupid) FROM pg_dist_placement JOIN pg_dist_shard USING (shardid) WHERE logicalrelid = 'accounts'::regclass ORDER BY 1 LIMIT 1",
+	"SELECT citus_move_shard_placement(shardid, groupid, 3 - groupid) FROM pg_dist_placement JOIN pg_dist_shard USING (shardid) WHERE logicalrelid = 'accounts'::regclass AND shardminvalue = '-2147483648'",
 	"TRUNCATE visits; INSERT INTO visits SELECT i %% 100, '/' || i %% 7 FROM generate_series(1, 20000) i",
 }
 
