@@ -157,6 +157,7 @@ func TestEndurance(t *testing.T) {
 
 	// The first quarter fills pools and caches.
 	t.Logf("%d query strings", sent.Load())
+	t.Log(pgtest.Value(t, home, `SELECT string_agg(relname || ' ' || n_live_tup, ', ') FROM pg_stat_all_tables WHERE schemaname = 'sherd' AND n_live_tup > 0`))
 	median := func(name string, quarter int) int {
 		var values []int
 		for _, m := range samples[quarter*len(samples)/4 : (quarter+1)*len(samples)/4] {

@@ -52,14 +52,18 @@ type nodeState struct {
 
 // loadState reads the folder's state, or begins that of a cluster with no nodes.
 func loadState(f *folder, template *Template) (*state, error) {
-	path := f.path(stateFile)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if _, err := os.Lstat(f.path(nodesFolder)); err == nil {
-			return nil, fmt.Errorf("%s exists but %s does not: restore that file, or choose another folder with --dir", f.path(nodesFolder), path)
-		}
-		return newState(template)
+	s, err := readState(f.path(stateFile))
+	if !errors.Is(err, fs.ErrNotExist) {
+		return s, err
 	}
+	if _, err := os.Lstat(f.path(nodesFolder)); err == nil {
+		return nil, fmt.Errorf("%s exists but %s does not: restore that file, or choose another folder with --dir", f.path(nodesFolder), f.path(stateFile))
+	}
+	return newState(template)
+}
+
+func readState(path string) (*state, error) {
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
@@ -75,14 +79,13 @@ func loadState(f *folder, template *Template) (*state, error) {
 
 // ReadSetup returns the archive's URL and the folder of PostgreSQL's programs that the cluster in dir was last started with.
 func ReadSetup(dir string) (archive, programs string, err error) {
-	var s state
-	text, err := os.ReadFile(filepath.Join(dir, stateFile))
+	s, err := readState(filepath.Join(dir, stateFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", "", fmt.Errorf("there is no cluster in %s", dir)
-	} else if err == nil {
-		err = json.Unmarshal(text, &s)
+	} else if err != nil {
+		return "", "", err
 	}
-	return s.Archive, s.Programs, err
+	return s.Archive, s.Programs, nil
 }
 
 func newState(template *Template) (*state, error) {

@@ -169,7 +169,7 @@ func (g *grouper) countOf(call *pg.FuncCall) int {
 	return g.part(call, sum, "pg_catalog.count($1)", call.Args...)
 }
 
-func count(counts *pg.Node) *pg.Node { return expr("coalesce(pg_catalog.sum($1), 0)::int8", counts) }
+func count(counts *pg.Node) *pg.Node { return expr(combinedCounts, counts) }
 
 // sum adds up sums. The total has their type, which adding them would widen.
 func (g *grouper) sum(i int) *pg.Node {
@@ -202,7 +202,7 @@ func (g *grouper) average(n *pg.Node) *pg.Node {
 	case pgtype.Float8OID:
 		total = "pg_catalog.sum($1::float8)"
 	}
-	return expr("pg_catalog.sum($1) / nullif(pg_catalog.sum($2), 0)"+divisor,
+	return expr(combinedMeans+divisor,
 		shippedColumn(g.part(call, sum, total, call.Args...)), shippedColumn(g.countOf(call)))
 }
 
@@ -222,3 +222,11 @@ func (g *grouper) deviation(n *pg.Node, name string) *pg.Node {
 		shippedColumn(g.part(call, sum, "pg_catalog.sum($1)", call.Args...)),
 		shippedColumn(g.part(call, sum, "pg_catalog.sum($1::numeric * $1::numeric)", call.Args...)))
 }
+
+// These combine the partial results of an aggregate. A mean has sums and counts.
+const (
+	combinedCounts  = "coalesce(pg_catalog.sum($1), 0)::int8"
+	combinedSums    = "pg_catalog.sum($1)"
+	combinedIntSums = combinedSums + "::int8"
+	combinedMeans   = "pg_catalog.sum($1) / nullif(pg_catalog.sum($2), 0)"
+)

@@ -124,13 +124,13 @@ func (g *pregrouper) combine(n *pg.Node, name string) *pg.Node {
 	}
 	switch exact := wider(oid, oid) != 0; {
 	case name == "count":
-		return expr("coalesce(pg_catalog.sum($1), 0)::int8", part(name))
+		return count(part(name))
 	case name == "sum" && (oid == pgtype.Int2OID || oid == pgtype.Int4OID):
-		return expr("pg_catalog.sum($1)::int8", part(name))
+		return expr(combinedIntSums, part(name))
 	case name == "sum" && (exact || oid == pgtype.Float8OID), (name == "min" || name == "max") && vector.IsOrdered(oid):
 		return expr("pg_catalog."+name+"($1)", part(name))
 	case name == "avg" && exact:
-		return expr("pg_catalog.sum($1) / nullif(pg_catalog.sum($2), 0)", part("sum"), part("count"))
+		return expr(combinedMeans, part("sum"), part("count"))
 	}
 	return nil
 }

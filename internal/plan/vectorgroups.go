@@ -135,14 +135,13 @@ func (g *vectorGrouper) part(call *pg.FuncCall, f vector.Func, arg *vector.Expr,
 }
 
 func (g *vectorGrouper) count(call *pg.FuncCall, arg *vector.Expr) *pg.Node {
-	const combiner = "coalesce(pg_catalog.sum($1), 0)::int8"
 	if call.AggFilter == nil && (call.AggStar || g.tree.Var(call.Args[0]).Plain() && g.tree.Var(call.Args[0]).Definition().NotNull) {
 		arg = nil
 	}
 	if call.AggStar || arg == nil {
-		return g.part(call, vector.Count, arg, "pg_catalog.count(*)", combiner)
+		return g.part(call, vector.Count, arg, "pg_catalog.count(*)", combinedCounts)
 	}
-	return g.part(call, vector.Count, arg, "pg_catalog.count($1)", combiner)
+	return g.part(call, vector.Count, arg, "pg_catalog.count($1)", combinedCounts)
 }
 
 // argument returns that of an aggregate, as NULL for the rows that its FILTER leaves out. It has some value for count(*).
@@ -181,13 +180,13 @@ func (g *vectorGrouper) aggregate(n *pg.Node) *pg.Node {
 		return g.part(call, map[string]vector.Func{"min": vector.Min, "max": vector.Max}[name], arg, "pg_catalog."+name+"($1)", "pg_catalog."+name+"($1)")
 	case call.AggDistinct || !number:
 	case name == "sum" && (arg.Type == pgtype.Int2OID || arg.Type == pgtype.Int4OID):
-		return g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", "pg_catalog.sum($1)::int8")
+		return g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", combinedIntSums)
 	case name == "sum":
-		return g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", "pg_catalog.sum($1)")
+		return g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", combinedSums)
 	case name == "avg" && arg.Type == pgtype.Float8OID:
-		return expr("$1 / nullif($2, 0)::float8", g.part(call, vector.Sum, arg, "pg_catalog.sum($1::float8)", "pg_catalog.sum($1)"), g.count(call, arg))
+		return expr("$1 / nullif($2, 0)::float8", g.part(call, vector.Sum, arg, "pg_catalog.sum($1::float8)", combinedSums), g.count(call, arg))
 	case name == "avg":
-		return expr("$1::numeric / nullif($2, 0)", g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", "pg_catalog.sum($1)"), g.count(call, arg))
+		return expr("$1::numeric / nullif($2, 0)", g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", combinedSums), g.count(call, arg))
 	}
 	// An aggregate that takes no notice of repeated values can have each just once.
 	if g.exact || name == "" || !call.AggDistinct && (!slices.Contains(selfMerging, name) || name == "bit_xor") {

@@ -64,7 +64,7 @@ func TestCommonKeysDoNotAllocate(t *testing.T) {
 }
 
 func BenchmarkRoute(b *testing.B) {
-	m, err := NewMap(Split(32))
+	m, err := NewMap(split(32))
 	require.NoError(b, err)
 	for _, c := range commonKeys {
 		b.Run(c.name, func(b *testing.B) {

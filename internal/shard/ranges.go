@@ -1,32 +1,14 @@
 package shard
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strings"
 )
 
 // Range is the hashes from Min to Max, both included.
 type Range struct{ Min, Max int32 }
-
-// Split divides all hashes into count ranges of equal width, as Citus does.
-// The last range takes the remainder. A count below 1 gives no ranges.
-func Split(count int) []Range {
-	if count < 1 {
-		return nil
-	}
-	width := (1 << 32) / int64(count)
-	ranges := make([]Range, count)
-	for i := range ranges {
-		start := math.MinInt32 + int64(i)*width
-		ranges[i] = Range{int32(start), int32(start + width - 1)}
-	}
-	ranges[count-1].Max = math.MaxInt32
-	return ranges
-}
 
 // A Map indexes its ranges by the top bits of the hash.
 const (
@@ -80,22 +62,4 @@ func (m Map) Find(hash int32) int {
 	}
 	i, _ := slices.BinarySearch(m.maxes[low:m.first[b+1]], hash)
 	return int(low) + i
-}
-
-// Multirange returns the text, unquoted and in PostgreSQL's canonical form, of
-// the int8multirange that holds exactly the hashes in ranges. They may come in
-// any order and may overlap.
-func Multirange(ranges []Range) string {
-	sorted := slices.DeleteFunc(slices.Clone(ranges), func(r Range) bool { return r.Max < r.Min })
-	slices.SortFunc(sorted, func(a, b Range) int { return cmp.Compare(a.Min, b.Min) })
-	var parts []string
-	for i := 0; i < len(sorted); {
-		start := int64(sorted[i].Min)
-		end := start
-		for ; i < len(sorted) && int64(sorted[i].Min) <= end; i++ {
-			end = max(end, int64(sorted[i].Max)+1)
-		}
-		parts = append(parts, fmt.Sprintf("[%d,%d)", start, end))
-	}
-	return "{" + strings.Join(parts, ",") + "}"
 }

@@ -9,10 +9,20 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestSplit(t *testing.T) {
-	require.Equal(t, []Range{{math.MinInt32, math.MaxInt32}}, Split(1))
-	require.Equal(t, []Range{{-2147483648, -715827884}, {-715827883, 715827881}, {715827882, 2147483647}}, Split(3))
-	m, err := NewMap(Split(32))
+// split divides all hashes into count ranges of equal width, as Citus does.
+func split(count int) []Range {
+	width := (1 << 32) / int64(count)
+	ranges := make([]Range, count)
+	for i := range ranges {
+		start := math.MinInt32 + int64(i)*width
+		ranges[i] = Range{int32(start), int32(start + width - 1)}
+	}
+	ranges[count-1].Max = math.MaxInt32
+	return ranges
+}
+
+func TestKeysFallInTheShardsThatCitusGivesThem(t *testing.T) {
+	m, err := NewMap(split(32))
 	require.NoError(t, err)
 	for key, want := range map[int64]int{0: 13, 1: 1, 2: 24, 3: 15, -1: 18} {
 		require.Equal(t, want, m.Find(HashInt(key)))
@@ -20,7 +30,7 @@ func TestSplit(t *testing.T) {
 }
 
 func TestFind(t *testing.T) {
-	maps := [][]Range{Split(1), Split(3), Split(256), Split(1000), Split(64000)}
+	maps := [][]Range{split(1), split(3), split(256), split(1000), split(64000)}
 	r := rand.New(rand.NewPCG(1, 1))
 	for range 50 {
 		ends := []int32{math.MaxInt32}

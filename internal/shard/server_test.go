@@ -132,14 +132,3 @@ func TestHashSQLWrapsAround(t *testing.T) {
 	ok, _ := c.check([]byte{days >> 24, days >> 16 & 0xff, days >> 8 & 0xff, days & 0xff}, binaryFormat)
 	require.True(t, ok)
 }
-
-func TestMultirangeMatchesServer(t *testing.T) {
-	all := Split(7)
-	ranges := []Range{all[6], all[0], all[3], all[2], {all[2].Min + 1, all[2].Min + 1}, {5e8, 5e8}}
-	sql := "SELECT '{}'::int8multirange"
-	for _, r := range ranges {
-		sql += fmt.Sprintf(" + multirange(int8range(%d, %d, '[]'))", r.Min, r.Max)
-	}
-	require.Equal(t, pgtest.Value(t, pgtest.Postgres(t), "SELECT ("+sql+")::text"), Multirange(ranges))
-	require.Equal(t, "{}", Multirange(nil))
-}
