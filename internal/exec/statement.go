@@ -44,8 +44,8 @@ type Statement struct {
 	id          node.ID
 }
 
-// controls caches the trees of transaction control statements, which are short and constant.
-var controls, _ = lru.New[string, *pg.Node](512)
+// controls caches the trees of short statements that control transactions or change settings. A tenant may have its own.
+var controls, _ = lru.New[string, *pg.Node](1 << 14)
 
 // Read makes s the statement text, which is UTF-8, reusing its buffers. It needs no node.
 // A query is not parsed yet, since the plan cache may know its shape.
@@ -75,7 +75,7 @@ func (r *Runner) Read(s *Statement, text string, declared []uint32) error {
 		return nil
 	}
 	err := s.parse()
-	if s.Utility.GetTransactionStmt() != nil && len(text) <= maxControl {
+	if (s.Utility.GetTransactionStmt() != nil || s.Utility.GetVariableSetStmt() != nil) && len(text) <= maxControl {
 		controls.Add(text, s.Utility)
 	}
 	return err
