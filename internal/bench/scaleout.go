@@ -23,13 +23,13 @@ func scaleOut(ctx context.Context, cfg Config, programs postgres.Programs, dir s
 	if err != nil {
 		return err
 	}
-	m := newMarkdown([]string{"Workers", "Work", "Coordinator CPU", "Writes to sockets", "Bytes written"})
+	m := newMarkdown([]string{"Workers", "Work", "Coordinator CPU", "Packets", "Bytes"})
 	for _, size := range cfg.ScaleOut {
 		if err := costsOn(ctx, cfg, programs, dir, size, selected, m); err != nil {
 			return fmt.Errorf("%d workers: %w", size, err)
 		}
 	}
-	_, err = fmt.Fprintf(out, "For each statement, row of COPY or idle second. Writes include those to the client.\n\n%s", m)
+	_, err = fmt.Fprintf(out, "For each statement, row of COPY or idle second. The traffic is all that passes the loopback interface, the client's too.\n\n%s", m)
 	return err
 }
 
@@ -51,7 +51,7 @@ func costsOn(ctx context.Context, cfg Config, programs postgres.Programs, dir st
 	}
 	s.process = &process
 	row := func(name string, work func() (sample, error)) error {
-		before, err := process.IO()
+		before, err := loopback()
 		if err != nil {
 			return err
 		}
@@ -59,11 +59,11 @@ func costsOn(ctx context.Context, cfg Config, programs postgres.Programs, dir st
 		if err != nil {
 			return err
 		}
-		after, err := process.IO()
+		after, err := loopback()
 		each := func(count uint64) float64 { return float64(count) / float64(got.units) }
 		m.line([]string{
 			strconv.Itoa(size), name, (got.cpu / time.Duration(got.units)).String(),
-			fmt.Sprintf("%.3g", each(after.SyscW-before.SyscW)), fmt.Sprintf("%.0f", each(after.WChar-before.WChar)),
+			fmt.Sprintf("%.3g", each(after.TxPackets-before.TxPackets)), fmt.Sprintf("%.0f", each(after.TxBytes-before.TxBytes)),
 		})
 		return err
 	}
@@ -91,4 +91,13 @@ func (s *system) idle(seconds int) (sample, error) {
 	time.Sleep(time.Duration(seconds) * time.Second)
 	after, err := s.cpu()
 	return sample{cpu: after - before, units: seconds}, err
+}
+
+func loopback() (procfs.NetDevLine, error) {
+	fs, err := procfs.NewDefaultFS()
+	if err != nil {
+		return procfs.NetDevLine{}, err
+	}
+	devices, err := fs.NetDev()
+	return devices["lo"], err
 }

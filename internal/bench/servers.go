@@ -124,5 +124,6 @@ func plainSettings(ctx context.Context, cluster *system) (postgres.Settings, err
 	settings["max_parallel_workers"] = strconv.Itoa(max(cores, 8))
 	settings["max_parallel_workers_per_gather"] = strconv.Itoa(max(cores-1, 2))
 	settings["jit"] = "off"
+	settings["max_connections"] = "1100" // for the workload with 1,000 clients
 	return settings, nil
 }
