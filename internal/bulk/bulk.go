@@ -51,7 +51,7 @@ type command struct {
 	// answered says that the client has had something, so there is no second try.
 	answered bool
 	lastTry  bool
-	fired    bool // triggers may have run
+	fired    exec.Preceded // in this try, or in one that has not been undone
 
 	shard string // of an append-distributed table, if the client names one
 	// staging, if it is set, takes the rows in place of the table, on stagingNodes.
@@ -59,26 +59,28 @@ type command struct {
 	stagingNodes []*catalog.Node
 }
 
-// errOutdated says that nothing has been done yet, and that the table may no longer be as described.
+// errOutdated says that no row has been loaded yet, and that the table may no longer be as described.
 var errOutdated = errors.New("the catalog has changed")
 
 // Run runs a COPY and returns the number of rows. The caller commits or rolls back.
 func Run(r *exec.Runner, text string, stmt *pg.CopyStmt, client Client) (int64, error) {
 	const maxRetries = 5
 	alone := !r.Txn.Open()
+	var fired exec.Preceded
 	for retries := 0; ; retries++ {
-		c := &command{Runner: r, text: text, stmt: stmt, client: client, lastTry: retries >= maxRetries}
+		c := &command{Runner: r, text: text, stmt: stmt, client: client, fired: fired, lastTry: retries >= maxRetries}
 		rows, err := c.run()
-		if errors.Is(err, errOutdated) {
+		if fired = c.fired; errors.Is(err, errOutdated) {
 			continue
 		}
-		if txn.IsShifted(err) && !c.answered && !c.lastTry && stmt.Query == nil && !c.fired && r.Txn.Discard() == nil {
+		if txn.IsShifted(err) && !c.answered && !c.lastTry && stmt.Query == nil && fired == nil && r.Txn.Discard() == nil {
 			continue
 		}
 		if err == nil || !alone || c.answered || c.lastTry || !c.outdated() || r.Txn.Canceled() != nil {
 			return rows, err
 		}
 		r.Txn.Rollback()
+		fired = nil
 	}
 }
 

@@ -35,8 +35,7 @@ func (c *command) from() (int64, error) {
 		}
 	}
 	var rows int64
-	c.fired = len(firing.Before) > 0
-	err = c.Firing(firing, firing.Timed && !c.allAtHome(), func() (err error) {
+	err = c.Firing(c.fired.Add(firing), firing.Timed && !c.allAtHome(), func() (err error) {
 		if firing.SetsKeys {
 			rows, err = c.fromWithStrays()
 		} else {

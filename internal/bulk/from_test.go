@@ -5,10 +5,12 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/clustertest"
+	"sherd/internal/pgtest"
 )
 
 var items = []string{"CREATE TABLE t (note text, k int PRIMARY KEY, n int CHECK (n >= 0) DEFAULT 7)", distribute("t", "k")}
@@ -229,6 +231,22 @@ func TestStatementTriggersFireOnce(t *testing.T) {
 	p.loads("COPY t FROM STDIN", lines(5, "%d"))
 	p.must("COMMIT")
 	p.same("SELECT what FROM log ORDER BY id")
+}
+
+func TestStatementTriggersFireOnceWhenCopyStartsAgain(t *testing.T) {
+	p := newPair(t, "CREATE TABLE t (k int)", distribute("t", "k"), "CREATE TABLE log (id serial)",
+		"CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(77); INSERT INTO log DEFAULT VALUES; RETURN NULL; END $$",
+		"CREATE TRIGGER note BEFORE INSERT ON t EXECUTE FUNCTION note()")
+	other, done := connect(t, p.url), make(chan outcome)
+	require.Empty(t, other.run(t, "SELECT pg_advisory_lock(77)").Message)
+	go func() { done <- p.sherd.load(t, "COPY t FROM STDIN", strings.NewReader(lines(9, "%d"))) }()
+	require.Eventually(t, func() bool {
+		return pgtest.Value(t, p.url, "SELECT count(*)::text FROM pg_locks WHERE objid = 77 AND NOT granted") != "0"
+	}, 10*time.Second, 10*time.Millisecond)
+	require.Empty(t, other.run(t, "CREATE TABLE meanwhile ()").Message)
+	require.Empty(t, other.run(t, "SELECT pg_advisory_unlock(77)").Message)
+	require.Equal(t, outcome{Tag: "COPY 9"}, <-done)
+	require.Equal(t, `[["1"]]`, p.sherd.run(t, "SELECT count(*) FROM log").Output)
 }
 
 func TestOtherTables(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -59,7 +58,7 @@ func (s *statement) onNodes(nodes []*catalog.Node, text string) error {
 			s.tag = result.Tag
 		}
 		if first == nil {
-			first = s.withoutStalePosition(text, err)
+			first = pgerr.KeepPosition(err, text, s.Text)
 		}
 		// What cannot be rolled back runs to its end, so that its outcome is known.
 		if first != nil && !s.alone {
@@ -67,17 +66,6 @@ func (s *statement) onNodes(nodes []*catalog.Node, text string) error {
 		}
 	}
 	return first
-}
-
-// withoutStalePosition drops an error's position if it lies past where text leaves the client's.
-func (s *statement) withoutStalePosition(text string, err error) error {
-	if e, ok := errors.AsType[*pgerr.Error](err); ok && text != s.Text {
-		sent := []rune(text)
-		if !strings.HasPrefix(s.Text, string(sent[:min(int(e.Position), len(sent))])) {
-			e.Position = 0
-		}
-	}
-	return err
 }
 
 func (s *statement) onHome(text string) error { return s.onNodes(s.view.Map.Nodes[:1], text) }

@@ -139,7 +139,7 @@ func (r *Runner) compile(s *Statement, args *Args, options plan.Options) (*varia
 	if err == nil {
 		s.last, s.description = v, v.description
 	} else if s.hasRuns() {
-		err = withoutPosition(err)
+		err = pgerr.KeepPosition(err, s.withoutRuns().Text, s.Text)
 	}
 	return v, err
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"sherd/internal/catalog"
@@ -17,7 +18,7 @@ func (x *run) draw(t *plan.Task) error {
 	if x.drawn = nil; len(t.Draws) == 0 || x.dry {
 		return nil
 	}
-	if d := t.Draws[0]; len(t.Draws) == 1 && d.Many != nil && t == x.plan.Main && x.Txn.StandsApart() {
+	if d := t.Draws[0]; len(t.Draws) == 1 && d.Many != nil && t == x.plan.Main && x.variant.draws.open.Load() && x.Txn.StandsApart() {
 		if values, err := x.variant.draws.take(x, d); err != nil {
 			return withoutPosition(err)
 		} else if values != nil {
@@ -83,6 +84,9 @@ func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) [][][]byte {
 		}
 		if rows = rows[d.Count:]; d.Sequence != "" {
 			x.sequences.record([]byte(d.Sequence), x.drawn[i][d.Count-1], rows[0][0])
+			if x.variant != nil && len(draws) == 1 {
+				x.variant.draws.open.Store(string(rows[0][1]) == "1")
+			}
 			x.sequences.record(nil, x.drawn[i][d.Count-1], nil)
 			rows = rows[1:]
 		}
@@ -93,6 +97,9 @@ func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) [][][]byte {
 // drawQueue lets the sessions that run one plan share round trips for its sequence. A round trip
 // starts after all its requests, so each gets values that it could have drawn by itself.
 type drawQueue struct {
+	// open says that the sequence is known to cache no values, which would belong to one session.
+	open atomic.Bool
+
 	mu      sync.Mutex
 	led     bool // some session is drawing, or has been told to
 	waiting []*drawRequest
@@ -127,6 +134,8 @@ func (q *drawQueue) take(x *run, d plan.Draw) (_ [][]byte, err error) {
 	}
 	if leads {
 		err = q.lead(x, d)
+	} else if own.values != nil {
+		x.sequences.conn = nil // its back end has an earlier currval
 	}
 	return own.values, err
 }
@@ -153,7 +162,8 @@ func (q *drawQueue) handOn() {
 
 func (q *drawQueue) lead(x *run, d plan.Draw) error {
 	q.mu.Lock()
-	requests, total := q.waiting, 0
+	// The leader's own comes last, so that its back end has its currval.
+	requests, total := append(q.waiting[1:], q.waiting[0]), 0
 	q.waiting = nil
 	q.mu.Unlock()
 	for _, r := range requests {
@@ -178,7 +188,6 @@ func (x *run) drawMany(d plan.Draw, count int) ([][][]byte, error) {
 	err := x.Txn.Borrow(x.home(), func(c *node.Conn) (err error) {
 		x.sequences.claim(c)
 		c.Send(&node.Statement{ID: d.Many.ID, SQL: d.Many.SQL, Params: [][]byte{strconv.AppendInt(nil, int64(count), 10)}})
-		x.sequences.conn = nil // its currval may be another session's
 		if err = c.Start(loggedStatement.With(d.Sequence)); err == nil {
 			result, err = c.Collect()
 		}

@@ -25,6 +25,20 @@ type Fired struct {
 	Old, New []string
 }
 
+// Preceded lists the BEFORE statement triggers that have run for a statement. It may yet start again, with another plan.
+type Preceded []plan.Event
+
+// Add notes those of f, and returns f with the ones marked that have run before.
+func (p *Preceded) Add(f plan.Firing) plan.Firing {
+	f.Before = slices.Clone(f.Before)
+	earlier := *p
+	for i, event := range f.Before {
+		f.Before[i].Ran = slices.ContainsFunc(earlier, func(done plan.Event) bool { return done.Op == event.Op && done.Definition == event.Definition })
+	}
+	*p = append(earlier, f.Before...)
+	return f
+}
+
 // report is what pg_toast.sherd_divert says.
 type report struct {
 	Schema, Table, Name, Op string
@@ -63,6 +77,9 @@ func (r *Runner) Firing(f plan.Firing, passTime bool, write func() error) error 
 	}
 	r.Txn.Begin()
 	for _, event := range f.Before {
+		if event.Ran {
+			continue
+		}
 		if err := r.fire(Fired{Event: event}); err != nil {
 			return err
 		}

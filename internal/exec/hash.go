@@ -58,6 +58,9 @@ func (r *Runner) ask(view cluster.View, stmt *node.Statement) (hashes []int32, e
 }
 
 func (x *run) quickHash(v plan.Value) (int32, bool) {
+	if x.isRun(v) {
+		return 0, false
+	}
 	value, format := x.value(v)
 	if value == nil || v.Array {
 		return 0, false

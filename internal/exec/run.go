@@ -59,7 +59,8 @@ type run struct {
 	staging placement.Staging
 	routes
 
-	retry retry
+	retry    retry
+	preceded Preceded
 
 	shares []share // scratch
 }
@@ -91,12 +92,17 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 	options.Home, options.OnNodes = args.Prefix != "", args.Prefix != "" || args.Portal != ""
 	alone, retries, misses, shifts := !r.Txn.Open(), 0, 0, 0
 	var again retry
+	var preceded Preceded
 	for {
 		x := &r.current
 		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, retry: again, shares: x.shares, stages: r.callers}
+		x.preceded, x.answered = preceded, preceded != nil
 		r.runs++
 		x.serial, x.shifts = r.runs, shifts
 		result, err := x.attempt(options, sink)
+		if x.answered { // otherwise none has run
+			preceded = x.preceded
+		}
 		if !x.sent.IsZero() {
 			x.variant.pace.note(time.Since(x.sent))
 		}
@@ -203,7 +209,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	if x.dry || !p.PassesTime && !p.Firing.Diverts && !p.Packing.Needed() {
 		return x.perform(sink)
 	}
-	err = x.Firing(p.Firing, p.PassesTime, func() (err error) {
+	err = x.Firing(x.preceded.Add(p.Firing), p.PassesTime, func() (err error) {
 		if p.Packing.Needed() {
 			result, err = x.performPacking(sink)
 		} else {

@@ -51,7 +51,7 @@ func (r *Runner) compileSample(s *Statement, options plan.Options) (*Statement, 
 	if err != nil && r.survives(err) {
 		return nil, nil, nil
 	}
-	return sample, v, withoutPosition(err)
+	return sample, v, pgerr.KeepPosition(err, sample.Text, s.Text)
 }
 
 // survives reports whether the transaction can go on after an error in planning.
@@ -89,9 +89,13 @@ func (s *Statement) splitRows() *sql.Rows {
 	return s.rows
 }
 
+func (x *run) isRun(v plan.Value) bool {
+	return v.Source == plan.Literal && x.stmt.literals[v.Index].Run
+}
+
 // eachMember reports whether v is a run, and then calls use with each of its values, in a buffer that it reuses.
 func (x *run) eachMember(v plan.Value, use func(value []byte)) bool {
-	if v.Source != plan.Literal || !x.stmt.literals[v.Index].Run {
+	if !x.isRun(v) {
 		return false
 	}
 	value := make([]byte, 0, 64)

@@ -39,14 +39,15 @@ func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choic
 
 // keyKinds spell the nth value of a key in all the ways that clients do.
 var keyKinds = map[string][]string{
-	"int":        {"%d", "-%d", "'%d'", "%d.4", "' %d'", "%d::bigint"},
-	"bigint":     {"%d", "400000000%d0", "'%d'", "- %d"},
-	"smallint":   {"%d", "'%d'"},
-	"text":       {"'k%d'", "'it''s %d'", `E'a\\%d'`, "$$\"%d,$$", "'%d'::text", "'é%d'"},
-	"varchar(6)": {"'k%d'", "'k%d       '"},
-	"uuid":       {"'%032d'", "'%032d'::uuid", "'{%032d}'"},
-	"numeric":    {"%d", "%d.0", "'%d.50'"},
-	"tiny":       {"%d", "'%d'"},
+	"int":           {"%d", "-%d", "'%d'", "%d.4", "' %d'", "%d::bigint"},
+	"bigint":        {"%d", "400000000%d0", "'%d'", "- %d"},
+	"smallint":      {"%d", "'%d'"},
+	"text":          {"'k%d'", "'it''s %d'", `E'a\\%d'`, "$$\"%d,$$", "'%d'::text", "'é%d'"},
+	"varchar(6)":    {"'k%d'", "'k%d       '"},
+	"uuid":          {"'%032d'", "'%032d'::uuid", "'{%032d}'"},
+	"numeric":       {"%d", "%d.0", "'%d.50'"},
+	"interval year": {"'%d'", "'%d years'"},
+	"tiny":          {"%d", "'%d'"},
 }
 
 func TestLongStatementsAgreeWithPostgreSQL(t *testing.T) {
@@ -92,6 +93,8 @@ func TestLongStatementsAgreeWithPostgreSQL(t *testing.T) {
 				"SELECT k IN (%[2]s) AS listed, count(*) FROM %[1]s GROUP BY 1 ORDER BY 1",
 				"SELECT count(*) FROM %s x JOIN a y ON x.n = y.n WHERE x.k IN (%s) OR y.s IS NULL",
 				"SELECT count(*) FROM %s x LEFT JOIN a y USING (k) WHERE k IN (%s)",
+				"SELECT count(*), (SELECT max(n) FROM a WHERE k IN (%[2]s)) FROM %[1]s WHERE k IN (%[2]s)",
+				"WITH gone AS (DELETE FROM %s WHERE k IN (%s) AND s = '12' RETURNING n) SELECT count(*) FROM gone JOIN a USING (n)",
 				"SELECT 1; UPDATE %s SET n = n + 1 WHERE k IN (%s)",
 				"DELETE FROM %s WHERE k IN (%s) AND s = 'x'",
 			), table, list))
@@ -141,8 +144,11 @@ func TestSharedDrawsLeaveNoGaps(t *testing.T) {
 		group.Go(func() error {
 			for i, last := 0, 0; i < each; i++ {
 				var id, current int
-				err := conn.QueryRow(t.Context(), "INSERT INTO u VALUES ($1) RETURNING id", i).Scan(&id)
-				if current = id; err == nil && i%10 == 0 {
+				_, err := conn.Exec(t.Context(), "SELECT nextval('u_id_seq') WHERE $1::int % 2 = 0", i)
+				if err == nil {
+					err = conn.QueryRow(t.Context(), "INSERT INTO u VALUES ($1) RETURNING id", i).Scan(&id)
+				}
+				if current = id; err == nil && i%2 == 0 {
 					err = conn.QueryRow(t.Context(), "SELECT (currval('u_id_seq') + lastval()) / 2").Scan(&current)
 				}
 				if err != nil || id <= last || current != id {
@@ -154,5 +160,16 @@ func TestSharedDrawsLeaveNoGaps(t *testing.T) {
 		})
 	}
 	require.NoError(t, group.Wait())
-	require.Equal(t, fmt.Sprint(clients*each, " ", clients*each), pgtest.Value(t, url, "SELECT count(DISTINCT id) || ' ' || max(id) FROM u"))
+	require.Equal(t, fmt.Sprint(clients*each, " ", clients*each*3/2), pgtest.Value(t, url, "SELECT count(DISTINCT id) || ' ' || (SELECT last_value FROM u_id_seq) FROM u"))
+}
+
+func TestALoneSessionKeepsItsSequenceState(t *testing.T) {
+	for _, cache := range []string{"1", "1000"} {
+		conn := connect(t, "CREATE TABLE u (k int, id smallserial)", "ALTER SEQUENCE u_id_seq CACHE "+cache, "SELECT create_distributed_table('u', 'k')",
+			"CREATE FUNCTION latest() RETURNS int LANGUAGE plpgsql AS 'BEGIN RETURN currval(''u_id_seq''); END'")
+		for i := 1; i < 5; i++ {
+			require.Equal(t, []int{i}, column[int](t, conn, "INSERT INTO u VALUES ($1) RETURNING id", i))
+			require.Equal(t, []int{i}, column[int](t, conn, "SELECT latest()"))
+		}
+	}
 }

@@ -27,7 +27,7 @@ type freshValue struct{ sequence, logged string }
 var (
 	lastSequenceUser atomic.Uint64
 	discardStatement = node.Prepared("DISCARD SEQUENCES")
-	loggedStatement  = node.Prepared("SELECT sherd.logged_ahead($1)")
+	loggedStatement  = node.Prepared("SELECT sherd.logged_ahead($1), (SELECT seqcache FROM pg_catalog.pg_sequence WHERE seqrelid OPERATOR(pg_catalog.=) $1::pg_catalog.regclass)")
 	stateStatement   = node.Prepared("SELECT * FROM sherd.sequence_state($1)")
 )
 

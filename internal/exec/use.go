@@ -41,7 +41,7 @@ func (x *run) noteUse(first *catalog.Node) {
 		group, key = t.Target.Keys[0].Group, &t.Target.Keys[0].Value
 	}
 	known := group != nil && group.Keyless
-	if use.Tenant = use.Tenant[:0]; !known && group != nil && key != nil && !key.Array {
+	if use.Tenant = use.Tenant[:0]; !known && group != nil && key != nil && !key.Array && !x.isRun(*key) {
 		value, format := x.value(*key)
 		use.Tenant, known = appendTenant(use.Tenant, value, format, &key.Type)
 	}

@@ -5,6 +5,7 @@ package pgerr
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 )
@@ -78,4 +79,15 @@ func (e *Error) Convert(convert func(string) string) *Error {
 		*text = convert(*text)
 	}
 	return &c
+}
+
+// KeepPosition drops the position of an error in the text that was sent, unless the client's is the same up to there.
+func KeepPosition(err error, sent, client string) error {
+	if e, ok := errors.AsType[*Error](err); ok && sent != client {
+		runes := []rune(sent)
+		if !strings.HasPrefix(client, string(runes[:min(int(e.Position), len(runes))])) {
+			e.Position = 0
+		}
+	}
+	return err
 }

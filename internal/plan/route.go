@@ -134,7 +134,7 @@ func (p *planner) directValue(e keyExpr, t catalog.Type) (Value, bool) {
 	}
 	value, ok := p.plainValue(n)
 	switch {
-	case !ok:
+	case !ok, t.Base == pgtype.IntervalOID && t.Typmod != -1: // its modifier decides how a literal is read
 		return Value{}, false
 	case value.Source == Param:
 		param, ok := p.typeOf(n, e.array)

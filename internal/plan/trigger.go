@@ -34,6 +34,8 @@ type Firing struct {
 type Event struct {
 	*catalog.Trigger
 	Op string
+	// Ran says that an earlier try of the statement has run it.
+	Ran bool
 }
 
 var operations = map[string]catalog.TriggerType{
@@ -59,7 +61,7 @@ func (p *planner) checkTriggers(r *catalog.Relation) {
 // noteBefore adds the diverted statement triggers that come before an operation on r, which assigns columns.
 func (p *planner) noteBefore(r *catalog.Relation, op string, columns []string) {
 	for _, t := range p.env.Triggers(r) {
-		event := Event{t, op}
+		event := Event{Trigger: t, Op: op}
 		if t.Diverted && t.Is(catalog.Before) && !t.Is(catalog.ForEachRow) && t.Is(operations[op]) && t.Schema == r.Schema && t.Table == r.Name && !slices.Contains(p.plan.Firing.Before, event) &&
 			(op != "UPDATE" || len(t.Columns) == 0 || slices.ContainsFunc(t.Columns, func(c string) bool { return slices.Contains(columns, c) })) {
 			p.plan.Firing.Before = append(p.plan.Firing.Before, event)

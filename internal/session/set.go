@@ -56,13 +56,16 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	return result, s.setAtHome(text, stmt.IsLocal, name)
 }
 
-// paths leads from a SET of the search path to its value, which depends on nothing else. Where each tenant has a schema, every request starts with one.
+// paths leads from a SET of the search path to its value. Where each tenant has a schema, every request starts with one.
 var paths, _ = lru.New[string, string](1 << 16)
 
 const maxPathText = 256
 
 func (s *Session) setPath(text string, local bool) error {
 	const name = "search_path"
+	if _, quotes := s.runner.Txn.Settings.Get("quote_all_identifiers"); quotes {
+		return s.setAtHome(text, local, name)
+	}
 	if value, ok := paths.Get(text); ok {
 		return s.store(name, value, local)
 	}

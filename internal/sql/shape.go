@@ -31,6 +31,9 @@ type Literal struct {
 // Value returns the number's digits or the decoded string. It allocates only to
 // decode escapes.
 func (l Literal) Value(text string) string {
+	if l.Run {
+		panic("a run has no one value")
+	}
 	if l.Kind != Text {
 		return text[l.Start:l.End]
 	}

@@ -188,3 +188,16 @@ SET LOCAL search_path = c_triggers;
 INSERT INTO restored SELECT generate_series(1, 6);
 SELECT sum(k), count(DISTINCT n) FROM trail;
 ROLLBACK;
+
+-- case: a BEFORE statement trigger fires once when its statement turns out to need several nodes
+BEGIN;
+CREATE TABLE replanned (k int PRIMARY KEY, at timestamptz);
+SELECT create_distributed_table('replanned', 'k'); -- cluster
+CREATE TABLE firings (n serial, op text);
+CREATE FUNCTION count_firing() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO firings (op) VALUES (TG_OP); RETURN NULL; END $$;
+CREATE TRIGGER b BEFORE INSERT OR UPDATE OR DELETE ON replanned EXECUTE FUNCTION count_firing();
+INSERT INTO replanned VALUES (1), (6), (2), (3) ON CONFLICT DO NOTHING RETURNING k;
+UPDATE replanned SET at = now() WHERE k IN (1, 2, 3, 6);
+DELETE FROM replanned WHERE k = ANY ('{1,2,3,6}');
+SELECT * FROM firings ORDER BY n;
+ROLLBACK;
