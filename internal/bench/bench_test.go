@@ -1,8 +1,10 @@
 package bench
 
 import (
+	"cmp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
@@ -87,4 +89,28 @@ tps = 12345.600000 (without initial connection time)
 	require.EqualError(t, err, "3 transactions failed")
 	_, _, err = parsePgbench("")
 	require.ErrorContains(t, err, "no summary")
+}
+
+func TestWideWorkloadsGivePostgreSQLsAnswers(t *testing.T) {
+	r := runner{scale: 0.002}
+	for i, url := range []string{pgtest.Postgres(t), clustertest.Shared(t, 2).URL} {
+		s, err := newSystem("system", url, i == sherdIndex)
+		require.NoError(t, err)
+		defer s.close()
+		r.systems = append(r.systems, s)
+	}
+	for _, w := range wideWorkloads {
+		few := *w.traffic
+		few.clients, few.tls, few.objects, w.traffic = min(cmp.Or(few.clients, 2), 2), false, 0, &few
+		trial := r.newTrial(&w)
+		for _, s := range r.systems {
+			require.NoError(t, trial.openClients(t.Context(), s), w.id)
+			got, err := trial.runClients(t.Context(), s, 10*time.Millisecond)
+			require.NoError(t, err, w.id)
+			require.Positive(t, got.rate, w.id)
+			for _, c := range trial.clients[s] {
+				c.close()
+			}
+		}
+	}
 }

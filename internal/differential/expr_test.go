@@ -138,7 +138,7 @@ func (g *generator) keyFilter(c column) string {
 	case 1:
 		return one() + " = " + c.sql
 	case 2, 3:
-		return c.sql + pick(g, " IN (", " IN (", " IN (NULL, ", " NOT IN (") + list(g.some(4, one)) + ")"
+		return c.sql + pick(g, " IN (", " IN (", " IN (NULL, ", " NOT IN (") + list(g.some(pick(g, 4, 4, 20), one)) + ")"
 	case 4:
 		return c.sql + pick(g, " = ANY", " = ANY", " <> ALL", " = ALL", " < ANY") + " (ARRAY[" + list(g.some(3, typed)) + "])"
 	case 5:
