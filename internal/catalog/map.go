@@ -51,7 +51,7 @@ type Map struct {
 
 	placed map[uint32]int32 // table to group, or to 0 for a reference table
 	eras   map[uint32]int64 // of the tables whose rows have ever moved
-	movers []int32 // the groups that have rows due to move
+	movers []int32          // the groups that have rows due to move
 	// snapshot is that under which it was read, unless the reader had written.
 	snapshot string
 }

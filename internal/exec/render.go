@@ -181,7 +181,8 @@ func (x *run) packList(t *plan.Template) bool {
 	list, count, ok := t.Params[i].List, 0, true
 	array := wire.AppendArrayHeader(x.render.list[:0], list.Element, 0)
 	add := func(value []byte, format int16) {
-		start, fits := len(array)+4, false
+		var fits bool
+		start := len(array) + 4
 		array, fits = shard.AppendBinary(append(array, 0, 0, 0, 0), list.Element, value, format == wire.Binary)
 		binary.BigEndian.PutUint32(array[start-4:], uint32(len(array)-start))
 		count, ok = count+1, ok && fits && value != nil

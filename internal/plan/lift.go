@@ -135,11 +135,7 @@ func (p *planner) liftText(holes map[int]Hole, list *liftedList) *Template {
 			text, inList = ") ", true
 			continue
 		case inList:
-			if word == "(" {
-				depth++
-			} else if word == ")" {
-				depth--
-			}
+			depth += sql.Nesting(word)
 			inList = depth > 0
 			continue
 		case h.Kind == NoHole:

@@ -37,7 +37,7 @@ func SplitRows(text string) *Rows {
 		if t.Start == len(text) || t.Kind == Param || t.isWord(text, "select") || t.isWord(text, "with") {
 			return nil
 		}
-		depth += nesting(text, t)
+		depth += Nesting(r.spelled(t))
 	}
 	r.start = t.End
 	for more := true; more; more = r.spelled(t) == "," {
@@ -62,8 +62,9 @@ func SplitRows(text string) *Rows {
 
 func (r *Rows) spelled(t Token) string { return r.text[t.Start:t.End] }
 
-func nesting(text string, t Token) int {
-	switch text[t.Start:t.End] {
+// Nesting returns how a token changes the depth of brackets.
+func Nesting(token string) int {
+	switch token {
 	case "(", "[":
 		return 1
 	case ")", "]":
@@ -89,7 +90,7 @@ func (r *Rows) readRow(at int) bool {
 			if tokens, start, r.end = tokens[:0], -1, t.End; word == ")" {
 				break
 			}
-		} else if depth += nesting(r.text, t); len(tokens) < maxConstant {
+		} else if depth += Nesting(word); len(tokens) < maxConstant {
 			if tokens = append(tokens, t); start < 0 {
 				start = t.Start
 			}

@@ -69,7 +69,7 @@ func cut(text string) (spans []Span, plain bool, err error) {
 	plain = validText(text)
 	for t := range Tokens(text) {
 		if text[t.Start:t.End] != ";" || depth > 0 {
-			depth, empty, plain = depth+nesting(text, t), false, plain && t.Kind != Invalid && !t.isWord(text, "atomic")
+			depth, empty, plain = depth+Nesting(text[t.Start:t.End]), false, plain && t.Kind != Invalid && !t.isWord(text, "atomic")
 			continue
 		}
 		if !empty {
