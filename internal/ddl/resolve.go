@@ -13,6 +13,7 @@ import (
 const ownSchema = "sherd"
 
 // resolveQuery runs under the session's search path. Each lookup is by index.
+// The planner cannot see the parameters, so it keeps one plan for all values.
 var resolveQuery = node.Prepared(`
 	SELECT coalesce(n.nspname, o.schema), r.oid, c.relkind, root.oid, t.relation IS NOT NULL,
 	       (SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = t.relation AND attnum = t.key_attnum),
@@ -22,7 +23,7 @@ var resolveQuery = node.Prepared(`
 	             AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend WHERE classid = p.tableoid AND objid = p.oid AND deptype = 'e')),
 	       t.group_id
 	FROM (SELECT class, name, CASE WHEN class = 'new' AND schema = '' THEN coalesce(pg_catalog.current_schema(), '') ELSE schema END, i
-	      FROM unnest($1::pg_catalog.text[], $2::pg_catalog.name[], $3::pg_catalog.name[]) WITH ORDINALITY u (class, schema, name, i)
+	      FROM unnest((SELECT $1::pg_catalog.text[]), (SELECT $2::pg_catalog.name[]), (SELECT $3::pg_catalog.name[])) WITH ORDINALITY u (class, schema, name, i)
 	     ) o (class, name, schema, i)
 	CROSS JOIN pg_catalog.concat_ws('.', pg_catalog.quote_ident(nullif(o.schema, '')), pg_catalog.quote_ident(o.name)) qualified
 	LEFT JOIN LATERAL (SELECT pg_catalog.to_regclass(qualified)::pg_catalog.oid WHERE o.class IN ('relation', 'new') LIMIT 1) r (oid) ON true
