@@ -109,7 +109,7 @@ func (x *run) eachMember(v plan.Value, use func(value []byte)) bool {
 // firstFault returns the error of a bad constant in rows that no one node has read all of, or else err. PostgreSQL finds those before it writes.
 func (x *run) firstFault(err error) error {
 	code := pgerr.From(err).Code
-	if x.plan == nil || len(x.plan.Main.Rows) < 2 || x.Txn.Holds(catalog.HomeID) || x.Txn.TiedToHome() || !slices.Contains([]string{"22", "23", "42"}, code[:2]) {
+	if x.plan == nil || len(x.plan.Main.Rows) < 2 || x.stmt.view.StandIn != nil || x.Txn.Holds(catalog.HomeID) || x.Txn.TiedToHome() || !slices.Contains([]string{"22", "23", "42"}, code[:2]) {
 		return err
 	}
 	fault := x.Txn.Borrow(x.home(), func(c *node.Conn) error {
