@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"sherd/internal/chunk"
 	"sherd/internal/ram"
@@ -29,6 +30,26 @@ type cacheKey struct{ edition, column string }
 type cachedColumn struct {
 	chunks map[uuid.UUID][]byte
 	size   int
+	// used holds those that have been added or read since it was swept.
+	used  map[uuid.UUID]bool
+	swept time.Time
+}
+
+// sweepInterval is how long a chunk may go unread in a column that gains others. It may well have been deleted.
+const sweepInterval = 5 * time.Minute
+
+const chunkOverhead = 100
+
+// sweep returns the bytes that it has freed.
+func (c *cachedColumn) sweep() (freed int) {
+	for id, data := range c.chunks {
+		if !c.used[id] {
+			delete(c.chunks, id)
+			freed += len(data) + chunkOverhead
+		}
+	}
+	c.size, c.used, c.swept = c.size-freed, map[uuid.UUID]bool{}, time.Now()
+	return freed
 }
 
 var shared = newCache()
@@ -65,9 +86,8 @@ func (c *cache) find(keys []cacheKey) map[uuid.UUID][][]byte {
 	return found
 }
 
-// add prefers the larger form of a chunk, which is the expanded one. It makes room by dropping whole columns, which also rids it of chunks that have been deleted.
+// add prefers the larger form of a chunk, which is the expanded one. It makes room by dropping whole columns.
 func (c *cache) add(keys []cacheKey, id uuid.UUID, data [][]byte) {
-	const overhead = 100
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, key := range keys {
@@ -76,10 +96,14 @@ func (c *cache) add(keys []cacheKey, id uuid.UUID, data [][]byte) {
 			column = &cachedColumn{chunks: map[uuid.UUID][]byte{}}
 			c.columns.Add(key, column)
 		}
+		if time.Since(column.swept) > sweepInterval {
+			c.size -= column.sweep()
+		}
+		column.used[id] = true
 		old, known := column.chunks[id]
 		more := len(data[i]) - len(old)
 		if !known {
-			more += overhead
+			more += chunkOverhead
 		}
 		if len(data[i]) > len(old) {
 			column.chunks[id], column.size, c.size = data[i], column.size+more, c.size+more
@@ -90,17 +114,20 @@ func (c *cache) add(keys []cacheKey, id uuid.UUID, data [][]byte) {
 	}
 }
 
-// mayExpand reports whether a column is small enough to be kept without compression.
-func (c *cache) mayExpand(key cacheKey) bool {
+// use notes that a chunk is read, and reports whether its column is small enough to be kept without compression.
+func (c *cache) use(key cacheKey, id uuid.UUID) (mayExpand bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	column, ok := c.columns.Peek(key)
+	if ok {
+		column.used[id] = true
+	}
 	return ok && column.size < cacheSize()/3
 }
 
 // decode is chunk.Decode for data that has come through the cache.
 func (c *cache) decode(key cacheKey, id uuid.UUID, data []byte, rows int, scratch *vector.Scratch) (vector.Vector, error) {
-	if !c.mayExpand(key) {
+	if !c.use(key, id) {
 		return chunk.Decode(data, rows, scratch)
 	}
 	v, expanded, err := chunk.Expand(data, rows, scratch)

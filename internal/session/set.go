@@ -57,7 +57,7 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 }
 
 // paths leads from a SET of the search path to its value. Where each tenant has a schema, every request starts with one.
-var paths, _ = lru.New[string, string](1 << 16)
+var paths, _ = lru.New[string, string](1 << 14)
 
 const maxPathText = 256
 
