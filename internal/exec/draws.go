@@ -87,7 +87,7 @@ func (x *run) keepDrawn(draws []plan.Draw, rows [][][]byte) [][][]byte {
 			if x.variant != nil && len(draws) == 1 {
 				x.variant.draws.open.Store(string(rows[0][1]) == "1")
 			}
-			x.sequences.record(nil, x.drawn[i][d.Count-1], nil)
+			x.sequences.note("", x.drawn[i][d.Count-1])
 			rows = rows[1:]
 		}
 	}

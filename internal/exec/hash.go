@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -17,10 +18,8 @@ import (
 
 // Hash returns the hash of a value of type t, if Go can be sure of it.
 func (r *Runner) Hash(t catalog.Type, value []byte, format int16) (int32, bool) {
-	if r.Recoded && (t.Collatable || t.Enum) {
-		if slices.ContainsFunc(value, func(b byte) bool { return b >= 0x80 }) {
-			return 0, false
-		}
+	if r.Recoded && (t.Collatable || t.Enum) && !charset.IsASCII(value) {
+		return 0, false
 	}
 	if format == wire.Binary {
 		return t.Key().HashBinary(value)

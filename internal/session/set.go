@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/jackc/pgerrcode"
@@ -12,6 +11,7 @@ import (
 
 	"sherd/internal/admin"
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/exec"
 	"sherd/internal/node"
 	"sherd/internal/sql"
@@ -71,14 +71,10 @@ func (s *Session) setPath(text string, local bool) error {
 	}
 	err := s.setAtHome(text, local, name)
 	// Outside a block, SET LOCAL leaves no value. A database's encoding decides how a long name is cut.
-	if value, ok := s.runner.Txn.Settings.Get(name); err == nil && ok && (!local || !s.alone) && isASCII(text) {
+	if value, ok := s.runner.Txn.Settings.Get(name); err == nil && ok && (!local || !s.alone) && charset.IsASCII(text) {
 		paths.Add(text, value)
 	}
 	return err
-}
-
-func isASCII(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return r > unicode.MaxASCII })
 }
 
 // plainValue returns the value of a SET if it takes no server to spell it.
@@ -91,7 +87,7 @@ func (s *Session) plainValue(stmt *pg.VariableSetStmt) (string, bool) {
 		return strconv.Itoa(int(number.Ival)), true
 	}
 	text := value.GetSval()
-	return text.GetSval(), text != nil && isASCII(text.Sval)
+	return text.GetSval(), text != nil && charset.IsASCII(text.Sval)
 }
 
 var freeStatement = node.Prepared("SELECT 'NO_SHOW_ALL' OPERATOR(pg_catalog.=) ANY (pg_catalog.pg_settings_get_flags($1))")
