@@ -57,6 +57,7 @@ type variant struct {
 	expires  time.Time
 	pace     pace
 	draws    drawQueue
+	convoys  convoys
 	liftedID node.ID
 	counts   atomic.Pointer[stats.Statement]
 }

@@ -293,6 +293,9 @@ func (x *run) main(sink Sink) (Result, error) {
 			return result, err
 		}
 	}
+	if x.mayJoinConvoy(t) {
+		return x.lookUp(t, sink)
+	}
 	batch, err := x.start(t, true)
 	if err != nil {
 		return Result{}, err

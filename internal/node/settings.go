@@ -73,6 +73,9 @@ func (s *Settings) Without(name string) *Settings {
 	return NewSettings(values)
 }
 
+// Identity is equal for sets with the same values.
+func (s *Settings) Identity() unique.Handle[string] { return s.identity }
+
 func (s *Settings) equal(other *Settings) bool {
 	return s != nil && s.identity == other.identity
 }

@@ -202,6 +202,8 @@ type Task struct {
 	// node's plan. It applies while the literals in LiftedFixed keep their values.
 	Lifted      *Template
 	LiftedFixed []int
+	// Point says that it only reads a row by a unique key, and calls no function by name.
+	Point bool
 	// Starred says that a new column would change its result, which fails a prepared statement.
 	Starred bool
 

@@ -2,6 +2,7 @@ package txn
 
 import (
 	"errors"
+	"unique"
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
@@ -78,3 +79,17 @@ func (t *Txn) TiedToHome() bool {
 
 // Identify says which role the session's name meant at login. It must come before any statement.
 func (t *Txn) Identify(roleOID uint32) { t.login.RoleOID = roleOID }
+
+// Unattached reports whether a statement would run on a connection that any session with the same Likeness might have had.
+func (t *Txn) Unattached() bool {
+	return !t.open && len(t.parts) == 0 && t.pinned == nil && t.also == nil && t.loan.role == ""
+}
+
+// Likeness is equal for sessions that a node cannot tell apart.
+type Likeness struct {
+	login    node.Login
+	settings unique.Handle[string]
+}
+
+// Likeness returns the session's.
+func (t *Txn) Likeness() Likeness { return Likeness{t.login, t.Settings.Identity()} }
