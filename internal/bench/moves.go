@@ -50,7 +50,9 @@ func (m Moves) quarter(ctx context.Context, s *system, table table) (line string
 	if err := s.load(ctx, &table, 1); err != nil {
 		return "", err
 	}
-	if err := s.exec(ctx, fmt.Sprintf(takeShards, false)); err != nil {
+	// A load leaves only a small table in shared_buffers, and so does a sequential scan. Each size is to start from memory.
+	warm := fmt.Sprintf("BEGIN; SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off; SELECT count(t) FROM %s t WHERE %s > 0; COMMIT", table.name, table.key)
+	if err := s.exec(ctx, warm, fmt.Sprintf(takeShards, false)); err != nil {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, s.exec(ctx, fmt.Sprintf(takeShards, true))) }()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
@@ -36,9 +37,13 @@ type Table struct {
 	table     *table
 }
 
-// Within returns the condition that a row's hash is in r.
-func (t Table) Within(r shard.Range) string {
-	return fmt.Sprintf("(%s) BETWEEN %d AND %d", t.Hash, r.Min, r.Max)
+// Within returns the condition that a row's hash is in one of ranges.
+func (t Table) Within(ranges ...shard.Range) string {
+	conditions := make([]string, len(ranges))
+	for i, r := range ranges {
+		conditions[i] = fmt.Sprintf("(%s) BETWEEN %d AND %d", t.Hash, r.Min, r.Max)
+	}
+	return "(" + strings.Join(conditions, " OR ") + ")"
 }
 
 // CargoSettings returns the settings under which rows are carried as they are, and set nothing off.

@@ -18,7 +18,8 @@ import (
 // It also returns how long the copy took.
 func (j *job) moveAhead(ctx context.Context, m move, s slice) (load placement.Load, took time.Duration, err error) {
 	err = j.onSource(ctx, m, func(snapshot *node.Conn, cargo *placement.Cargo) error {
-		snapshot.Spend() // which ends its transaction
+		// A new back end is slow until it has mapped the table's pages. One that is left in a transaction is closed.
+		defer func() { _ = snapshot.Script("ROLLBACK") }()
 		return j.change(ctx, false, func(c *cluster.Client, nodes *catalog.Map) error {
 			j.note("copying a large tenant, whose writers go on")
 			start := time.Now()

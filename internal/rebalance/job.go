@@ -43,9 +43,10 @@ type job struct {
 	// failures counts the errors, other than those that pass, since rows last moved.
 	failures int
 	pace     pace
-	lookout  *lookout
 
+	// mu is for the sources, which are prepared at once.
 	mu      sync.Mutex
+	samples map[origin]*sample
 	message string
 }
 
@@ -134,7 +135,6 @@ func (j *job) run(ctx context.Context) {
 }
 
 func (j *job) step(ctx context.Context) error {
-	defer j.takeLookout()
 	switch j.State {
 	case scheduled:
 		defer func() { j.graceOver = time.Now().Add(grace) }()
@@ -153,7 +153,6 @@ func (j *job) step(ctx context.Context) error {
 			_ = j.moveRange(ctx, j.Moves[i])
 		}
 	}
-	j.takeLookout()
 	if err := j.dropIndexes(ctx); err != nil {
 		return err
 	}
@@ -162,6 +161,7 @@ func (j *job) step(ctx context.Context) error {
 
 func (j *job) moveAll(ctx context.Context) error {
 	ready := map[int32]bool{}
+	j.samples = map[origin]*sample{}
 	for _, m := range j.Moves {
 		if m.Frontier == nil {
 			continue

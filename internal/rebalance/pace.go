@@ -23,6 +23,8 @@ type pace struct {
 	// keyRows is how many rows of one key are expected to move within keyTime, which shrinks when that proves wrong.
 	keyRows int
 	keyTime time.Duration
+	// misjudged says that the last slice has overrun.
+	misjudged bool
 	// refusals counts the slices in a row that have not got their locks.
 	refusals int
 	// lanesFirst is the order of locking. Transactions that write a shard and a reference
@@ -54,10 +56,12 @@ func (p *pace) moved(rows int64, took time.Duration, s slice) {
 	default:
 		p.rows = max(p.rows, min(fit, growth*int(rows)))
 	}
-	p.lanes, p.refusals = min(2*p.lanes, catalog.EveryLane), 0
+	p.lanes, p.refusals, p.misjudged = min(2*p.lanes, catalog.EveryLane), 0, false
 }
 
-func (p *pace) overran() { p.rows, p.keyRows, p.keyTime = max(p.rows/3, 1), 0, p.keyTime/2 }
+func (p *pace) overran() {
+	p.rows, p.keyRows, p.keyTime, p.misjudged = max(p.rows/3, 1), 0, p.keyTime/2, true
+}
 
 // refused follows a slice that has waited in vain for its locks, and returns how long to leave the writers alone.
 // The next has fewer lanes, which fewer transactions hold.

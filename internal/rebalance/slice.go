@@ -45,12 +45,11 @@ type slice struct {
 func (j *job) moveRange(ctx context.Context, m move) error {
 	const reportAfter, giveUpAfter = 2, 4
 	for first, refusals := *m.Frontier, 0; ; {
-		s, err := j.nextSlice(ctx, m, first)
+		s, err := j.cut(ctx, m, first)
 		if err != nil {
 			return err
 		}
 		start := time.Now()
-		j.lookPast(ctx, m, s)
 		load, took, err := j.moveSlice(ctx, m, s)
 		switch {
 		case pgerr.Is(err, pgerrcode.LockNotAvailable) && ctx.Err() == nil:

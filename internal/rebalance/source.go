@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -35,6 +34,7 @@ func (j *job) prepareSources(group int32) error {
 		if m.Group == group && m.Frontier != nil && !seen[m.Source] {
 			seen[m.Source] = true
 			all.Go(func() error { return j.prepareSource(ctx, m) })
+			all.Go(func() error { return j.sampleSource(ctx, m) })
 		}
 	}
 	return all.Wait()
@@ -49,6 +49,19 @@ func (j *job) prepareSource(ctx context.Context, m move) error {
 			}
 		}
 		return j.buildIndexes(conn, cargo, m)
+	})
+}
+
+func (j *job) sampleSource(ctx context.Context, m move) error {
+	return j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
+		if cargo.Keyless() {
+			return nil
+		}
+		s, err := takeSample(conn, cargo, j.leaving(m))
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.samples[origin{m.Group, m.Source}] = s
+		return err
 	})
 }
 
@@ -118,14 +131,10 @@ func (j *job) buildIndexes(conn *node.Conn, cargo *placement.Cargo, m move) erro
 			continue
 		}
 		j.note(fmt.Sprintf("indexing table %s on node %s, which waits for the transactions that are open there", t.Name, conn.Address()))
-		var conditions []string
-		for _, r := range j.leaving(m) {
-			conditions = append(conditions, t.Within(r))
-		}
 		if err := conn.Script("DROP INDEX CONCURRENTLY IF EXISTS " + schema + "." + name); err != nil {
 			return err
 		}
-		if err := conn.Script(fmt.Sprintf("CREATE INDEX CONCURRENTLY %s ON %s ((%s)) WHERE %s", name, t.Name, t.Hash, strings.Join(conditions, " OR "))); err != nil {
+		if err := conn.Script(fmt.Sprintf("CREATE INDEX CONCURRENTLY %s ON %s ((%s)) WHERE %s", name, t.Name, t.Hash, t.Within(j.leaving(m)...))); err != nil {
 			return err
 		}
 	}
@@ -140,6 +149,12 @@ func (j *job) leaving(m move) (ranges []shard.Range) {
 		}
 	}
 	slices.SortFunc(ranges, func(a, b shard.Range) int { return int(a.Min) - int(b.Min) })
+	for i := len(ranges) - 1; i > 0; i-- {
+		if ranges[i-1].Max+1 == ranges[i].Min {
+			ranges[i-1].Max = ranges[i].Max
+			ranges = slices.Delete(ranges, i, i+1)
+		}
+	}
 	const maxRanges = 16
 	if len(ranges) > maxRanges {
 		return []shard.Range{{Min: ranges[0].Min, Max: ranges[len(ranges)-1].Max}}
