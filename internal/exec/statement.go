@@ -5,8 +5,9 @@ import (
 	"encoding/binary"
 	"slices"
 	"strings"
+	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/expirable"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/citus"
@@ -45,7 +46,8 @@ type Statement struct {
 }
 
 // controls caches the trees of short statements that control transactions or change settings. A tenant may have its own.
-var controls, _ = lru.New[string, *pg.Node](1 << 14)
+// They expire, since some applications never repeat a savepoint's name or a setting's value.
+var controls = expirable.NewLRU[string, *pg.Node](1<<14, nil, 5*time.Minute)
 
 // Read makes s the statement text, which is UTF-8, reusing its buffers. It needs no node.
 // A query is not parsed yet, since the plan cache may know its shape.

@@ -4,8 +4,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/expirable"
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -57,7 +58,7 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 }
 
 // paths leads from a SET of the search path to its value. Where each tenant has a schema, every request starts with one.
-var paths, _ = lru.New[string, string](1 << 14)
+var paths = expirable.NewLRU[string, string](1<<14, nil, 5*time.Minute)
 
 const maxPathText = 256
 
