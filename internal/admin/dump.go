@@ -41,7 +41,7 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 	})
 	// A worker has no management functions or views to take grants.
 	grants := regexp.MustCompile(`(?m)^(GRANT|REVOKE) .* ON (TABLE|FUNCTION) pg_catalog\.(` + own.Value() + `)[ (].*;$`)
-	return stopInlining + grants.ReplaceAllString(sql.PassTimeInRoutines(postgres.WithoutRestriction(string(script))), "") + resumeInlining, err
+	return stopInlining + grants.ReplaceAllString(sql.PassTimeInRoutines(postgres.WithoutRestriction(string(script))), "") + dropEventTriggers + resumeInlining, err
 }
 
 const (
@@ -52,6 +52,17 @@ const (
 			  AND NOT EXISTS (SELECT FROM pg_proc WHERE proname = p.proname AND oid < 16384)) o (class, oid, name)
 		WHERE oid >= 16384 AND name ~ '^\w+$'
 		  AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (class, oid, 'e'))`
+
+	// Only the home node keeps the user's event triggers. They come last in a dump, so none has fired.
+	dropEventTriggers = `
+		DO $$
+		DECLARE name pg_catalog.name;
+		BEGIN
+			FOR name IN SELECT evtname FROM pg_catalog.pg_event_trigger e
+			            WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_depend WHERE (classid, objid, deptype) = (e.tableoid, e.oid, 'e')) LOOP
+				EXECUTE pg_catalog.format('DROP EVENT TRIGGER %I', name);
+			END LOOP;
+		END $$;`
 
 	// To make a generated column or an index, PostgreSQL reads the body of each SQL function that
 	// it might inline. That fails if the body names a table that is not yet there, or not on the

@@ -5,6 +5,7 @@
 // (probe.go). Then the stream is cut into rows (load.go), which get the defaults
 // that a worker cannot compute (defaults.go), are hashed (keys.go), and go to all
 // of their nodes at once (feed.go). Errors get the client's line (lines.go, fault.go).
+// What workers cannot each do for their own rows runs on the home node, whose rows then move.
 //
 // COPY TO relays the nodes' bytes for a table (to.go), and encodes the rows of a
 // query (query.go).
@@ -53,6 +54,10 @@ type command struct {
 	lastTry  bool
 	fired    exec.Preceded // in this try, or in one that has not been undone
 
+	// throughHome says that the home node takes a distributed table's rows, as strays. homebound is what its triggers do there.
+	throughHome bool
+	homebound   catalog.Effects
+
 	shard string // of an append-distributed table, if the client names one
 	// staging, if it is set, takes the rows in place of the table, on stagingNodes.
 	staging      placement.Staging
@@ -96,9 +101,8 @@ func (c *command) run() (rows int64, err error) {
 		return 0, err
 	}
 	switch {
-	case c.onServer() && (c.stmt.Query != nil || !c.allAtHome() || c.table != nil && (c.table.Appended() || c.table.Columnar != nil)):
-		return 0, pgerr.Unsupported("COPY with a server's file or program is not supported for a query or a distributed table").
-			WithHint(`Use psql's \copy, or COPY with STDIN or STDOUT.`)
+	case c.onServer() && (c.stmt.Query != nil || !c.stmt.IsFrom && !c.allAtHome() || c.table != nil && (c.table.Appended() || c.table.Columnar != nil)):
+		return 0, errOnServer()
 	case c.stmt.Query != nil:
 		return c.queryTo()
 	case c.stmt.IsFrom:
@@ -107,6 +111,10 @@ func (c *command) run() (rows int64, err error) {
 		return c.tableAsQueryTo()
 	}
 	return c.tableTo()
+}
+
+func errOnServer() error {
+	return pgerr.Unsupported("this COPY cannot use a file or a program on the server").WithHint(`Use psql's \copy, or COPY with STDIN or STDOUT.`)
 }
 
 // resolve finds the table in a view of the catalog.
@@ -134,7 +142,7 @@ func (c *command) nodes() []*catalog.Node {
 	if c.stagingNodes != nil {
 		return c.stagingNodes
 	}
-	if c.distributed() {
+	if c.distributed() && !c.throughHome {
 		return c.table.Group.Nodes
 	}
 	return c.view.Map.Nodes[:1]

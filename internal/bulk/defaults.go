@@ -48,9 +48,6 @@ func (l *loader) planFills(defaults []usedDefault) error {
 		case d.Has(catalog.WritesReference | catalog.Manages):
 			return pgerr.Unsupported("COPY cannot compute the default of column %q, which changes other nodes", d.Name).
 				WithHint("Give the column's values in the data, or use INSERT.")
-		case l.ignoresErrors() && d.Has(catalog.UsesSequences):
-			return pgerr.Unsupported("COPY into a distributed table cannot combine ON_ERROR with the sequence of column %q", d.Name).
-				WithHint("Load a temporary table, and INSERT from it.")
 		case !l.binary && (d.Type.Base == pgtype.Float4OID || d.Type.Base == pgtype.Float8OID) && (digits == "0" || strings.HasPrefix(digits, "-")):
 			return pgerr.Unsupported("COPY would round the default of column %q", d.Name).WithHint("Set extra_float_digits to 1.")
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 
@@ -30,13 +31,13 @@ func (c *command) from() (int64, error) {
 		return 0, err
 	}
 	if c.distributed() {
-		if err := placement.Hold(c.Client, catalog.Reach{Group: c.table.Group}); err != nil {
+		if err := cmp.Or(c.chooseNodes(firing), placement.Hold(c.Client, catalog.Reach{Group: c.table.Group})); err != nil {
 			return 0, err
 		}
 	}
 	var rows int64
 	err = c.Firing(c.fired.Add(firing), firing.Timed && !c.allAtHome(), func() (err error) {
-		if firing.SetsKeys {
+		if firing.SetsKeys || c.throughHome {
 			rows, err = c.fromWithStrays()
 		} else {
 			rows, err = c.fromTable()
@@ -52,17 +53,61 @@ func (c *command) from() (int64, error) {
 	return rows, err
 }
 
-// fromWithStrays is fromTable for rows whose keys a trigger may change.
+// chooseNodes sends a distributed table's rows through the home node if they need it.
+func (c *command) chooseNodes(firing plan.Firing) error {
+	if firing.Homebound != nil {
+		c.throughHome, c.homebound = true, *firing.Homebound
+	}
+	if c.allAtHome() {
+		return nil
+	}
+	err := c.checkDivisible()
+	if c.throughHome = pgerr.Is(err, pgerrcode.FeatureNotSupported) && firing.Movable; c.throughHome {
+		return nil
+	}
+	return err
+}
+
+// checkDivisible refuses what nodes cannot do each for its own rows.
+func (c *command) checkDivisible() error {
+	defaults, err := c.usedDefaults()
+	switch {
+	case err != nil:
+		return err
+	case c.onServer():
+		return errOnServer()
+	case c.ignoresErrors() && slices.ContainsFunc(defaults, func(d usedDefault) bool { return d.Has(catalog.UsesSequences) }):
+		return pgerr.Unsupported("COPY into this table cannot combine ON_ERROR with a default from a sequence").
+			WithHint("Load a temporary table, and INSERT from it.")
+	case c.option("reject_limit") != nil || c.ignoresErrors() && strings.EqualFold(c.value("log_verbosity"), "verbose"):
+		return pgerr.Unsupported("COPY into this table does not support REJECT_LIMIT or LOG_VERBOSITY verbose").
+			WithHint("Load a temporary table, and INSERT from it.")
+	case c.stmt.WhereClause == nil:
+		return nil
+	}
+	effects, err := c.view.Code(c.where())
+	switch {
+	case err != nil:
+		return err
+	case effects.Refusal != "":
+		return plan.Refuse(effects)
+	case effects.Has(catalog.UsesHome) || plan.UsesTime(c.stmt.WhereClause):
+		return pgerr.Unsupported("the WHERE clause of this COPY cannot use the current time, local tables or sequences").
+			WithHint("Write the value into the condition.")
+	}
+	return nil
+}
+
+// fromWithStrays is fromTable for rows that may not belong on the node that takes them.
 func (c *command) fromWithStrays() (int64, error) {
-	group := c.table.Group
-	if err := placement.AllowStrays(c.Client, group.Nodes); err != nil {
+	if err := placement.AllowStrays(c.Client, c.nodes()); err != nil {
 		return 0, err
 	}
 	rows, err := c.fromTable()
 	if err != nil {
 		return 0, err
 	}
-	return rows, placement.Relocate(c.Client, group.Nodes, group)
+	return rows, placement.Relocate(c.Client, c.nodes(), c.table.Group)
 }
 
 func (c *command) fromTable() (int64, error) {
@@ -137,7 +182,7 @@ func (c *command) usedDefaults() (used []usedDefault, err error) {
 // homeEffects sums up what a COPY that runs on the home node alone may do.
 func (c *command) homeEffects(defaults []usedDefault) (catalog.Effects, error) {
 	effects := catalog.Effects{Traits: catalog.UsesHome}
-	if c.table.Placement == catalog.Reference {
+	if effects.Add(c.homebound); c.table.Placement == catalog.Reference {
 		effects.Traits |= catalog.WritesReference
 	}
 	for _, d := range defaults {

@@ -42,6 +42,8 @@ func TestOptionsAndTheirErrors(t *testing.T) {
 		{"t (k, n) FROM STDIN (FORMAT csv, DEFAULT 'd')", "1,d\n2,3\n3,d\n"},
 		{"t (k, n) FROM STDIN (FORMAT csv, ON_ERROR ignore)", "1,x\nx,3\n3,3\n4,y\n5,5\n6,z\n99999999999,1\n"},
 		{"t (k, n) FROM STDIN (FORMAT csv, ON_ERROR ignore, LOG_VERBOSITY silent)", "1,x\n2,2\n"},
+		{"t (k, n) FROM STDIN (FORMAT csv, ON_ERROR ignore, LOG_VERBOSITY verbose)", "1,x\n2,2\n6,y\n7,7\n"},
+		{"t (k, n) FROM STDIN (FORMAT csv, ON_ERROR ignore, REJECT_LIMIT 1)", "1,x\n2,2\n6,y\n7,7\n"},
 		{"t (k, note) FROM STDIN (ENCODING 'latin-1')", "1\t\xe9\n2\t\xfc\n"},
 		{"t (k, note) FROM STDIN (ENCODING 'win1252', HEADER)", "\x81\n1\ta\n"},
 		{"t (k, note) FROM STDIN (ENCODING 'latin1', NULL 'é')", "1\t\xe9\n\xe9\t\xfc\n"},
@@ -268,7 +270,9 @@ func TestOtherTables(t *testing.T) {
 	p.load("COPY parts FROM STDIN CSV", lines(12, "%[1]d,%[1]d"))
 	p.same("SELECT * FROM parts ORDER BY 1, 2")
 	p.load("COPY w FROM STDIN", "")
-	require.Equal(t, "0A000", p.sherd.run(t, "COPY t FROM '/dev/null'").Code)
+	require.Equal(t, "0A000", p.sherd.run(t, "COPY t TO '/dev/null'").Code)
+	p.same("COPY t FROM '/dev/null'")
+	p.load("COPY t FROM '/no/such/file'", "")
 	p.same("COPY r FROM '/dev/null'")
 }
 

@@ -11,7 +11,6 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/copyfmt"
 	"sherd/internal/pgerr"
-	"sherd/internal/plan"
 	"sherd/internal/spool"
 )
 
@@ -83,7 +82,7 @@ func (c *command) fromEverywhere(defaults []usedDefault, stage func() error) (in
 func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err error) {
 	l = &loader{command: c, encodings: p.encodings, options: c.fileOptions(c.fileColumns()), crew: newCrew(c.Txn)}
 	l.options.Encoding, l.options.Version, l.binary = p.framing(), p.version, l.options.Format == copyfmt.Binary
-	if err := cmp.Or(l.checkSupported(), l.planFills(defaults), c.recodeOptions(&l.options, p.encodings)); err != nil {
+	if err := cmp.Or(c.checkDivisible(), l.planFills(defaults), c.recodeOptions(&l.options, p.encodings)); err != nil {
 		return nil, err
 	}
 	if l.split, err = copyfmt.NewSplitter(l.options); err != nil {
@@ -108,28 +107,6 @@ func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err err
 		l.targets, l.byID[n.ID] = append(l.targets, t), t
 	}
 	return l, l.planKeys(added)
-}
-
-// checkSupported refuses what nodes cannot do each for its own rows.
-func (l *loader) checkSupported() error {
-	if l.option("reject_limit") != nil || l.ignoresErrors() && strings.EqualFold(l.value("log_verbosity"), "verbose") {
-		return pgerr.Unsupported("COPY into a distributed table does not support REJECT_LIMIT or LOG_VERBOSITY verbose").
-			WithHint("Load a temporary table, and INSERT from it.")
-	}
-	if l.stmt.WhereClause == nil {
-		return nil
-	}
-	effects, err := l.view.Code(l.where())
-	switch {
-	case err != nil:
-		return err
-	case effects.Refusal != "":
-		return plan.Refuse(effects)
-	case effects.Has(catalog.UsesHome) || plan.UsesTime(l.stmt.WhereClause):
-		return pgerr.Unsupported("the WHERE clause of this COPY cannot use the current time, local tables or sequences").
-			WithHint("Write the value into the condition.")
-	}
-	return nil
 }
 
 func (c *command) ignoresErrors() bool { return strings.EqualFold(c.value("on_error"), "ignore") }

@@ -5,7 +5,7 @@
 //
 //   - subject.go and resolve.go find the objects that it is about, and so whether
 //     it concerns temporary ones, which only the home node has.
-//   - refuse.go and code.go turn down what no node could do right.
+//   - refuse.go, code.go and events.go turn down what no node could do right.
 //   - The home node runs it, which gives the client PostgreSQL's own tag, notices
 //     and errors, and makes conflicting statements queue there.
 //   - The workers run it, changed only where they would otherwise come to differ.

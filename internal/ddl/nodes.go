@@ -116,6 +116,11 @@ func (s *statement) publish() error {
 		}
 	}
 	s.client.CatalogChanged()
+	if definesEventCode(s.Tree) {
+		if err := s.checkEventTriggers(); err != nil {
+			return err
+		}
+	}
 	if name := concernsTriggers(s.Tree); name != "" {
 		return trigger.Reconsider(s.client, name)
 	}

@@ -19,11 +19,14 @@ func (s *statement) refuse() error {
 	if err := s.refuseOwnObjects(); err != nil {
 		return err
 	}
+	if !slices.ContainsFunc(s.subjects, func(o *object) bool { return o.class == homeClass }) && s.Tree.GetTruncateStmt() == nil {
+		if err := s.checkEventTriggers(); err != nil {
+			return err
+		}
+	}
 	switch n := s.Tree.Node.(type) {
 	case *pg.Node_CreateEventTrigStmt:
-		return pgerr.Unsupported("event triggers are not supported").
-			WithDetail("A schema change runs on every node, so the trigger would fire once on each.").
-			WithHint("Do the trigger's work in the migration itself.")
+		return refuseLoginTrigger(n.CreateEventTrigStmt)
 	case *pg.Node_CreatePublicationStmt, *pg.Node_AlterPublicationStmt, *pg.Node_CreateSubscriptionStmt, *pg.Node_AlterSubscriptionStmt:
 		return pgerr.Unsupported("logical replication is not supported through the coordinator").
 			WithDetail("It works on one server's rows, and no node has them all.").

@@ -47,8 +47,6 @@ func session(t *testing.T, url string) func(sql string) outcome {
 	}
 }
 
-// TestScripts runs each line of a script on a cluster and on one PostgreSQL. A line
-// that ends in "-- cluster" or "-- refused" runs on the cluster only.
 func TestScripts(t *testing.T) {
 	c := clustertest.Shared(t, 2)
 	scripts, err := filepath.Glob("testdata/*.sql")
@@ -60,19 +58,25 @@ func TestScripts(t *testing.T) {
 			schema := c.NewSchema(t)
 			sherd, postgres := session(t, clustertest.InSchema(c.URL, schema)), session(t, clustertest.InSchema(pgtest.Postgres(t), schema))
 			postgres("CREATE SCHEMA " + schema)
-			for line := range strings.Lines(string(script)) {
-				switch got := sherd(line); {
-				case strings.HasSuffix(line, "-- cluster\n"):
-					require.Empty(t, got.Message, line)
-				case strings.HasSuffix(line, "-- refused\n"):
-					require.Equal(t, "0A000", got.Code, "%s%s", line, got.Message)
-					require.NotEmpty(t, got.Hint, line)
-				default:
-					require.Equal(t, postgres(line), got, line)
-				}
-			}
+			runScript(t, string(script), sherd, postgres)
 			requireNodesAgree(t, c, schema)
 		})
+	}
+}
+
+// runScript runs each line on a cluster and on one PostgreSQL. A line that ends in "-- cluster" or "-- refused" runs on the cluster only.
+func runScript(t *testing.T, script string, sherd, postgres func(string) outcome) {
+	t.Helper()
+	for line := range strings.Lines(script) {
+		switch got := sherd(line); {
+		case strings.HasSuffix(line, "-- cluster\n"):
+			require.Empty(t, got.Message, line)
+		case strings.HasSuffix(line, "-- refused\n"):
+			require.Equal(t, "0A000", got.Code, "%s%s", line, got.Message)
+			require.NotEmpty(t, got.Hint, line)
+		default:
+			require.Equal(t, postgres(line), got, line)
+		}
 	}
 }
 

@@ -217,7 +217,7 @@ func changedBy(tree *pg.Node) *object {
 		return fromNames(typeClass, n.AlterDomainStmt.TypeName)
 	case *pg.Node_AlterFunctionStmt:
 		return fromNames(routineClass, n.AlterFunctionStmt.Func.Objname)
-	case *pg.Node_AlterEventTrigStmt, *pg.Node_DropSubscriptionStmt:
+	case *pg.Node_CreateEventTrigStmt, *pg.Node_AlterEventTrigStmt, *pg.Node_DropSubscriptionStmt:
 		return newObject(homeClass, "", "")
 	case *pg.Node_CommentStmt:
 		return fromNode(n.CommentStmt.Objtype, n.CommentStmt.Object)

@@ -225,7 +225,8 @@ func isComputed(n *pg.Node) bool { return n.GetFuncCall() != nil || n.GetSqlvalu
 func (a *confiner) writeSpans(tree *bind.Tree, q *bind.Query) bool {
 	table, _ := written(q.Target)
 	a.writes, a.timed = true, a.examineWrite(q) || a.timed
-	return table.Placement != catalog.Distributed || a.plan.Firing.Diverts || changesKey(tree, q) || a.keyEvents(q) != 0 || slices.ContainsFunc(usedDefaults(q), a.homeDefault)
+	return table.Placement != catalog.Distributed || a.plan.Firing.Diverts || changesKey(tree, q) || a.keyEvents(q) != 0 || a.insertsAtHome(q) ||
+		slices.ContainsFunc(usedDefaults(q), a.homeDefault)
 }
 
 func (a *confiner) callSpans(tree *bind.Tree, site bind.Site) bool {

@@ -102,6 +102,7 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 		}
 		p.checkTriggers(r)
 	}
+	p.checkHomebound(q)
 	for _, c := range usedDefaults(q) {
 		effects, err := p.env.Code(c.Default)
 		p.fail(err)

@@ -51,6 +51,9 @@ func (n *pinner) pinInserted(q *bind.Query, f *facts) {
 // insert plans an INSERT into a distributed table.
 func (p *planner) insert(tree *bind.Tree) *Task {
 	q := tree.Root
+	if p.insertsAtHome(q) {
+		return p.insertAtHome(tree)
+	}
 	table, hidden := written(q.Target)
 	if table.Key < 0 || slices.ContainsFunc(hidden, p.homeDefault) {
 		return p.insertUnder(tree)

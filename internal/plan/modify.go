@@ -14,7 +14,7 @@ import (
 // their node. It returns any further keys that the node must own.
 func (p *planner) routeWrite(tree *bind.Tree, q *bind.Query) ([]Key, bool) {
 	table, _ := written(q.Target)
-	if table.Placement != catalog.Distributed || q.Node.GetMergeStmt() != nil || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || p.keyEvents(q) != 0 {
+	if table.Placement != catalog.Distributed || q.Node.GetMergeStmt() != nil || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || p.keyEvents(q) != 0 || p.insertsAtHome(q) {
 		return nil, false
 	}
 	value, assigned := newKey(q.Node.GetUpdateStmt().GetTargetList(), table)

@@ -57,7 +57,7 @@ func (p *planner) writeTogether(tree *bind.Tree) *Task {
 // it writes, which are its first FROM item. It returns nil if there is none.
 func (p *planner) asSelect(q *bind.Query) *pg.SelectStmt {
 	table := q.Target.Relation
-	if q.Target.Placement() != catalog.Distributed || q.Open || slices.ContainsFunc(usedDefaults(q), p.homeDefault) ||
+	if q.Target.Placement() != catalog.Distributed || q.Open || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || p.insertsAtHome(q) ||
 		q.Parent != nil && len(q.CTEs) > 0 {
 		return nil
 	}

@@ -26,6 +26,10 @@ type Firing struct {
 	Timed bool
 	// SetsKeys says that a trigger may give the rows of a COPY keys of other nodes.
 	SetsKeys bool
+	// Homebound is what the triggers do that make a COPY run on the home node, if there are any.
+	Homebound *catalog.Effects
+	// Movable says that the rows of a COPY may be written on one node and then moved to their own.
+	Movable bool
 	// confined says that a trigger or a policy uses other rows of its row's key.
 	confined bool
 }
@@ -51,7 +55,7 @@ func (p *planner) checkTriggers(r *catalog.Relation) {
 			continue
 		}
 		effects, err := p.env.Code(t.Call)
-		if p.fail(err); !p.runsOnNode(t, effects) {
+		if p.fail(err); !p.runsOnNode(t, effects) && !p.isHomebound(t, effects) {
 			p.fail(cannotFire(t, effects).WithHint("Create the trigger again, for Sherd to choose where it runs."))
 		}
 		f.Timed, f.confined = f.Timed || effects.Has(catalog.ReadsClock), f.confined || effects.Refusal != ""
@@ -188,11 +192,28 @@ func Divert(t *catalog.Trigger, outrun bool, schema catalog.Schema) (bool, error
 	p := newPlanner(Statement{}, schema.Map, catalogOnly{schema}, Options{})
 	effects, err := schema.Code(t.Call)
 	p.fail(err)
+	own := *t
+	if own.Diverted = false; p.isHomebound(&own, effects) {
+		return false, p.err
+	}
+	table, err := schema.Relation(t.Schema, t.Table)
+	if err != nil || table == nil {
+		return false, err
+	}
+	_, homebound := p.homebound(table)
+	diverted, err := p.divert(t, effects, outrun || homebound != nil)
+	if err == nil && !diverted && homebound != nil && effects.Refusal != "" {
+		err = confinedAtHome(homebound)
+	}
+	return diverted, err
+}
+
+func (p *planner) divert(t *catalog.Trigger, effects catalog.Effects, outrun bool) (bool, error) {
 	native := p.runsOnNode(t, effects)
 	if native && (!outrun || t.Is(catalog.Before) || effects.Refusal == "" && !effects.Has(catalog.UsesHome)) || p.err != nil {
 		return false, p.err
 	}
-	f, err := schema.TriggerFunction(t)
+	f, err := p.env.TriggerFunction(t)
 	if err != nil {
 		return false, err
 	}
@@ -215,7 +236,7 @@ func (p *planner) cannotDivert(t *catalog.Trigger, f *catalog.Function) string {
 		return "Put that work in a function, and call it instead of writing the view."
 	case row && t.Is(catalog.Before) && !p.onlyLogs(t, f):
 		return "Do that work in an AFTER trigger. A BEFORE trigger can read reference tables, and use co-located tables by NEW's or OLD's key. " +
-			"One that leaves its row alone can insert into any table."
+			"One that leaves its row alone can insert into any table. One for INSERT alone can use sequences and local tables, if it uses no distributed one."
 	case t.Deferrable:
 		return "Make it NOT DEFERRABLE."
 	case row && t.OldTable+t.NewTable != "":
@@ -238,11 +259,19 @@ func Copying(r *catalog.Relation, schema catalog.Schema) (Firing, error) {
 	}
 	p.checkTriggers(r)
 	p.noteBefore(r, "INSERT", nil)
-	if p.keySetting(r)&catalog.OnInsert != 0 {
+	f := &p.plan.Firing
+	effects, homebound := p.homebound(r)
+	setsKeys := p.keySetting(r)&catalog.OnInsert != 0
+	if setsKeys || homebound != nil {
 		p.checkPolicies(r)
-		p.plan.Firing.SetsKeys = !p.plan.Firing.confined && len(r.Group.Nodes) > 1
 	}
-	return p.plan.Firing, p.err
+	if f.SetsKeys = setsKeys && !f.confined && len(r.Group.Nodes) > 1; homebound != nil {
+		if f.Homebound = &effects; f.confined {
+			p.fail(confinedAtHome(homebound))
+		}
+	}
+	f.Movable = p.err == nil && p.policyError(r, nil) == nil && !f.confined && r.Columnar == nil && !r.Appended()
+	return *f, p.err
 }
 
 // Truncating returns what a TRUNCATE of tables sets off. Through foreign keys and partitions, that can be any trigger.

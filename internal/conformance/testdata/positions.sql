@@ -223,7 +223,7 @@ INSERT INTO j VALUES (7, 70, 1, 1), (8, 80, 1, 1) RETURNING *;
 SELECT count(*) FROM j;
 ROLLBACK;
 
--- case: BEFORE trigger with a sequence [may-refuse]
+-- case: BEFORE trigger with a sequence
 BEGIN;
 CREATE SEQUENCE s;
 CREATE FUNCTION number() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.id := 100 + nextval('s'); RETURN NEW; END $$;

@@ -39,6 +39,6 @@ ALTER TABLE accounts SET SCHEMA sherd; -- refused
 DROP FUNCTION create_reference_table; -- refused
 CREATE VIEW placed AS SELECT * FROM citus_tables; -- refused
 CREATE PUBLICATION everything FOR ALL TABLES; -- refused
-CREATE EVENT TRIGGER watch ON ddl_command_end EXECUTE FUNCTION watch(); -- refused
+CREATE EVENT TRIGGER watch ON login EXECUTE FUNCTION watch(); -- refused
 LOAD 'auto_explain'; -- refused
 ALTER SYSTEM SET port = 1; -- refused

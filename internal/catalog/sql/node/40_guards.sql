@@ -58,8 +58,9 @@ DECLARE
     lift_old text := format(lift, stray, wanted ->> 'Group', wanted ->> 'NewHash', key, true);
     lift_new text := format(lift, stray, wanted ->> 'Group', wanted ->> 'NewHash', key, false);
     -- An UPDATE that takes a row to another partition inserts it there. A BEFORE INSERT row trigger can set the key.
+    -- The home node takes the rows of a COPY that no worker could run.
     on_insert text := CASE WHEN (SELECT relispartition FROM pg_class WHERE oid = rel) THEN lift_old
-                           WHEN EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = rel AND tgtype & 7 = 7 AND NOT sherd.is_guard(t)) THEN lift_new
+                           WHEN home OR EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = rel AND tgtype & 7 = 7 AND NOT sherd.is_guard(t)) THEN lift_new
                            ELSE reject END;
     capture text := 'FOR EACH ROW WHEN (pg_toast.sherd_capture(%s)) EXECUTE FUNCTION sherd.begin_write()';
     -- A BEFORE UPDATE row trigger can change a column that the statement does not set.
