@@ -115,7 +115,7 @@ func (b *binder) values(stmt *pg.SelectStmt, s *scope) {
 	b.expressions(s, stmt.ValuesLists...)
 	for i, cell := range stmt.ValuesLists[0].GetList().Items {
 		s.query.Outputs = append(s.query.Outputs, Output{Name: "column" + strconv.Itoa(i+1)})
-		s.query.Open = s.query.Open || expands(cell)
+		s.query.Open = s.query.Open || Expands(cell)
 	}
 }
 

@@ -63,7 +63,7 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 				}
 			}
 		case *pg.Node_RowExpr:
-			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, expands)
+			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, Expands)
 		case *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg:
 			s.query.Aggregated, s.query.Unclear = true, true
 			s.query.Partitions = append(s.query.Partitions, nil)

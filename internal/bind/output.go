@@ -14,7 +14,7 @@ func (b *binder) outputs(s *scope, targets []*pg.Node) {
 	q := s.query
 	for _, node := range targets {
 		target := node.GetResTarget()
-		if expands(target.Val) {
+		if Expands(target.Val) {
 			b.star(s, target.Val)
 			continue
 		}
@@ -38,8 +38,8 @@ func (b *binder) returning(s *scope, targets []*pg.Node) {
 	b.outputs(s.with(names), targets)
 }
 
-// expands reports whether expr ends in a star.
-func expands(expr *pg.Node) bool {
+// Expands reports whether expr ends in a star.
+func Expands(expr *pg.Node) bool {
 	parts := expr.GetColumnRef().GetFields()
 	if parts == nil {
 		parts = expr.GetAIndirection().GetIndirection()

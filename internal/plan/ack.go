@@ -12,9 +12,7 @@ func (p *planner) acked(stmt *pg.Node) *Template {
 	if stmt = sql.Clone(stmt); !runFirst(stmt, expr("(SELECT sherd.ack())")) {
 		return nil
 	}
-	t, err := p.template(stmt)
-	p.fail(err)
-	return t
+	return p.generate(stmt)
 }
 
 // runFirst gives a write a condition that is evaluated before it reads any row. It reports

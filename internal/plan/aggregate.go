@@ -112,6 +112,11 @@ var selfMerging = []string{
 	"min", "max", "bool_and", "bool_or", "every", "bit_and", "bit_or", "bit_xor", "any_value", "range_agg", "range_intersect_agg",
 }
 
+// ignoresRepeats reports whether a call of the built-in aggregate name gives the same however often each value comes.
+func ignoresRepeats(call *pg.FuncCall, name string) bool {
+	return name != "" && (call.AggDistinct || slices.Contains(selfMerging, name) && name != "bit_xor")
+}
+
 // aggregate returns the merge's expression for an aggregate call.
 func (g *grouper) aggregate(n *pg.Node) *pg.Node {
 	call, name := n.GetFuncCall(), g.tree.Builtin(n)

@@ -79,7 +79,7 @@ func held(q *bind.Query) *bind.Item {
 
 // setsApart reports whether level q must read no table but the one that it holds.
 func (p *planner) setsApart(q *bind.Query) bool {
-	if !p.plan.Apart || slices.ContainsFunc(q.CTEs, func(cte *bind.CTE) bool { return cte.Query.Target != nil }) {
+	if !p.plan.Apart || hasWritingCTE(q) {
 		return false
 	}
 	if q.Target != nil || !q.Locks || q.Parent != nil {
@@ -112,10 +112,8 @@ func (p *planner) guard(t *Task, tree *bind.Tree) {
 		stmt = p.watchOvertaking(t, tree)
 	}
 	if stmt != nil && p.err == nil {
-		var err error
-		t.Query, err = p.template(stmt)
+		t.Query = p.generate(stmt)
 		t.guarded = stmt
-		p.fail(err)
 	}
 }
 

@@ -174,15 +174,13 @@ func (p *planner) atHome(t *Task) *Task {
 		return t
 	}
 	if t.Query.Pieces == nil {
-		var err error
-		t.Query, err = p.template(p.stmt.Tree)
-		p.fail(err)
+		t.Query = p.generate(p.stmt.Tree)
 	}
 	if p.err != nil {
 		return t
 	}
 	t.Lifted = nil
-	in := p.keep(t, p.columns(t.Query, false), nil, 0, catalog.Type{})
+	in := p.keepWhole(t, p.columns(t.Query, false))
 	return p.atHome(p.statement(selectNode(in.reader(len(in.Columns)))))
 }
 
@@ -195,7 +193,7 @@ func (p *planner) local(tree *bind.Tree) *Task {
 		return &Task{}
 	}
 	q, place := tree.Root, AnyNode
-	writes := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
+	writes := hasWrites(tree)
 	if writes || q.Locks || q.Call != nil || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || sql.Contains(q.Node, isOIDCast) {
 		place = Home
 	}
@@ -220,12 +218,9 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 	t.Reads = slices.ContainsFunc(q.Tables, func(table *bind.Item) bool { return !isInput(table) })
 	p.checkCalls(tree)
 	t.Commits = q.Call != nil
-	t.Writes = t.Commits || q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome) ||
-		slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
+	t.Writes = t.Commits || q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome) || hasWrites(tree)
 	if (p.edited || q.Node != p.stmt.Tree) && p.err == nil {
-		var err error
-		t.Query, err = p.template(q.Node)
-		p.fail(err)
+		t.Query = p.generate(q.Node)
 	}
 	t.Moves = p.movedGroup(tree, tier)
 	t.onlyInserts = onlyInserts(q)

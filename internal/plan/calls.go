@@ -65,8 +65,7 @@ func (p *planner) exposeCalls(tree *bind.Tree) *bind.Tree {
 		}
 	}
 	for _, n := range hoisted {
-		query := newSelect([]*pg.Node{target("", &pg.Node{Node: n.Node})})
-		n.Node = &pg.Node_SubLink{SubLink: &pg.SubLink{SubLinkType: pg.SubLinkType_EXPR_SUBLINK, Subselect: selectNode(query)}}
+		n.Node = scalar(newSelect([]*pg.Node{target("", &pg.Node{Node: n.Node})})).Node
 	}
 	return p.bind(tree.Root.Node)
 }

@@ -86,12 +86,8 @@ func (a *confiner) copied(r plpgsql.Ref) *pg.Node {
 
 // trace finds the type and the values of a variable.
 func (a *confiner) trace(c *choice) {
-	sources := c.variable.Sources
-	if c.variable.Default != nil {
-		sources = append(slices.Clip(sources), plpgsql.Source{Value: c.variable.Default})
-	}
 	var values []keyExpr
-	for _, source := range sources {
+	for _, source := range c.variable.AllSources() {
 		stmt, err := a.link(source.Value)
 		targets := stmt.GetSelectStmt().GetTargetList()
 		if err != nil || len(targets) != 1 || !sql.Equal(stmt.GetSelectStmt(), newSelect(targets)) {

@@ -7,7 +7,6 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
-	"sherd/internal/sql"
 )
 
 // returnDrawn has currval and lastval in an INSERT's RETURNING return the column that each row has drawn a value for.
@@ -51,12 +50,7 @@ func (p *planner) namesSequence(tree *bind.Tree, value *pg.Node, table *catalog.
 
 // relationNamed returns the OID of the relation that text names as a regclass, or 0.
 func (p *planner) relationNamed(text string) uint32 {
-	names := []string{"", ""}
-	for token := range sql.Tokens(text) {
-		if token.Kind == sql.Word || token.Kind == sql.QuotedIdent {
-			names = append(names, token.Name(text))
-		}
-	}
+	names := append([]string{"", ""}, identifiers(text)...)
 	r, err := p.env.Relation(names[len(names)-2], names[len(names)-1])
 	if p.fail(err); r == nil {
 		return 0

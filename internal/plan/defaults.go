@@ -232,9 +232,7 @@ func (p *planner) typeConstants(q *bind.Query, in insertion) {
 }
 
 func (p *planner) describe(query *pg.Node) []catalog.Column {
-	template, err := p.template(query)
-	p.fail(err)
-	return p.columns(template, query.GetSelectStmt() == nil)
+	return p.columns(p.generate(query), query.GetSelectStmt() == nil)
 }
 
 // spansNodes reports whether no one node can evaluate a column's default.

@@ -50,9 +50,7 @@ func (p *planner) missedRows(tree *bind.Tree) *Template {
 	}
 	query := newSelect(nil)
 	query.WhereClause = expr("CASE WHEN $1 THEN sherd.missed_row() END", combine(pg.BoolExprType_OR_EXPR, checks))
-	t, err := p.template(selectNode(sql.Clone(query)))
-	p.fail(err)
-	return t
+	return p.generate(selectNode(sql.Clone(query)))
 }
 
 // waitsFor reports whether a locking clause covers item that does not skip locked rows.

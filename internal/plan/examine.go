@@ -124,7 +124,7 @@ func (p *planner) needsStrandedKey(q *bind.Query, r *catalog.Relation) bool {
 		return q.Node.GetDeleteStmt() == nil
 	}
 	generated := slices.ContainsFunc(key.Columns, func(name string) bool { return r.Columns[r.Column(name)].Generated })
-	return q.Node.GetDeleteStmt() != nil || mergesWith(q, pg.CmdType_CMD_DELETE) || assignsAny(q, key.Columns) ||
+	return deletes(q) || assignsAny(q, key.Columns) ||
 		updates(q) && (generated || r.Partitioned || p.setByTriggers(r, key.Columns...)&catalog.OnUpdate != 0)
 }
 

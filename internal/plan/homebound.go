@@ -3,8 +3,6 @@ package plan
 import (
 	"slices"
 
-	pg "github.com/pganalyze/pg_query_go/v6"
-
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
@@ -43,7 +41,7 @@ func (p *planner) homebound(r *catalog.Relation) (all catalog.Effects, first *ca
 
 // homeboundBy is homebound for the triggers that a query level fires.
 func (p *planner) homeboundBy(q *bind.Query) (catalog.Effects, *catalog.Trigger) {
-	if q.Node.GetInsertStmt() == nil && !mergesWith(q, pg.CmdType_CMD_INSERT) {
+	if !inserts(q) {
 		return catalog.Effects{}, nil
 	}
 	table, _ := written(q.Target)
@@ -75,9 +73,7 @@ func (p *planner) insertAtHome(tree *bind.Tree) *Task {
 	if _, t := p.homebound(table); p.plan.Firing.confined {
 		p.fail(confinedAtHome(t))
 	}
-	search := obstacleSearch{pins: &pinner{tree: tree}}
-	search.level(tree.Root)
-	tree = p.stage(tree, search.found)
+	tree = p.stage(tree, homeObstacles(tree, tree.Root))
 	if p.err != nil {
 		return &Task{}
 	}

@@ -112,7 +112,7 @@ func (p *planner) insertNumbered(tree *bind.Tree, in insertion, width int) *Task
 	if tree = p.bind(q.Node); p.err != nil {
 		return &Task{}
 	}
-	sorted := p.keep(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned, nil, 0, catalog.Type{}).reader(len(returned) - 1)
+	sorted := p.keepWhole(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned).reader(len(returned) - 1)
 	sorted.SortClause = sortBy(shippedColumn(len(returned) - 1))
 	if q.Node == p.stmt.Tree {
 		p.plan.Verb = "INSERT 0"

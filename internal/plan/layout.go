@@ -232,6 +232,13 @@ type obstacleSearch struct {
 	found []obstacle
 }
 
+// homeObstacles returns what the home node lacks to run level q.
+func homeObstacles(tree *bind.Tree, q *bind.Query) []obstacle {
+	search := obstacleSearch{pins: &pinner{tree: tree}}
+	search.level(q)
+	return search.found
+}
+
 func (s *obstacleSearch) lacks(table *bind.Item) bool {
 	if s.apart && !isInput(table) {
 		return true

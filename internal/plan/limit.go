@@ -106,7 +106,7 @@ func limitedArms(q *bind.Query) (arms []*bind.Query, order []*pg.Node) {
 		return nil, nil
 	}
 	visit(q)
-	return arms, sortByPositions(q, func(k bind.Key) int { return k.Output })
+	return arms, sortByKeys(q, func(k bind.Key) *pg.Node { return integer(k.Output + 1) })
 }
 
 // limitedSubquery returns the subquery whose rows q only sorts and cuts, unless the nodes can do that themselves, and that order.
@@ -121,16 +121,7 @@ func (p *planner) limitedSubquery(tree *bind.Tree, q *bind.Query) (subquery []*b
 	}) {
 		return nil, nil
 	}
-	return []*bind.Query{item.Sub}, sortByPositions(q, func(k bind.Key) int { return tree.Var(k.Expr).Column })
-}
-
-func sortByPositions(q *bind.Query, output func(bind.Key) int) (clause []*pg.Node) {
-	for i, key := range q.OrderBy {
-		by := sql.Clone(q.Select.SortClause[i])
-		by.GetSortBy().Node = integer(output(key) + 1)
-		clause = append(clause, by)
-	}
-	return clause
+	return []*bind.Query{item.Sub}, sortByKeys(q, func(k bind.Key) *pg.Node { return integer(tree.Var(k.Expr).Column + 1) })
 }
 
 // spreadsCleanly reports whether the nodes can each compute their share of a level as it stands.

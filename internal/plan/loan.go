@@ -47,9 +47,14 @@ func ownItems(tree *bind.Tree, view *bind.Item) (used []*bind.Item) {
 // isWithheld reports whether the caller's rights on item may show less than another role's.
 func isWithheld(item *bind.Item) bool { return !item.Relation.Readable || item.Relation.RowSecurity }
 
+// hasOthersRights reports whether a view uses its tables as another role than the caller.
+func (p *planner) hasOthersRights(view *catalog.Relation) bool {
+	return !view.Invoker && view.Owner != p.env.Role()
+}
+
 // needsOwner reports whether a view's query, run with the caller's rights, might not give what the view does.
 func (p *planner) needsOwner(tree *bind.Tree, view *bind.Item) bool {
-	return !view.Relation.Invoker && view.Relation.Owner != p.env.Role() && slices.ContainsFunc(ownItems(tree, view), isWithheld)
+	return p.hasOthersRights(view.Relation) && slices.ContainsFunc(ownItems(tree, view), isWithheld)
 }
 
 // usedPart returns a query for the columns that the statement uses of a view, and their indexes.

@@ -75,9 +75,9 @@ func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var, drawn map[int][
 		return change
 	}
 	if len(q.Outputs) > 0 {
-		return m.returnBoth(p.keep(change, returned, nil, 0, catalog.Type{}), p.keep(insert, returned, nil, 0, catalog.Type{}))
+		return m.returnBoth(p.keepWhole(change, returned), p.keepWhole(insert, returned))
 	}
-	after := p.keep(insert, nil, nil, 0, catalog.Type{})
+	after := p.keepWhole(insert, nil)
 	after.Counts, p.plan.After = true, slices.Insert(p.plan.After, 0, after)
 	return change
 }

@@ -36,7 +36,7 @@ func (p *planner) callNow(tree *bind.Tree) *bind.Tree {
 	}
 	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
 		if cast := n.GetTypeCast(); isNowLiteral(cast.GetArg()) {
-			if t, _ := p.typeOf(castTo(expr("NULL"), cast.TypeName), false); slices.Contains(clockTypes, t.Base) {
+			if t := p.castType(cast.TypeName, false); slices.Contains(clockTypes, t.Base) {
 				cast.Arg = expr(now)
 			}
 		}
@@ -96,7 +96,7 @@ func (p *planner) exposeTimeDefaults(tree *bind.Tree) *bind.Tree {
 		onExpression := infer.GetWhereClause() != nil || slices.ContainsFunc(infer.GetIndexElems(), func(n *pg.Node) bool { return n.GetIndexElem().Expr != nil })
 		wholeRow := slices.ContainsFunc(tree.Inspect(q.Node).Vars, func(v bind.Var) bool { return v.Item.Query == q && !v.Plain() })
 		if !slices.ContainsFunc(hidden, p.timeDefault) || view.Checked || view.Triggers || view.Rules || q.Unclear || onExpression || wholeRow ||
-			!view.Invoker && view.Owner != p.env.Role() {
+			p.hasOthersRights(view) {
 			break
 		}
 		p.restateInsert(tree)

@@ -34,9 +34,7 @@ func (p *planner) watchOvertaking(t *Task, tree *bind.Tree) *pg.Node {
 		return nil
 	}
 	w.rows.WithClause = w.with
-	var err error
-	t.Matches, err = p.template(selectNode(w.rows))
-	p.fail(err)
+	t.Matches = p.generate(selectNode(w.rows))
 	stmt := sql.Clone(q.Node)
 	t.Overtakable, t.ChecksApart = true, true
 	sql.Walk(stmt, func(n *pg.Node) bool {

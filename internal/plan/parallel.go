@@ -42,8 +42,7 @@ func (p *planner) inParallel(tree *bind.Tree) *pg.Node {
 	if !movable || p.err != nil || slices.ContainsFunc(columns, func(c catalog.Column) bool { return c.Type.Pseudo || c.Type.Hidden }) {
 		return nil
 	}
-	query, err := p.template(inner)
-	p.fail(err)
+	query := p.generate(inner)
 	call := &pg.RangeFunction{Alias: &pg.Alias{Aliasname: rowsAlias}, Functions: []*pg.Node{pg.MakeListNode([]*pg.Node{
 		expr("sherd.in_parallel($1, $2::pg_catalog.text[])", p.marker(Hole{Kind: QueryHole, Type: pgtype.TextOID, Query: query}), &pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: arguments}}), {},
 	})}}

@@ -152,12 +152,6 @@ func cascadesTo(w *bind.Query, item *bind.Item) bool {
 	})
 }
 
-func deletes(w *bind.Query) bool {
-	return w.Node.GetDeleteStmt() != nil || slices.ContainsFunc(w.Node.GetMergeStmt().GetMergeWhenClauses(), func(n *pg.Node) bool {
-		return n.GetMergeWhenClause().CommandType == pg.CmdType_CMD_DELETE
-	})
-}
-
 // assignsAny reports whether a write may change one of columns, which a view may have renamed.
 func assignsAny(w *bind.Query, columns []string) bool {
 	return slices.ContainsFunc(slices.Concat(assignments(w)...), func(n *pg.Node) bool {
@@ -199,12 +193,7 @@ func (p *planner) keepToOldRows(tree *bind.Tree, q *bind.Query) (edit func()) {
 	}
 	row := &pg.Node{Node: &pg.Node_RowExpr{RowExpr: &pg.RowExpr{Args: identity, RowFormat: pg.CoercionForm_COERCE_IMPLICIT_CAST}}}
 	return func() {
-		where := and(append(conjuncts(q.Where), expr("NOT $1 OR $2", sql.Clone(own), isIn(row, rows.reader(len(identity)))))...)
-		if update := q.Node.GetUpdateStmt(); update != nil {
-			update.WhereClause = where
-		} else {
-			q.Node.GetDeleteStmt().WhereClause = where
-		}
+		*conditionSlot(q.Node) = and(append(conjuncts(q.Where), expr("NOT $1 OR $2", sql.Clone(own), isIn(row, rows.reader(len(identity)))))...)
 	}
 }
 

@@ -11,16 +11,20 @@ import (
 func onPath(env Env, config []string) Env {
 	for _, clause := range config {
 		if value, sets := strings.CutPrefix(clause, "search_path="); sets {
-			path := []string{"pg_catalog"}
-			for token := range sql.Tokens(value) {
-				if token.Kind == sql.Word || token.Kind == sql.QuotedIdent {
-					path = append(path, token.Name(value))
-				}
-			}
-			return &pathEnv{env, path}
+			return &pathEnv{env, append([]string{"pg_catalog"}, identifiers(value)...)}
 		}
 	}
 	return env
+}
+
+// identifiers returns the names in a list of them, or the parts of a dotted one.
+func identifiers(text string) (names []string) {
+	for token := range sql.Tokens(text) {
+		if token.Kind == sql.Word || token.Kind == sql.QuotedIdent {
+			names = append(names, token.Name(text))
+		}
+	}
+	return names
 }
 
 type pathEnv struct {

@@ -51,13 +51,11 @@ func (p *planner) pickAndLock(tree *bind.Tree) *Task {
 	rows.Number = width + 1
 	for i, check := range checks {
 		check.FromClause = append(check.FromClause, rows.from(rowsAlias))
-		in := p.keep(p.atVersions(selectNode(sql.Clone(check))), nil, nil, 0, catalog.Type{})
+		in := p.keepWhole(p.atVersions(selectNode(sql.Clone(check))), nil)
 		rows.Checks, in.Task.Missed = append(rows.Checks, in), nil
 		if len(q.OrderBy) > 0 && in.Task.Tier == Scatter {
 			check.SortClause = sortBy(shippedColumn(width))
-			var err error
-			in.Task.Query, err = p.template(selectNode(check))
-			p.fail(err)
+			in.Task.Query = p.generate(selectNode(check))
 			p.takeTurns(in, check, newSelect([]*pg.Node{named(0, shippedColumn(keys[i]))}, rows.from(rowsAlias)), locked[i].Relation.Group)
 		}
 	}

@@ -145,11 +145,10 @@ func (p *Plan) Tasks() []*Task {
 		}
 	}
 	add(slices.Concat(p.Before, p.After))
-	for done := 0; done < len(tasks); {
+	for done := 0; done < len(tasks); done++ {
 		for _, in := range tasks[done].Query.Inputs() {
 			add(append([]*Input{in}, in.Checks...))
 		}
-		done++
 	}
 	return tasks
 }

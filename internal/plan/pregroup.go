@@ -92,7 +92,7 @@ func (g *pregrouper) visit(n *pg.Node) bool {
 		return false
 	}
 	// An aggregate that takes no notice of repeated values can stay.
-	g.failed = g.failed || name == "" || !call.GetAggDistinct() && (!slices.Contains(selfMerging, name) || name == "bit_xor")
+	g.failed = g.failed || !ignoresRepeats(call, name)
 	return true
 }
 

@@ -45,8 +45,8 @@ func (p *planner) keyEvents(q *bind.Query) (events catalog.TriggerType) {
 		events &^= catalog.OnUpdate
 	}
 	// An update that takes a row to another partition inserts it there.
-	inserts := updates(q) && slices.ContainsFunc(tablesOf(q.Target), func(table *bind.Item) bool { return table.Relation.Partitioned })
-	if !inserts && q.Node.GetInsertStmt() == nil && !mergesWith(q, pg.CmdType_CMD_INSERT) {
+	mayMove := updates(q) && slices.ContainsFunc(tablesOf(q.Target), func(table *bind.Item) bool { return table.Relation.Partitioned })
+	if !mayMove && !inserts(q) {
 		events &^= catalog.OnInsert
 	}
 	return events

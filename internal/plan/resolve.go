@@ -122,7 +122,7 @@ func (p *planner) typeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) (t cata
 			t = columns[0].Type
 		}
 	case value.GetTypeCast() != nil:
-		t, _ = p.typeOf(castTo(expr("NULL"), value.GetTypeCast().TypeName), false)
+		t = p.castType(value.GetTypeCast().TypeName, false)
 	default:
 		p.fail(pgerr.Unsupported("cannot tell the type of an argument of an overloaded or polymorphic function here").WithHint("Cast it."))
 	}

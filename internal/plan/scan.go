@@ -102,12 +102,7 @@ func restriction(tree *bind.Tree, item *bind.Item, condition *pg.Node) (filter *
 	}
 	var branches []*pg.Node
 	for _, branch := range disjuncts(condition) {
-		var parts []*pg.Node
-		for _, part := range conjuncts(branch) {
-			if filter, _ := restriction(tree, item, part); filter != nil {
-				parts = append(parts, filter)
-			}
-		}
+		parts := ownFilters(tree, item, conjuncts(branch))
 		if parts == nil {
 			return nil, false
 		}

@@ -52,8 +52,7 @@ func (p *planner) query(tree *bind.Tree) *Task {
 // appendAll plans a statement whose result is just the nodes' results, or returns nil.
 func (p *planner) appendAll(tree *bind.Tree) *Task {
 	q := tree.Root
-	writes := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
-	if q.Effects.Has(catalog.UsesHome) || writes || p.options.Skip&Scatter != 0 && !isScan(q) {
+	if q.Effects.Has(catalog.UsesHome) || hasWrites(tree) || p.options.Skip&Scatter != 0 && !isScan(q) {
 		return nil
 	}
 	for _, s := range p.spreadResult(tree, q) {
@@ -223,11 +222,7 @@ func rowsNeeded(s *pg.SelectStmt) *pg.Node {
 // order gives the merge the level's DISTINCT, ORDER BY and LIMIT.
 func (s *splitter) order(translate func(bind.Key) *pg.Node) {
 	original := s.q.Select
-	for i, key := range s.q.OrderBy {
-		by := sql.Clone(original.SortClause[i])
-		by.GetSortBy().Node = translate(key)
-		s.merge.SortClause = append(s.merge.SortClause, by)
-	}
+	s.merge.SortClause = sortByKeys(s.q, translate)
 	for _, key := range s.q.DistinctOn {
 		s.merge.DistinctClause = append(s.merge.DistinctClause, translate(key))
 	}
@@ -333,7 +328,7 @@ func (s *splitter) task() *Task {
 		finish(columns)
 	}
 	s.edited = true
-	in := s.keep(partial, columns, nil, 0, catalog.Type{})
+	in := s.keepWhole(partial, columns)
 	s.lockInOrder(in)
 	s.merge.FromClause = []*pg.Node{in.from(rowsAlias)}
 	if s.regroup != nil {

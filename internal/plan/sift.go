@@ -45,9 +45,7 @@ func (p *planner) sift(t *Task, tree *bind.Tree) *pg.Node {
 	}
 	*condition = and(append(conjuncts(*condition), expr(
 		"CASE WHEN pg_catalog.age($1) OPERATOR(pg_catalog.>) (SELECT sherd.horizon(true)) THEN true ELSE $2 END", bind.ColumnRef(item.Name, "xmin"), found))...)
-	var err error
-	t.Matches, err = p.template(selectNode(matches))
-	p.fail(err)
+	t.Matches = p.generate(selectNode(matches))
 	return stmt
 }
 

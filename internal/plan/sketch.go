@@ -10,7 +10,6 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
-	"sherd/internal/sql"
 )
 
 // Approximations are what a session has asked to have in place of exact answers.
@@ -87,13 +86,10 @@ func (g *grouper) fetchFirstGroups() {
 		return
 	}
 	g.partial.LimitCount = expr("CASE WHEN $1::int8 IS NOT NULL THEN greatest($1::int8, $2) END", g.partial.LimitCount, integer(int(g.options.FetchedGroups)))
-	for i, key := range q.OrderBy {
-		by := sql.Clone(s.SortClause[i])
+	g.partial.SortClause = sortByKeys(q, func(key bind.Key) *pg.Node {
 		if group := g.groupOf(key.Expr); group >= 0 {
-			by.GetSortBy().Node = integer(group + 1)
-		} else {
-			by.GetSortBy().Node = integer(g.ship(key.Expr) + 1)
+			return integer(group + 1)
 		}
-		g.partial.SortClause = append(g.partial.SortClause, by)
-	}
+		return integer(g.ship(key.Expr) + 1)
+	})
 }

@@ -17,16 +17,11 @@ import (
 
 // gather runs the whole statement on one node, with every distributed table as an input.
 func (p *planner) gather(tree *bind.Tree) *Task {
-	obstacles := func() []obstacle {
-		search := obstacleSearch{pins: &pinner{tree: tree}}
-		search.level(tree.Root)
-		return search.found
-	}
 	// A page of rows comes first, so that its values can reduce the other tables.
-	tree = p.stage(tree, slices.DeleteFunc(obstacles(), func(o obstacle) bool {
+	tree = p.stage(tree, slices.DeleteFunc(homeObstacles(tree, tree.Root), func(o obstacle) bool {
 		return o.item == nil || o.query == nil || o.query.Select.GetLimitCount() == nil || tree.Root.Locks
 	}))
-	if tree = p.stage(tree, obstacles()); p.err == nil && tree.Root.Uses(catalog.Distributed) {
+	if tree = p.stage(tree, homeObstacles(tree, tree.Root)); p.err == nil && tree.Root.Uses(catalog.Distributed) {
 		p.fail(pgerr.Unsupported("this statement cannot be run across nodes").WithHint(routeHint))
 	}
 	t := p.local(tree)
@@ -186,9 +181,7 @@ func (p *planner) openUp(tree *bind.Tree, obstacles []obstacle) []obstacle {
 			opened = append(opened, o)
 			continue
 		}
-		search := obstacleSearch{pins: &pinner{tree: tree}}
-		search.level(o.query)
-		opened = append(opened, p.openUp(tree, search.found)...)
+		opened = append(opened, p.openUp(tree, homeObstacles(tree, o.query))...)
 	}
 	return opened
 }
@@ -289,6 +282,11 @@ func (p *planner) keep(t *Task, columns []catalog.Column, group *catalog.Group, 
 		}
 	}
 	return in
+}
+
+// keepWhole is keep for an input that is not split.
+func (p *planner) keepWhole(t *Task, columns []catalog.Column) *Input {
+	return p.keep(t, columns, nil, 0, catalog.Type{})
 }
 
 // newInput makes an input that each node gets whole.

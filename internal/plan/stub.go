@@ -44,7 +44,7 @@ func (p *planner) describeCall(tree *bind.Tree, site bind.Site) (*Call, []*pg.No
 		p.fail(pgerr.Unsupported("%s spans nodes and returns a record of unknown fields", o.Signature).WithHint("Call it in FROM, with a column definition list."))
 	default:
 		for _, n := range fromItem(site).Node.GetRangeFunction().Coldeflist {
-			t, _ := p.typeOf(castTo(expr("NULL"), n.GetColumnDef().TypeName), false)
+			t := p.castType(n.GetColumnDef().TypeName, false)
 			call.Results, call.Record = append(call.Results, catalog.Column{Name: n.GetColumnDef().Colname, Type: t}), true
 		}
 	}
@@ -100,7 +100,7 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 		}
 	}
 	sql.Walk(part, func(n *pg.Node) bool {
-		if t := n.GetResTarget(); t != nil && t.Name == "" && bind.OutputName(t.Val) != "?column?" && !expandsToColumns(t.Val) {
+		if t := n.GetResTarget(); t != nil && t.Name == "" && bind.OutputName(t.Val) != "?column?" && !bind.Expands(t.Val) {
 			t.Name = bind.OutputName(t.Val)
 		}
 		facts := tree.Inspect(n)
@@ -108,8 +108,7 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 			return true
 		}
 		t, _ := p.typeOf(n, false)
-		query, err := p.template(selectNode(newSelect([]*pg.Node{target("", asText(n, t))})))
-		p.fail(err)
+		query := p.generate(selectNode(newSelect([]*pg.Node{target("", asText(n, t))})))
 		call := &Call{Results: []catalog.Column{{Type: t}}, Expression: query}
 		nodes, calls.Ordered = append(nodes, n), true
 		edits = append(edits, func() { n.Node = p.field(expr("$1 -> 0", answer(call, nil)), call, 0).Node })
@@ -120,11 +119,6 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 		edit()
 	}
 	return calls
-}
-
-func expandsToColumns(value *pg.Node) bool {
-	parts := slices.Concat(value.GetColumnRef().GetFields(), value.GetAIndirection().GetIndirection())
-	return len(parts) > 0 && parts[len(parts)-1].GetAStar() != nil
 }
 
 // field returns one of the values in a row of an answer.
@@ -153,7 +147,7 @@ func (p *planner) stubInExpression(tree *bind.Tree, n *pg.Node, call *Call, rows
 		return func() { n.Node = p.field(row(), call, 0).Node }
 	case selection == nil:
 		return func() { n.Node = p.record(row(), call).Node }
-	case expandsToColumns(selection):
+	case bind.Expands(selection):
 		return func() { p.spreadFields(tree, selection, call, row) }
 	}
 	return func() {

@@ -162,6 +162,13 @@ func (p *planner) template(stmt *pg.Node) (*Template, error) {
 	return t, err
 }
 
+// generate is template, with a failure left to the planner. It then returns nil.
+func (p *planner) generate(stmt *pg.Node) *Template {
+	t, err := p.template(stmt)
+	p.fail(err)
+	return t
+}
+
 // withHoles returns a copy of stmt with markers for literals and session values.
 func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 	p.literals.generated = true

@@ -76,10 +76,10 @@ func sameNames(a, b []string) bool {
 }
 
 func (p *planner) planThaw(tree *bind.Tree, item *bind.Item, conflicts bool) {
-	thaw := Thaw{Target: Target{Place: Home}, Keys: conflicts}
+	thaw := Thaw{Target: p.holders(tree, item), Keys: conflicts}
 	z, q := p.newVectorizer(tree, item, &thaw.Sieve), item.Query
 	changed := conflicts && item.Relation.Triggers
-	if thaw.Target = p.holders(tree, item); changed {
+	if changed {
 		thaw.Target.Keys, thaw.Target.Limits = nil, nil
 	}
 	if !conflicts && q.View == nil {

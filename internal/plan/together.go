@@ -18,8 +18,7 @@ import (
 // that it writes, with those rows deciding the node.
 func (p *planner) writeTogether(tree *bind.Tree) *Task {
 	root := tree.Root
-	if p.options.Skip&Scatter != 0 || root.Effects.Has(catalog.UsesHome) ||
-		!slices.ContainsFunc(root.CTEs, func(cte *bind.CTE) bool { return cte.Query.Target != nil }) {
+	if p.options.Skip&Scatter != 0 || root.Effects.Has(catalog.UsesHome) || !hasWritingCTE(root) {
 		return nil
 	}
 	main := p.asSelect(root)

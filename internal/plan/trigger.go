@@ -79,13 +79,13 @@ func (p *planner) noteOperations(q *bind.Query) {
 	for _, n := range slices.Concat(assignments(q)...) {
 		assigned = append(assigned, n.GetResTarget().Name)
 	}
-	if q.Node.GetInsertStmt() != nil || mergesWith(q, pg.CmdType_CMD_INSERT) {
+	if inserts(q) {
 		p.noteBefore(q.Target.Relation, "INSERT", nil)
 	}
 	if assigned != nil {
 		p.noteBefore(q.Target.Relation, "UPDATE", assigned)
 	}
-	if q.Node.GetDeleteStmt() != nil || mergesWith(q, pg.CmdType_CMD_DELETE) {
+	if deletes(q) {
 		p.noteBefore(q.Target.Relation, "DELETE", nil)
 	}
 }
@@ -151,10 +151,7 @@ func keeps(declared plpgsql.Type, t catalog.Type) bool {
 
 // onlyCopies reports whether all that is ever stored to v is variables which pass a test, or the COALESCE of such.
 func onlyCopies(v *plpgsql.Var, test func(plpgsql.Ref) bool) bool {
-	sources := v.Sources
-	if v.Default != nil {
-		sources = append(slices.Clip(sources), plpgsql.Source{Value: v.Default})
-	}
+	sources := v.AllSources()
 	return len(sources) > 0 && v.Collation == "" && !slices.ContainsFunc(sources, func(source plpgsql.Source) bool {
 		if source.Value == nil || source.Each {
 			return true

@@ -32,10 +32,8 @@ func (p *planner) takeTurns(in *Input, locking, order *pg.SelectStmt, group *cat
 		n.GetLockingClause().WaitPolicy = pg.LockWaitPolicy_LockWaitError
 	}
 	atOnce := *in.Task
-	var err error
-	atOnce.Query, err = p.template(selectNode(locking))
-	p.fail(err)
-	in.Turns = &Turns{AtOnce: p.keep(&atOnce, in.Columns, nil, 0, catalog.Type{}), Order: p.input(selectNode(sql.Clone(order)), nil, group, 0)}
+	atOnce.Query = p.generate(selectNode(locking))
+	in.Turns = &Turns{AtOnce: p.keepWhole(&atOnce, in.Columns), Order: p.input(selectNode(sql.Clone(order)), nil, group, 0)}
 	in.Turns.Order.Dealt = true
 }
 
@@ -62,14 +60,4 @@ func (s *splitter) lockInOrder(in *Input) {
 // visible reports whether no join's alias hides an item's name.
 func visible(item *bind.Item) bool {
 	return item.Parent == nil || item.Parent.Name == "" && visible(item.Parent)
-}
-
-// sortByValues returns a level's ORDER BY with each key's expression, translated, in place of names and positions.
-func sortByValues(q *bind.Query, translate func(*pg.Node) *pg.Node) (clause []*pg.Node) {
-	for i, key := range q.OrderBy {
-		by := sql.Clone(q.Select.SortClause[i])
-		by.GetSortBy().Node = translate(key.Expr)
-		clause = append(clause, by)
-	}
-	return clause
 }

@@ -116,8 +116,7 @@ func (p *planner) draw(t *Task, cell *pg.Node, c catalog.Column) Value {
 	if i >= 0 {
 		i += recent
 		p.literals.fix(cell, p.drawings[i].value)
-	}
-	if i < 0 {
+	} else {
 		i, p.drawings, t.Draws = len(t.Draws), append(p.drawings, drawing{sql.Clone(cell), c}), append(t.Draws, Draw{})
 		if c.Sequence != "" && sql.Equal(cell, p.stored(c.Default)) {
 			p.literals.fix(cell)

@@ -189,7 +189,7 @@ func (g *vectorGrouper) aggregate(n *pg.Node) *pg.Node {
 		return expr("$1::numeric / nullif($2, 0)", g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", combinedSums), g.count(call, arg))
 	}
 	// An aggregate that takes no notice of repeated values can have each just once.
-	if g.exact || name == "" || !call.AggDistinct && (!slices.Contains(selfMerging, name) || name == "bit_xor") {
+	if g.exact || !ignoresRepeats(call, name) {
 		g.failed = true
 		return n
 	}
@@ -215,7 +215,7 @@ func (g *vectorGrouper) replace() {
 	fallback := g.bind(selectNode(sql.Clone(g.partial)))
 	if g.err == nil {
 		g.scanRows(fallback, fallback.Root.From[0], false)
-		g.scan.Fallback = g.keep(g.statement(fallback.Root.Node), columns, nil, 0, catalog.Type{})
+		g.scan.Fallback = g.keepWhole(g.statement(fallback.Root.Node), columns)
 	}
 	in := g.z.keepScan(g.scan, conjuncts(g.partial.WhereClause), columns, false)
 	g.merge.FromClause = []*pg.Node{in.from(rowsAlias)}

@@ -55,9 +55,7 @@ func (z *vectorizer) finish() {
 	for _, n := range z.constants {
 		query.TargetList = append(query.TargetList, target("value", n))
 	}
-	var err error
-	z.sieve.Constants, err = z.template(selectNode(query))
-	z.fail(err)
+	z.sieve.Constants = z.generate(selectNode(query))
 }
 
 func (z *vectorizer) column(c catalog.Column) *vector.Expr {

@@ -31,7 +31,7 @@ func (p *planner) restateInsert(tree *bind.Tree) {
 	switch {
 	case view.Checked:
 		u.refuse("The view has a CHECK OPTION.")
-	case !view.Invoker && view.Owner != p.env.Role() && u.base.Relation.RowSecurity:
+	case p.hasOthersRights(view) && u.base.Relation.RowSecurity:
 		u.refuse("The table's row security applies to the view's owner.")
 	case q.Unclear:
 		u.refuse("The statement uses the view's whole row.")

@@ -10,7 +10,7 @@ import (
 // canWriteUnder reports whether an UPDATE or a DELETE of a view means the same as one of what the view reads.
 func (p *planner) canWriteUnder(q *bind.Query) bool {
 	view := q.Target.Relation
-	return q.Target.Sub != nil && !view.Checked && !view.Barrier && (view.Invoker || view.Owner == p.env.Role()) && !q.Unclear && !q.Target.WholeRow &&
+	return q.Target.Sub != nil && !view.Checked && !view.Barrier && !p.hasOthersRights(view) && !q.Unclear && !q.Target.WholeRow &&
 		!sql.Contains(q.Node, func(n *pg.Node) bool { return n.GetCurrentOfExpr() != nil })
 }
 

@@ -5,6 +5,8 @@
 // such a piece, and tells the variables in it from columns.
 package plpgsql
 
+import "slices"
+
 // Header is what a body is parsed with.
 type Header struct {
 	// Name labels the arguments.
@@ -63,6 +65,14 @@ type Var struct {
 type Source struct {
 	Value *SQL
 	Each  bool
+}
+
+// AllSources returns Sources, followed by the Default if there is one.
+func (v *Var) AllSources() []Source {
+	if v.Default == nil {
+		return v.Sources
+	}
+	return append(slices.Clip(v.Sources), Source{Value: v.Default})
 }
 
 func (v *Var) assign() { v.Assigned, v.Sources = true, append(v.Sources, Source{}) }
