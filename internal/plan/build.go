@@ -28,7 +28,7 @@ type Statement struct {
 	Portable bool
 }
 
-// planner keeps its first failure and goes on with what it has, so that only Build checks.
+// planner keeps its first failure and goes on with what it has, so that only build checks.
 type planner struct {
 	stmt    Statement
 	nodes   *catalog.Map
@@ -258,7 +258,7 @@ func (n names) Relation(schema, name string) (*catalog.Relation, error) {
 	return n.Env.Relation(schema, name)
 }
 
-// Routine keeps the planner's own helpers from counting as management functions.
+// Routine hides that a routine spans nodes while native is set, and keeps the planner's own helpers from counting as management functions.
 func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	r, err := n.Env.Routine(schema, name)
 	if r != nil && r.Spans && n.planner.native {

@@ -102,9 +102,9 @@ func (p *planner) newVectorizer(tree *bind.Tree, item *bind.Item, sieve *Sieve) 
 	return &vectorizer{planner: p, tree: tree, item: item, sieve: sieve}
 }
 
-// sift adds to the sieve what it can of the conditions on its table. It returns those, as they read with the
+// siftConditions adds to the sieve what it can of the conditions on its table. It returns those, as they read with the
 // table alone, and whether they are all that there are.
-func (z *vectorizer) sift() (applied []*pg.Node, all bool) {
+func (z *vectorizer) siftConditions() (applied []*pg.Node, all bool) {
 	all = true
 	for _, condition := range conditionsOn(z.item) {
 		if own, whole := restriction(z.tree, z.item, condition); whole && z.filter(condition) {
@@ -136,7 +136,7 @@ func (p *planner) scanRows(tree *bind.Tree, item *bind.Item, guarded bool) {
 	for _, column := range used {
 		z.column(r.Columns[column])
 	}
-	applied, all := z.sift()
+	applied, all := z.siftConditions()
 	columns := slices.Clone(scan.Columns)
 	if scan.Origin {
 		origin, _ := p.typeOf(expr("NULL::pg_catalog.regclass"), false)

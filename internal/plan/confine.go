@@ -160,7 +160,7 @@ func (a *confiner) needsMore(v *plpgsql.Var) bool {
 // spans reports whether a statement may need rows of other keys than it adds to a.keys.
 func (a *confiner) spans(s *plpgsql.SQL) bool {
 	stmt, err := a.link(s)
-	if err != nil || stmt.GetCallStmt() == nil && !isQuery(stmt) {
+	if err != nil || stmt.GetCallStmt() == nil && !isAnalysable(stmt) {
 		return true
 	}
 	tree := a.bind(stmt)
@@ -192,7 +192,8 @@ func (a *confiner) spans(s *plpgsql.SQL) bool {
 	})
 }
 
-func isQuery(stmt *pg.Node) bool {
+// isAnalysable reports whether the analysis of a body knows this kind of statement. It does not know MERGE or SELECT INTO.
+func isAnalysable(stmt *pg.Node) bool {
 	return stmt.GetSelectStmt() != nil && stmt.GetSelectStmt().IntoClause == nil ||
 		stmt.GetInsertStmt() != nil || stmt.GetUpdateStmt() != nil || stmt.GetDeleteStmt() != nil
 }

@@ -40,7 +40,7 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 				continue
 			}
 			correlations, rest, ok := correlationsOf(tree, link.Query)
-			if !joinable(q, link) || !standsAlone(tree, link.Query) || p.colocated(tree, link.Query, correlations) {
+			if !joinable(q, link) || !fromStandsAlone(tree, link.Query) || p.colocated(tree, link.Query, correlations) {
 				continue
 			}
 			if ok {
@@ -127,8 +127,8 @@ func correlationsOf(tree *bind.Tree, q *bind.Query) (correlations []correlation,
 	return correlations, rest, ok && len(correlations) > 0
 }
 
-// standsAlone reports whether q's FROM needs nothing from outside q.
-func standsAlone(tree *bind.Tree, q *bind.Query) bool {
+// fromStandsAlone reports whether q's FROM needs nothing from outside q.
+func fromStandsAlone(tree *bind.Tree, q *bind.Query) bool {
 	usesCTE := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool {
 		return under(level, q) && slices.ContainsFunc(level.Leaves(), func(item *bind.Item) bool { return item.CTE != nil })
 	})

@@ -27,7 +27,7 @@ func (p *planner) onlyLogs(t *catalog.Trigger, f *catalog.Function) bool {
 	return holdsOfBody(func() bool {
 		return !body.Dynamic && !slices.ContainsFunc(body.SQL, func(s *plpgsql.SQL) bool {
 			stmt, err := a.link(s)
-			if err != nil || !isQuery(stmt) {
+			if err != nil || !isAnalysable(stmt) {
 				return true
 			}
 			tree := a.bind(stmt)

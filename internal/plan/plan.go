@@ -108,12 +108,12 @@ type Plan struct {
 	Stages, Reads int
 	// Writes says that some task writes or locks rows.
 	Writes bool
-	// Ordered says that some task is.
+	// Ordered says that some task is Ordered.
 	Ordered bool
 	// Guarded says that the plan is for READ COMMITTED, where its late tasks keep to the snapshot
 	// of the others. Apart says that they read their other tables as inputs.
 	Guarded, Apart bool
-	// Overtakable says that some task is.
+	// Overtakable says that some task is Overtakable.
 	Overtakable bool
 	// Atomic says that the plan needs a transaction block even on one node.
 	Atomic bool

@@ -24,7 +24,7 @@ type pregrouper struct {
 	failed   bool
 }
 
-// groupBeforeJoin reports whether it has done that for a table.
+// groupBeforeJoin replaces a table by its groups, and reports whether it could.
 func (p *planner) groupBeforeJoin(tree *bind.Tree, item *bind.Item) bool {
 	q := item.Query
 	if q.Select == nil || !q.Aggregated || len(q.From) == 1 && q.From[0] == item || q.Distinct() || q.GroupingSets || q.Unclear || q.Open || q.Locks || item.Nullable() ||

@@ -15,8 +15,7 @@ import (
 )
 
 // route plans a statement whose distributed tables are all pinned to keys, or returns
-// nil. Unless hopeful is set, the keys must be sure to have one owner.
-// The node must own others too.
+// nil. The node must also own the keys in others. Unless hopeful is set, all must be sure to have one owner.
 func (p *planner) route(tree *bind.Tree, hopeful bool, others ...Key) *Task {
 	q := tree.Root
 	if p.options.Skip&Routed != 0 || p.setsApart(q) || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) {

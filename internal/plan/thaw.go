@@ -83,7 +83,7 @@ func (p *planner) planThaw(tree *bind.Tree, item *bind.Item, conflicts bool) {
 		thaw.Target.Keys, thaw.Target.Limits = nil, nil
 	}
 	if !conflicts && q.View == nil {
-		z.sift()
+		z.siftConditions()
 	} else if item == q.Target && !changed {
 		z.siftConflicts(newInsertion(q))
 	}

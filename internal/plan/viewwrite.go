@@ -14,7 +14,7 @@ func (p *planner) canWriteUnder(q *bind.Query) bool {
 		!sql.Contains(q.Node, func(n *pg.Node) bool { return n.GetCurrentOfExpr() != nil })
 }
 
-// writeUnder plans it as that. It serves a view which the nodes cannot each compute their share of.
+// writeUnder plans such a write as one of what the view reads. It serves a view which the nodes cannot each compute their share of.
 func (p *planner) writeUnder(tree *bind.Tree) *Task {
 	q := tree.Root
 	view, definition := q.Target.Relation, q.Target.Sub

@@ -12,7 +12,7 @@ import (
 // No query can make the calls in MERGE's clauses, in ON CONFLICT, or of a write through a view. They
 // become stubs before the write is planned, and it is the write that runs to no effect until they are all made.
 
-// stubWrite does that, and returns the tree as it then is.
+// stubWrite replaces those calls by stubs, and returns the tree as it then is.
 func (p *planner) stubWrite(tree *bind.Tree) *bind.Tree {
 	q := tree.Root
 	if q.Target == nil || p.err != nil {
