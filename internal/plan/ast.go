@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"strconv"
 	"sync"
 
@@ -9,6 +10,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/sql"
 )
 
 // expr builds an expression from the planner's own SQL, with args for $1, $2 and so on.
@@ -191,4 +193,69 @@ func equality(condition *pg.Node) (a, b *pg.Node, ok bool) {
 // untyped reports whether a value takes its type from where it stands.
 func untyped(value *pg.Node) bool {
 	return value.GetAConst().GetSval() != nil || value.GetAConst().GetIsnull()
+}
+
+// catalogCall returns the name of the function that n calls, if it can be pg_catalog's.
+func catalogCall(n *pg.Node) string {
+	f := n.GetFuncCall()
+	if f == nil || len(f.Funcname) > 1 && f.Funcname[0].GetString_().GetSval() != "pg_catalog" {
+		return ""
+	}
+	return f.Funcname[len(f.Funcname)-1].GetString_().GetSval()
+}
+
+func withClause(q *bind.Query) **pg.WithClause {
+	switch stmt := q.Node.GetNode().(type) {
+	case *pg.Node_InsertStmt:
+		return &stmt.InsertStmt.WithClause
+	case *pg.Node_UpdateStmt:
+		return &stmt.UpdateStmt.WithClause
+	case *pg.Node_DeleteStmt:
+		return &stmt.DeleteStmt.WithClause
+	case *pg.Node_MergeStmt:
+		return &stmt.MergeStmt.WithClause
+	}
+	return &q.Select.WithClause
+}
+
+func named(i int, value *pg.Node) *pg.Node { return target("sherd_"+ColumnName(i), value) }
+
+func reference(v bind.Var) *pg.Node { return bind.ColumnRef(v.Item.Name, v.Item.Columns[v.Column]) }
+
+func isIn(value *pg.Node, query *pg.SelectStmt) *pg.Node {
+	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{
+		SubLinkType: pg.SubLinkType_ANY_SUBLINK, Testexpr: sql.Clone(value), Subselect: selectNode(query),
+	}}}
+}
+
+func selectValues(values, from, conditions []*pg.Node) *pg.SelectStmt {
+	query := newSelect(nil, from...)
+	for _, value := range values {
+		query.TargetList = append(query.TargetList, target("", value))
+	}
+	query.WhereClause = and(conditions...)
+	return query
+}
+
+func mergeNode(stmt *pg.MergeStmt) *pg.Node {
+	return &pg.Node{Node: &pg.Node_MergeStmt{MergeStmt: stmt}}
+}
+
+func uncast(n *pg.Node) *pg.Node { return cmp.Or(n.GetTypeCast().GetArg(), n) }
+
+func isCompound(element *pg.Node) bool {
+	return element.GetAConst() == nil && element.GetParamRef() == nil
+}
+
+func isString(n *pg.Node) bool { return n.GetAConst().GetSval() != nil }
+
+func holds(tree, part *pg.Node) bool {
+	return sql.Contains(tree, func(n *pg.Node) bool { return n == part })
+}
+
+func fields(value *pg.Node) []*pg.Node {
+	if row := value.GetRowExpr(); row != nil {
+		return row.Args
+	}
+	return []*pg.Node{value}
 }

@@ -277,24 +277,6 @@ func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	return r, err
 }
 
-func (p *planner) columns(query *Template, writes bool) []catalog.Column {
-	if p.err != nil {
-		return nil
-	}
-	columns, err := p.env.Columns(query, writes)
-	p.fail(err)
-	return columns
-}
-
-// check has the home node plan a statement, which finds the errors that describing it does not.
-func (p *planner) check(stmt *pg.Node) error {
-	query, err := p.template(stmt)
-	if err == nil {
-		_, err = p.env.Estimate(query, p.nodes.Home())
-	}
-	return err
-}
-
 // summarize counts the plan's tasks, and names it after the most costly thing that it does.
 func (p *planner) summarize() {
 	plan := p.plan

@@ -70,10 +70,6 @@ func (p *planner) exposeCalls(tree *bind.Tree) *bind.Tree {
 	return p.bind(tree.Root.Node)
 }
 
-func holds(tree, part *pg.Node) bool {
-	return sql.Contains(tree, func(n *pg.Node) bool { return n == part })
-}
-
 // fromItem returns the FROM item that a call is, or nil.
 func fromItem(site bind.Site) *bind.Item {
 	leaves := site.Query.Leaves()
@@ -113,18 +109,6 @@ func (p *planner) returnCalls(tree *bind.Tree) *Task {
 	rows := p.input(q.Node, nil, nil, 0)
 	p.plan.Before = append(p.plan.Before, rows)
 	return p.statement(selectNode(newSelect(outputs, rows.from(rowsAlias))))
-}
-
-func returning(q *bind.Query) (list *[]*pg.Node, verb string) {
-	switch stmt := q.Node.Node.(type) {
-	case *pg.Node_InsertStmt:
-		return &stmt.InsertStmt.ReturningList, "INSERT 0"
-	case *pg.Node_UpdateStmt:
-		return &stmt.UpdateStmt.ReturningList, "UPDATE"
-	case *pg.Node_DeleteStmt:
-		return &stmt.DeleteStmt.ReturningList, "DELETE"
-	}
-	return &q.Node.GetMergeStmt().ReturningList, "MERGE"
 }
 
 func returnsCalls(tree *bind.Tree) bool {

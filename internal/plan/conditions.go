@@ -51,10 +51,6 @@ func (n *pinner) assume(f *facts, condition *pg.Node) (changed bool) {
 	return assumeAny(f, items, func(local *facts, item *pg.Node) { n.assumeEqual(local, e.Lexpr, item) })
 }
 
-func isCompound(element *pg.Node) bool {
-	return element.GetAConst() == nil && element.GetParamRef() == nil
-}
-
 // assumeAny adds what follows from each of several alternatives.
 func assumeAny(f *facts, alternatives []*pg.Node, assume func(*facts, *pg.Node)) (changed bool) {
 	var common pinSet

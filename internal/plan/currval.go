@@ -7,6 +7,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/sql"
 )
 
 // returnDrawn has currval and lastval in an INSERT's RETURNING return the column that each row has drawn a value for.
@@ -56,4 +57,11 @@ func (p *planner) relationNamed(text string) uint32 {
 		return 0
 	}
 	return r.OID
+}
+
+func usesSequenceState(tree *pg.Node) bool {
+	return sql.Contains(tree, func(n *pg.Node) bool {
+		name := catalogCall(n)
+		return name == "currval" || name == "lastval"
+	})
 }

@@ -97,11 +97,6 @@ func mayFail(n *pg.Node) bool {
 	return n.GetFuncCall() != nil || n.GetTypeCast() != nil || slices.Contains(operator, "/") || slices.Contains(operator, "%")
 }
 
-func refersOutside(tree *bind.Tree, n *pg.Node, q *bind.Query) bool {
-	facts := tree.Inspect(n)
-	return facts.Unbound || slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return !under(v.Item.Query, q) })
-}
-
 // correlationsOf splits q's WHERE into its correlations and the rest. It fails if
 // anything else there refers outside q.
 func correlationsOf(tree *bind.Tree, q *bind.Query) (correlations []correlation, rest []*pg.Node, ok bool) {
@@ -247,12 +242,4 @@ func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, tables []*p
 		}
 	}
 	q.Select.FromClause = from
-}
-
-// spellOutStars gives a level an explicit, named select list, which new FROM items and edits leave alone.
-func spellOutStars(q *bind.Query) {
-	q.Select.TargetList = nil
-	for _, o := range q.Outputs {
-		q.Select.TargetList = append(q.Select.TargetList, target(o.Name, o.Expr))
-	}
 }

@@ -11,84 +11,6 @@ import (
 	"sherd/internal/sql"
 )
 
-// written returns a write's target as a table. For a view, the columns take their
-// defaults from the table under it, and Key is -1 unless the view shows the key.
-// It also returns the columns of that table that the view hides.
-func written(target *bind.Item) (table *catalog.Relation, hidden []catalog.Column) {
-	if target.Sub == nil || len(target.Sub.From) != 1 || target.Sub.From[0].Relation == nil {
-		return target.Relation, nil
-	}
-	base, hidden := written(target.Sub.From[0])
-	view := *target.Relation
-	view.Columns, view.Placement, view.Group, view.Key = slices.Clone(view.Columns), base.Placement, base.Group, -1
-	for column, c := range base.Columns {
-		i := slices.IndexFunc(target.Sub.Outputs, func(o bind.Output) bool {
-			return o.Var == bind.Var{Item: target.Sub.From[0], Column: column}
-		})
-		if i < 0 {
-			hidden = append(hidden, c)
-			continue
-		}
-		if column == base.Key {
-			view.Key = i
-		}
-		if view.Columns[i].Default == "" {
-			c.Name = view.Columns[i].Name
-			view.Columns[i] = c
-		}
-	}
-	return &view, hidden
-}
-
-// insertion is the rows of an INSERT, or of MERGE's INSERT clause, by target column.
-type insertion struct {
-	table *catalog.Relation
-	// columns holds the index of each listed column.
-	columns []int
-	// rows holds the cells of VALUES. It is nil for a query.
-	rows [][]*pg.Node
-}
-
-func newInsertion(q *bind.Query) insertion {
-	stmt := q.Node.GetInsertStmt()
-	var in insertion
-	width := 0
-	switch source := stmt.SelectStmt.GetSelectStmt(); {
-	case source == nil:
-		in.rows = [][]*pg.Node{nil}
-	case len(source.ValuesLists) > 0 && !q.Source.Open && !q.Source.Limited() && len(source.SortClause) == 0 && source.WithClause == nil:
-		for _, row := range source.ValuesLists {
-			in.rows = append(in.rows, row.GetList().Items)
-		}
-		width = len(in.rows[0])
-	case q.Source.Open:
-		width = -1
-	default:
-		width = len(q.Source.Outputs)
-	}
-	in.list(q.Target, stmt.Cols, width)
-	return in
-}
-
-// list sets the columns: those named, or else the first width. A negative width means all.
-func (in *insertion) list(target *bind.Item, named []*pg.Node, width int) {
-	in.table, _ = written(target)
-	for _, column := range named {
-		in.columns = append(in.columns, in.table.Column(column.GetResTarget().Name))
-	}
-	for i := range in.table.Columns {
-		if len(named) == 0 && (i < width || width < 0) {
-			in.columns = append(in.columns, i)
-		}
-	}
-}
-
-// usesDefault reports whether some row takes the default of a column.
-func (in insertion) usesDefault(column int) bool {
-	i := slices.Index(in.columns, column)
-	return i < 0 || slices.ContainsFunc(in.rows, func(row []*pg.Node) bool { return row[i].GetSetToDefault() != nil })
-}
-
 // usedDefaults returns the columns whose defaults a write may evaluate.
 func usedDefaults(q *bind.Query) []catalog.Column {
 	table, hidden := written(q.Target)
@@ -127,24 +49,6 @@ func usedDefaults(q *bind.Query) []catalog.Column {
 	return slices.DeleteFunc(used, func(c catalog.Column) bool { return c.Default == "" })
 }
 
-func mergeInsertion(q *bind.Query, clause *pg.MergeWhenClause) insertion {
-	in := insertion{rows: [][]*pg.Node{clause.Values}}
-	in.list(q.Target, clause.TargetList, len(clause.Values))
-	return in
-}
-
-// assignedValue returns what SET gives a column. It is nil where that is part of a subquery's row.
-func assignedValue(assignment *pg.ResTarget) *pg.Node {
-	multiple := assignment.Val.GetMultiAssignRef()
-	if multiple == nil {
-		return assignment.Val
-	}
-	if row := multiple.Source.GetRowExpr(); row != nil && len(row.Args) == int(multiple.Ncolumns) {
-		return row.Args[multiple.Colno-1]
-	}
-	return nil
-}
-
 // homeDefault reports whether only the home node can evaluate a column's default.
 func (p *planner) homeDefault(c catalog.Column) bool {
 	if c.Default == "" {
@@ -153,15 +57,6 @@ func (p *planner) homeDefault(c catalog.Column) bool {
 	effects, err := p.env.Code(c.Default)
 	p.fail(err)
 	return effects.Has(catalog.UsesHome)
-}
-
-// listed returns an INSERT's rows, with exactly the columns that its query gives.
-func (p *planner) listed(q *bind.Query) insertion {
-	stmt, in := q.Node.GetInsertStmt(), newInsertion(q)
-	if in.rows == nil && len(stmt.Cols) == 0 && q.Source.Open {
-		in.columns = in.columns[:len(p.describe(stmt.SelectStmt))]
-	}
-	return in
 }
 
 // spellOut writes into an INSERT the defaults of the columns that want picks.
@@ -231,10 +126,6 @@ func (p *planner) typeConstants(q *bind.Query, in insertion) {
 	}
 }
 
-func (p *planner) describe(query *pg.Node) []catalog.Column {
-	return p.columns(p.generate(query), query.GetSelectStmt() == nil)
-}
-
 // spansNodes reports whether no one node can evaluate a column's default.
 func (p *planner) spansNodes(c catalog.Column) bool {
 	effects, err := p.env.Code(c.Default)
@@ -277,19 +168,6 @@ func (p *planner) spellOutInWrite(q *bind.Query, want func(int, catalog.Column) 
 			value.Node = p.stored(c.Default).Node
 		}
 	}
-}
-
-// assignedCopies returns assignedValue of list[i] wherever it stands: each column of SET (a, b) = (...) has its own copy of the row.
-func assignedCopies(list []*pg.Node, i int) (copies []*pg.Node) {
-	assignment := list[i].GetResTarget()
-	multiple := assignment.Val.GetMultiAssignRef()
-	if multiple == nil || assignedValue(assignment) == nil {
-		return []*pg.Node{assignedValue(assignment)}
-	}
-	for _, other := range list[i+1-int(multiple.Colno):][:multiple.Ncolumns] {
-		copies = append(copies, other.GetResTarget().Val.GetMultiAssignRef().Source.GetRowExpr().Args[multiple.Colno-1])
-	}
-	return copies
 }
 
 // spellOutInMerge is spellOut for a clause of MERGE.

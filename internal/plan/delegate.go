@@ -106,12 +106,6 @@ func (p *planner) takeApart(key confinedKey) []confinedKey {
 	return keys
 }
 
-// castType returns the type that name names, or that of its elements.
-func (p *planner) castType(name *pg.TypeName, array bool) catalog.Type {
-	t, _ := p.typeOf(castTo(expr("NULL"), name), array) // a failure is the planner's
-	return t
-}
-
 // confinedValues returns the values that a key has in a call, or nil if they are not known beforehand.
 func (p *planner) confinedValues(o overload, key confinedKey) (values []Value) {
 	if key.expr == nil {

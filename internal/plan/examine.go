@@ -177,5 +177,3 @@ func (p *planner) examineCalls(tree *bind.Tree) {
 		p.plan.Sequences = nil
 	}
 }
-
-func uncast(n *pg.Node) *pg.Node { return cmp.Or(n.GetTypeCast().GetArg(), n) }

@@ -102,12 +102,3 @@ func digest(values ...*pg.Node) *pg.Node {
 	row := &pg.Node{Node: &pg.Node_RowExpr{RowExpr: &pg.RowExpr{Args: values, RowFormat: pg.CoercionForm_COERCE_EXPLICIT_CALL}}}
 	return expr("pg_catalog.hashtextextended($1::pg_catalog.text, 0)", row)
 }
-
-func selectValues(values, from, conditions []*pg.Node) *pg.SelectStmt {
-	query := newSelect(nil, from...)
-	for _, value := range values {
-		query.TargetList = append(query.TargetList, target("", value))
-	}
-	query.WhereClause = and(conditions...)
-	return query
-}

@@ -167,17 +167,6 @@ func (p *planner) insertRows(tree *bind.Tree, in insertion) *Task {
 	return p.insertInput(tree, newInsertionOver(in, stmt), p.statement(stmt.SelectStmt), columns)
 }
 
-// newInsertionOver returns in with the columns that stmt now lists.
-func newInsertionOver(in insertion, stmt *pg.InsertStmt) insertion {
-	if len(stmt.Cols) > 0 {
-		in.columns = nil
-		for _, column := range stmt.Cols {
-			in.columns = append(in.columns, in.table.Column(column.GetResTarget().Name))
-		}
-	}
-	return in
-}
-
 // typeCells turns an INSERT's VALUES into a query that can stand alone.
 func (p *planner) typeCells(tree *bind.Tree, in insertion) {
 	stmt := tree.Root.Node.GetInsertStmt()

@@ -82,5 +82,3 @@ func (p *planner) listOf(items []*pg.Node, column uint32) (list List, ok bool) {
 	}
 	return list, len(items) > 0
 }
-
-func isString(n *pg.Node) bool { return n.GetAConst().GetSval() != nil }

@@ -129,15 +129,6 @@ func (p *planner) spreadsCleanly(tree *bind.Tree, q *bind.Query) bool {
 	return slices.ContainsFunc(p.spreadResult(tree, q), func(s spread) bool { return len(s.obstacles) == 0 })
 }
 
-// returnsSets reports whether a level's select list or ORDER BY makes several rows of one.
-func returnsSets(tree *bind.Tree, q *bind.Query) (found bool) {
-	sql.Walk(pg.MakeListNode(slices.Concat(q.Select.TargetList, q.Select.SortClause, q.Select.DistinctClause)), func(n *pg.Node) bool {
-		found = found || tree.ReturnsSet(n)
-		return n.GetSubLink() == nil
-	})
-	return found
-}
-
 // mayBeEndless reports whether q passes on the rows of a recursion, as they come, to a reader that may stop early.
 func (p *planner) mayBeEndless(q *bind.Query) bool { return streamsRecursion(q) && p.mayStopEarly(q) }
 

@@ -69,18 +69,6 @@ func (p *planner) checkOuterLocks(tree *bind.Tree) {
 	}
 }
 
-// holder returns the FROM item that q is the subquery of, or nil.
-func holder(q *bind.Query) *bind.Item {
-	if q.Parent == nil {
-		return nil
-	}
-	leaves := q.Parent.Leaves()
-	if i := slices.IndexFunc(leaves, func(item *bind.Item) bool { return item.Sub == q && item.CTE == nil }); i >= 0 {
-		return leaves[i]
-	}
-	return nil
-}
-
 // unlock takes an item out of its level's locking clauses.
 func unlock(item *bind.Item) {
 	if item == nil || item.Query.Select == nil {
@@ -137,5 +125,3 @@ func (p *planner) lockRows(target *bind.Item, from []*pg.Node, where *pg.Node, v
 	}
 	return p.input(selectNode(sql.Clone(query)), nil, target.Relation.Group, 0), and(same...)
 }
-
-func named(i int, value *pg.Node) *pg.Node { return target("sherd_"+ColumnName(i), value) }

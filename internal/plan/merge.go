@@ -57,17 +57,6 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 	return t
 }
 
-// mergesWith reports whether q is a MERGE that has a clause with this command.
-func mergesWith(q *bind.Query, command pg.CmdType) bool {
-	return slices.ContainsFunc(q.Node.GetMergeStmt().GetMergeWhenClauses(), func(n *pg.Node) bool { return n.GetMergeWhenClause().CommandType == command })
-}
-
-func mergesBySource(stmt *pg.MergeStmt) bool {
-	return slices.ContainsFunc(stmt.MergeWhenClauses, func(clause *pg.Node) bool {
-		return clause.GetMergeWhenClause().MatchKind == pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_SOURCE
-	})
-}
-
 // joinedKey returns the source column that ON equates with the target's key, or the zero Var.
 func (p *planner) joinedKey(tree *bind.Tree, table *catalog.Relation) bind.Var {
 	q := tree.Root

@@ -82,10 +82,6 @@ func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var, drawn map[int][
 	return change
 }
 
-func mergeNode(stmt *pg.MergeStmt) *pg.Node {
-	return &pg.Node{Node: &pg.Node_MergeStmt{MergeStmt: stmt}}
-}
-
 // readSource makes an input of the source, and a copy of the statement that refers to its columns.
 func (m *mergeSplit) readSource(joined bind.Var) {
 	q := m.tree.Root

@@ -108,3 +108,15 @@ func (p *planner) exposeTimeDefaults(tree *bind.Tree) *bind.Tree {
 func (p *planner) timeDefault(c catalog.Column) bool {
 	return c.Default != "" && UsesTime(p.stored(c.Default))
 }
+
+// isTime reports whether n gives the start time of the transaction or statement.
+func isTime(n *pg.Node) bool {
+	switch catalogCall(n) {
+	case "now", "transaction_timestamp", "statement_timestamp":
+		return len(n.GetFuncCall().Args) == 0
+	}
+	return n.GetSqlvalueFunction() != nil && sql.TimeTypes[bind.OutputName(n)] != ""
+}
+
+// UsesTime reports whether tree reads the start time of the transaction or statement.
+func UsesTime(tree *pg.Node) bool { return sql.Contains(tree, isTime) }

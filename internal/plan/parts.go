@@ -152,13 +152,6 @@ func cascadesTo(w *bind.Query, item *bind.Item) bool {
 	})
 }
 
-// assignsAny reports whether a write may change one of columns, which a view may have renamed.
-func assignsAny(w *bind.Query, columns []string) bool {
-	return slices.ContainsFunc(slices.Concat(assignments(w)...), func(n *pg.Node) bool {
-		return w.Target.Sub != nil || slices.Contains(columns, n.GetResTarget().Name)
-	})
-}
-
 // schedule has a writing CTE's input computed in its turn.
 func (p *planner) schedule(in *Input, cte *bind.CTE) {
 	list := &p.plan.Before
@@ -210,11 +203,4 @@ func overlap(a, b *bind.Item) bool {
 // includes reports whether item is, or reads, a table of the partition tree under root.
 func includes(item *bind.Item, root uint32) bool {
 	return slices.ContainsFunc(tablesOf(item), func(table *bind.Item) bool { return table.Relation.Root == root })
-}
-
-func tablesOf(item *bind.Item) []*bind.Item {
-	if item.Sub != nil {
-		return item.Sub.Tables
-	}
-	return []*bind.Item{item}
 }

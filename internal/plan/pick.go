@@ -81,11 +81,6 @@ func lockedItems(q *bind.Query) (locked []*bind.Item) {
 	return locked
 }
 
-// keepsRows reports whether each row of a level's result stands for one of its FROM, and depends on no other.
-func keepsRows(q *bind.Query) bool {
-	return len(q.From) > 0 && !q.Aggregated && !q.Distinct() && len(q.Partitions) == 0
-}
-
 // repeats reports whether a statement can run again without harm, and its result be kept.
 func (p *planner) repeats(tree *bind.Tree) bool {
 	q, s := tree.Root, tree.Root.Select

@@ -227,13 +227,6 @@ func (n *pinner) membership(link *pg.SubLink) []bind.Var {
 	return vars
 }
 
-func fields(value *pg.Node) []*pg.Node {
-	if row := value.GetRowExpr(); row != nil {
-		return row.Args
-	}
-	return []*pg.Node{value}
-}
-
 func neverNull(v bind.Var) bool {
 	return v.Plain() && v.Item.Kind == bind.Table && !v.Item.Nullable() && !v.Item.Query.GroupingSets &&
 		(v.Definition().NotNull || v.Item.Placement() == catalog.Distributed && v == v.Item.Key() && !isInput(v.Item) && !v.Item.Relation.Keyless())

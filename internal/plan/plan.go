@@ -6,14 +6,15 @@
 // tier that it can prove right:
 //
 //	local    no distributed table                        build.go
-//	routed   every distributed table is pinned to keys   pins.go, route.go
-//	scatter  each node's share can be computed alone     layout.go, scatter.go, aggregate.go
-//	staged   the same, once other tables are inputs      stage.go
+//	routed   every distributed table is pinned to keys   pins.go, route.go, keyvalue.go
+//	scatter  each node's share can be computed alone     layout.go, scatter.go, splitter.go, aggregate.go
+//	staged   the same, once other tables are inputs      obstacle.go, stage.go, input.go
 //	gather   every distributed table is an input         stage.go
 //
 // Writes use the same analysis, with their target as the table that stays put
-// (insert.go, values.go, modify.go, identity.go, merge.go). The planner does no I/O of its own: what it
-// needs from PostgreSQL it asks of an Env.
+// (insert.go, values.go, modify.go, identity.go, merge.go). A task's tree becomes
+// SQL in emit.go. The planner does no I/O of its own: what it needs from PostgreSQL
+// it asks of an Env (describe.go, estimate.go).
 package plan
 
 import (

@@ -86,12 +86,6 @@ func wantedValues(tree *bind.Tree, v bind.Var, path []*bind.Item) *pg.SelectStmt
 	return query
 }
 
-func isIn(value *pg.Node, query *pg.SelectStmt) *pg.Node {
-	return &pg.Node{Node: &pg.Node_SubLink{SubLink: &pg.SubLink{
-		SubLinkType: pg.SubLinkType_ANY_SUBLINK, Testexpr: sql.Clone(value), Subselect: selectNode(query),
-	}}}
-}
-
 // onlyExistenceMatters reports whether item is in a subquery of EXISTS or IN, where equal rows add nothing.
 func onlyExistenceMatters(item *bind.Item) bool {
 	q := item.Query

@@ -10,21 +10,6 @@ import (
 	"sherd/internal/plpgsql"
 )
 
-// assignments returns the SET lists of a write.
-func assignments(q *bind.Query) [][]*pg.Node {
-	lists := [][]*pg.Node{q.Node.GetUpdateStmt().GetTargetList(), q.Node.GetInsertStmt().GetOnConflictClause().GetTargetList()}
-	for _, n := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
-		if clause := n.GetMergeWhenClause(); clause.CommandType == pg.CmdType_CMD_UPDATE {
-			lists = append(lists, clause.TargetList)
-		}
-	}
-	return lists
-}
-
-func updates(q *bind.Query) bool {
-	return slices.ContainsFunc(assignments(q), func(list []*pg.Node) bool { return list != nil })
-}
-
 // changesKey reports whether a write may give an existing row of a distributed table another key.
 func changesKey(tree *bind.Tree, q *bind.Query) bool {
 	table, _ := written(q.Target)

@@ -209,19 +209,6 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 	}
 }
 
-// canSpellOutStars reports whether every star over item is in the select list of item's own level.
-func canSpellOutStars(tree *bind.Tree, item *bind.Item) bool {
-	q := item.Query
-	for side := item; side != nil; side = side.Parent {
-		if side.WholeRow || side.Join.GetIsNatural() {
-			return false
-		}
-	}
-	return q.Select != nil && !q.Unclear && !slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool {
-		return level != q && slices.ContainsFunc(level.Outputs, func(o bind.Output) bool { return o.Var.Item == item })
-	})
-}
-
 func columnsAt(r *catalog.Relation, indexes []int) []catalog.Column {
 	columns := make([]catalog.Column, len(indexes))
 	for i, column := range indexes {
@@ -286,10 +273,6 @@ func (p *planner) reducedSubquery(tree *bind.Tree, item *bind.Item) *pg.SelectSt
 		return nil
 	}
 	return query
-}
-
-func hasDistinctNames(item *bind.Item) bool {
-	return len(slices.Compact(slices.Sorted(slices.Values(item.Columns)))) == len(item.Columns)
 }
 
 // isUnique reports whether v is a table's column that is cheap to sort, and differs in every row.

@@ -48,8 +48,6 @@ func isBeside(own, other bind.Var) bool {
 		isSpread(other.Item) && other.Item.Relation.Group == own.Item.Relation.Group && own == own.Item.Key() && other == other.Item.Key())
 }
 
-func reference(v bind.Var) *pg.Node { return bind.ColumnRef(v.Item.Name, v.Item.Columns[v.Column]) }
-
 // equatedColumns pairs columns of item with those of other items that they must equal for its row to count.
 func equatedColumns(tree *bind.Tree, item *bind.Item) (pairs [][2]bind.Var) {
 	add := func(a, b bind.Var) {

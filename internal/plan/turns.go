@@ -56,8 +56,3 @@ func (s *splitter) lockInOrder(in *Input) {
 		}
 	}
 }
-
-// visible reports whether no join's alias hides an item's name.
-func visible(item *bind.Item) bool {
-	return item.Parent == nil || item.Parent.Name == "" && visible(item.Parent)
-}

@@ -6,6 +6,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
+	"sherd/internal/catalog"
 )
 
 // hasWrites reports whether any level of a statement is a write.
@@ -23,4 +24,103 @@ func inserts(q *bind.Query) bool {
 
 func deletes(q *bind.Query) bool {
 	return q.Node.GetDeleteStmt() != nil || mergesWith(q, pg.CmdType_CMD_DELETE)
+}
+
+func updates(q *bind.Query) bool {
+	return slices.ContainsFunc(assignments(q), func(list []*pg.Node) bool { return list != nil })
+}
+
+// assignments returns the SET lists of a write.
+func assignments(q *bind.Query) [][]*pg.Node {
+	lists := [][]*pg.Node{q.Node.GetUpdateStmt().GetTargetList(), q.Node.GetInsertStmt().GetOnConflictClause().GetTargetList()}
+	for _, n := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
+		if clause := n.GetMergeWhenClause(); clause.CommandType == pg.CmdType_CMD_UPDATE {
+			lists = append(lists, clause.TargetList)
+		}
+	}
+	return lists
+}
+
+// assignsAny reports whether a write may change one of columns, which a view may have renamed.
+func assignsAny(w *bind.Query, columns []string) bool {
+	return slices.ContainsFunc(slices.Concat(assignments(w)...), func(n *pg.Node) bool {
+		return w.Target.Sub != nil || slices.Contains(columns, n.GetResTarget().Name)
+	})
+}
+
+// mergesWith reports whether q is a MERGE that has a clause with this command.
+func mergesWith(q *bind.Query, command pg.CmdType) bool {
+	return slices.ContainsFunc(q.Node.GetMergeStmt().GetMergeWhenClauses(), func(n *pg.Node) bool { return n.GetMergeWhenClause().CommandType == command })
+}
+
+func mergesBySource(stmt *pg.MergeStmt) bool {
+	return slices.ContainsFunc(stmt.MergeWhenClauses, func(clause *pg.Node) bool {
+		return clause.GetMergeWhenClause().MatchKind == pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_SOURCE
+	})
+}
+
+func returning(q *bind.Query) (list *[]*pg.Node, verb string) {
+	switch stmt := q.Node.Node.(type) {
+	case *pg.Node_InsertStmt:
+		return &stmt.InsertStmt.ReturningList, "INSERT 0"
+	case *pg.Node_UpdateStmt:
+		return &stmt.UpdateStmt.ReturningList, "UPDATE"
+	case *pg.Node_DeleteStmt:
+		return &stmt.DeleteStmt.ReturningList, "DELETE"
+	}
+	return &q.Node.GetMergeStmt().ReturningList, "MERGE"
+}
+
+// assignedValue returns what SET gives a column. It is nil where that is part of a subquery's row.
+func assignedValue(assignment *pg.ResTarget) *pg.Node {
+	multiple := assignment.Val.GetMultiAssignRef()
+	if multiple == nil {
+		return assignment.Val
+	}
+	if row := multiple.Source.GetRowExpr(); row != nil && len(row.Args) == int(multiple.Ncolumns) {
+		return row.Args[multiple.Colno-1]
+	}
+	return nil
+}
+
+// assignedCopies returns assignedValue of list[i] wherever it stands: each column of SET (a, b) = (...) has its own copy of the row.
+func assignedCopies(list []*pg.Node, i int) (copies []*pg.Node) {
+	assignment := list[i].GetResTarget()
+	multiple := assignment.Val.GetMultiAssignRef()
+	if multiple == nil || assignedValue(assignment) == nil {
+		return []*pg.Node{assignedValue(assignment)}
+	}
+	for _, other := range list[i+1-int(multiple.Colno):][:multiple.Ncolumns] {
+		copies = append(copies, other.GetResTarget().Val.GetMultiAssignRef().Source.GetRowExpr().Args[multiple.Colno-1])
+	}
+	return copies
+}
+
+// written returns a write's target as a table. For a view, the columns take their
+// defaults from the table under it, and Key is -1 unless the view shows the key.
+// It also returns the columns of that table that the view hides.
+func written(target *bind.Item) (table *catalog.Relation, hidden []catalog.Column) {
+	if target.Sub == nil || len(target.Sub.From) != 1 || target.Sub.From[0].Relation == nil {
+		return target.Relation, nil
+	}
+	base, hidden := written(target.Sub.From[0])
+	view := *target.Relation
+	view.Columns, view.Placement, view.Group, view.Key = slices.Clone(view.Columns), base.Placement, base.Group, -1
+	for column, c := range base.Columns {
+		i := slices.IndexFunc(target.Sub.Outputs, func(o bind.Output) bool {
+			return o.Var == bind.Var{Item: target.Sub.From[0], Column: column}
+		})
+		if i < 0 {
+			hidden = append(hidden, c)
+			continue
+		}
+		if column == base.Key {
+			view.Key = i
+		}
+		if view.Columns[i].Default == "" {
+			c.Name = view.Columns[i].Name
+			view.Columns[i] = c
+		}
+	}
+	return &view, hidden
 }

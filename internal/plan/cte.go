@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// expandCTE replaces one CTE that depends on nothing around it.
+func (p *planner) expandCTE(tree *bind.Tree) (changed bool) {
+	for _, q := range tree.Queries {
+		for _, cte := range q.CTEs {
+			if q.View != nil || cte.Query.Correlated && len(cte.Refs) > 0 || isBareRecursion(q) {
+				continue
+			}
+			if cte.Query.Correlated && cte.Query.Target != nil {
+				continue
+			}
+			// A table's name must not come to mean a CTE where the text is moved to.
+			for _, item := range items(tree) {
+				if item.Relation != nil {
+					item.Range.Schemaname = item.Relation.Schema
+				}
+			}
+			body := p.cteBody(tree, cte)
+			for _, ref := range cte.Refs {
+				if !slices.ContainsFunc(ref.Query.Leaves(), func(item *bind.Item) bool { return item.Name == "" }) {
+					unlock(ref) // FOR UPDATE passes over a CTE, but not over a subquery
+				}
+				names := bind.Names(ref.Range.Alias.GetColnames())
+				own := bind.Names(cte.Def.Aliascolnames)
+				ref.Node.Node = subselect(sql.Clone(body), ref.Name, append(names, own[min(len(names), len(own)):]...)).Node
+			}
+			with := withClause(q)
+			if (*with).Ctes = slices.DeleteFunc((*with).Ctes, func(n *pg.Node) bool { return n.GetCommonTableExpr() == cte.Def }); len((*with).Ctes) == 0 {
+				*with = nil
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// cteBody returns the query that stands for a CTE at each of its references.
+func (p *planner) cteBody(tree *bind.Tree, cte *bind.CTE) *pg.Node {
+	q, body := cte.Query, cte.Def.Ctequery
+	if cte.Recursive {
+		wrapper := newSelect(star(), pg.MakeSimpleRangeVarNode(cte.Def.Ctename, -1))
+		wrapper.WithClause = &pg.WithClause{Recursive: true, Ctes: []*pg.Node{{Node: &pg.Node_CommonTableExpr{CommonTableExpr: cte.Def}}}}
+		body = selectNode(wrapper)
+	}
+	if q.Target == nil {
+		again := p.spreadsCleanly(tree, q)
+		if cte.Recursive { // it may have no end but its readers'
+			again = slices.ContainsFunc(cte.Refs, func(ref *bind.Item) bool { return ref.Query.Select.GetLimitCount() != nil || p.mayStopEarly(ref.Query) })
+		}
+		once := q.Effects.Has(catalog.Volatile) || q.Locks
+		if len(cte.Refs) == 0 || !once && (len(cte.Refs) == 1 || again || slices.ContainsFunc(p.describe(body), isPseudo)) {
+			return body
+		}
+	}
+	in := p.input(body, nil, nil, 0)
+	if q.Target != nil {
+		p.schedule(in, cte)
+	}
+	return selectNode(in.reader(len(in.Columns)))
+}
+
+// isBareRecursion recognises the wrapper that cteBody makes.
+func isBareRecursion(q *bind.Query) bool {
+	return len(q.CTEs) == 1 && q.CTEs[0].Recursive && len(q.From) == 1 && q.From[0].CTE == q.CTEs[0] && q.From[0].Range.Location == -1
+}
