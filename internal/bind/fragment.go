@@ -41,13 +41,3 @@ func Expression(text string, args ...*pg.Node) (*pg.Node, error) {
 	}
 	return Substitute(expr, args), nil
 }
-
-// Substitute returns a copy of expr with args for its parameters.
-func Substitute(expr *pg.Node, args []*pg.Node) *pg.Node {
-	return Rewrite(expr, func(n *pg.Node) *pg.Node {
-		if param := n.GetParamRef(); param != nil {
-			return args[param.Number-1]
-		}
-		return nil
-	})
-}
