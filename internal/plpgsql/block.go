@@ -95,7 +95,7 @@ func (p *parser) declaration() *Var {
 	if v.NotNull = p.accept("not"); v.NotNull {
 		p.expect("null")
 	}
-	if p.accept("default") || p.acceptAssignment() {
+	if p.accept("default", ":=", "=") {
 		v.Default = p.expression(";")
 	}
 	return p.alias(name, v)
@@ -125,9 +125,7 @@ func (p *parser) cursor(name, scroll string) *Cursor {
 		}
 		p.expect(")")
 	}
-	if !p.accept("is", "for") {
-		p.unexpected()
-	}
+	p.expectOne("is", "for")
 	c.Query = p.piece(p.until(";"))
 	return c
 }

@@ -131,14 +131,16 @@ func (p *parser) accept(words ...string) bool {
 
 func (p *parser) expect(words ...string) {
 	for _, word := range words {
-		if !p.accept(word) {
-			p.unexpected()
-		}
+		p.expectOne(word)
 	}
 }
 
-// acceptAssignment takes := or =. The lexer joins a following operator to the latter.
-func (p *parser) acceptAssignment() bool { return p.accept(":=", "=") }
+// expectOne takes the next token, which must be one of words.
+func (p *parser) expectOne(words ...string) {
+	if !p.accept(words...) {
+		p.unexpected()
+	}
+}
 
 func (p *parser) isName(ahead int) bool { return p.is(ahead, sql.Word, sql.QuotedIdent, sql.Param) }
 
@@ -188,13 +190,7 @@ func (p *parser) literal() string {
 func (p *parser) until(stops ...string) string {
 	first := p.next
 	for depth := 0; p.next < len(p.tokens) && (depth > 0 || !slices.Contains(stops, p.peek(0))); p.next++ {
-		switch p.peek(0) {
-		case "(", "[":
-			depth++
-		case ")", "]":
-			depth--
-		}
-		if depth < 0 || p.is(0, sql.Invalid) {
+		if depth += sql.Nesting(p.peek(0)); depth < 0 || p.is(0, sql.Invalid) {
 			break
 		}
 	}

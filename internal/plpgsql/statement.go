@@ -96,9 +96,7 @@ func (p *parser) assignment() Stmt {
 	if path != "" {
 		a.Path = append(a.Path, path)
 	}
-	if !p.acceptAssignment() {
-		p.unexpected()
-	}
+	p.expectOne(":=", "=")
 	if a.Value = p.expression(";"); a.Path == nil {
 		a.Target.storedFrom(Source{Value: a.Value})
 	}
@@ -191,9 +189,7 @@ func (p *parser) raise(at Place) Stmt {
 	}
 	for more := p.accept("using"); more; more = p.accept(",") {
 		name := p.name()
-		if !p.acceptAssignment() {
-			p.unexpected()
-		}
+		p.expectOne(":=", "=")
 		s.Options = append(s.Options, Option{name, p.expression(",", ";")})
 	}
 	return s
@@ -204,9 +200,8 @@ func (p *parser) diagnostics(at Place) Stmt {
 	p.accept("current")
 	p.expect("diagnostics")
 	for more := true; more; more = p.accept(",") {
-		if s.Targets = append(s.Targets, p.target()); !p.acceptAssignment() {
-			p.unexpected()
-		}
+		s.Targets = append(s.Targets, p.target())
+		p.expectOne(":=", "=")
 		s.Items = append(s.Items, p.name())
 	}
 	return s

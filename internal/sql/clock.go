@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -8,38 +9,6 @@ import (
 // TimeTypes holds the type of each keyword that gives the start time of the transaction.
 var TimeTypes = map[string]string{
 	"current_date": "date", "current_time": "timetz", "current_timestamp": "timestamptz", "localtime": "time", "localtimestamp": "timestamp",
-}
-
-// words is a text's tokens.
-type words struct {
-	text   string
-	tokens []Token
-}
-
-func readWords(text string) words { return words{text, slices.Collect(Tokens(text))} }
-
-// at returns a word in lower case, any other token as it is written, and "" past either end.
-func (w words) at(i int) string {
-	if i < 0 || i >= len(w.tokens) {
-		return ""
-	}
-	if t := w.tokens[i]; t.Kind != Word {
-		return w.text[t.Start:t.End]
-	}
-	return w.tokens[i].Name(w.text)
-}
-
-// replace returns the text with edits. edit returns what stands for the tokens from first to last, or "".
-func (w words) replace(edit func(i int) (first, last int, with string)) string {
-	var edited strings.Builder
-	done := 0
-	for i := 0; i < len(w.tokens); i++ {
-		if first, last, with := edit(i); with != "" {
-			edited.WriteString(w.text[done:w.tokens[first].Start] + with)
-			done, i = w.tokens[last].End, last
-		}
-	}
-	return edited.String() + w.text[done:]
 }
 
 // PassTime returns the body of a routine with sherd.now() for each use of the transaction's start time.
@@ -86,4 +55,17 @@ func PassTimeInRoutines(script string) string {
 		}
 		return 0, 0, ""
 	})
+}
+
+var clockWords = regexp.MustCompile(`(?i)\b(now|today|tomorrow|yesterday)\b`)
+
+// ReadsClock reports whether a string constant in text could be a date or time that
+// depends on when it is read. Such a statement must be parsed each time that it runs.
+func ReadsClock(text string) bool {
+	for token := range Tokens(text) {
+		if value, ok := token.Value(text); ok && clockWords.MatchString(value) {
+			return true
+		}
+	}
+	return false
 }

@@ -34,15 +34,7 @@ func Deparse(stmt *pg.Node) (string, error) {
 // prefersSyntax reports whether stmt may be a definition, whose expressions
 // PostgreSQL shows again as they were written.
 func prefersSyntax(stmt *pg.Node) bool {
-	if isQuery(stmt) {
-		return false
-	}
-	params := false
-	Walk(stmt, func(n *pg.Node) bool {
-		params = params || n.GetParamRef() != nil
-		return !params
-	})
-	return !params
+	return !isQuery(stmt) && !Contains(stmt, func(n *pg.Node) bool { return n.GetParamRef() != nil })
 }
 
 func isQuery(stmt *pg.Node) bool {

@@ -258,3 +258,14 @@ func unlessJunk(text string, t Token) Token {
 	}
 	return t
 }
+
+// Nesting returns how a token changes the depth of brackets.
+func Nesting(token string) int {
+	switch token {
+	case "(", "[":
+		return 1
+	case ")", "]":
+		return -1
+	}
+	return 0
+}

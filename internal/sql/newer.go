@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"sherd/internal/pgerr"
-
 	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/pgerr"
 )
 
 // The parser has PostgreSQL 17's grammar, but CREATE TABLE and ALTER TABLE go to the nodes as they are
@@ -34,10 +34,11 @@ func parseNewer(text string, failure error) ([]*pg.RawStmt, error) {
 	var statement []Token
 	for token := range Tokens(text + "\n;") {
 		if token.Start < len(text) && text[token.Start:min(token.End, len(text))] != ";" {
+			token.End = min(token.End, len(text)) // an unterminated one takes in the added semicolon
 			statement = append(statement, token)
 			continue
 		}
-		if d := (definition{text, statement, older}); d.isOfTable() {
+		if d := (definition{words{text, statement}, older}); d.isOfTable() {
 			d.substitute()
 		}
 		statement = statement[:0]
@@ -61,25 +62,12 @@ func parseNewer(text string, failure error) ([]*pg.RawStmt, error) {
 
 // definition is the tokens of one statement, and the text with stand-ins.
 type definition struct {
-	text   string
-	tokens []Token
-	older  []byte
+	words
+	older []byte
 }
 
-// at returns a word in lower case, any other token as it is written, and "" past either end.
-func (d definition) at(i int) string {
-	if i < 0 || i >= len(d.tokens) {
-		return ""
-	}
-	t := d.tokens[i]
-	if t.Kind == Word {
-		return t.Name(d.text)
-	}
-	return d.text[t.Start:min(t.End, len(d.text))]
-}
-
-func (d definition) has(i int, words ...string) bool {
-	for j, word := range words {
+func (d definition) has(i int, sequence ...string) bool {
+	for j, word := range sequence {
 		if d.at(i+j) != word {
 			return false
 		}
@@ -95,8 +83,8 @@ func (d definition) isOfTable() bool {
 	return (d.at(0) == "create" || d.at(0) == "alter") && d.at(i) == "table"
 }
 
-// replace overwrites count tokens from i on.
-func (d definition) replace(i, count int, with string) {
+// overwrite puts a stand-in in the place of count tokens from i on.
+func (d definition) overwrite(i, count int, with string) {
 	start, end := d.tokens[i].Start, d.tokens[i+count-1].End
 	copy(d.older[start:end], with+strings.Repeat(" ", end-start))
 }
@@ -118,16 +106,16 @@ func (d definition) substitute() {
 			d.virtual(open[len(open)-1], i)
 			open = open[:len(open)-1]
 		case d.has(i, "without", "overlaps"):
-			d.replace(i, 2, "")
+			d.overwrite(i, 2, "")
 		case d.has(i-1, ",", "period") && d.isName(i+1) && d.at(i+2) == ")" && !own:
-			d.replace(i, 1, "")
+			d.overwrite(i, 1, "")
 		case !own:
 		case d.has(i, "not", "null") && begins && d.isName(i+2) && (d.at(i-2) != "constraint" || slices.Contains([]string{"(", ",", "add"}, d.at(i-3))):
-			d.replace(i, 3, "CHECK("+d.text[d.tokens[i+2].Start:d.tokens[i+2].End]+")")
+			d.overwrite(i, 3, "CHECK("+d.text[d.tokens[i+2].Start:d.tokens[i+2].End]+")")
 		case d.has(i, "not", "enforced"), d.has(i-2, "not", "null", "no", "inherit"), d.has(i-3, "alter", "constraint") && d.has(i, "no", "inherit"):
-			d.replace(i, 2, "")
+			d.overwrite(i, 2, "")
 		case d.has(i-3, "alter", "constraint") && d.at(i) == "inherit", d.at(i) == "enforced" && d.endsConstraint(i-1):
-			d.replace(i, 1, "")
+			d.overwrite(i, 1, "")
 		}
 	}
 }
@@ -143,7 +131,7 @@ func (d definition) virtual(left, right int) {
 	if !d.has(left-3, "generated", "always", "as") || d.at(right+1) == "stored" {
 		return
 	}
-	if d.replace(left-3, 3, "CHECK"); d.at(right+1) == "virtual" {
-		d.replace(right+1, 1, "")
+	if d.overwrite(left-3, 3, "CHECK"); d.at(right+1) == "virtual" {
+		d.overwrite(right+1, 1, "")
 	}
 }

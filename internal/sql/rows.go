@@ -62,17 +62,6 @@ func SplitRows(text string) *Rows {
 
 func (r *Rows) spelled(t Token) string { return r.text[t.Start:t.End] }
 
-// Nesting returns how a token changes the depth of brackets.
-func Nesting(token string) int {
-	switch token {
-	case "(", "[":
-		return 1
-	case ")", "]":
-		return -1
-	}
-	return 0
-}
-
 // readRow reads the cells after an opening bracket, and sets end.
 func (r *Rows) readRow(at int) bool {
 	var buffer [maxConstant]Token

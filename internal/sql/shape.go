@@ -2,7 +2,6 @@ package sql
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 )
 
@@ -161,19 +160,6 @@ func mentionsNow[T string | []byte](value T) bool {
 	for i := 0; i+3 <= len(value); i++ {
 		if value[i]|0x20 == 'n' && value[i+1]|0x20 == 'o' && value[i+2]|0x20 == 'w' &&
 			(i == 0 || !isLetter(value[i-1])) && (i+3 == len(value) || !isLetter(value[i+3])) {
-			return true
-		}
-	}
-	return false
-}
-
-var clockWords = regexp.MustCompile(`(?i)\b(now|today|tomorrow|yesterday)\b`)
-
-// ReadsClock reports whether a string constant in text could be a date or time that
-// depends on when it is read. Such a statement must be parsed each time that it runs.
-func ReadsClock(text string) bool {
-	for token := range Tokens(text) {
-		if value, ok := token.Value(text); ok && clockWords.MatchString(value) {
 			return true
 		}
 	}
