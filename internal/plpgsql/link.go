@@ -114,6 +114,10 @@ func (k *linking) visit(n *pg.Node) bool {
 		k.outputs(&node.UpdateStmt.ReturningList)
 	case *pg.Node_DeleteStmt:
 		k.outputs(&node.DeleteStmt.ReturningList)
+	case *pg.Node_MergeStmt:
+		k.outputs(&node.MergeStmt.ReturningList)
+	case *pg.Node_MergeWhenClause:
+		node.MergeWhenClause.Values = k.expand(node.MergeWhenClause.Values)
 	case *pg.Node_RowExpr:
 		node.RowExpr.Args = k.expand(node.RowExpr.Args)
 	case *pg.Node_AIndirection:
