@@ -63,7 +63,7 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 				}
 			}
 		case *pg.Node_RowExpr:
-			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, expands)
+			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, Expands)
 		case *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg:
 			s.query.Aggregated, s.query.Unclear = true, true
 			s.query.Partitions = append(s.query.Partitions, nil)
@@ -163,107 +163,4 @@ func partition(stmt *pg.SelectStmt, window *pg.WindowDef) []*pg.Node {
 		}
 	}
 	return window.PartitionClause
-}
-
-// Facts is what an expression holds, in its subqueries too.
-type Facts struct {
-	catalog.Effects
-	Vars       []Var
-	Subqueries []*Query
-	Aggregate  bool
-	Window     bool
-	ReturnsSet bool
-	// Unbound says that some name in it is not a known column.
-	Unbound bool
-}
-
-// Inspect gathers the facts of a bound expression.
-func (t *Tree) Inspect(expr *pg.Node) Facts {
-	var facts Facts
-	sql.Walk(expr, func(node *pg.Node) bool {
-		if ref := node.GetColumnRef(); ref != nil {
-			v := t.vars[ref]
-			if v.Item != nil {
-				facts.Vars = append(facts.Vars, v)
-			}
-			facts.Unbound = facts.Unbound || !v.Plain()
-		} else if q := t.subqueries[node.GetSubLink()]; q != nil {
-			facts.Subqueries = append(facts.Subqueries, q)
-			facts.Add(q.Effects)
-		} else if node.GetSqlvalueFunction() != nil {
-			facts.Traits |= catalog.Stable
-		} else if node.GetCurrentOfExpr() != nil {
-			facts.Traits |= catalog.UsesHome
-		}
-		if c, ok := t.calls[node]; ok {
-			facts.Add(c.effects)
-			facts.Aggregate = facts.Aggregate || c.aggregates != nil
-			facts.Window = facts.Window || node.GetFuncCall().GetOver() != nil
-			facts.ReturnsSet = facts.ReturnsSet || c.routine.ReturnsSet
-		}
-		return true
-	})
-	return facts
-}
-
-// Constant reports whether an expression has one value for the whole statement,
-// and reads no table.
-func (f Facts) Constant() bool { return f.Closed() && !f.Has(catalog.Volatile|catalog.Interpreted) }
-
-// Closed reports whether an expression can be evaluated on its own, to one value.
-func (f Facts) Closed() bool {
-	return len(f.Vars) == 0 && len(f.Subqueries) == 0 && !f.Unbound && !f.Aggregate && !f.Window && !f.ReturnsSet
-}
-
-// Aggregates reports whether node is an aggregate call over the rows of q.
-func (t *Tree) Aggregates(node *pg.Node, q *Query) bool { return t.calls[node].aggregates == q }
-
-// ReturnsSet reports whether node itself is a call that may return a set.
-func (t *Tree) ReturnsSet(node *pg.Node) bool {
-	r := t.calls[node].routine
-	return r != nil && r.ReturnsSet
-}
-
-// MayBeUsers reports whether node calls a function or an operator by a name that a user has defined too.
-func (t *Tree) MayBeUsers(node *pg.Node) bool {
-	r := t.calls[node].routine
-	return r != nil && !r.Builtin
-}
-
-// Builtin returns the name of the function that node calls, if that is surely
-// PostgreSQL's own, and otherwise "".
-func (t *Tree) Builtin(node *pg.Node) string {
-	names := node.GetFuncCall().GetFuncname()
-	if r := t.calls[node].routine; r == nil || !r.Builtin || len(names) == 0 {
-		return ""
-	}
-	return names[len(names)-1].GetString_().Sval
-}
-
-// Routine returns what the name that node calls can mean.
-func (t *Tree) Routine(node *pg.Node) *catalog.Routine {
-	return cmp.Or(t.calls[node].routine, &catalog.Routine{})
-}
-
-// Rewrite returns a copy of expr. It calls replace for the nodes of the original,
-// outer first, and where that returns a node, it stands in the copy for the whole subtree.
-func Rewrite(expr *pg.Node, replace func(original *pg.Node) *pg.Node) *pg.Node {
-	if expr == nil {
-		return nil
-	}
-	var replacements []*pg.Node
-	sql.Walk(expr, func(n *pg.Node) bool {
-		replacement := replace(n)
-		replacements = append(replacements, replacement)
-		return replacement == nil
-	})
-	clone, next := sql.Clone(expr), 0
-	sql.Walk(clone, func(n *pg.Node) bool {
-		replacement := replacements[next]
-		if next++; replacement != nil {
-			n.Node = replacement.Node
-		}
-		return replacement == nil
-	})
-	return clone
 }

@@ -28,7 +28,7 @@ type Statement struct {
 	Portable bool
 }
 
-// planner keeps its first failure and goes on with what it has, so that only Build checks.
+// planner keeps its first failure and goes on with what it has, so that only build checks.
 type planner struct {
 	stmt    Statement
 	nodes   *catalog.Map
@@ -174,15 +174,13 @@ func (p *planner) atHome(t *Task) *Task {
 		return t
 	}
 	if t.Query.Pieces == nil {
-		var err error
-		t.Query, err = p.template(p.stmt.Tree)
-		p.fail(err)
+		t.Query = p.generate(p.stmt.Tree)
 	}
 	if p.err != nil {
 		return t
 	}
 	t.Lifted = nil
-	in := p.keep(t, p.columns(t.Query, false), nil, 0, catalog.Type{})
+	in := p.keepWhole(t, p.columns(t.Query, false))
 	return p.atHome(p.statement(selectNode(in.reader(len(in.Columns)))))
 }
 
@@ -195,7 +193,7 @@ func (p *planner) local(tree *bind.Tree) *Task {
 		return &Task{}
 	}
 	q, place := tree.Root, AnyNode
-	writes := slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
+	writes := hasWrites(tree)
 	if writes || q.Locks || q.Call != nil || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || sql.Contains(q.Node, isOIDCast) {
 		place = Home
 	}
@@ -220,12 +218,9 @@ func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {
 	t.Reads = slices.ContainsFunc(q.Tables, func(table *bind.Item) bool { return !isInput(table) })
 	p.checkCalls(tree)
 	t.Commits = q.Call != nil
-	t.Writes = t.Commits || q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome) ||
-		slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
+	t.Writes = t.Commits || q.Effects.Has(catalog.Volatile) && q.Effects.Has(catalog.UsesHome) || hasWrites(tree)
 	if (p.edited || q.Node != p.stmt.Tree) && p.err == nil {
-		var err error
-		t.Query, err = p.template(q.Node)
-		p.fail(err)
+		t.Query = p.generate(q.Node)
 	}
 	t.Moves = p.movedGroup(tree, tier)
 	t.onlyInserts = onlyInserts(q)
@@ -263,7 +258,7 @@ func (n names) Relation(schema, name string) (*catalog.Relation, error) {
 	return n.Env.Relation(schema, name)
 }
 
-// Routine keeps the planner's own helpers from counting as management functions.
+// Routine hides that a routine spans nodes while native is set, and keeps the planner's own helpers from counting as management functions.
 func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	r, err := n.Env.Routine(schema, name)
 	if r != nil && r.Spans && n.planner.native {
@@ -280,24 +275,6 @@ func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 		return &helper, err
 	}
 	return r, err
-}
-
-func (p *planner) columns(query *Template, writes bool) []catalog.Column {
-	if p.err != nil {
-		return nil
-	}
-	columns, err := p.env.Columns(query, writes)
-	p.fail(err)
-	return columns
-}
-
-// check has the home node plan a statement, which finds the errors that describing it does not.
-func (p *planner) check(stmt *pg.Node) error {
-	query, err := p.template(stmt)
-	if err == nil {
-		_, err = p.env.Estimate(query, p.nodes.Home())
-	}
-	return err
 }
 
 // summarize counts the plan's tasks, and names it after the most costly thing that it does.

@@ -112,7 +112,7 @@ func (p *planner) insertNumbered(tree *bind.Tree, in insertion, width int) *Task
 	if tree = p.bind(q.Node); p.err != nil {
 		return &Task{}
 	}
-	sorted := p.keep(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned, nil, 0, catalog.Type{}).reader(len(returned) - 1)
+	sorted := p.keepWhole(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned).reader(len(returned) - 1)
 	sorted.SortClause = sortBy(shippedColumn(len(returned) - 1))
 	if q.Node == p.stmt.Tree {
 		p.plan.Verb = "INSERT 0"
@@ -165,17 +165,6 @@ func (p *planner) insertRows(tree *bind.Tree, in insertion) *Task {
 		return p.insertNumbered(tree, newInsertionOver(in, stmt), len(columns))
 	}
 	return p.insertInput(tree, newInsertionOver(in, stmt), p.statement(stmt.SelectStmt), columns)
-}
-
-// newInsertionOver returns in with the columns that stmt now lists.
-func newInsertionOver(in insertion, stmt *pg.InsertStmt) insertion {
-	if len(stmt.Cols) > 0 {
-		in.columns = nil
-		for _, column := range stmt.Cols {
-			in.columns = append(in.columns, in.table.Column(column.GetResTarget().Name))
-		}
-	}
-	return in
 }
 
 // typeCells turns an INSERT's VALUES into a query that can stand alone.

@@ -106,7 +106,7 @@ func limitedArms(q *bind.Query) (arms []*bind.Query, order []*pg.Node) {
 		return nil, nil
 	}
 	visit(q)
-	return arms, sortByPositions(q, func(k bind.Key) int { return k.Output })
+	return arms, sortByKeys(q, func(k bind.Key) *pg.Node { return integer(k.Output + 1) })
 }
 
 // limitedSubquery returns the subquery whose rows q only sorts and cuts, unless the nodes can do that themselves, and that order.
@@ -121,30 +121,12 @@ func (p *planner) limitedSubquery(tree *bind.Tree, q *bind.Query) (subquery []*b
 	}) {
 		return nil, nil
 	}
-	return []*bind.Query{item.Sub}, sortByPositions(q, func(k bind.Key) int { return tree.Var(k.Expr).Column })
-}
-
-func sortByPositions(q *bind.Query, output func(bind.Key) int) (clause []*pg.Node) {
-	for i, key := range q.OrderBy {
-		by := sql.Clone(q.Select.SortClause[i])
-		by.GetSortBy().Node = integer(output(key) + 1)
-		clause = append(clause, by)
-	}
-	return clause
+	return []*bind.Query{item.Sub}, sortByKeys(q, func(k bind.Key) *pg.Node { return integer(tree.Var(k.Expr).Column + 1) })
 }
 
 // spreadsCleanly reports whether the nodes can each compute their share of a level as it stands.
 func (p *planner) spreadsCleanly(tree *bind.Tree, q *bind.Query) bool {
 	return slices.ContainsFunc(p.spreadResult(tree, q), func(s spread) bool { return len(s.obstacles) == 0 })
-}
-
-// returnsSets reports whether a level's select list or ORDER BY makes several rows of one.
-func returnsSets(tree *bind.Tree, q *bind.Query) (found bool) {
-	sql.Walk(pg.MakeListNode(slices.Concat(q.Select.TargetList, q.Select.SortClause, q.Select.DistinctClause)), func(n *pg.Node) bool {
-		found = found || tree.ReturnsSet(n)
-		return n.GetSubLink() == nil
-	})
-	return found
 }
 
 // mayBeEndless reports whether q passes on the rows of a recursion, as they come, to a reader that may stop early.

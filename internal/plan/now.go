@@ -36,7 +36,7 @@ func (p *planner) callNow(tree *bind.Tree) *bind.Tree {
 	}
 	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
 		if cast := n.GetTypeCast(); isNowLiteral(cast.GetArg()) {
-			if t, _ := p.typeOf(castTo(expr("NULL"), cast.TypeName), false); slices.Contains(clockTypes, t.Base) {
+			if t := p.castType(cast.TypeName, false); slices.Contains(clockTypes, t.Base) {
 				cast.Arg = expr(now)
 			}
 		}
@@ -96,7 +96,7 @@ func (p *planner) exposeTimeDefaults(tree *bind.Tree) *bind.Tree {
 		onExpression := infer.GetWhereClause() != nil || slices.ContainsFunc(infer.GetIndexElems(), func(n *pg.Node) bool { return n.GetIndexElem().Expr != nil })
 		wholeRow := slices.ContainsFunc(tree.Inspect(q.Node).Vars, func(v bind.Var) bool { return v.Item.Query == q && !v.Plain() })
 		if !slices.ContainsFunc(hidden, p.timeDefault) || view.Checked || view.Triggers || view.Rules || q.Unclear || onExpression || wholeRow ||
-			!view.Invoker && view.Owner != p.env.Role() {
+			p.hasOthersRights(view) {
 			break
 		}
 		p.restateInsert(tree)
@@ -108,3 +108,15 @@ func (p *planner) exposeTimeDefaults(tree *bind.Tree) *bind.Tree {
 func (p *planner) timeDefault(c catalog.Column) bool {
 	return c.Default != "" && UsesTime(p.stored(c.Default))
 }
+
+// isTime reports whether n gives the start time of the transaction or statement.
+func isTime(n *pg.Node) bool {
+	switch catalogCall(n) {
+	case "now", "transaction_timestamp", "statement_timestamp":
+		return len(n.GetFuncCall().Args) == 0
+	}
+	return n.GetSqlvalueFunction() != nil && sql.TimeTypes[bind.OutputName(n)] != ""
+}
+
+// UsesTime reports whether tree reads the start time of the transaction or statement.
+func UsesTime(tree *pg.Node) bool { return sql.Contains(tree, isTime) }

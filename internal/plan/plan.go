@@ -6,14 +6,15 @@
 // tier that it can prove right:
 //
 //	local    no distributed table                        build.go
-//	routed   every distributed table is pinned to keys   pins.go, route.go
-//	scatter  each node's share can be computed alone     layout.go, scatter.go, aggregate.go
-//	staged   the same, once other tables are inputs      stage.go
+//	routed   every distributed table is pinned to keys   pins.go, route.go, keyvalue.go
+//	scatter  each node's share can be computed alone     layout.go, scatter.go, splitter.go, aggregate.go
+//	staged   the same, once other tables are inputs      obstacle.go, stage.go, input.go
 //	gather   every distributed table is an input         stage.go
 //
 // Writes use the same analysis, with their target as the table that stays put
-// (insert.go, values.go, modify.go, identity.go, merge.go). The planner does no I/O of its own: what it
-// needs from PostgreSQL it asks of an Env.
+// (insert.go, values.go, modify.go, identity.go, merge.go). A task's tree becomes
+// SQL in emit.go. The planner does no I/O of its own: what it needs from PostgreSQL
+// it asks of an Env (describe.go, estimate.go).
 package plan
 
 import (
@@ -108,12 +109,12 @@ type Plan struct {
 	Stages, Reads int
 	// Writes says that some task writes or locks rows.
 	Writes bool
-	// Ordered says that some task is.
+	// Ordered says that some task is Ordered.
 	Ordered bool
 	// Guarded says that the plan is for READ COMMITTED, where its late tasks keep to the snapshot
 	// of the others. Apart says that they read their other tables as inputs.
 	Guarded, Apart bool
-	// Overtakable says that some task is.
+	// Overtakable says that some task is Overtakable.
 	Overtakable bool
 	// Atomic says that the plan needs a transaction block even on one node.
 	Atomic bool
@@ -145,11 +146,10 @@ func (p *Plan) Tasks() []*Task {
 		}
 	}
 	add(slices.Concat(p.Before, p.After))
-	for done := 0; done < len(tasks); {
+	for done := 0; done < len(tasks); done++ {
 		for _, in := range tasks[done].Query.Inputs() {
 			add(append([]*Input{in}, in.Checks...))
 		}
-		done++
 	}
 	return tasks
 }

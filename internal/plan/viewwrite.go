@@ -10,11 +10,11 @@ import (
 // canWriteUnder reports whether an UPDATE or a DELETE of a view means the same as one of what the view reads.
 func (p *planner) canWriteUnder(q *bind.Query) bool {
 	view := q.Target.Relation
-	return q.Target.Sub != nil && !view.Checked && !view.Barrier && (view.Invoker || view.Owner == p.env.Role()) && !q.Unclear && !q.Target.WholeRow &&
+	return q.Target.Sub != nil && !view.Checked && !view.Barrier && !p.hasOthersRights(view) && !q.Unclear && !q.Target.WholeRow &&
 		!sql.Contains(q.Node, func(n *pg.Node) bool { return n.GetCurrentOfExpr() != nil })
 }
 
-// writeUnder plans it as that. It serves a view which the nodes cannot each compute their share of.
+// writeUnder plans such a write as one of what the view reads. It serves a view which the nodes cannot each compute their share of.
 func (p *planner) writeUnder(tree *bind.Tree) *Task {
 	q := tree.Root
 	view, definition := q.Target.Relation, q.Target.Sub
