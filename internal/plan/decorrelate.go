@@ -88,13 +88,26 @@ func isOneAggregate(tree *bind.Tree, q *bind.Query) bool {
 	}
 	return !sql.Contains(q.Outputs[0].Expr, func(n *pg.Node) bool {
 		return tree.Aggregates(n, q) && (tree.Builtin(n) == "" || n.GetFuncCall().AggWithinGroup || refersOutside(tree, n, q) ||
-			sql.Contains(n, func(part *pg.Node) bool { return part != n && mayFail(part) }))
+			sql.Contains(n, func(part *pg.Node) bool { return part != n && (mayFail(part) || mayOverflow(tree, part)) }))
 	})
 }
 
 func mayFail(n *pg.Node) bool {
 	operator := bind.Names(n.GetAExpr().GetName())
 	return n.GetFuncCall() != nil || n.GetTypeCast() != nil || slices.Contains(operator, "/") || slices.Contains(operator, "%")
+}
+
+// mayOverflow reports whether n is an operator that does more than compare, or than add and multiply a numeric column.
+func mayOverflow(tree *bind.Tree, n *pg.Node) bool {
+	return n.GetAExpr().GetKind() == pg.A_Expr_Kind_AEXPR_OP && comparedOperands(n) == nil && !isNumeric(tree, n)
+}
+
+func isNumeric(tree *bind.Tree, n *pg.Node) bool {
+	if e := n.GetAExpr(); e.GetKind() == pg.A_Expr_Kind_AEXPR_OP {
+		return slices.Contains([]string{"+", "-", "*"}, bind.Names(e.Name)[0]) && (isNumeric(tree, e.Lexpr) || isNumeric(tree, e.Rexpr))
+	}
+	t, _ := comparedAs(tree.Var(n))
+	return t.Base == pgtype.NumericOID
 }
 
 // correlationsOf splits q's WHERE into its correlations and the rest. It fails if

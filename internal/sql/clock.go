@@ -11,7 +11,7 @@ var TimeTypes = map[string]string{
 	"current_date": "date", "current_time": "timetz", "current_timestamp": "timestamptz", "localtime": "time", "localtimestamp": "timestamp",
 }
 
-// PassTime returns the body of a routine with sherd.now() for each use of the transaction's start time.
+// PassTime returns the body of a routine with sherd.now(), under the name that it would give a column, for each use of the transaction's start time.
 func PassTime(body string) string {
 	w := readWords(body)
 	return w.replace(func(i int) (first, last int, with string) {
@@ -22,11 +22,11 @@ func PassTime(body string) string {
 		switch typeName := TimeTypes[word]; {
 		case w.at(first-1) == "." || w.at(first-1) == "as":
 		case (word == "now" || word == "transaction_timestamp") && w.at(i+1) == "(" && w.at(i+2) == ")":
-			return first, i + 2, "sherd.now()"
+			return first, i + 2, "sherd." + word + "()"
 		case typeName != "" && w.at(i+1) == "(" && w.at(i+3) == ")":
-			return i, i + 3, "CAST(sherd.now() AS pg_catalog." + typeName + "(" + w.at(i+2) + "))"
+			return i, i + 3, "CAST(sherd." + word + "() AS pg_catalog." + typeName + "(" + w.at(i+2) + "))"
 		case typeName != "":
-			return i, i, "CAST(sherd.now() AS pg_catalog." + typeName + ")"
+			return i, i, "CAST(sherd." + word + "() AS pg_catalog." + typeName + ")"
 		}
 		return 0, 0, ""
 	})

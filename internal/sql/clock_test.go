@@ -9,8 +9,8 @@ import (
 func TestPassTimeInRoutines(t *testing.T) {
 	const head = "CREATE OR REPLACE FUNCTION f() RETURNS text LANGUAGE plpgsql AS "
 	for body, want := range map[string]string{
-		"a := NOW() + pg_catalog.transaction_timestamp()": "a := sherd.now() + sherd.now()",
-		"a := current_date || LocalTime (2)":              "a := CAST(sherd.now() AS pg_catalog.date) || CAST(sherd.now() AS pg_catalog.time(2))",
+		"a := NOW() + pg_catalog.transaction_timestamp()": "a := sherd.now() + sherd.transaction_timestamp()",
+		"a := current_date || LocalTime (2)":              "a := CAST(sherd.current_date() AS pg_catalog.date) || CAST(sherd.localtime() AS pg_catalog.time(2))",
 	} {
 		require.Equal(t, head+QuoteLiteral(want), PassTimeInRoutines(head+"$$"+body+"$$"))
 	}

@@ -79,3 +79,16 @@ SELECT id, (SELECT count(*) FROM big b WHERE b.at BETWEEN l.id AND l.id + 5), (S
 SELECT t FROM par p WHERE (t, t + 19000) = (SELECT min(id), max(id) FROM big WHERE owner = p.t) ORDER BY 1;
 SELECT t FROM par p WHERE (SELECT max(id) FROM big WHERE owner = p.t AND at < p.t * 100) > 1005 ORDER BY 1;
 SELECT g, CASE WHEN g > 0 THEN (SELECT count(*) FROM big WHERE id > g AND at < 10 / g) END FROM generate_series(0, 2) g ORDER BY 1;
+
+-- case: a group that no row asks for would overflow
+SELECT t, (SELECT sum(b.id * 1000000) FROM big b WHERE b.at = p.t) FROM par p, loc WHERE p.t = loc.id ORDER BY 1;
+SELECT (SELECT sum(b.id * 1000000) FROM big b WHERE b.at = p.t) FROM par p ORDER BY 1;
+
+-- case: a worker's routine names columns after the time
+BEGIN;
+CREATE FUNCTION named() RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  RETURN (SELECT json_agg(k) FROM (SELECT current_date, localtime(0), transaction_timestamp(), now()) s, json_object_keys(to_json(s)) k);
+END $$;
+SELECT DISTINCT named() FROM par;
+ROLLBACK;

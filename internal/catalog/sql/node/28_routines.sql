@@ -94,3 +94,13 @@ END $$;
 CREATE FUNCTION sherd.now() RETURNS timestamptz
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN coalesce(nullif(pg_catalog.current_setting('sherd.now', true), '')::timestamptz, pg_catalog.now());
+
+-- The same under the other names that a column can get from the time.
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{transaction_timestamp, current_date, current_time, current_timestamp, localtime, localtimestamp}'::text[] LOOP
+        EXECUTE format('CREATE FUNCTION sherd.%I() RETURNS timestamptz LANGUAGE sql STABLE PARALLEL SAFE RETURN sherd.now()', name);
+    END LOOP;
+END $$;
