@@ -1,41 +1,12 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"sherd/internal/advise"
-	"sherd/internal/remote"
 )
-
-// fromFlag is the URL of a PostgreSQL database outside the cluster.
-type fromFlag string
-
-func (f *fromFlag) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar((*string)(f), "from", "", "connection `URL` of the PostgreSQL database (default $SHERD_FROM, which keeps a password out of the process list)")
-}
-
-func (f fromFlag) database() (*remote.Database, error) {
-	url := string(f)
-	if url == "" {
-		return nil, errors.New("name the PostgreSQL database with --from or SHERD_FROM")
-	}
-	db, err := remote.Parse(url)
-	if err != nil {
-		return nil, fmt.Errorf("--from: %w", err)
-	}
-	return db, nil
-}
-
-// noArgs is cobra.NoArgs for a command whose stray argument is likely to hold a password.
-func noArgs(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return fmt.Errorf("%q takes no arguments: name the database with --from", cmd.CommandPath())
-	}
-	return nil
-}
 
 func adviseCommand() *cobra.Command {
 	var from fromFlag

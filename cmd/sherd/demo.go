@@ -4,24 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"sherd/internal/demo"
-	"sherd/internal/local"
 )
-
-// clusterFlags name the coordinator that a command is a client of.
-type clusterFlags struct{ dir, url string }
-
-func (f *clusterFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.dir, "dir", defaultDir, "`folder` of a cluster started with \"sherd up\"")
-	cmd.Flags().StringVar(&f.url, "url", "", "connection `URL` of a coordinator")
-	cmd.MarkFlagsMutuallyExclusive("dir", "url")
-}
-
-func (f *clusterFlags) read() (string, error) {
-	if f.url != "" {
-		return f.url, nil
-	}
-	return local.ReadURL(f.dir)
-}
 
 func demoCommand() *cobra.Command {
 	var to clusterFlags

@@ -58,15 +58,6 @@ func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
 	})
 }
 
-// once is Pool.Service on a connection that is not kept: it would have missed the
-// settings that are about to be copied.
-func once(pool *node.Pool, database string, use func(*node.Conn) error) error {
-	return pool.Service(database, func(conn *node.Conn) error {
-		conn.Spend()
-		return use(conn)
-	})
-}
-
 // checkOwnership refuses a server that another cluster uses through another database,
 // since roles belong to the whole server.
 func checkOwnership(c *cluster.Cluster, pool *node.Pool) error {

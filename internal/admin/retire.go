@@ -12,38 +12,6 @@ import (
 	"sherd/internal/sql"
 )
 
-// checkAddress refuses a worker's new address if some other server answers there. One
-// that cannot be reached is taken on trust: a failover may name it before it is up.
-func checkAddress(c *cluster.Client, id int32) error {
-	view, err := c.View()
-	if err != nil {
-		return err
-	}
-	worker := view.Map.Node(id)
-	if worker == nil || id == catalog.HomeID {
-		return nil
-	}
-	var identity *catalog.Identity
-	err = once(worker.Pool, c.DB.Name, func(conn *node.Conn) (err error) {
-		identity, err = catalog.ReadIdentity(conn)
-		return err
-	})
-	switch {
-	case unreachable(err):
-		return nil
-	case err != nil && !pgerr.Is(err, pgerrcode.InvalidCatalogName):
-		return err
-	case identity == nil || *identity != catalog.Identity{Cluster: c.DB.Secret, NodeID: id}:
-		return pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "the server at %s is not node %d", worker.Pool.Address(), id).
-			WithHint("Name the node's own server, or a standby of it. Add a new server with citus_add_node.")
-	}
-	return nil
-}
-
-func unreachable(err error) bool {
-	return pgerr.Is(err, pgerrcode.ConnectionFailure) || pgerr.Is(err, pgerrcode.CannotConnectNow)
-}
-
 // checkSettled refuses to let a node go while it holds the decision of a transaction that is in doubt.
 func checkSettled(c *cluster.Client, id int32) error {
 	view, err := c.View()

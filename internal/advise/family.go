@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 )
 
 // largeRows is the size from which a table is better split than copied to every node.
@@ -203,12 +202,4 @@ func (f *family) spareRoot() {
 		f.root.kind, f.root.family = reference, nil
 		f.root.reason = fmt.Sprintf("it lists the tenants, and only a full copy can enforce %s", lacking[0].Name)
 	}
-}
-
-func list(names []string, write func(string) string) string {
-	written := make([]string, len(names))
-	for i, name := range names {
-		written[i] = write(name)
-	}
-	return strings.Join(written, ", ")
 }

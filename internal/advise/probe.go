@@ -75,13 +75,3 @@ func (l *link) join(child, parent string) string {
 	}
 	return strings.Join(terms, " AND ")
 }
-
-// required reports whether the link's columns are NOT NULL.
-func (l *link) required() bool {
-	for _, name := range l.Columns {
-		if !l.child.column(name).NotNull {
-			return false
-		}
-	}
-	return true
-}

@@ -145,6 +145,16 @@ func (t *table) avoidsNotNull() bool {
 
 func (l *link) declared() bool { return l.Name != "" }
 
+// required reports whether the link's columns are NOT NULL.
+func (l *link) required() bool {
+	for _, name := range l.Columns {
+		if !l.child.column(name).NotNull {
+			return false
+		}
+	}
+	return true
+}
+
 // clears reports whether the foreign key can set a column to NULL or its default.
 func (l *link) clears(name string) bool {
 	return slices.Contains(l.Cleared, name) || clearing(l.OnUpdate) && slices.Contains(l.Columns, name)

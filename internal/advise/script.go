@@ -29,6 +29,14 @@ func (s *script) section(title string, body *script) {
 	}
 }
 
+func list(names []string, write func(string) string) string {
+	written := make([]string, len(names))
+	for i, name := range names {
+		written[i] = write(name)
+	}
+	return strings.Join(written, ", ")
+}
+
 // placement returns the calls that place each table, parents first.
 func (a *advisor) placement() string {
 	if len(a.tables) == 0 {

@@ -131,3 +131,20 @@ func (s store) renew(ctx context.Context, l *lease, id clientv3.LeaseID, length 
 		cancel()
 	}
 }
+
+// Status is how a group stands.
+type Status struct {
+	// Leader is the port of the primary, or 0.
+	Leader int
+	// Safe says that a standby has every acknowledged commit.
+	Safe bool
+}
+
+// ReadStatus asks etcd about a group.
+func ReadStatus(ctx context.Context, client *clientv3.Client, group string) (s Status, err error) {
+	v, err := newStore(client, group).read(ctx)
+	if err == nil && v.leader != nil {
+		s = Status{Leader: v.leader.Port, Safe: v.Sync != ""}
+	}
+	return s, err
+}

@@ -25,6 +25,9 @@ const Format = 1
 // stampLayout makes keys sort by time.
 const stampLayout = "20060102T150405.000000Z"
 
+// nodesAtOnce bounds the backups or restores that run together.
+const nodesAtOnce = 4
+
 // point is a restore point as it is stored.
 type point struct {
 	Format int `json:"format"`

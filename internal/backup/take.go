@@ -13,7 +13,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,24 +22,6 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/postgres"
 )
-
-// nodesAtOnce bounds the backups or restores that run together.
-const nodesAtOnce = 4
-
-// Progress counts bytes. It is safe to read while they flow.
-type Progress struct{ Done, Total atomic.Int64 }
-
-// counted adds what is read to a Progress.
-type counted struct {
-	io.Reader
-	progress *Progress
-}
-
-func (c counted) Read(b []byte) (int, error) {
-	n, err := c.Reader.Read(b)
-	c.progress.Done.Add(int64(n))
-	return n, err
-}
 
 // Take backs up every node, and then marks a point, which can be restored from just those backups.
 func Take(ctx context.Context, c *cluster.Cluster, a *archive.Archive, progress *Progress) (*cluster.Point, error) {

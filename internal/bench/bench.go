@@ -8,14 +8,11 @@ package bench
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
 	"regexp"
-	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/prometheus/procfs"
 
@@ -148,71 +145,6 @@ func (cfg Config) job() (job, error) {
 		return nil, errors.New("--warehouses must be above zero")
 	}
 	return func(ctx context.Context, r *runner, out io.Writer) error { return r.run(ctx, selected, out) }, err
-}
-
-// run reports the workloads that it has finished, even when it is interrupted.
-func (r *runner) run(ctx context.Context, selected []*workload, out io.Writer) error {
-	var names []string
-	method := fmt.Sprintf("Speed ratios to plain PostgreSQL; higher is better. Median of %d × %d s, scale %g, %d cores.\n\n",
-		r.rounds, r.seconds, r.scale, runtime.NumCPU())
-	for _, s := range r.systems {
-		if err := s.connect(ctx); err != nil {
-			return fmt.Errorf("%s: %w", s.name, err)
-		}
-		defer s.close()
-		names = append(names, s.name)
-		method += fmt.Sprintf("- %s: %s\n", s.name, s.describe(ctx))
-	}
-
-	var results []result
-	var wrong error
-	for _, w := range selected {
-		result := r.measure(ctx, w)
-		if ctx.Err() != nil {
-			break
-		}
-		results = append(results, result)
-		for _, o := range result.outcomes {
-			if errors.Is(o.err, ErrWrongAnswer) {
-				wrong = ErrWrongAnswer
-			}
-		}
-	}
-	_, err := fmt.Fprintf(out, "%s\n%s", method, report(names, results))
-	return errors.Join(err, wrong, ctx.Err())
-}
-
-// Workloads returns the short names that Config.Only selects from.
-func Workloads(wide bool) []string {
-	var ids []string
-	for _, w := range workloadSet(wide) {
-		ids = append(ids, w.id)
-	}
-	return ids
-}
-
-func workloadSet(wide bool) []workload {
-	if wide {
-		return wideWorkloads
-	}
-	return workloads
-}
-
-func selectWorkloads(pattern string, wide bool) ([]*workload, error) {
-	only, err := regexp.Compile(pattern)
-	if err != nil {
-		return nil, fmt.Errorf("--only: %w", err)
-	}
-	var selected []*workload
-	for _, w := range workloadSet(wide) {
-		if only.MatchString(w.id) {
-			selected = append(selected, &w)
-		}
-	}
-	if len(selected) == 0 {
-		return nil, fmt.Errorf("--only %q matches none of %s", pattern, strings.Join(Workloads(wide), ", "))
-	}
-	return selected, nil
 }
 
 var peerPattern = regexp.MustCompile(`^([^=:|]+)=(.+)$`)

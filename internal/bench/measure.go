@@ -2,7 +2,11 @@ package bench
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"sherd/internal/tpcc"
@@ -63,6 +67,38 @@ func (r *runner) newTrial(w *workload) *trial {
 		t.csv = w.fills.csv(r.scale)
 	}
 	return t
+}
+
+// run reports the workloads that it has finished, even when it is interrupted.
+func (r *runner) run(ctx context.Context, selected []*workload, out io.Writer) error {
+	var names []string
+	method := fmt.Sprintf("Speed ratios to plain PostgreSQL; higher is better. Median of %d × %d s, scale %g, %d cores.\n\n",
+		r.rounds, r.seconds, r.scale, runtime.NumCPU())
+	for _, s := range r.systems {
+		if err := s.connect(ctx); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		defer s.close()
+		names = append(names, s.name)
+		method += fmt.Sprintf("- %s: %s\n", s.name, s.describe(ctx))
+	}
+
+	var results []result
+	var wrong error
+	for _, w := range selected {
+		result := r.measure(ctx, w)
+		if ctx.Err() != nil {
+			break
+		}
+		results = append(results, result)
+		for _, o := range result.outcomes {
+			if errors.Is(o.err, ErrWrongAnswer) {
+				wrong = ErrWrongAnswer
+			}
+		}
+	}
+	_, err := fmt.Fprintf(out, "%s\n%s", method, report(names, results))
+	return errors.Join(err, wrong, ctx.Err())
 }
 
 // measure runs w on every system: a short round that warms caches and pools, then the timed rounds.

@@ -1,6 +1,12 @@
 package bench
 
-import "sherd/internal/tpcc"
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"sherd/internal/tpcc"
+)
 
 // A workload is one row of the report. Exactly one of script, query, insert, copy, tpcc, pipeline and traffic says what is timed.
 type workload struct {
@@ -116,4 +122,37 @@ SELECT id, name FROM bench_accounts WHERE code = :code;`,
 	{id: "dashboard", title: "Dashboard queries during ingest and rollups", target: 0.05, pipeline: true},
 	{id: "tpcc-statements", title: "TPC-C as prepared statements", target: 0.52, tpcc: tpcc.Statements},
 	{id: "tpcc-functions", title: "TPC-C as PL/pgSQL functions", target: 0.14, tpcc: tpcc.Functions},
+}
+
+// Workloads returns the short names that Config.Only selects from.
+func Workloads(wide bool) []string {
+	var ids []string
+	for _, w := range workloadSet(wide) {
+		ids = append(ids, w.id)
+	}
+	return ids
+}
+
+func workloadSet(wide bool) []workload {
+	if wide {
+		return wideWorkloads
+	}
+	return workloads
+}
+
+func selectWorkloads(pattern string, wide bool) ([]*workload, error) {
+	only, err := regexp.Compile(pattern)
+	if err != nil {
+		return nil, fmt.Errorf("--only: %w", err)
+	}
+	var selected []*workload
+	for _, w := range workloadSet(wide) {
+		if only.MatchString(w.id) {
+			selected = append(selected, &w)
+		}
+	}
+	if len(selected) == 0 {
+		return nil, fmt.Errorf("--only %q matches none of %s", pattern, strings.Join(Workloads(wide), ", "))
+	}
+	return selected, nil
 }

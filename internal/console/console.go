@@ -1,4 +1,4 @@
-// Package console is a coordinator's HTTP side: metrics and health checks, which need no login (metrics.go),
+// Package console is a coordinator's HTTP side: metrics and health checks, which need no login (metrics.go, health.go),
 // and a web page (assets) that shows what a database role may see (login.go).
 package console
 

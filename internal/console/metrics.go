@@ -2,14 +2,12 @@ package console
 
 import (
 	"net/http"
-	"slices"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"sherd/internal/cluster"
 	"sherd/internal/stats"
 )
 
@@ -25,14 +23,6 @@ func (c *Console) metrics() http.Handler {
 	prometheus.WrapRegistererWithPrefix("sherd_", registry).MustRegister(c.cluster.Stats.Durations, c.cluster.Stats.Errors, gauges{c},
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-}
-
-// health is that of the nodes of the home URL's database.
-func (c *Console) health() []cluster.Health {
-	if db := c.cluster.Opened(c.cluster.Pools.Service().Database); db != nil {
-		return db.Health()
-	}
-	return nil
 }
 
 // gauges are read at each scrape.
@@ -65,17 +55,5 @@ func (g gauges) Collect(into chan<- prometheus.Metric) {
 		for state, count := range map[string]int{"lent": n.Lent, "idle": n.Idle, "waiting": n.Waiting} {
 			set(lentMetric, float64(count), id, n.Address, state)
 		}
-	}
-}
-
-// ready asks for any node at all. One that is down is so for every coordinator, and the other tenants still need one.
-func (c *Console) ready(w http.ResponseWriter, _ *http.Request) {
-	switch {
-	case c.closing.Err() != nil:
-		http.Error(w, "the coordinator is stopping", http.StatusServiceUnavailable)
-	case !slices.ContainsFunc(c.health(), func(n cluster.Health) bool { return n.Problem == "" }):
-		http.Error(w, "no node answers", http.StatusServiceUnavailable)
-	default:
-		reply(w, "ok")
 	}
 }

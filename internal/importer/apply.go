@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,31 @@ import (
 )
 
 var errDiverged = errors.New("the target lacks rows that the source has changed; nothing else may write to it during an import")
+
+func (b *batch) apply(ctx context.Context, workers []*worker) error {
+	return each(ctx, workers, slices.Collect(maps.Values(b.tables)), func(ctx context.Context, w *worker, d *delta) error {
+		if err := d.apply(ctx, w); err != nil {
+			return fmt.Errorf("apply changes to %s: %w", d.Name, err)
+		}
+		return nil
+	})
+}
+
+func (d *delta) apply(ctx context.Context, w *worker) error {
+	if d.truncated {
+		if err := d.empty(ctx, w); err != nil {
+			return err
+		}
+	}
+	remove := d.removeByKey
+	if d.Key == nil {
+		remove = d.removeByValue
+	}
+	if err := remove(ctx, w); err != nil {
+		return err
+	}
+	return d.insert(ctx, w)
+}
 
 // removeByKey deletes the rows that are gone, and hands their large values to their successors.
 func (d *delta) removeByKey(ctx context.Context, w *worker) error {
@@ -43,7 +69,7 @@ func (d *delta) removeByKey(ctx context.Context, w *worker) error {
 	}
 	more, err := d.delete(ctx, w, statement, bequeathing, func(values [][]byte) {
 		id := image(d.identify(values))
-		heirs[id].inherit(&row{values: cloneValues(values)})
+		heirs[id].inherit(&row{values: mapped(values, bytes.Clone)})
 		delete(heirs, id)
 	})
 	if err == nil && (deleted+more != int64(len(d.gone)) || len(heirs) > 0) {

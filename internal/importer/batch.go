@@ -1,11 +1,8 @@
 package importer
 
 import (
-	"bytes"
-	"context"
 	"encoding/binary"
 	"fmt"
-	"maps"
 	"slices"
 )
 
@@ -133,30 +130,3 @@ func (r *row) inherit(earlier *row) {
 	}
 	r.kept, r.origin = filter(r.kept, func(i int) bool { return slices.Contains(earlier.kept, i) }), earlier.origin
 }
-
-func (b *batch) apply(ctx context.Context, workers []*worker) error {
-	return each(ctx, workers, slices.Collect(maps.Values(b.tables)), func(ctx context.Context, w *worker, d *delta) error {
-		if err := d.apply(ctx, w); err != nil {
-			return fmt.Errorf("apply changes to %s: %w", d.Name, err)
-		}
-		return nil
-	})
-}
-
-func (d *delta) apply(ctx context.Context, w *worker) error {
-	if d.truncated {
-		if err := d.empty(ctx, w); err != nil {
-			return err
-		}
-	}
-	remove := d.removeByKey
-	if d.Key == nil {
-		remove = d.removeByValue
-	}
-	if err := remove(ctx, w); err != nil {
-		return err
-	}
-	return d.insert(ctx, w)
-}
-
-func cloneValues(values [][]byte) [][]byte { return mapped(values, bytes.Clone) }

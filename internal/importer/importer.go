@@ -3,9 +3,9 @@
 //  1. It inspects both sides, says what it will change, and asks (inspect.go, plan.go).
 //  2. It creates and distributes the schema in one transaction on the target (schema.go).
 //  3. It publishes the source's tables (publish.go) and copies a snapshot (copy.go).
-//  4. It applies the changes since that snapshot (stream.go, batch.go).
+//  4. It applies the changes since that snapshot (stream.go, batch.go, apply.go).
 //  5. It stops the stream exactly at a second snapshot, and compares the two sides (compare.go).
-//  6. It pauses the source's writes, applies the last changes, and refuses further ones (cutover.go).
+//  6. It pauses the source's writes, applies the last changes, and refuses further ones (cutover.go, block.go).
 //
 // An import is never resumed. Its slots are temporary, so one that is killed holds back no
 // WAL. Whatever else it changes, on either side, it first records there, and the next

@@ -28,7 +28,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"sherd/internal/archive"
@@ -191,29 +190,6 @@ func (c *Cluster) openArchive(ctx context.Context) (err error) {
 	}
 	c.state.Archive, c.state.Name = c.archive.URL, cmp.Or(c.state.Name, strings.ToLower(rand.Text()[:8]))
 	return err
-}
-
-// registerWorkers adds each worker once, so that one which the user has since
-// removed stays out.
-func (c *Cluster) registerWorkers(ctx context.Context) error {
-	conn, err := pgx.Connect(ctx, c.URL)
-	if err != nil {
-		return fmt.Errorf("connect to the coordinator: %w", err)
-	}
-	defer func() { _ = conn.Close(ctx) }()
-	for _, w := range c.state.Workers {
-		if w.Registered {
-			continue
-		}
-		if _, err := conn.Exec(ctx, "SELECT citus_add_node($1, $2)", pgx.QueryExecModeSimpleProtocol, postgres.Host, w.Port); err != nil {
-			return fmt.Errorf("add %s to the cluster: %w", w.Name, err)
-		}
-		w.Registered = true
-		if err := c.state.save(c.folder); err != nil {
-			return err
-		}
-	}
-	return c.registerStandbys(ctx, conn)
 }
 
 // publish writes the url file last, because its presence means "ready".

@@ -2,10 +2,8 @@ package local
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -139,23 +137,4 @@ func (c *Cluster) assignPorts(s *nodeState) error {
 		}
 	}
 	return nil
-}
-
-// registerStandbys lists each standby once.
-func (c *Cluster) registerStandbys(ctx context.Context, conn *pgx.Conn) error {
-	for _, s := range slices.Concat([]*nodeState{c.state.Home}, c.state.Workers) {
-		for _, standby := range s.Standbys {
-			if standby.Registered {
-				continue
-			}
-			_, err := conn.Exec(ctx, `SELECT citus_add_secondary_node($1, $2, nodename, nodeport) FROM pg_dist_node
-				WHERE CASE WHEN $4 THEN nodeid = 0 ELSE (nodename, nodeport) = ($1, $3) END`,
-				pgx.QueryExecModeSimpleProtocol, postgres.Host, standby.Port, s.Port, s == c.state.Home)
-			if err != nil {
-				return fmt.Errorf("add %s to the cluster: %w", standby.Name, err)
-			}
-			standby.Registered = true
-		}
-	}
-	return c.state.save(c.folder)
 }

@@ -1,19 +1,13 @@
 package postgres
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"os/user"
-	"runtime"
-	"slices"
+	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 )
 
@@ -44,93 +38,61 @@ func owner(info fs.FileInfo) *syscall.Credential {
 	return &syscall.Credential{Uid: stat.Uid, Gid: stat.Gid}
 }
 
-// command is a program that is to run as the owner of a data folder.
-type command struct {
-	*exec.Cmd
-	// opened holds the files that reach has opened for it.
-	opened []*os.File
-}
-
-// command prepares a program to work on the data folder dir. The child has a process
-// group of its own, so that Ctrl-C reaches only the parent, which then stops things in order.
-func (p Programs) command(ctx context.Context, dir, name string) (*command, error) {
-	cmd := &command{Cmd: exec.CommandContext(ctx, p.Path(name))}
-	cmd.Dir = "/"
-	// PGPORT and the like would override settings, and SHERD_HOME holds a password.
-	// libpq fails if it cannot look for certificates in HOME, which may be another account's.
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "HOME=") || strings.HasPrefix(v, "PG") || strings.HasPrefix(v, "SHERD_")
-	})
-	cmd.Env = append(cmd.Env, "LC_ALL=C")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+// matchOwner gives path to the owner of dir. Only root has anything to do.
+func matchOwner(dir, path string) error {
 	if os.Geteuid() != 0 {
-		return cmd, nil
+		return nil
 	}
 	info, err := os.Stat(dir)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	cmd.SysProcAttr.Credential = owner(info)
-	closed, err := closedFolder(cmd.Path, owner(info))
-	if closed != "" {
-		err = fmt.Errorf("PostgreSQL cannot run as root, and its own account cannot enter %s to reach %s: "+
-			"install it where other users can reach it, or run Sherd as an ordinary user", closed, cmd.Path)
-	}
-	return cmd, err
+	return os.Lchown(path, int(owner(info).Uid), int(owner(info).Gid))
 }
 
-// runOn runs a program on the data folder dir to its end. prepare gets the path by which the program can use the folder.
-func (p Programs) runOn(ctx context.Context, dir, name string, input io.Reader, prepare func(cmd *command, data string) error) error {
-	cmd, err := p.command(ctx, dir, name)
+// writeFor replaces path with a file that only the owner of dir can read.
+func writeFor(dir, path, content string) error {
+	// The server's account may have left a link here, which root must not follow.
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	defer cmd.close()
-	data, err := cmd.reach(dir)
-	if err == nil {
-		err = prepare(cmd, data)
-	}
-	if err != nil {
-		return err
-	}
-	var stderr strings.Builder
-	cmd.Stdin, cmd.Stderr = input, &stderr
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	exited, err := spawn(cmd.Cmd)
-	if err == nil {
-		err = <-exited
-	}
-	if err != nil {
-		return fmt.Errorf("%s in %s: %w\n%s", name, dir, cmp.Or(ctx.Err(), err), strings.TrimSpace(stderr.String()))
-	}
-	return nil
+	_, err = f.WriteString(content)
+	return errors.Join(err, f.Close(), matchOwner(dir, path))
 }
 
-// reach returns a path by which the program can use a file or a folder that it owns. If
-// the way there is closed to it, it inherits a descriptor, which opens nothing else.
-func (c *command) reach(path string) (string, error) {
-	if c.SysProcAttr.Credential == nil {
-		return path, nil
-	}
-	closed, err := closedFolder(path, c.SysProcAttr.Credential)
-	if closed == "" {
-		return path, err
-	}
-	if runtime.GOOS != "linux" {
-		return "", fmt.Errorf("PostgreSQL cannot run as root, and its own account cannot enter %s: "+
-			"use a folder that other users can reach, or run Sherd as an ordinary user", closed)
-	}
-	file, err := os.Open(path)
+// closedFolder returns a folder on the way to path that account may not enter,
+// or "" if there is none. Both the path as written and its target count.
+func closedFolder(path string, account *syscall.Credential) (string, error) {
+	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return "", err
 	}
-	c.opened, c.ExtraFiles = append(c.opened, file), append(c.ExtraFiles, file)
-	return "/proc/self/fd/" + strconv.Itoa(syscall.Stderr+len(c.ExtraFiles)), nil
+	for _, dir := range []string{path, target} {
+		for dir != filepath.Dir(dir) {
+			dir = filepath.Dir(dir)
+			info, err := os.Stat(dir)
+			if err != nil {
+				return "", err
+			}
+			if !mayEnter(info, account) {
+				return dir, nil
+			}
+		}
+	}
+	return "", nil
 }
 
-// close gives up the parent's copies of the descriptors.
-func (c *command) close() {
-	for _, file := range c.opened {
-		_ = file.Close()
+func mayEnter(dir fs.FileInfo, account *syscall.Credential) bool {
+	switch o := owner(dir); {
+	case o.Uid == account.Uid:
+		return dir.Mode()&0o100 != 0
+	case o.Gid == account.Gid:
+		return dir.Mode()&0o010 != 0
+	default:
+		return dir.Mode()&0o001 != 0
 	}
 }

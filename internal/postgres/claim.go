@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -100,24 +99,4 @@ func readPIDFile(dir string) (pid int, status string) {
 		status = strings.TrimSpace(lines[statusLine])
 	}
 	return pid, status
-}
-
-// Remove deletes a data folder, if there is one, once nothing is left of its server. It keeps
-// any other folder that is not empty.
-func Remove(ctx context.Context, dir string) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	known := func(e os.DirEntry) bool {
-		return slices.Contains([]string{"global", "base", "pg_wal", lockFile, pidFile}, e.Name())
-	}
-	if err != nil || len(entries) > 0 && !slices.ContainsFunc(entries, known) {
-		return errors.Join(fmt.Errorf("%s is not a data folder: move it away", dir), err)
-	}
-	lock, err := claim(ctx, dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(os.RemoveAll(dir), lock.Close())
 }

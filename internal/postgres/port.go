@@ -11,7 +11,7 @@ import (
 	"syscall"
 )
 
-// Host is the address that servers listen on.
+// Host is the address that servers listen on, unless their Config names others.
 const Host = "127.0.0.1"
 
 // ErrPortTaken reports that another program listens on a server's port.

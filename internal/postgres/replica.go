@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -87,22 +86,4 @@ func (p Programs) RunAlone(ctx context.Context, dir, line string) error {
 		cmd.Args = append(cmd.Args, "--single", "-D", data, "-c", "exit_on_error=on", "-c", "log_min_error_statement=panic", "template1")
 		return nil
 	})
-}
-
-// Unpack writes a new file into a data folder that is being made, for the account that owns the folder.
-func Unpack(dir *os.Root, name string, content io.Reader) error {
-	file, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close(), matchOwner(dir.Name(), filepath.Join(dir.Name(), name)))
-}
-
-// UnpackFolder is Unpack for a folder.
-func UnpackFolder(dir *os.Root, name string) error {
-	if err := dir.MkdirAll(name, 0o700); err != nil {
-		return err
-	}
-	return matchOwner(dir.Name(), filepath.Join(dir.Name(), name))
 }

@@ -16,7 +16,7 @@ import (
 
 // Config describes one server.
 type Config struct {
-	Dir      string // data folder, made by Init or Clone
+	Dir      string // data folder
 	Host     string // the addresses to listen on; empty for loopback
 	Port     int
 	Settings Settings

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 
@@ -10,7 +11,24 @@ import (
 
 	"sherd/internal/cluster"
 	"sherd/internal/local"
+	"sherd/internal/remote"
 )
+
+// clusterFlags name the coordinator that a command is a client of.
+type clusterFlags struct{ dir, url string }
+
+func (f *clusterFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.dir, "dir", defaultDir, "`folder` of a cluster started with \"sherd up\"")
+	cmd.Flags().StringVar(&f.url, "url", "", "connection `URL` of a coordinator")
+	cmd.MarkFlagsMutuallyExclusive("dir", "url")
+}
+
+func (f *clusterFlags) read() (string, error) {
+	if f.url != "" {
+		return f.url, nil
+	}
+	return local.ReadURL(f.dir)
+}
 
 // homeFlag is the URL of the home node.
 type homeFlag string
@@ -55,6 +73,33 @@ func (f *homeFlags) open() (*cluster.Cluster, error) {
 		return nil, err
 	}
 	return cluster.Open(url, slog.New(slog.DiscardHandler))
+}
+
+// fromFlag is the URL of a PostgreSQL database outside the cluster.
+type fromFlag string
+
+func (f *fromFlag) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar((*string)(f), "from", "", "connection `URL` of the PostgreSQL database (default $SHERD_FROM, which keeps a password out of the process list)")
+}
+
+func (f fromFlag) database() (*remote.Database, error) {
+	url := string(f)
+	if url == "" {
+		return nil, errors.New("name the PostgreSQL database with --from or SHERD_FROM")
+	}
+	db, err := remote.Parse(url)
+	if err != nil {
+		return nil, fmt.Errorf("--from: %w", err)
+	}
+	return db, nil
+}
+
+// noArgs is cobra.NoArgs for a command whose stray argument is likely to hold a password.
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%q takes no arguments: name the database with --from", cmd.CommandPath())
+	}
+	return nil
 }
 
 func addPGBin(cmd *cobra.Command, into *string) {

@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"sherd/internal/durable"
@@ -142,28 +144,40 @@ func copyFile(from, to string) error {
 	return errors.Join(err, dst.Close())
 }
 
-// writeFor replaces path with a file that only the owner of dir can read.
-func writeFor(dir, path, content string) error {
-	// The server's account may have left a link here, which root must not follow.
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+// Unpack writes a new file into a data folder that is being made, for the account that owns the folder.
+func Unpack(dir *os.Root, name string, content io.Reader) error {
+	file, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteString(content)
-	return errors.Join(err, f.Close(), matchOwner(dir, path))
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close(), matchOwner(dir.Name(), filepath.Join(dir.Name(), name)))
 }
 
-// matchOwner gives path to the owner of dir. Only root has anything to do.
-func matchOwner(dir, path string) error {
-	if os.Geteuid() != 0 {
+// UnpackFolder is Unpack for a folder.
+func UnpackFolder(dir *os.Root, name string) error {
+	if err := dir.MkdirAll(name, 0o700); err != nil {
+		return err
+	}
+	return matchOwner(dir.Name(), filepath.Join(dir.Name(), name))
+}
+
+// Remove deletes a data folder, if there is one, once nothing is left of its server. It keeps
+// any other folder that is not empty.
+func Remove(ctx context.Context, dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	info, err := os.Stat(dir)
+	known := func(e os.DirEntry) bool {
+		return slices.Contains([]string{"global", "base", "pg_wal", lockFile, pidFile}, e.Name())
+	}
+	if err != nil || len(entries) > 0 && !slices.ContainsFunc(entries, known) {
+		return errors.Join(fmt.Errorf("%s is not a data folder: move it away", dir), err)
+	}
+	lock, err := claim(ctx, dir)
 	if err != nil {
 		return err
 	}
-	return os.Lchown(path, int(owner(info).Uid), int(owner(info).Gid))
+	return errors.Join(os.RemoveAll(dir), lock.Close())
 }
