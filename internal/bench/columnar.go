@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"sherd/internal/remote"
 	"sherd/internal/tpch"
 )
 
@@ -51,10 +52,7 @@ func (s *system) stream(ctx context.Context, t *table, write func(io.Writer) err
 	if delete(s.tables, t); err != nil {
 		return err
 	}
-	reader, writer := io.Pipe()
-	defer func() { _ = reader.Close() }() // it stops write if COPY ends early
-	go func() { _ = writer.CloseWithError(write(writer)) }()
-	_, err = s.conn.CopyFrom(ctx, reader, "COPY "+t.name+" FROM STDIN (FORMAT csv)")
+	_, err = remote.CopyIn(ctx, s.conn, "COPY "+t.name+" FROM STDIN (FORMAT csv)", write)
 	return err
 }
 

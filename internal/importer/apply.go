@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"sherd/internal/copyfmt"
+	"sherd/internal/remote"
 	"sherd/internal/sql"
 )
 
@@ -148,7 +149,7 @@ func (d *delta) insert(ctx context.Context, w *worker) error {
 	if err != nil {
 		return err
 	}
-	_, err = pipe(func(out io.Writer) error {
+	_, err = remote.CopyIn(ctx, w.target.PgConn(), d.copyIn(), func(out io.Writer) error {
 		var line []byte
 		for _, c := range d.fresh {
 			line = encoder.AppendRow(line[:0], c.values)
@@ -159,9 +160,6 @@ func (d *delta) insert(ctx context.Context, w *worker) error {
 			}
 		}
 		return nil
-	}, func(in io.Reader) (int64, error) {
-		tag, err := w.target.PgConn().CopyFrom(ctx, in, d.copyIn())
-		return tag.RowsAffected(), err
 	})
 	return err
 }

@@ -1,7 +1,6 @@
 package importer
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -13,6 +12,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"sherd/internal/remote"
 )
 
 // chunkBytes is about how much of a table one COPY carries.
@@ -93,35 +94,8 @@ func (t *table) empty(ctx context.Context, w *worker) error {
 
 func (w *worker) copy(ctx context.Context, c chunk) (rows int64, err error) {
 	query := fmt.Sprintf("COPY (SELECT %s FROM ONLY %s WHERE %s) TO STDOUT", columnList("", c.columnNames()), c.Name, c.condition)
-	return pipe(func(out io.Writer) error {
+	return remote.CopyIn(ctx, w.target.PgConn(), c.copyIn(), func(out io.Writer) error {
 		_, err := w.source.PgConn().CopyTo(ctx, out, query)
 		return err
-	}, func(in io.Reader) (int64, error) {
-		tag, err := w.target.PgConn().CopyFrom(ctx, in, c.copyIn())
-		return tag.RowsAffected(), err
 	})
-}
-
-// pipe streams from write to read, and returns the error of the one that failed first.
-func pipe(write func(io.Writer) error, read func(io.Reader) (int64, error)) (int64, error) {
-	in, out := io.Pipe()
-	failures := make(chan error, 2)
-	written := make(chan struct{})
-	go func() {
-		defer close(written)
-		buffered := bufio.NewWriterSize(out, 256<<10)
-		err := write(buffered)
-		if err == nil {
-			err = buffered.Flush()
-		}
-		if err != nil && !errors.Is(err, io.ErrClosedPipe) {
-			failures <- err
-		}
-		out.CloseWithError(err)
-	}()
-	n, err := read(in)
-	failures <- err
-	_ = in.Close()
-	<-written
-	return n, <-failures
 }

@@ -7,7 +7,8 @@ import (
 	"io"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"golang.org/x/sync/errgroup"
+
+	"sherd/internal/remote"
 )
 
 //go:embed functions.sql
@@ -64,19 +65,13 @@ func (t table) load(ctx context.Context, conn *pgconn.PgConn, size Size, distrib
 }
 
 func (t table) copyIn(ctx context.Context, conn *pgconn.PgConn, name string, size Size) error {
-	reader, writer := io.Pipe()
-	var generating errgroup.Group
 	var rows int64
-	generating.Go(func() (err error) {
-		rows, err = t.writeCSV(writer, size)
-		return writer.CloseWithError(err)
+	copied, err := remote.CopyIn(ctx, conn, "COPY "+name+" FROM STDIN (FORMAT csv)", func(w io.Writer) (err error) {
+		rows, err = t.writeCSV(w, size)
+		return err
 	})
-	tag, err := conn.CopyFrom(ctx, reader, "COPY "+name+" FROM STDIN (FORMAT csv)")
-	// Closing a pipe cannot fail. It stops the generator if COPY ended early.
-	_ = reader.Close()
-	_ = generating.Wait()
-	if err == nil && tag.RowsAffected() != rows {
-		return fmt.Errorf("COPY reports %d rows, want %d", tag.RowsAffected(), rows)
+	if err == nil && copied != rows {
+		return fmt.Errorf("COPY reports %d rows, want %d", copied, rows)
 	}
 	return err
 }

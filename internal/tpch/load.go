@@ -6,7 +6,8 @@ import (
 	"io"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"golang.org/x/sync/errgroup"
+
+	"sherd/internal/remote"
 )
 
 // Schema holds the tables, whose names are too common to claim anywhere else.
@@ -46,19 +47,13 @@ func (t Table) distribution(name string) string {
 }
 
 func (t Table) copyIn(ctx context.Context, conn *pgconn.PgConn, name string, scale float64) error {
-	reader, writer := io.Pipe()
-	var generating errgroup.Group
 	var rows int
-	generating.Go(func() (err error) {
-		rows, err = t.WriteCSV(writer, scale)
-		return writer.CloseWithError(err)
+	copied, err := remote.CopyIn(ctx, conn, "COPY "+name+" FROM STDIN (FORMAT csv)", func(w io.Writer) (err error) {
+		rows, err = t.WriteCSV(w, scale)
+		return err
 	})
-	tag, err := conn.CopyFrom(ctx, reader, "COPY "+name+" FROM STDIN (FORMAT csv)")
-	// Closing a pipe cannot fail. It stops the generator if COPY ended early.
-	_ = reader.Close()
-	_ = generating.Wait()
-	if err == nil && tag.RowsAffected() != int64(rows) {
-		return fmt.Errorf("COPY reports %d rows, want %d", tag.RowsAffected(), rows)
+	if err == nil && copied != int64(rows) {
+		return fmt.Errorf("COPY reports %d rows, want %d", copied, rows)
 	}
 	return err
 }
