@@ -10,7 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
+
+	"sherd/internal/remote"
 )
 
 // absent stands for a figure that cannot be computed.
@@ -99,7 +100,6 @@ func (o outcome) verdict(ratio float64, others ...outcome) string {
 
 // failureOr names the way in which the outcome failed, or else returns figure.
 func (o outcome) failureOr(figure string) string {
-	var pgErr *pgconn.PgError
 	switch {
 	case o.err == nil:
 		return figure
@@ -107,7 +107,7 @@ func (o outcome) failureOr(figure string) string {
 		return "**wrong answer**"
 	case errors.Is(o.err, errTimeout):
 		return "timed out"
-	case errors.As(o.err, &pgErr) && pgErr.Code == pgerrcode.FeatureNotSupported:
+	case remote.Failed(o.err, pgerrcode.FeatureNotSupported):
 		return "refused"
 	default:
 		return "failed"

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 
+	"sherd/internal/remote"
 	"sherd/internal/tpch"
 )
 
@@ -153,7 +153,7 @@ func (o TPCH) once(ctx context.Context, s *system, q tpch.Query) (answer, time.D
 	}
 	began := time.Now()
 	got, err := s.queryWithin(ctx, o.Timeout+stopTimeout, q.SQL)
-	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.QueryCanceled {
+	if remote.Failed(err, pgerrcode.QueryCanceled) {
 		err = fmt.Errorf("%w after %s", errTimeout, o.Timeout)
 	}
 	return got, time.Since(began), err

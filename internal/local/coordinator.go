@@ -8,10 +8,10 @@ import (
 	"syscall"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"sherd/internal/backup"
 	"sherd/internal/postgres"
+	"sherd/internal/remote"
 	"sherd/internal/server"
 )
 
@@ -53,7 +53,7 @@ func (c *Cluster) StartCoordinator(ctx context.Context) error {
 	s, err := server.New(life, cfg)
 	if err != nil {
 		end()
-		if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok && pgErr.Code == pgerrcode.InvalidPassword {
+		if remote.Failed(err, pgerrcode.InvalidPassword) {
 			err = fmt.Errorf("%w\nIf the superuser's password was changed, put the new one in %s", err, c.folder.path(stateFile))
 		}
 		return fmt.Errorf("start the coordinator: %w", err)

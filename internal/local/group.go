@@ -7,11 +7,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"sherd/internal/agent"
 	"sherd/internal/postgres"
+	"sherd/internal/remote"
 )
 
 // copyPatience is how long a start waits for a standby to catch up, once the primary is there.
@@ -83,7 +85,7 @@ func isPrimary(ctx context.Context, address string) bool {
 	conn, err := pgx.Connect(ctx, address)
 	if err != nil {
 		// A wrong password is for the coordinator to explain.
-		return strings.Contains(err.Error(), "SQLSTATE 28P01")
+		return remote.Failed(err, pgerrcode.InvalidPassword)
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	return conn.PgConn().ParameterStatus("in_hot_standby") == "off"

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -12,7 +11,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
+
+	"sherd/internal/remote"
 )
 
 // Problem is what a check has found.
@@ -35,7 +35,7 @@ func Check(ctx context.Context, conn *pgx.Conn) (Findings, error) {
 	const attempts = 20 // a move can get in the way of the snapshot
 	for attempt := 1; ; attempt++ {
 		found, err := check(ctx, conn)
-		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != pgerrcode.SerializationFailure || attempt == attempts {
+		if !remote.Failed(err, pgerrcode.SerializationFailure) || attempt == attempts {
 			return found, err
 		}
 	}
