@@ -41,10 +41,10 @@ func (c *Cluster) prepareGroups(ctx context.Context) (err error) {
 		if s.Standbys == nil {
 			continue
 		}
-		if err := c.assignPorts(s); err != nil {
+		if err := c.state.assignPorts(s); err != nil {
 			return err
 		}
-		for j, server := range append([]*nodeState{s}, s.Standbys...) {
+		for j, server := range s.servers() {
 			c.nodes[i].Servers()[j].config.Port = server.Port
 		}
 	}
@@ -123,20 +123,4 @@ func (n *Node) GroupURL() string {
 	u, _ := url.Parse(n.URL()) // package postgres has made it
 	u.Host, u.RawQuery = strings.Join(hosts, ","), u.RawQuery+"&target_session_attrs=primary"
 	return u.String()
-}
-
-// assignPorts gives one to each server of a group that has none yet.
-func (c *Cluster) assignPorts(s *nodeState) error {
-	for _, server := range append([]*nodeState{s}, s.Standbys...) {
-		for server.Port == 0 {
-			port, err := postgres.FreePort()
-			if err != nil {
-				return err
-			}
-			if !c.state.hasPort(port) {
-				server.Port = port
-			}
-		}
-	}
-	return nil
 }

@@ -60,7 +60,7 @@ func (c *Cluster) restore(ctx context.Context, point *backup.Restoration, progre
 		if version := point.Marks[i].Version; version != c.state.PostgreSQL {
 			return fmt.Errorf("node %s had PostgreSQL %d and the home node %d, which one folder cannot run together", point.Marks[i].Server, version, c.state.PostgreSQL)
 		}
-		if err := c.assignPorts(s); err != nil {
+		if err := c.state.assignPorts(s); err != nil {
 			return err
 		}
 		s.Registered, servers = true, append(servers, c.serverConfig(s))

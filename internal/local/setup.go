@@ -104,15 +104,9 @@ func (c *Cluster) startNode(ctx context.Context, n *Node) error {
 		return n.Start(ctx)
 	}
 	for {
-		port, err := postgres.FreePort()
-		if err != nil {
+		if n.config.Port, err = c.state.freePort(); err != nil {
 			return err
 		}
-		// An older node's port looks free until that node is up.
-		if c.state.hasPort(port) {
-			continue
-		}
-		n.config.Port = port
 		if err := n.Start(ctx); !errors.Is(err, postgres.ErrPortTaken) {
 			return err
 		}

@@ -113,9 +113,34 @@ func (s *state) nodes() []*nodeState {
 	return slices.Concat([]*nodeState{s.Home}, s.Workers, s.Spares)
 }
 
+// servers returns the node's first server and its standbys.
+func (n *nodeState) servers() []*nodeState { return append([]*nodeState{n}, n.Standbys...) }
+
 func (s *state) hasPort(port int) bool {
 	is := func(n *nodeState) bool { return n.Port == port }
-	return slices.ContainsFunc(s.nodes(), func(n *nodeState) bool { return is(n) || slices.ContainsFunc(n.Standbys, is) })
+	return slices.ContainsFunc(s.nodes(), func(n *nodeState) bool { return slices.ContainsFunc(n.servers(), is) })
+}
+
+// freePort avoids the ports of the cluster's servers, which look free until those are up.
+func (s *state) freePort() (int, error) {
+	for {
+		if port, err := postgres.FreePort(); err != nil || !s.hasPort(port) {
+			return port, err
+		}
+	}
+}
+
+// assignPorts gives one to each of a node's servers that has none yet.
+func (s *state) assignPorts(n *nodeState) (err error) {
+	for _, server := range n.servers() {
+		if server.Port != 0 {
+			continue
+		}
+		if server.Port, err = s.freePort(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // grow adds the servers that cfg asks for.
