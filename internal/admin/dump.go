@@ -10,7 +10,6 @@ import (
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/cluster"
-	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/postgres"
 	"sherd/internal/sql"
@@ -34,11 +33,7 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 		return "", pgerr.New(pgerrcode.ExternalRoutineException, "cannot copy the schema: pg_dump failed (%s)", err).
 			WithDetail("%s", strings.TrimSpace(complaint.String()))
 	}
-	var own node.Result
-	err = db.Service(func(conn *node.Conn) (err error) {
-		own, err = conn.Query(ownNamesQuery)
-		return err
-	})
+	own, err := queryHome(db, ownNamesQuery)
 	// A worker has no management functions or views to take grants.
 	grants := regexp.MustCompile(`(?m)^(GRANT|REVOKE) .* ON (TABLE|FUNCTION) pg_catalog\.(` + own.Value() + `)[ (].*;$`)
 	return stopInlining + grants.ReplaceAllString(sql.PassTimeInRoutines(postgres.WithoutRestriction(string(script))), "") + dropEventTriggers + resumeInlining, err

@@ -32,11 +32,8 @@ func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
 	if err := checkOwnership(db.Cluster, pool); err != nil {
 		return err
 	}
-	var roles node.Result
-	if err := db.Service(func(conn *node.Conn) (err error) {
-		roles, err = conn.Query(rolesQuery)
-		return err
-	}); err != nil {
+	roles, err := queryHome(db, rolesQuery)
+	if err != nil {
 		return err
 	}
 	entrance := db.Name

@@ -44,7 +44,7 @@ const foreignTableQuery = `
 // can be added again. Such a worker held no shard, and its copies are out of date.
 func clearRetired(db *cluster.Database, pool *node.Pool) error {
 	var identity *catalog.Identity
-	var foreign, retired node.Result
+	var foreign node.Result
 	err := once(pool, db.Name, func(conn *node.Conn) (err error) {
 		if identity, err = catalog.ReadIdentity(conn); identity != nil {
 			foreign, err = conn.Query(foreignTableQuery)
@@ -57,10 +57,7 @@ func clearRetired(db *cluster.Database, pool *node.Pool) error {
 	if err != nil || identity == nil || identity.Cluster != db.Secret {
 		return err
 	}
-	err = db.Service(func(conn *node.Conn) (err error) {
-		retired, err = conn.Query("SELECT FROM sherd.idle_nodes WHERE node_id = $1", strconv.Itoa(int(identity.NodeID)))
-		return err
-	})
+	retired, err := queryHome(db, "SELECT FROM sherd.idle_nodes WHERE node_id = $1", strconv.Itoa(int(identity.NodeID)))
 	if err != nil || len(retired.Rows) == 0 {
 		return err
 	}
