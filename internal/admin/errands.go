@@ -34,6 +34,7 @@ var (
 	setAnswers = node.Prepared("SELECT pg_catalog.set_config('sherd.answers', $1, true), pg_catalog.set_config('sherd.answered', '0', true)")
 )
 
+// errand is one that a function has asked for. Node is the id of a node, restorePointErrand or coordinatorsErrand.
 type errand struct {
 	Node    int32
 	Command string

@@ -23,7 +23,7 @@ import (
 type Config struct {
 	Only    string  // regular expression that selects workloads by short name
 	Wide    bool    // selects from the workloads that sample applications, in place of the headline ones
-	Keep    bool    // leaves their tables on the servers, and uses those that were left
+	Keep    bool    // leaves the wide workloads' tables on the servers, and uses those that were left
 	Seconds int     // length of a round
 	Rounds  int     // for each workload and system
 	Scale   float64 // multiplies the sizes of the tables

@@ -56,7 +56,7 @@ func (s *system) stream(ctx context.Context, t *table, write func(io.Writer) err
 	return err
 }
 
-// size returns a table's on disk, with its indexes.
+// size returns a table's size on disk, with its indexes.
 func (s *system) size(ctx context.Context, t *table) (string, error) {
 	function := "pg_total_relation_size"
 	if s.distributed {

@@ -84,7 +84,7 @@ func (r result) cells() []string {
 	return append(cells, r.cpuFigure(sherd))
 }
 
-// verdict says whether o has a ratio to each of the others that has been measured.
+// verdict says whether o reaches ratio against each of the others that has been measured.
 func (o outcome) verdict(ratio float64, others ...outcome) string {
 	verdict := absent
 	for _, other := range others {
@@ -156,7 +156,7 @@ func formatRatio(ratio float64) string {
 	}
 }
 
-// figure gives a rate as throughput for pgbench and TPC-C, and otherwise as the time of one repetition.
+// figure gives a rate as throughput for TPC-C, pgbench, the pipeline and quick traffic, and otherwise as the time of one repetition.
 func (w *workload) figure(rate float64) string {
 	if w.tpcc != 0 {
 		return humanize.Commaf(math.Round(60*rate)) + " new orders/min"

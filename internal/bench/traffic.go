@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Traffic is what an application sends, where that is more than a pgbench script can say.
+// traffic is what an application sends, where that is more than a pgbench script can say.
 type traffic struct {
 	on       *fixture
 	protocol protocol

@@ -109,7 +109,7 @@ func (im *importer) readTables(ctx context.Context) (err error) {
 		return fmt.Errorf("the source's role must be a superuser or own every table, and does not own %s", some(tableNames(others)))
 	}
 	// What a killed import has changed is still to be changed, as far as the plan and the target go.
-	record, _, err := readRecord(ctx, im.source)
+	record, _, err := readFormerIdentities(ctx, im.source)
 	for _, t := range im.tables {
 		if i := slices.IndexFunc(record, func(f formerIdentity) bool { return f.OID == t.OID }); i >= 0 && t.Identity == "f" {
 			t.Identity, t.IdentityIndex = record[i].Identity, record[i].Index

@@ -72,7 +72,8 @@ func (im *importer) publish(ctx context.Context) error {
 	return nil
 }
 
-func readRecord(ctx context.Context, conn *pgx.Conn) (record []formerIdentity, found bool, err error) {
+// readFormerIdentities returns the record in the comment of an import's publication, if there is one.
+func readFormerIdentities(ctx context.Context, conn *pgx.Conn) (record []formerIdentity, found bool, err error) {
 	var comment string
 	err = conn.QueryRow(ctx, `SELECT coalesce(obj_description(oid, 'pg_publication'), '') FROM pg_publication WHERE pubname = $1`, ownName).Scan(&comment)
 	if errors.Is(err, pgx.ErrNoRows) {
@@ -89,7 +90,7 @@ func readRecord(ctx context.Context, conn *pgx.Conn) (record []formerIdentity, f
 
 // unpublish undoes publish, however far that got.
 func unpublish(ctx context.Context, conn *pgx.Conn) error {
-	record, found, err := readRecord(ctx, conn)
+	record, found, err := readFormerIdentities(ctx, conn)
 	if !found || err != nil {
 		return err
 	}
