@@ -82,6 +82,10 @@ func (a *Archive) Put(ctx context.Context, key string, content io.Reader) error 
 				err = encoder.Close()
 			}
 		}
+		if err != nil {
+			// The S3 client takes a bare io.ErrUnexpectedEOF for the end of a part, and would go on to store the object.
+			err = fmt.Errorf("%w", err)
+		}
 		packing.CloseWithError(err)
 	}()
 	err := a.store.put(ctx, key+suffix, packed)
