@@ -2,6 +2,8 @@ package bench
 
 import (
 	"cmp"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -89,6 +91,18 @@ tps = 12345.600000 (without initial connection time)
 	require.EqualError(t, err, "3 transactions failed")
 	_, _, err = parsePgbench("")
 	require.ErrorContains(t, err, "no summary")
+}
+
+func TestPgbenchHasThePasswordOnlyInItsEnvironment(t *testing.T) {
+	r := runner{pgbenchPath: filepath.Join(t.TempDir(), "pgbench")}
+	require.NoError(t, os.WriteFile(r.pgbenchPath, []byte("#!/bin/sh\necho \"password $PGPASSWORD, arguments $*\" >&2; exit 1\n"), 0o700))
+	for _, address := range []string{"postgres://ann:secret@localhost/shop", "postgres://ann@localhost/shop?password=secret"} {
+		s, err := newSystem("peer", address, true)
+		require.NoError(t, err)
+		_, err = r.pgbench(t.Context(), s, &workloads[0], 1)
+		require.ErrorContains(t, err, "password secret,")
+		require.ErrorContains(t, err, " postgres://ann@localhost/shop?sslmode=disable ")
+	}
 }
 
 func TestWideWorkloadsGivePostgreSQLsAnswers(t *testing.T) {

@@ -3,14 +3,14 @@ package bench
 import (
 	"context"
 	"fmt"
-	"net/url"
-	"os"
 	"os/exec"
 	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
 	"time"
+
+	"sherd/internal/remote"
 )
 
 const clients = 16
@@ -20,19 +20,18 @@ func (r *runner) pgbench(ctx context.Context, s *system, w *workload, seconds in
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+statementTimeout)
 	defer cancel()
 
-	// Other users can read a command line, so the password goes in the environment.
-	address, env := *s.url, os.Environ()
-	if password, ok := address.User.Password(); ok {
-		address.User = url.User(address.User.Username())
-		env = append(env, "PGPASSWORD="+password)
+	db, err := remote.Parse(s.url.String())
+	if err != nil {
+		return sample{}, err
 	}
+	address, env := db.ForProgram()
 	cmd := exec.CommandContext(ctx, r.pgbenchPath, "--no-vacuum", "--file=-",
 		"--protocol="+w.mode,
 		fmt.Sprint("--client=", clients),
 		fmt.Sprint("--jobs=", min(clients, runtime.NumCPU())),
 		fmt.Sprint("--time=", seconds),
 		fmt.Sprint("--define=rows=", r.scale.of(w.reads[0].rows)),
-		address.String())
+		address)
 	var stderr strings.Builder
 	cmd.Env, cmd.Stdin, cmd.Stderr = env, strings.NewReader(w.script+"\n"), &stderr
 

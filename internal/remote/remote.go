@@ -121,9 +121,15 @@ func (d *Database) Connect(ctx context.Context) (*pgx.Conn, error) {
 
 // Command returns one of PostgreSQL's client programs, set to connect to the database.
 func (d *Database) Command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, program, slices.Concat(args, []string{"--no-password", "--dbname=" + d.public})...)
-	cmd.Env = append(os.Environ(), "PGPASSWORD="+d.config.Password)
+	address, env := d.ForProgram()
+	cmd := exec.CommandContext(ctx, program, slices.Concat(args, []string{"--no-password", "--dbname=" + address})...)
+	cmd.Env = env
 	return cmd
+}
+
+// ForProgram returns the URL without its password, since other users can read a command line, and an environment that has it.
+func (d *Database) ForProgram() (address string, env []string) {
+	return d.public, append(os.Environ(), "PGPASSWORD="+d.config.Password)
 }
 
 // Close ends a connection, also once its context is done.
