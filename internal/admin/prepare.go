@@ -32,11 +32,8 @@ func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
 	if err := checkOwnership(db.Cluster, pool); err != nil {
 		return err
 	}
-	var roles node.Result
-	if err := db.Service(func(conn *node.Conn) (err error) {
-		roles, err = conn.Query(rolesQuery)
-		return err
-	}); err != nil {
+	roles, err := queryHome(db, rolesQuery)
+	if err != nil {
 		return err
 	}
 	entrance := db.Name
@@ -55,15 +52,6 @@ func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
 			return err
 		}
 		return conn.Script(roles.Value())
-	})
-}
-
-// once is Pool.Service on a connection that is not kept: it would have missed the
-// settings that are about to be copied.
-func once(pool *node.Pool, database string, use func(*node.Conn) error) error {
-	return pool.Service(database, func(conn *node.Conn) error {
-		conn.Spend()
-		return use(conn)
 	})
 }
 

@@ -12,38 +12,6 @@ import (
 	"sherd/internal/sql"
 )
 
-// checkAddress refuses a worker's new address if some other server answers there. One
-// that cannot be reached is taken on trust: a failover may name it before it is up.
-func checkAddress(c *cluster.Client, id int32) error {
-	view, err := c.View()
-	if err != nil {
-		return err
-	}
-	worker := view.Map.Node(id)
-	if worker == nil || id == catalog.HomeID {
-		return nil
-	}
-	var identity *catalog.Identity
-	err = once(worker.Pool, c.DB.Name, func(conn *node.Conn) (err error) {
-		identity, err = catalog.ReadIdentity(conn)
-		return err
-	})
-	switch {
-	case unreachable(err):
-		return nil
-	case err != nil && !pgerr.Is(err, pgerrcode.InvalidCatalogName):
-		return err
-	case identity == nil || *identity != catalog.Identity{Cluster: c.DB.Secret, NodeID: id}:
-		return pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "the server at %s is not node %d", worker.Pool.Address(), id).
-			WithHint("Name the node's own server, or a standby of it. Add a new server with citus_add_node.")
-	}
-	return nil
-}
-
-func unreachable(err error) bool {
-	return pgerr.Is(err, pgerrcode.ConnectionFailure) || pgerr.Is(err, pgerrcode.CannotConnectNow)
-}
-
 // checkSettled refuses to let a node go while it holds the decision of a transaction that is in doubt.
 func checkSettled(c *cluster.Client, id int32) error {
 	view, err := c.View()
@@ -76,7 +44,7 @@ const foreignTableQuery = `
 // can be added again. Such a worker held no shard, and its copies are out of date.
 func clearRetired(db *cluster.Database, pool *node.Pool) error {
 	var identity *catalog.Identity
-	var foreign, retired node.Result
+	var foreign node.Result
 	err := once(pool, db.Name, func(conn *node.Conn) (err error) {
 		if identity, err = catalog.ReadIdentity(conn); identity != nil {
 			foreign, err = conn.Query(foreignTableQuery)
@@ -89,10 +57,7 @@ func clearRetired(db *cluster.Database, pool *node.Pool) error {
 	if err != nil || identity == nil || identity.Cluster != db.Secret {
 		return err
 	}
-	err = db.Service(func(conn *node.Conn) (err error) {
-		retired, err = conn.Query("SELECT FROM sherd.idle_nodes WHERE node_id = $1", strconv.Itoa(int(identity.NodeID)))
-		return err
-	})
+	retired, err := queryHome(db, "SELECT FROM sherd.idle_nodes WHERE node_id = $1", strconv.Itoa(int(identity.NodeID)))
 	if err != nil || len(retired.Rows) == 0 {
 		return err
 	}

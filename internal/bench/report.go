@@ -10,7 +10,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgconn"
+
+	"sherd/internal/remote"
 )
 
 // absent stands for a figure that cannot be computed.
@@ -83,7 +84,7 @@ func (r result) cells() []string {
 	return append(cells, r.cpuFigure(sherd))
 }
 
-// verdict says whether o has a ratio to each of the others that has been measured.
+// verdict says whether o reaches ratio against each of the others that has been measured.
 func (o outcome) verdict(ratio float64, others ...outcome) string {
 	verdict := absent
 	for _, other := range others {
@@ -99,7 +100,6 @@ func (o outcome) verdict(ratio float64, others ...outcome) string {
 
 // failureOr names the way in which the outcome failed, or else returns figure.
 func (o outcome) failureOr(figure string) string {
-	var pgErr *pgconn.PgError
 	switch {
 	case o.err == nil:
 		return figure
@@ -107,7 +107,7 @@ func (o outcome) failureOr(figure string) string {
 		return "**wrong answer**"
 	case errors.Is(o.err, errTimeout):
 		return "timed out"
-	case errors.As(o.err, &pgErr) && pgErr.Code == pgerrcode.FeatureNotSupported:
+	case remote.Failed(o.err, pgerrcode.FeatureNotSupported):
 		return "refused"
 	default:
 		return "failed"
@@ -156,7 +156,7 @@ func formatRatio(ratio float64) string {
 	}
 }
 
-// figure gives a rate as throughput for pgbench and TPC-C, and otherwise as the time of one repetition.
+// figure gives a rate as throughput for TPC-C, pgbench, the pipeline and quick traffic, and otherwise as the time of one repetition.
 func (w *workload) figure(rate float64) string {
 	if w.tpcc != 0 {
 		return humanize.Commaf(math.Round(60*rate)) + " new orders/min"

@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +11,36 @@ import (
 	"strings"
 
 	"sherd/internal/copyfmt"
+	"sherd/internal/remote"
 	"sherd/internal/sql"
 )
 
 var errDiverged = errors.New("the target lacks rows that the source has changed; nothing else may write to it during an import")
+
+func (b *batch) apply(ctx context.Context, workers []*worker) error {
+	return each(ctx, workers, slices.Collect(maps.Values(b.tables)), func(ctx context.Context, w *worker, d *delta) error {
+		if err := d.apply(ctx, w); err != nil {
+			return fmt.Errorf("apply changes to %s: %w", d.Name, err)
+		}
+		return nil
+	})
+}
+
+func (d *delta) apply(ctx context.Context, w *worker) error {
+	if d.truncated {
+		if err := d.empty(ctx, w); err != nil {
+			return err
+		}
+	}
+	remove := d.removeByKey
+	if d.Key == nil {
+		remove = d.removeByValue
+	}
+	if err := remove(ctx, w); err != nil {
+		return err
+	}
+	return d.insert(ctx, w)
+}
 
 // removeByKey deletes the rows that are gone, and hands their large values to their successors.
 func (d *delta) removeByKey(ctx context.Context, w *worker) error {
@@ -43,7 +70,7 @@ func (d *delta) removeByKey(ctx context.Context, w *worker) error {
 	}
 	more, err := d.delete(ctx, w, statement, bequeathing, func(values [][]byte) {
 		id := image(d.identify(values))
-		heirs[id].inherit(&row{values: cloneValues(values)})
+		heirs[id].inherit(&row{values: mapped(values, bytes.Clone)})
 		delete(heirs, id)
 	})
 	if err == nil && (deleted+more != int64(len(d.gone)) || len(heirs) > 0) {
@@ -122,7 +149,7 @@ func (d *delta) insert(ctx context.Context, w *worker) error {
 	if err != nil {
 		return err
 	}
-	_, err = pipe(func(out io.Writer) error {
+	_, err = remote.CopyIn(ctx, w.target.PgConn(), d.copyIn(), func(out io.Writer) error {
 		var line []byte
 		for _, c := range d.fresh {
 			line = encoder.AppendRow(line[:0], c.values)
@@ -133,9 +160,6 @@ func (d *delta) insert(ctx context.Context, w *worker) error {
 			}
 		}
 		return nil
-	}, func(in io.Reader) (int64, error) {
-		tag, err := w.target.PgConn().CopyFrom(ctx, in, d.copyIn())
-		return tag.RowsAffected(), err
 	})
 	return err
 }

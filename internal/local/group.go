@@ -2,18 +2,18 @@ package local
 
 import (
 	"context"
-	"fmt"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
+	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
 
 	"sherd/internal/agent"
 	"sherd/internal/postgres"
+	"sherd/internal/remote"
 )
 
 // copyPatience is how long a start waits for a standby to catch up, once the primary is there.
@@ -41,10 +41,10 @@ func (c *Cluster) prepareGroups(ctx context.Context) (err error) {
 		if s.Standbys == nil {
 			continue
 		}
-		if err := c.assignPorts(s); err != nil {
+		if err := c.state.assignPorts(s); err != nil {
 			return err
 		}
-		for j, server := range append([]*nodeState{s}, s.Standbys...) {
+		for j, server := range s.servers() {
 			c.nodes[i].Servers()[j].config.Port = server.Port
 		}
 	}
@@ -85,7 +85,7 @@ func isPrimary(ctx context.Context, address string) bool {
 	conn, err := pgx.Connect(ctx, address)
 	if err != nil {
 		// A wrong password is for the coordinator to explain.
-		return strings.Contains(err.Error(), "SQLSTATE 28P01")
+		return remote.Failed(err, pgerrcode.InvalidPassword)
 	}
 	defer func() { _ = conn.Close(ctx) }()
 	return conn.PgConn().ParameterStatus("in_hot_standby") == "off"
@@ -123,39 +123,4 @@ func (n *Node) GroupURL() string {
 	u, _ := url.Parse(n.URL()) // package postgres has made it
 	u.Host, u.RawQuery = strings.Join(hosts, ","), u.RawQuery+"&target_session_attrs=primary"
 	return u.String()
-}
-
-// assignPorts gives one to each server of a group that has none yet.
-func (c *Cluster) assignPorts(s *nodeState) error {
-	for _, server := range append([]*nodeState{s}, s.Standbys...) {
-		for server.Port == 0 {
-			port, err := postgres.FreePort()
-			if err != nil {
-				return err
-			}
-			if !c.state.hasPort(port) {
-				server.Port = port
-			}
-		}
-	}
-	return nil
-}
-
-// registerStandbys lists each standby once.
-func (c *Cluster) registerStandbys(ctx context.Context, conn *pgx.Conn) error {
-	for _, s := range slices.Concat([]*nodeState{c.state.Home}, c.state.Workers) {
-		for _, standby := range s.Standbys {
-			if standby.Registered {
-				continue
-			}
-			_, err := conn.Exec(ctx, `SELECT citus_add_secondary_node($1, $2, nodename, nodeport) FROM pg_dist_node
-				WHERE CASE WHEN $4 THEN nodeid = 0 ELSE (nodename, nodeport) = ($1, $3) END`,
-				pgx.QueryExecModeSimpleProtocol, postgres.Host, standby.Port, s.Port, s == c.state.Home)
-			if err != nil {
-				return fmt.Errorf("add %s to the cluster: %w", standby.Name, err)
-			}
-			standby.Registered = true
-		}
-	}
-	return c.state.save(c.folder)
 }
