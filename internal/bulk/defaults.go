@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/copyfmt"
 	"sherd/internal/exec"
@@ -17,6 +18,34 @@ import (
 	"sherd/internal/sql"
 	"sherd/internal/wire"
 )
+
+// usedDefault is a default that the COPY may evaluate.
+type usedDefault struct {
+	catalog.Column
+	catalog.Effects
+	field int // the place in the file of a column that may hold the DEFAULT marker, or else -1
+	timed bool
+}
+
+func (c *command) usedDefaults() (used []usedDefault, err error) {
+	inFile := c.fileColumns()
+	for _, column := range c.table.Columns {
+		d := usedDefault{Column: column, field: slices.Index(inFile, column.Name)}
+		if column.Default == "" || d.field >= 0 && c.option("default") == nil {
+			continue
+		}
+		if d.Effects, err = c.view.Code(column.Default); err != nil {
+			return nil, err
+		}
+		tree, err := bind.ParseFragment("SELECT " + column.Default)
+		if err != nil {
+			return nil, err
+		}
+		d.timed = plan.UsesTime(tree)
+		used = append(used, d)
+	}
+	return used, nil
+}
 
 // fill is a column whose default the coordinator puts in: the key, which it must
 // know, and whatever a worker would get wrong.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -149,34 +148,6 @@ func (c *command) fromWithTime(effects catalog.Effects, defaults []usedDefault) 
 		return err
 	})
 	return rows, err
-}
-
-// usedDefault is a default that the COPY may evaluate.
-type usedDefault struct {
-	catalog.Column
-	catalog.Effects
-	field int // the place in the file of a column that may hold the DEFAULT marker, or else -1
-	timed bool
-}
-
-func (c *command) usedDefaults() (used []usedDefault, err error) {
-	inFile := c.fileColumns()
-	for _, column := range c.table.Columns {
-		d := usedDefault{Column: column, field: slices.Index(inFile, column.Name)}
-		if column.Default == "" || d.field >= 0 && c.option("default") == nil {
-			continue
-		}
-		if d.Effects, err = c.view.Code(column.Default); err != nil {
-			return nil, err
-		}
-		tree, err := bind.ParseFragment("SELECT " + column.Default)
-		if err != nil {
-			return nil, err
-		}
-		d.timed = plan.UsesTime(tree)
-		used = append(used, d)
-	}
-	return used, nil
 }
 
 // homeEffects sums up what a COPY that runs on the home node alone may do.

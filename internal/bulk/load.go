@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"sherd/internal/catalog"
@@ -108,8 +107,6 @@ func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err err
 	}
 	return l, l.planKeys(added)
 }
-
-func (c *command) ignoresErrors() bool { return strings.EqualFold(c.value("on_error"), "ignore") }
 
 func (l *loader) load() (rows int64, err error) {
 	cause := l.read()

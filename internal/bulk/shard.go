@@ -29,18 +29,6 @@ func (c *command) takeShardOption() (err error) {
 	return c.become(stmt)
 }
 
-// become replaces the client's statement.
-func (c *command) become(stmt *pg.CopyStmt) (err error) {
-	if c.text, err = sql.Deparse(&pg.Node{Node: &pg.Node_CopyStmt{CopyStmt: stmt}}); err != nil {
-		return err
-	}
-	parsed, err := sql.Parse(c.text)
-	if err == nil {
-		c.stmt = parsed[0].Tree.GetCopyStmt()
-	}
-	return err
-}
-
 // fromAsShard loads a shard of an append-distributed table.
 func (c *command) fromAsShard(defaults []usedDefault) (int64, error) {
 	var load *placement.Shipment

@@ -61,6 +61,8 @@ func (c *command) value(name string) string {
 	return ""
 }
 
+func (c *command) ignoresErrors() bool { return strings.EqualFold(c.value("on_error"), "ignore") }
+
 // argument reads an option's argument as PostgreSQL's defGetString does.
 func argument(arg *pg.Node) string {
 	switch v := arg.GetNode().(type) {
@@ -185,4 +187,16 @@ func (c *command) withoutMatch() string {
 		return c.text
 	}
 	return c.text[:start] + strings.Repeat(" ", end-start) + c.text[end:]
+}
+
+// become replaces the client's statement.
+func (c *command) become(stmt *pg.CopyStmt) (err error) {
+	if c.text, err = sql.Deparse(&pg.Node{Node: &pg.Node_CopyStmt{CopyStmt: stmt}}); err != nil {
+		return err
+	}
+	parsed, err := sql.Parse(c.text)
+	if err == nil {
+		c.stmt = parsed[0].Tree.GetCopyStmt()
+	}
+	return err
 }

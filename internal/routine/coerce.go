@@ -1,6 +1,7 @@
 package routine
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -127,41 +128,42 @@ func (f *frame) castSQL(expr string, from uint32, to catalog.Type) (string, erro
 
 var sizedTypes = map[uint32]string{pgtype.VarcharOID: `"varchar"`, pgtype.BPCharOID: "bpchar", pgtype.BitOID: `"bit"`, pgtype.VarbitOID: "varbit"}
 
-// portable returns text that reads back as v, and nil for NULL.
-func (f *frame) portable(v value) ([]byte, error) {
-	return f.print(v, "sherd.portable($1)", func(v value) bool { return v.binary })
-}
-
-// display returns v as the client would see it. Text that was made under other settings may differ from that.
-func (f *frame) display(v value) ([]byte, error) {
-	return f.print(v, "pg_catalog.concat($1)", func(v value) bool {
-		return v.binary || v.oid == pgtype.TimestamptzOID || v.oid != pgtype.RecordOID && !f.printsExactly()
-	})
-}
-
-func (f *frame) print(v value, query string, needsNode func(value) bool) ([]byte, error) {
+// coerceSimply converts v where that needs no node.
+func coerceSimply(v value, to catalog.Type) (value, bool) {
+	converted := v
+	converted.oid, converted.typmod = to.Base, to.Typmod
 	switch {
-	case v.row != nil:
-		texts := make([][]byte, len(v.row.fields))
-		for i, field := range v.row.fields {
-			var err error
-			if texts[i], err = f.print(field, query, needsNode); err != nil {
-				return nil, err
-			}
+	case to.OID != to.Base:
+		return v, false
+	case v.isNull(), v.oid == to.Base && (to.Typmod == -1 || to.Typmod == v.typmod):
+		return converted, true
+	case v.binary || v.row != nil:
+		return v, false
+	case isText(to.Base) && (isText(v.oid) || isNumber(v.oid) || v.oid == pgtype.BPCharOID):
+		const header = 4
+		if v.oid == pgtype.BPCharOID {
+			converted.data = v.data[:len(bytes.TrimRight(v.data, " "))]
 		}
-		return joinRecord(texts), nil
-	case v.data == nil || !needsNode(v):
-		return v.data, nil
+		return converted, to.Typmod == -1 || len(converted.data) <= int(to.Typmod)-header
+	case isNumber(to.Base) && isNumber(v.oid):
+		return convertNumber(v, to)
 	}
-	printed, err := f.ask("SELECT "+query, v)
-	if err != nil {
-		return nil, err
-	}
-	return printed[0].data, nil
+	return v, false
 }
 
-// printsExactly reports whether the session's settings make all text read back as the same value.
-func (f *frame) printsExactly() bool {
-	digits, style := f.host.Setting("extra_float_digits"), f.host.Setting("datestyle")
-	return strings.HasPrefix(style, "ISO") && digits != "0" && !strings.HasPrefix(digits, "-")
+func convertNumber(v value, to catalog.Type) (value, bool) {
+	n, ok := parseNumber(v.data)
+	if ok && isInteger(to.Base) {
+		n, ok = n.rescale(0)
+	} else if modifier := int(to.Typmod) - 4; ok && modifier >= 0 {
+		precision, scale := modifier>>16, modifier&0xffff
+		n, ok = n.rescale(scale)
+		ok = ok && (precision > maxDigits && precision > scale+maxDigits || precision <= maxDigits && max(n.digits, -n.digits) < power(precision))
+	}
+	if !ok {
+		return v, false
+	}
+	converted, ok := n.as(to.Base)
+	converted.typmod = to.Typmod
+	return converted, ok
 }

@@ -96,6 +96,14 @@ func (f *frame) context() string {
 	return fmt.Sprintf("PL/pgSQL function %s line %d at %s", f.Function.Signature, f.at.Line, f.at.Kind)
 }
 
+// stack returns the context of the running statement.
+func (f *frame) stack() string {
+	if f.caller == nil {
+		return f.context()
+	}
+	return f.context() + "\n" + f.caller.stack()
+}
+
 // declare starts a variable afresh.
 func (f *frame) declare(v *plpgsql.Var) (err error) {
 	k := anything

@@ -260,20 +260,6 @@ func (k *linker) literal(v value) (*pg.Node, error) {
 	return bind.Expression(constant)
 }
 
-// constant returns v as SQL. An anonymous record is left for its use to give it a type.
-func (f *frame) constant(schema catalog.Schema, v value) (string, error) {
-	text, err := f.portable(v)
-	constant := "NULL"
-	if text != nil {
-		constant = sql.QuoteLiteral(f.runner.Charset.Read(string(text)))
-	}
-	if err != nil || v.oid == pgtype.RecordOID || v.oid == 0 {
-		return constant, err
-	}
-	t, err := schema.Type(v.oid, v.typmod)
-	return constant + "::" + t.SQL, err
-}
-
 func (k *linker) wholeRow(v *plpgsql.Var, s *shape) (*pg.Node, error) {
 	var fields []*pg.Node
 	var list []string

@@ -7,8 +7,6 @@ import (
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgtype"
-
-	"sherd/internal/catalog"
 )
 
 // number is an integer, or a numeric of few digits. Whatever does not fit is left to PostgreSQL.
@@ -96,42 +94,23 @@ func arithmetic(operator string, a, b number) (number, bool) {
 	return number{sum, scale}, aOK && bOK && (sum < a.digits) == (b.digits < 0) && sum != math.MinInt64
 }
 
-// coerceSimply converts v where that needs no node.
-func coerceSimply(v value, to catalog.Type) (value, bool) {
-	converted := v
-	converted.oid, converted.typmod = to.Base, to.Typmod
-	switch {
-	case to.OID != to.Base:
-		return v, false
-	case v.isNull(), v.oid == to.Base && (to.Typmod == -1 || to.Typmod == v.typmod):
-		return converted, true
-	case v.binary || v.row != nil:
-		return v, false
-	case isText(to.Base) && (isText(v.oid) || isNumber(v.oid) || v.oid == pgtype.BPCharOID):
-		const header = 4
-		if v.oid == pgtype.BPCharOID {
-			converted.data = v.data[:len(bytes.TrimRight(v.data, " "))]
-		}
-		return converted, to.Typmod == -1 || len(converted.data) <= int(to.Typmod)-header
-	case isNumber(to.Base) && isNumber(v.oid):
-		return convertNumber(v, to)
+// wider returns the type that arithmetic on two numbers has.
+func wider(a, b uint32) uint32 {
+	if isInteger(a) && (!isInteger(b) || integerLimits[b] > integerLimits[a]) {
+		return b
 	}
-	return v, false
+	return a
 }
 
-func convertNumber(v value, to catalog.Type) (value, bool) {
-	n, ok := parseNumber(v.data)
-	if ok && isInteger(to.Base) {
-		n, ok = n.rescale(0)
-	} else if modifier := int(to.Typmod) - 4; ok && modifier >= 0 {
-		precision, scale := modifier>>16, modifier&0xffff
-		n, ok = n.rescale(scale)
-		ok = ok && (precision > maxDigits && precision > scale+maxDigits || precision <= maxDigits && max(n.digits, -n.digits) < power(precision))
+func calculate(operator string, x, y []byte) (number, bool) {
+	a, aOK := parseNumber(x)
+	b, bOK := parseNumber(y)
+	if !aOK || !bOK {
+		return number{}, false
 	}
+	n, ok := arithmetic(operator, a, b)
 	if !ok {
-		return v, false
+		return number{}, false
 	}
-	converted, ok := n.as(to.Base)
-	converted.typmod = to.Typmod
-	return converted, ok
+	return n, true
 }

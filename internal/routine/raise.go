@@ -133,11 +133,3 @@ func (f *frame) assert(s *plpgsql.Assert) error {
 	}
 	return pgerr.New(pgerrcode.AssertFailure, "%s", message)
 }
-
-// stack returns the context of the running statement.
-func (f *frame) stack() string {
-	if f.caller == nil {
-		return f.context()
-	}
-	return f.context() + "\n" + f.caller.stack()
-}

@@ -134,14 +134,6 @@ func constant(c *pg.A_Const) *simple {
 // comparisons holds the results of cmp.Compare for which each operator is true.
 var comparisons = map[string][]int{"=": {0}, "<>": {-1, 1}, "<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}}
 
-// wider returns the type that arithmetic on two numbers has.
-func wider(a, b uint32) uint32 {
-	if isInteger(a) && (!isInteger(b) || integerLimits[b] > integerLimits[a]) {
-		return b
-	}
-	return a
-}
-
 func operator(name string, a, b *simple) *simple {
 	outcomes, compares := comparisons[name]
 	numbers, texts := isNumber(a.oid) && isNumber(b.oid), isText(a.oid) && isText(b.oid)
@@ -165,19 +157,6 @@ func operator(name string, a, b *simple) *simple {
 		})
 	}
 	return nil
-}
-
-func calculate(operator string, x, y []byte) (number, bool) {
-	a, aOK := parseNumber(x)
-	b, bOK := parseNumber(y)
-	if !aOK || !bOK {
-		return number{}, false
-	}
-	n, ok := arithmetic(operator, a, b)
-	if !ok {
-		return number{}, false
-	}
-	return n, true
 }
 
 func strict(oid uint32, a, b *simple, apply func(x, y []byte) (value, bool)) *simple {

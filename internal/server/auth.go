@@ -93,6 +93,14 @@ func (s *Server) account(role, database string) (a account, err error) {
 	return a, err
 }
 
+func connectionLimit(text []byte) int {
+	limit, err := strconv.Atoi(string(text))
+	if err != nil { // NULL
+		return -1
+	}
+	return limit
+}
+
 func (a account) admit(role, database string) error {
 	switch {
 	case !a.canLogIn:

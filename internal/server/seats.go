@@ -2,7 +2,6 @@ package server
 
 import (
 	"net"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -55,14 +54,6 @@ func turnAway(socket net.Conn) {
 	message, _ := (*pgproto3.ErrorResponse)(tooManyClients().WithSeverity("FATAL")).Encode(nil)
 	_, _ = socket.Write(message)
 	_ = socket.Close()
-}
-
-func connectionLimit(text []byte) int {
-	limit, err := strconv.Atoi(string(text))
-	if err != nil { // NULL
-		return -1
-	}
-	return limit
 }
 
 // take counts a client until vacate is called.

@@ -7,11 +7,9 @@ import (
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"sherd/internal/admin"
 	"sherd/internal/catalog"
 	"sherd/internal/ddl"
 	"sherd/internal/exec"
-	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
@@ -150,98 +148,4 @@ func (s *Session) code(stmt *exec.Statement, source string, args *exec.Args, sin
 	}
 	effects.Traits |= catalog.UsesHome
 	return s.runner.AtHome(stmt, effects, args, sink)
-}
-
-// describe returns a statement's parameters and columns.
-func (s *Session) describe(stmt *exec.Statement) (*exec.Description, error) {
-	switch n := stmt.Utility.GetNode().(type) {
-	case nil:
-		if !stmt.Empty {
-			return s.runner.Describe(stmt)
-		}
-	case *pg.Node_ExecuteStmt:
-		if p := s.prepared[n.ExecuteStmt.Name]; p != nil {
-			return &exec.Description{ParamTypes: stmt.Declared, Row: p.description.Row, RowBody: p.description.RowBody}, nil
-		}
-	case *pg.Node_FetchStmt:
-		return s.describeCursor(n.FetchStmt.Portalname, stmt.Text, stmt.Declared)
-	case *pg.Node_VariableShowStmt:
-		return s.describeAtHome(admin.ShowQuery(strings.ToLower(n.VariableShowStmt.Name), stmt.Text), stmt.Declared)
-	case *pg.Node_ExplainStmt,
-		*pg.Node_DeclareCursorStmt, *pg.Node_SelectStmt:
-		return s.describeAtHome(stmt.Text, stmt.Declared)
-	case *pg.Node_CreateTableAsStmt:
-		if n.CreateTableAsStmt.Query.GetExecuteStmt() == nil {
-			return s.describeAtHome(stmt.Text, stmt.Declared)
-		}
-	}
-	return &exec.Description{ParamTypes: stmt.Declared}, nil
-}
-
-func (s *Session) describeAtHome(text string, declared []uint32) (description *exec.Description, err error) {
-	err = s.consultHome(func(c *node.Conn) error {
-		described, err := c.Describe(text, declared)
-		if err == nil {
-			description, err = exec.NewDescription(described)
-		}
-		return err
-	})
-	return description, err
-}
-
-func (s *Session) home() *catalog.Node {
-	return &catalog.Node{ID: catalog.HomeID, Pool: s.runner.DB.Cluster.Pools.Home()}
-}
-
-func (s *Session) consultHome(use func(*node.Conn) error) error {
-	return s.runner.Txn.Consult(s.home(), use)
-}
-
-// inner returns the statement that stmt holds from byte start on.
-func (s *Session) inner(stmt *exec.Statement, start int) (*exec.Statement, error) {
-	inner := &exec.Statement{}
-	return inner, s.runner.Read(inner, stmt.Text[start:], stmt.Declared)
-}
-
-// after returns where text goes on after the first of this keyword outside
-// parentheses, leaving out the first skip tokens.
-func after(text, keyword string, skip int) int {
-	depth := 0
-	for token := range sql.Tokens(text) {
-		skip--
-		depth += map[string]int{"(": 1, ")": -1}[text[token.Start:token.End]]
-		if skip < 0 && depth == 0 && token.Kind == sql.Word && token.Name(text) == keyword {
-			return token.End
-		}
-	}
-	return len(text)
-}
-
-func (s *Session) discard(stmt *exec.Statement, discard *pg.DiscardStmt) (exec.Result, error) {
-	switch discard.Target {
-	case pg.DiscardMode_DISCARD_ALL:
-		if s.state != idle {
-			return exec.Result{}, pgerr.New(pgerrcode.ActiveSQLTransaction, "DISCARD ALL cannot run inside a transaction block")
-		}
-		s.runner.Discard()
-		s.runner.DiscardSequences()
-		s.closePortals()
-		s.deallocateAll()
-		clear(s.cursors)
-		s.unlisten("")
-		return tag("DISCARD ALL"), s.resetAll(true)
-	case pg.DiscardMode_DISCARD_SEQUENCES:
-		s.runner.DiscardSequences()
-		return tag("DISCARD SEQUENCES"), nil
-	case pg.DiscardMode_DISCARD_TEMP:
-		if !s.runner.Temporary() {
-			return tag("DISCARD TEMP"), nil
-		}
-		if err := s.runner.TemporaryChanged(s.home()); err != nil {
-			return exec.Result{}, err
-		}
-		return s.runner.AtHome(stmt, catalog.Effects{Traits: catalog.UsesHome}, &exec.Args{}, exec.Discard)
-	default:
-		return tag("DISCARD PLANS"), nil
-	}
 }

@@ -3,7 +3,6 @@ package session
 import (
 	"errors"
 	"io"
-	"strconv"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -59,9 +58,6 @@ func (s *Session) Execute(name []byte, limit int) error {
 	}
 	return err
 }
-
-// nodeName is what the nodes call the portal.
-func (p *portal) nodeName() string { return "sherd_portal_" + strconv.FormatUint(p.serial, 10) }
 
 func (s *Session) start(p *portal) (err error) {
 	if p.started = true; p.limit > 0 {

@@ -204,15 +204,3 @@ func (q *pipeline) recycle() {
 	q.size, q.passed, q.mixed, q.writes = 0, 0, false, false
 	pipelines.Put(q)
 }
-
-// newPortal reuses the buffers of an old one if it can.
-func (s *Session) newPortal() (p *portal) {
-	if p, s.spare = s.spare, nil; p != nil {
-		return p
-	}
-	if q := s.queue; q != nil && len(q.spare) > 0 {
-		p, q.spare = q.spare[len(q.spare)-1], q.spare[:len(q.spare)-1]
-		return p
-	}
-	return &portal{}
-}

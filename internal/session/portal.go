@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"strconv"
 
 	"github.com/jackc/pgerrcode"
 
@@ -37,6 +38,9 @@ type portal struct {
 	session     *Session
 	sent, limit int
 }
+
+// nodeName is what the nodes call the portal.
+func (p *portal) nodeName() string { return "sherd_portal_" + strconv.FormatUint(p.serial, 10) }
 
 // Bind makes a portal from the body of a Bind message.
 func (s *Session) Bind(body []byte) error {
@@ -80,6 +84,18 @@ func (s *Session) Bind(body []byte) error {
 	return nil
 }
 
+// newPortal reuses the buffers of an old one if it can.
+func (s *Session) newPortal() (p *portal) {
+	if p, s.spare = s.spare, nil; p != nil {
+		return p
+	}
+	if q := s.queue; q != nil && len(q.spare) > 0 {
+		p, q.spare = q.spare[len(q.spare)-1], q.spare[:len(q.spare)-1]
+		return p
+	}
+	return &portal{}
+}
+
 func duplicateCursor(name string) error {
 	return pgerr.New(pgerrcode.DuplicateCursor, "cursor %q already exists", name)
 }
@@ -117,19 +133,6 @@ func (s *Session) findPortal(name []byte) (*portal, error) {
 		return p, err
 	}
 	return nil, pgerr.New(pgerrcode.InvalidCursorName, "portal %q does not exist", name)
-}
-
-// DescribePortal describes the columns of a portal.
-func (s *Session) DescribePortal(name []byte) error {
-	p, err := s.findPortal(name)
-	if err != nil {
-		return err
-	}
-	if s.state == failed && p.statement.description.Row != nil {
-		return inFailedBlock()
-	}
-	s.describeRows(p.statement.description, p.args.ResultFormats)
-	return nil
 }
 
 // ClosePortal drops a portal, if it exists.

@@ -125,35 +125,6 @@ func sameColumns(a, b *pgproto3.RowDescription) bool {
 	})
 }
 
-// DescribeStatement describes a prepared statement's parameters and columns.
-func (s *Session) DescribeStatement(name []byte) error {
-	p, err := s.lookUp(name)
-	if err == nil && p.description.Row != nil {
-		err = s.revalidate(p)
-	}
-	if err != nil {
-		return err
-	}
-	s.out.Send(&pgproto3.ParameterDescription{ParameterOIDs: p.description.ParamTypes})
-	s.describeRows(p.description, nil)
-	return nil
-}
-
-func (s *Session) describeRows(d *exec.Description, formats wire.Formats) {
-	switch {
-	case d.Row == nil:
-		s.out.Message('n', nil)
-	case !slices.Contains(formats, wire.Binary):
-		s.out.Message('T', d.RowBody)
-	default:
-		row := pgproto3.RowDescription{Fields: slices.Clone(d.Row.Fields)}
-		for i := range row.Fields {
-			row.Fields[i].Format = formats.At(i)
-		}
-		s.out.Send(&row)
-	}
-}
-
 // CloseStatement drops a prepared statement, if it exists.
 func (s *Session) CloseStatement(name []byte) {
 	delete(s.prepared, string(name))

@@ -1,12 +1,6 @@
 package session
 
-import (
-	"errors"
-	"unicode/utf8"
-
-	"sherd/internal/exec"
-	"sherd/internal/pgerr"
-)
+import "sherd/internal/exec"
 
 // Query runs a query string of the simple protocol.
 func (s *Session) Query(text string) error {
@@ -59,14 +53,6 @@ func (s *Session) runSimple(last bool) error {
 	}
 	if err == nil {
 		s.complete(result)
-	}
-	return err
-}
-
-// shifted moves an error's position past the text that came before its statement.
-func shifted(err error, before string) error {
-	if e, ok := errors.AsType[*pgerr.Error](err); ok && e.Position > 0 {
-		e.Position += int32(utf8.RuneCountInString(before))
 	}
 	return err
 }

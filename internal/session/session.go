@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/exec"
 	"sherd/internal/node"
@@ -183,6 +184,14 @@ func (s *Session) Flush() error {
 	err := s.out.Flush()
 	s.out.Shrink()
 	return err
+}
+
+func (s *Session) home() *catalog.Node {
+	return &catalog.Node{ID: catalog.HomeID, Pool: s.runner.DB.Cluster.Pools.Home()}
+}
+
+func (s *Session) consultHome(use func(*node.Conn) error) error {
+	return s.runner.Txn.Consult(s.home(), use)
 }
 
 func (s *Session) relayNotice(body []byte) {

@@ -10,71 +10,11 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
-	"sherd/internal/exec"
 	"sherd/internal/sql"
 )
 
 // The back ends that a session borrows know neither its prepared statements nor its
 // channels. So a statement that asks for those is run with the answer written into it.
-
-// substitute returns what is to run in place of a statement that depends on the session's own state, or nil.
-func (s *Session) substitute(tree *pg.Node) (*exec.Substitute, error) {
-	var err error
-	var instead exec.Substitute
-	var exports []*pg.FuncCall
-	var editsCatalog bool
-	edited, shadowed := s.ownPIDs(tree), map[string]bool{}
-	sql.Walk(tree, func(n *pg.Node) bool {
-		if cte := n.GetCommonTableExpr(); cte != nil {
-			shadowed[cte.Ctename] = true
-		}
-		return true
-	})
-	sql.Walk(tree, func(n *pg.Node) bool {
-		var replacement *pg.Node
-		switch table := n.GetRangeVar(); {
-		case err != nil:
-		case table != nil && (table.Schemaname != "" || !shadowed[table.Relname]):
-			replacement, err = s.sessionView(table)
-		case callsBuiltin(n, exportFunction):
-			exports = append(exports, n.GetFuncCall())
-		case n.GetFuncCall() != nil:
-			edited = s.listChannels(n) || edited
-		case n.GetRangeFunction() != nil:
-			nameChannels(n.GetRangeFunction())
-		case n.GetResTarget() != nil && n.GetResTarget().Name == "" && callsChannels(n.GetResTarget().Val):
-			n.GetResTarget().Name = channelsFunction
-		default:
-			var changed, edits bool
-			if edits, err = s.editsCatalog(n); err == nil {
-				changed, err = s.currentRow(n)
-			}
-			edited, editsCatalog = edited || changed, editsCatalog || edits
-		}
-		if replacement != nil {
-			n.Node, edited = replacement.Node, true
-		}
-		return replacement == nil
-	})
-	if update := tree.GetUpdateStmt(); update != nil && err == nil {
-		var query *pg.Node
-		if query, err = s.updateSettings(update); query != nil {
-			tree, instead.Verb, edited = query, "UPDATE", true
-		}
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case editsCatalog:
-		return s.editingCatalog(tree)
-	case exports != nil:
-		return s.exportingSnapshots(tree, exports), nil
-	case !edited:
-		return nil, nil
-	}
-	instead.Text, err = sql.Deparse(tree)
-	return &instead, err
-}
 
 // isSystemView reports whether table is the view of this name in pg_catalog.
 func (s *Session) isSystemView(table *pg.RangeVar, name string) (bool, error) {
@@ -83,21 +23,6 @@ func (s *Session) isSystemView(table *pg.RangeVar, name string) (bool, error) {
 	}
 	r, err := s.relation(table)
 	return r != nil && r.Schema == "pg_catalog", err
-}
-
-func (s *Session) relation(table *pg.RangeVar) (*catalog.Relation, error) {
-	view, err := s.runner.View()
-	if err != nil {
-		return nil, err
-	}
-	return view.Relation(table.Schemaname, table.Relname)
-}
-
-func aliasOf(table *pg.RangeVar) *pg.Alias {
-	if table.Alias != nil {
-		return table.Alias
-	}
-	return &pg.Alias{Aliasname: table.Relname}
 }
 
 var sessionViews = map[string]func(*Session) string{"pg_prepared_statements": (*Session).preparedQuery, "pg_cursors": (*Session).cursorsQuery}
@@ -181,16 +106,6 @@ func textArray(items []string) string {
 const channelsFunction = "pg_listening_channels"
 
 func callsChannels(n *pg.Node) bool { return callsBuiltin(n, channelsFunction) }
-
-// callsBuiltin reports whether n calls a function of pg_catalog with no arguments.
-func callsBuiltin(n *pg.Node, name string) bool {
-	call := n.GetFuncCall()
-	if call == nil || len(call.Args) > 0 {
-		return false
-	}
-	names := bind.Names(call.Funcname)
-	return slices.Equal(names, []string{name}) || slices.Equal(names, []string{"pg_catalog", name})
-}
 
 // nameChannels keeps the name that a FROM item has from its function.
 func nameChannels(item *pg.RangeFunction) {

@@ -3,8 +3,9 @@
 // It knows only types and operators whose results equal PostgreSQL's. Where a value would need more, such as an
 // overflow, a NaN or a division by zero, it gives up with ErrInexact, and the caller has PostgreSQL do the work.
 //
-// A Program runs on several Workers (program.go). Each evaluates expressions over one batch at a time
-// (batch.go, expr.go), and groups rows by itself (groups.go). It sets groups aside by their hash (partitions.go), and each part is then merged (merge.go).
+// A Program (program.go) runs on several Workers (worker.go). Each evaluates expressions over one batch at a time
+// (batch.go, expr.go), and groups rows by itself (groups.go). It sets groups aside by their hash (partitions.go),
+// and each part is then merged (merge.go).
 package vector
 
 import (

@@ -1,0 +1,63 @@
+package routine
+
+import (
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// portable returns text that reads back as v, and nil for NULL.
+func (f *frame) portable(v value) ([]byte, error) {
+	return f.print(v, "sherd.portable($1)", func(v value) bool { return v.binary })
+}
+
+// display returns v as the client would see it. Text that was made under other settings may differ from that.
+func (f *frame) display(v value) ([]byte, error) {
+	return f.print(v, "pg_catalog.concat($1)", func(v value) bool {
+		return v.binary || v.oid == pgtype.TimestamptzOID || v.oid != pgtype.RecordOID && !f.printsExactly()
+	})
+}
+
+func (f *frame) print(v value, query string, needsNode func(value) bool) ([]byte, error) {
+	switch {
+	case v.row != nil:
+		texts := make([][]byte, len(v.row.fields))
+		for i, field := range v.row.fields {
+			var err error
+			if texts[i], err = f.print(field, query, needsNode); err != nil {
+				return nil, err
+			}
+		}
+		return joinRecord(texts), nil
+	case v.data == nil || !needsNode(v):
+		return v.data, nil
+	}
+	printed, err := f.ask("SELECT "+query, v)
+	if err != nil {
+		return nil, err
+	}
+	return printed[0].data, nil
+}
+
+// printsExactly reports whether the session's settings make all text read back as the same value.
+func (f *frame) printsExactly() bool {
+	digits, style := f.host.Setting("extra_float_digits"), f.host.Setting("datestyle")
+	return strings.HasPrefix(style, "ISO") && digits != "0" && !strings.HasPrefix(digits, "-")
+}
+
+// constant returns v as SQL. An anonymous record is left for its use to give it a type.
+func (f *frame) constant(schema catalog.Schema, v value) (string, error) {
+	text, err := f.portable(v)
+	constant := "NULL"
+	if text != nil {
+		constant = sql.QuoteLiteral(f.runner.Charset.Read(string(text)))
+	}
+	if err != nil || v.oid == pgtype.RecordOID || v.oid == 0 {
+		return constant, err
+	}
+	t, err := schema.Type(v.oid, v.typmod)
+	return constant + "::" + t.SQL, err
+}
