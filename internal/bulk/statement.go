@@ -7,6 +7,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/bind"
 	"sherd/internal/copyfmt"
 	"sherd/internal/sql"
 )
@@ -77,16 +78,9 @@ func argument(arg *pg.Node) string {
 	case *pg.Node_AStar:
 		return "*"
 	case *pg.Node_List:
-		return strings.Join(names(v.List.Items), ".")
+		return strings.Join(bind.Names(v.List.Items), ".")
 	}
 	return arg.GetString_().GetSval()
-}
-
-func names(list []*pg.Node) (names []string) {
-	for _, n := range list {
-		names = append(names, n.GetString_().GetSval())
-	}
-	return names
 }
 
 func nameList(names []string) string {
@@ -99,7 +93,7 @@ func nameList(names []string) string {
 
 // fileColumns returns the names of the table's columns that the file holds.
 func (c *command) fileColumns() []string {
-	list := names(c.stmt.Attlist)
+	list := bind.Names(c.stmt.Attlist)
 	for _, column := range c.table.Columns {
 		if len(c.stmt.Attlist) == 0 && !column.Generated {
 			list = append(list, column.Name)
@@ -111,7 +105,7 @@ func (c *command) fileColumns() []string {
 // forced reports whether a FORCE option applies to a column.
 func (c *command) forced(option, column string) bool {
 	arg := c.option(option).GetArg()
-	return arg.GetAStar() != nil || slices.Contains(names(arg.GetList().GetItems()), column)
+	return arg.GetAStar() != nil || slices.Contains(bind.Names(arg.GetList().GetItems()), column)
 }
 
 // fileOptions describes a file of these columns. A node must have accepted the statement.
@@ -167,7 +161,7 @@ func (c *command) nodeStatement(added []string) string {
 		case option.Arg.GetAStar() != nil && strings.HasPrefix(option.Defname, "force_"):
 			arg = nameList(c.fileColumns())
 		case option.Arg.GetList() != nil:
-			arg = nameList(names(option.Arg.GetList().Items))
+			arg = nameList(bind.Names(option.Arg.GetList().Items))
 		}
 		options = append(options, sql.QuoteIdent(option.Defname)+" "+arg)
 	}

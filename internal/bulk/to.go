@@ -11,8 +11,6 @@ import (
 	"sherd/internal/txn"
 )
 
-const binaryTrailer = "\xff\xff"
-
 // tableTo runs the client's COPY TO on each node that holds rows, and joins their output.
 func (c *command) tableTo() (rows int64, err error) {
 	if c.table != nil && len(c.table.Policies) > 0 {
@@ -118,7 +116,7 @@ func (c *command) relay(conn *node.Conn, first, last bool) (rows int64, err erro
 			} else if starting && o.Header != copyfmt.NoHeader {
 				header = len(body)
 			}
-			if starting = false; binary && !last && string(body[header:]) == binaryTrailer {
+			if starting = false; binary && !last && string(body[header:]) == copyfmt.BinaryTrailer {
 				body = body[:header]
 			}
 			if !first {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"sherd/internal/pgerr"
+	"sherd/internal/wire"
 )
 
 // Prepend returns the row with values (nil is NULL) as extra fields. They go
@@ -67,7 +68,7 @@ func (p *Parser) finishEdit(row Row, raw []byte) Row {
 // not do, since it lets a value pass for the NULL or DEFAULT marker.
 func (p *Parser) appendExact(dst, value []byte, column Column) ([]byte, error) {
 	if p.Format == Binary {
-		return appendBinary(dst, value), nil
+		return wire.AppendValue(dst, value), nil
 	}
 	view := p.charset.view(&p.masked, value)
 	if p.Format == CSV {

@@ -1,6 +1,6 @@
 package copyfmt
 
-import "encoding/binary"
+import "sherd/internal/wire"
 
 // Encoder writes the output of COPY TO, byte for byte as PostgreSQL does. Its
 // methods append to the caller's buffer. It is not safe for concurrent use.
@@ -39,20 +39,16 @@ func (e *Encoder) AppendHeader(dst []byte) []byte {
 // AppendRow appends a row. The values are as in a DataRow message: nil for
 // NULL, in the binary wire format if the COPY is binary and else in text.
 func (e *Encoder) AppendRow(dst []byte, values [][]byte) []byte {
-	if e.Format != Binary {
-		return e.appendLine(dst, values, e.Columns)
+	if e.Format == Binary {
+		return wire.AppendRow(dst, values)
 	}
-	dst = binary.BigEndian.AppendUint16(dst, uint16(len(values)))
-	for _, value := range values {
-		dst = appendBinary(dst, value)
-	}
-	return dst
+	return e.appendLine(dst, values, e.Columns)
 }
 
 // AppendTrailer appends what follows the rows, which may be nothing.
 func (e *Encoder) AppendTrailer(dst []byte) []byte {
 	if e.Format == Binary {
-		return append(dst, 0xff, 0xff)
+		return append(dst, BinaryTrailer...)
 	}
 	return dst
 }
@@ -76,12 +72,4 @@ func (e *Encoder) appendLine(dst []byte, values [][]byte, columns []Column) []by
 		}
 	}
 	return append(dst, '\n')
-}
-
-func appendBinary(dst, value []byte) []byte {
-	length := int32(len(value))
-	if value == nil {
-		length = nullLength
-	}
-	return append(binary.BigEndian.AppendUint32(dst, uint32(length)), value...)
 }

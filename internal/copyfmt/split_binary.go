@@ -12,6 +12,8 @@ const (
 
 	// BinaryHeader starts a stream in the binary format.
 	BinaryHeader = signature + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
+	// BinaryTrailer ends one.
+	BinaryTrailer = "\xff\xff"
 
 	// A row is a count of fields, then each field's length and bytes.
 	countSize, lengthSize = 2, 4

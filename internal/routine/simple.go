@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/sql"
 )
 
@@ -122,7 +122,7 @@ func constant(c *pg.A_Const) *simple {
 		}
 		v, _ = n.as(pgtype.NumericOID)
 	case *pg.A_Const_Sval: // only ASCII is the same in every client encoding
-		if v = plain(pgtype.TextOID, append([]byte{}, c.Sval.Sval...)); slices.ContainsFunc(v.data, func(b byte) bool { return b >= utf8.RuneSelf }) {
+		if v = plain(pgtype.TextOID, append([]byte{}, c.Sval.Sval...)); !charset.IsASCII(v.data) {
 			return nil
 		}
 	default:

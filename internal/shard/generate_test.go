@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+
+	"sherd/internal/charset"
 )
 
 // families lists types with a source of spellings, most of them valid.
@@ -42,7 +44,7 @@ func mutate(r *rand.Rand, v []byte, alphabet string) []byte {
 	v = append([]byte{}, v...)
 	at, c := r.IntN(len(v)+1), alphabet[r.IntN(len(alphabet))]
 	switch {
-	case !isASCII(v) && isASCII([]byte(alphabet)):
+	case !charset.IsASCII(v) && charset.IsASCII(alphabet):
 		return append(v, c)
 	case at == len(v) || r.IntN(4) == 0:
 		return slices.Insert(v, at, c)

@@ -5,6 +5,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/charset"
 )
 
 const (
@@ -30,7 +32,7 @@ func (k Key) hashString(v []byte) (int32, bool) {
 		return hashBytes(v), utf8.RuneCount(v) <= limit
 	}
 	// Where the cut falls depends on the encoding, unless all before it is ASCII.
-	return hashBytes(v[:limit]), isASCII(v[:limit]) && len(bytes.TrimRight(v, " ")) <= limit
+	return hashBytes(v[:limit]), charset.IsASCII(v[:limit]) && len(bytes.TrimRight(v, " ")) <= limit
 }
 
 // hashName hashes a name, which is cut to the whole characters that fit.
@@ -42,13 +44,4 @@ func hashName(v []byte) (int32, bool) {
 		return hashBytes(v[:maxNameBytes]), v[maxNameBytes-1] < utf8.RuneSelf
 	}
 	return hashBytes(v), true
-}
-
-func isASCII(v []byte) bool {
-	for _, c := range v {
-		if c >= utf8.RuneSelf {
-			return false
-		}
-	}
-	return true
 }

@@ -1,8 +1,6 @@
 package vector
 
-import (
-	"github.com/jackc/pgx/v5/pgtype"
-)
+import "github.com/jackc/pgx/v5/pgtype"
 
 // Builder makes a Vector of values as a node sends them.
 type Builder struct {
@@ -15,7 +13,7 @@ type Builder struct {
 // NewBuilder returns an empty Builder for a type.
 func NewBuilder(oid uint32) *Builder {
 	b := &Builder{oid: oid}
-	if widths[oid] == 0 && oid != pgtype.NumericOID {
+	if isString(oid) {
 		b.strings = &dictionary{}
 	}
 	return b

@@ -14,7 +14,7 @@ func (b *batch) compare(e *Expr) Vector {
 	outcomes := int64(e.Index)
 	accept := func(order int) int64 { return outcomes >> (order + 1) & 1 }
 	out := b.Ints(b.rows)
-	if widths[left.Type] == 0 && left.Type != pgtype.NumericOID {
+	if isString(left.Type) {
 		x, y := b.eval(left), b.eval(right)
 		if b.err != nil {
 			return b.fail(b.err)

@@ -30,6 +30,7 @@ func IsFloat(oid uint32) bool { return oid == pgtype.Float4OID || oid == pgtype.
 // IsOrdered reports whether the Ints of a type's vectors, if they have no Dict, sort as its values do.
 func IsOrdered(oid uint32) bool { return widths[oid] > 0 && !IsFloat(oid) || oid == pgtype.NumericOID }
 
+// isString reports whether the vectors of a type always have a Dict.
 func isString(oid uint32) bool { return widths[oid] == 0 && oid != pgtype.NumericOID }
 
 func readInt(value []byte) int64 {
