@@ -133,6 +133,19 @@ func (c *command) onServer() bool {
 	return c.find("from", "to").namesFile(c.text)
 }
 
+// runOnServer runs such a COPY as it is written, on the home node.
+func (c *command) runOnServer(effects catalog.Effects) (rows int64, err error) {
+	err = c.UseHome(effects, func(conn *node.Conn) error {
+		c.answered = true // a program must not run twice
+		result, err := conn.Run(c.asWritten())
+		if rows = countOf(result.Tag); err != nil {
+			return err
+		}
+		return c.checkPlacement()
+	})
+	return rows, err
+}
+
 func (c *command) distributed() bool {
 	return c.table != nil && c.table.Placement == catalog.Distributed
 }

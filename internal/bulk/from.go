@@ -171,15 +171,10 @@ func (c *command) homeEffects(defaults []usedDefault) (catalog.Effects, error) {
 
 // fromAtHome runs the client's own statement, and passes its data on unread.
 func (c *command) fromAtHome(effects catalog.Effects) (rows int64, err error) {
+	if c.onServer() {
+		return c.runOnServer(effects)
+	}
 	err = c.UseHome(effects, func(conn *node.Conn) error {
-		if c.onServer() {
-			c.answered = true // a program must not run twice
-			result, err := conn.Run(c.asWritten())
-			if rows = countOf(result.Tag); err != nil {
-				return err
-			}
-			return c.checkPlacement()
-		}
 		response, err := conn.StartCopyIn(c.asWritten())
 		if err != nil {
 			return err

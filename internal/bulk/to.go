@@ -24,15 +24,7 @@ func (c *command) tableTo() (rows int64, err error) {
 		}
 	}
 	if c.onServer() {
-		c.answered = true // a program must not run twice
-		err = c.UseHome(catalog.Effects{}, func(conn *node.Conn) error {
-			result, err := conn.Run(c.asWritten())
-			if rows = countOf(result.Tag); err != nil {
-				return err
-			}
-			return c.checkPlacement()
-		})
-		return rows, err
+		return c.runOnServer(catalog.Effects{})
 	}
 	conns, err := c.startTo()
 	if err != nil {

@@ -66,11 +66,7 @@ func (f *frame) withAnyPart(whole value, path []string, values []value) (value, 
 	if err != nil {
 		return whole, err
 	}
-	changed, err := f.ask("SELECT sherd.with_part($1, $2)::"+t.SQL, whole, f.textValue(assignment.String()))
-	if err != nil {
-		return whole, err
-	}
-	return changed[0], nil
+	return f.ask("SELECT sherd.with_part($1, $2)::"+t.SQL, whole, f.textValue(assignment.String()))
 }
 
 func (f *frame) withElement(whole value, elementOID uint32, subscripts []value, element value) (value, error) {
@@ -88,9 +84,5 @@ func (f *frame) withElement(whole value, elementOID uint32, subscripts []value, 
 	for i := range subscripts {
 		args = append(args, "$"+strconv.Itoa(i+3)+"::int")
 	}
-	changed, err := f.ask("SELECT sherd.with_element("+strings.Join(args, ", ")+")", append([]value{whole, element}, subscripts...)...)
-	if err != nil {
-		return whole, err
-	}
-	return changed[0], nil
+	return f.ask("SELECT sherd.with_element("+strings.Join(args, ", ")+")", append([]value{whole, element}, subscripts...)...)
 }

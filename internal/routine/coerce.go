@@ -89,7 +89,7 @@ func (f *frame) coerceAll(values []value, types []catalog.Type) ([]value, error)
 	if casts == nil {
 		return converted, nil
 	}
-	results, err := f.ask("SELECT "+strings.Join(casts, ", "), params...)
+	results, err := f.askRow("SELECT "+strings.Join(casts, ", "), params...)
 	for i, result := range results {
 		result.typmod = types[places[i]].Typmod
 		converted[places[i]] = result

@@ -294,11 +294,7 @@ func (f *frame) read(p param) (value, error) {
 	if element, ok := f.element(v, index); ok || err != nil {
 		return element, err
 	}
-	asked, err := f.ask("SELECT $1[$2]", v, index)
-	if err != nil {
-		return v, err
-	}
-	return asked[0], nil
+	return f.ask("SELECT $1[$2]", v, index)
 }
 
 func (f *frame) paramsOf(l *linked) ([]value, error) {

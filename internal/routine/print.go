@@ -36,10 +36,7 @@ func (f *frame) print(v value, query string, needsNode func(value) bool) ([]byte
 		return v.data, nil
 	}
 	printed, err := f.ask("SELECT "+query, v)
-	if err != nil {
-		return nil, err
-	}
-	return printed[0].data, nil
+	return printed.data, err
 }
 
 // printsExactly reports whether the session's settings make all text read back as the same value.

@@ -109,11 +109,20 @@ func (f *frame) typesOf(values []value) (types []uint32, err error) {
 	return types, err
 }
 
-// ask returns the one row of a query.
-func (f *frame) ask(text string, params ...value) ([]value, error) {
+// askRow returns the one row of a query.
+func (f *frame) askRow(text string, params ...value) ([]value, error) {
 	r, err := f.runText(text, params, false)
 	if err != nil {
 		return nil, err
 	}
 	return r.values(r.first), nil
+}
+
+// ask returns the one value of a query.
+func (f *frame) ask(text string, params ...value) (value, error) {
+	values, err := f.askRow(text, params...)
+	if err != nil {
+		return value{}, err
+	}
+	return values[0], nil
 }

@@ -110,8 +110,8 @@ func (f *frame) conditionCode(condition string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	conditionCodes.Store(condition, string(found[0].data))
-	return string(found[0].data), nil
+	conditionCodes.Store(condition, string(found.data))
+	return string(found.data), nil
 }
 
 func (f *frame) assert(s *plpgsql.Assert) error {

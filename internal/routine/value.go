@@ -75,7 +75,7 @@ func splitRecord(text []byte, count int) (fields [][]byte, err error) {
 	for scanner.Next() {
 		fields = append(fields, bytes.Clone(scanner.Bytes()))
 	}
-	if count >= 0 && len(fields) > count { // a row of no fields looks like one of a NULL
+	if len(fields) > count { // a row of no fields looks like one of a NULL
 		fields = fields[:count]
 	}
 	return fields, scanner.Err()

@@ -135,17 +135,3 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 	}
 	return s.define(stmt, args)
 }
-
-// code runs a statement that executes source on the home node.
-func (s *Session) code(stmt *exec.Statement, source string, args *exec.Args, sink exec.Sink) (exec.Result, error) {
-	view, err := s.runner.View()
-	if err != nil {
-		return exec.Result{}, err
-	}
-	effects, err := view.Code(source)
-	if err != nil {
-		return exec.Result{}, err
-	}
-	effects.Traits |= catalog.UsesHome
-	return s.runner.AtHome(stmt, effects, args, sink)
-}

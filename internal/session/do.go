@@ -27,7 +27,8 @@ func (s *Session) do(stmt *exec.Statement, do *pg.DoStmt, args *exec.Args, sink 
 	case err != nil:
 		return exec.Result{}, err
 	case effects.Refusal == "" && !effects.Has(catalog.Introspects|catalog.Manages):
-		return s.code(stmt, body, args, sink)
+		effects.Traits |= catalog.UsesHome
+		return s.runner.AtHome(stmt, effects, args, sink)
 	}
 	return tag("DO"), s.interpreter().Do(body)
 }
