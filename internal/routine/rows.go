@@ -2,8 +2,6 @@ package routine
 
 import (
 	"bytes"
-	"errors"
-	"io"
 
 	"sherd/internal/exec"
 	"sherd/internal/spool"
@@ -20,9 +18,8 @@ type rows struct {
 	description []byte
 	first       []byte
 	// rest holds the rows after the first, unless only that is wanted.
-	rest   *spool.Spool
-	writer *wire.Writer
-	all    bool
+	rest *spool.Rows
+	all  bool
 }
 
 func (r *rows) Describe(body []byte) { r.description = bytes.Clone(body) }
@@ -35,10 +32,9 @@ func (r *rows) Row(body []byte) error {
 	case !r.all:
 		return nil
 	case r.rest == nil:
-		r.rest = &spool.Spool{}
-		r.writer = wire.NewWriter(r.rest)
+		r.rest = spool.NewRows()
 	}
-	return r.writer.Relay('D', body)
+	return r.rest.Add(body)
 }
 
 // values returns a row's values, which refer to body.
@@ -61,16 +57,9 @@ func (r *rows) each(use func([]value) (bool, error)) error {
 	}
 	defer r.close()
 	more, err := use(r.values(r.first))
-	if r.rest == nil || err != nil {
-		return err
-	}
-	err = r.writer.Flush()
-	reader := wire.NewReader(io.NewSectionReader(r.rest, 0, r.rest.Size()), 4096, nil)
-	for more && err == nil {
+	for more && err == nil && r.rest != nil && r.rest.Unread() > 0 {
 		var body []byte
-		if _, body, err = reader.Next(); errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
+		if body, err = r.rest.Next(); err == nil {
 			more, err = use(r.values(bytes.Clone(body)))
 		}
 	}

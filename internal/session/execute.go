@@ -1,15 +1,12 @@
 package session
 
 import (
-	"errors"
-	"io"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/pgerr"
 	"sherd/internal/spool"
-	"sherd/internal/wire"
 )
 
 // Execute runs a portal for up to limit rows, or to its end if limit is not positive.
@@ -103,21 +100,9 @@ func (s *Session) fetch(p *portal) (err error) {
 }
 
 func (p *portal) fetchSpooled() error {
-	if p.rest == nil {
-		return nil
-	}
-	if p.reader == nil {
-		if err := p.writer.Flush(); err != nil {
-			return err
-		}
-		p.reader = wire.NewReader(io.NewSectionReader(p.rest, 0, p.rest.Size()), 4096, nil)
-	}
-	for p.limit == 0 || p.sent < p.limit {
-		_, row, err := p.reader.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if p.unread--; err == nil {
+	for p.rest != nil && p.rest.Unread() > 0 && (p.limit == 0 || p.sent < p.limit) {
+		row, err := p.rest.Next()
+		if err == nil {
 			err = p.send(row)
 		}
 		if err != nil {
@@ -141,11 +126,9 @@ func (p *portal) Row(body []byte) error {
 		return p.send(body)
 	}
 	if p.rest == nil {
-		p.rest = &spool.Spool{}
-		p.writer = wire.NewWriter(p.rest)
+		p.rest = spool.NewRows()
 	}
-	p.unread++
-	return p.writer.Relay('D', body)
+	return p.rest.Add(body)
 }
 
 func (p *portal) send(body []byte) error {

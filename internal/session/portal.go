@@ -29,10 +29,7 @@ type portal struct {
 	cursor  string    // if set, the rows are in this cursor on the home node
 	layouts []*layout // by column, if any has OIDs to correct
 	result  exec.Result
-	rest    *spool.Spool
-	writer  *wire.Writer // of rest
-	reader  *wire.Reader // of rest
-	unread  int          // how many rows of rest have yet to be sent
+	rest    *spool.Rows // those past the limit, or nil
 
 	// Until the limit, rows go to the client.
 	session     *Session
@@ -163,7 +160,7 @@ func (s *Session) closePortal(name string) (err error) {
 
 // checkRead fails if routines have written for rows that the client has not fetched. PostgreSQL would not have called them.
 func (p *portal) checkRead() error {
-	if !p.result.WroteAhead || p.rest == nil || p.unread == 0 {
+	if !p.result.WroteAhead || p.rest == nil || p.rest.Unread() == 0 {
 		return nil
 	}
 	return pgerr.Unsupported("a portal that calls a routine which writes across nodes for each row must be read to its end").
