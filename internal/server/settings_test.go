@@ -23,6 +23,7 @@ func TestSettings(t *testing.T) {
 	sameForAll(t, map[string]script{
 		"canonical values": query("SET timezone = 'asia/tokyo'", zone, "SET datestyle = german", setting("datestyle"), "SET work_mem = 2048", setting("work_mem"), "SET TIME ZONE -7", zone, "RESET ALL", zone),
 		"bad values":       query("SET timezone = 'nowhere'", "SET nope = 1", "RESET nope", "SET work_mem = 'x'", "SET port = 1", "RESET port", "SET ROLE nobody", "SHOW nope", "SHOW app.x", zone),
+		"names of forms":   query("SET transaction = 1", "RESET transaction", `RESET "transaction snapshot"`, `SET "session characteristics" = 1`, zone),
 		"lists":            query(`SET search_path = "a b", public, '$user'`, setting("search_path"), "SET SCHEMA 'public'", setting("search_path"), "SET search_path = ''", setting("search_path")),
 		"rollback": query("BEGIN", "SET timezone = 'Asia/Tokyo'", zone, "SAVEPOINT a", "SET timezone = 'Europe/Oslo'", zone, "ROLLBACK TO a", zone, "ROLLBACK", zone,
 			"SET timezone = 'Asia/Tokyo'; SELECT 1/0", zone),

@@ -24,17 +24,22 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	if stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL {
 		result = tag("RESET")
 	}
-	if s.alone && (stmt.IsLocal || name == "transaction" || name == "transaction snapshot") {
+	// The forms that have a syntax of their own go by names which a parameter can be given too.
+	form := ""
+	if stmt.Kind == pg.VariableSetKind_VAR_SET_MULTI {
+		form = name
+	}
+	if s.alone && (stmt.IsLocal || form == "transaction" || form == "transaction snapshot") {
 		s.warn(pgerrcode.NoActiveSQLTransaction, outsideBlock(map[bool]string{true: "SET LOCAL", false: "SET TRANSACTION"}[stmt.IsLocal]).Message)
 	}
 	switch {
 	case stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL:
 		return result, s.resetAll(false)
-	case name == "transaction":
+	case form == "transaction":
 		return result, s.runner.Txn.SetMode(mode(stmt.Args))
-	case name == "transaction snapshot":
+	case form == "transaction snapshot":
 		return result, s.runner.ImportSnapshot(stmt.Args[0].GetAConst().GetSval().GetSval())
-	case name == "session characteristics":
+	case form == "session characteristics":
 		return result, s.setAtHome(text, stmt.IsLocal, defaultNames(stmt.Args)...)
 	case slices.Contains(modeNames, name):
 		return result, s.setModeByName(name, stmt)
