@@ -80,6 +80,9 @@ func TestSimpleQueries(t *testing.T) {
 		"notices": query("SELECT shout(k) FROM items WHERE k = 1", "SELECT count(shout(k)) FROM items", "DO $$BEGIN RAISE WARNING 'w'; END$$",
 			"DROP TABLE IF EXISTS nope", "SET client_min_messages = error", "SELECT count(shout(k)) FROM items", "COMMIT", "SET LOCAL work_mem = '1MB'"),
 		"bad encoding": query("SELECT 'a\xff'", "SELECT * FROM items WHERE k = 1 AND v = 'a'", "SELECT * FROM items WHERE k = 1 AND v = '\xc3('", "SET application_name = '\xff'"),
+		"prepare with a domain": query("BEGIN", "CREATE DOMAIN positive AS int CHECK (VALUE > 0)", "PREPARE p (positive) AS SELECT v FROM items WHERE k = $1",
+			"PREPARE q (positive) AS SELECT sum(k + $1) FROM items", "EXECUTE p(1)", "EXECUTE q(1)", "EXECUTE p(-1)", "ROLLBACK"),
+		"prepare with pseudo-types": query("PREPARE p (unknown, record, varchar(2), int[]) AS SELECT $1, $2 IS NULL, $3, $4", "EXECUTE p('a', NULL, 'abc', '{1}')"),
 		"prepare": query("PREPARE p (int, text) AS SELECT $2, v FROM items WHERE k = $1", "EXECUTE p(1, 'a')", "EXECUTE p(1)", "EXECUTE p(2.4, 5)", "EXECUTE nope",
 			"PREPARE p AS SELECT 1", "DEALLOCATE nope", "DEALLOCATE ALL", "EXECUTE p(1, 'a')"),
 	})

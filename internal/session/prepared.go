@@ -134,12 +134,13 @@ func (s *Session) CloseStatement(name []byte) {
 func (s *Session) prepareSQL(text string, stmt *pg.PrepareStmt) error {
 	var declared []uint32
 	if len(stmt.Argtypes) > 0 {
-		nulls := make([]*pg.Node, len(stmt.Argtypes))
+		// A parameter's description has a domain, where a column's has only its base type.
+		params := make([]*pg.Node, len(stmt.Argtypes))
 		for i, typeName := range stmt.Argtypes {
-			null := &pg.Node{Node: &pg.Node_AConst{AConst: &pg.A_Const{Isnull: true}}}
-			nulls[i] = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: null, TypeName: typeName.GetTypeName()}}}
+			param := pg.MakeParamRefNode(int32(i+1), -1)
+			params[i] = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: param, TypeName: typeName.GetTypeName()}}}
 		}
-		query, err := selectSQL(nulls)
+		query, err := selectSQL(params)
 		if err != nil {
 			return err
 		}
@@ -147,9 +148,7 @@ func (s *Session) prepareSQL(text string, stmt *pg.PrepareStmt) error {
 		if err != nil {
 			return err
 		}
-		for _, field := range types.Row.Fields {
-			declared = append(declared, field.DataTypeOID)
-		}
+		declared = types.ParamTypes
 	}
 	start := after(text, "as", 2)
 	if err := s.prepare(stmt.Name, text[start:], declared); err != nil {
