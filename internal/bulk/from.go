@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgerrcode"
 
-	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -151,34 +150,6 @@ func (c *command) fromWithTime(effects catalog.Effects, defaults []usedDefault) 
 	return rows, err
 }
 
-// usedDefault is a default that the COPY may evaluate.
-type usedDefault struct {
-	catalog.Column
-	catalog.Effects
-	field int // the place in the file of a column that may hold the DEFAULT marker, or else -1
-	timed bool
-}
-
-func (c *command) usedDefaults() (used []usedDefault, err error) {
-	inFile := c.fileColumns()
-	for _, column := range c.table.Columns {
-		d := usedDefault{Column: column, field: slices.Index(inFile, column.Name)}
-		if column.Default == "" || d.field >= 0 && c.option("default") == nil {
-			continue
-		}
-		if d.Effects, err = c.view.Code(column.Default); err != nil {
-			return nil, err
-		}
-		tree, err := bind.ParseFragment("SELECT " + column.Default)
-		if err != nil {
-			return nil, err
-		}
-		d.timed = plan.UsesTime(tree)
-		used = append(used, d)
-	}
-	return used, nil
-}
-
 // homeEffects sums up what a COPY that runs on the home node alone may do.
 func (c *command) homeEffects(defaults []usedDefault) (catalog.Effects, error) {
 	effects := catalog.Effects{Traits: catalog.UsesHome}
@@ -200,15 +171,10 @@ func (c *command) homeEffects(defaults []usedDefault) (catalog.Effects, error) {
 
 // fromAtHome runs the client's own statement, and passes its data on unread.
 func (c *command) fromAtHome(effects catalog.Effects) (rows int64, err error) {
+	if c.onServer() {
+		return c.runOnServer(effects)
+	}
 	err = c.UseHome(effects, func(conn *node.Conn) error {
-		if c.onServer() {
-			c.answered = true // a program must not run twice
-			result, err := conn.Run(c.asWritten())
-			if rows = countOf(result.Tag); err != nil {
-				return err
-			}
-			return c.checkPlacement()
-		}
 		response, err := conn.StartCopyIn(c.asWritten())
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/bind"
 	"sherd/internal/copyfmt"
 	"sherd/internal/sql"
 )
@@ -61,6 +62,8 @@ func (c *command) value(name string) string {
 	return ""
 }
 
+func (c *command) ignoresErrors() bool { return strings.EqualFold(c.value("on_error"), "ignore") }
+
 // argument reads an option's argument as PostgreSQL's defGetString does.
 func argument(arg *pg.Node) string {
 	switch v := arg.GetNode().(type) {
@@ -75,16 +78,9 @@ func argument(arg *pg.Node) string {
 	case *pg.Node_AStar:
 		return "*"
 	case *pg.Node_List:
-		return strings.Join(names(v.List.Items), ".")
+		return strings.Join(bind.Names(v.List.Items), ".")
 	}
 	return arg.GetString_().GetSval()
-}
-
-func names(list []*pg.Node) (names []string) {
-	for _, n := range list {
-		names = append(names, n.GetString_().GetSval())
-	}
-	return names
 }
 
 func nameList(names []string) string {
@@ -97,7 +93,7 @@ func nameList(names []string) string {
 
 // fileColumns returns the names of the table's columns that the file holds.
 func (c *command) fileColumns() []string {
-	list := names(c.stmt.Attlist)
+	list := bind.Names(c.stmt.Attlist)
 	for _, column := range c.table.Columns {
 		if len(c.stmt.Attlist) == 0 && !column.Generated {
 			list = append(list, column.Name)
@@ -109,7 +105,7 @@ func (c *command) fileColumns() []string {
 // forced reports whether a FORCE option applies to a column.
 func (c *command) forced(option, column string) bool {
 	arg := c.option(option).GetArg()
-	return arg.GetAStar() != nil || slices.Contains(names(arg.GetList().GetItems()), column)
+	return arg.GetAStar() != nil || slices.Contains(bind.Names(arg.GetList().GetItems()), column)
 }
 
 // fileOptions describes a file of these columns. A node must have accepted the statement.
@@ -165,7 +161,7 @@ func (c *command) nodeStatement(added []string) string {
 		case option.Arg.GetAStar() != nil && strings.HasPrefix(option.Defname, "force_"):
 			arg = nameList(c.fileColumns())
 		case option.Arg.GetList() != nil:
-			arg = nameList(names(option.Arg.GetList().Items))
+			arg = nameList(bind.Names(option.Arg.GetList().Items))
 		}
 		options = append(options, sql.QuoteIdent(option.Defname)+" "+arg)
 	}
@@ -185,4 +181,16 @@ func (c *command) withoutMatch() string {
 		return c.text
 	}
 	return c.text[:start] + strings.Repeat(" ", end-start) + c.text[end:]
+}
+
+// become replaces the client's statement.
+func (c *command) become(stmt *pg.CopyStmt) (err error) {
+	if c.text, err = sql.Deparse(&pg.Node{Node: &pg.Node_CopyStmt{CopyStmt: stmt}}); err != nil {
+		return err
+	}
+	parsed, err := sql.Parse(c.text)
+	if err == nil {
+		c.stmt = parsed[0].Tree.GetCopyStmt()
+	}
+	return err
 }

@@ -110,8 +110,8 @@ func (f *frame) conditionCode(condition string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	conditionCodes.Store(condition, string(found[0].data))
-	return string(found[0].data), nil
+	conditionCodes.Store(condition, string(found.data))
+	return string(found.data), nil
 }
 
 func (f *frame) assert(s *plpgsql.Assert) error {
@@ -132,12 +132,4 @@ func (f *frame) assert(s *plpgsql.Assert) error {
 		message = "assertion failed"
 	}
 	return pgerr.New(pgerrcode.AssertFailure, "%s", message)
-}
-
-// stack returns the context of the running statement.
-func (f *frame) stack() string {
-	if f.caller == nil {
-		return f.context()
-	}
-	return f.context() + "\n" + f.caller.stack()
 }

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 	"sherd/internal/sql"
 )
 
@@ -122,7 +122,7 @@ func constant(c *pg.A_Const) *simple {
 		}
 		v, _ = n.as(pgtype.NumericOID)
 	case *pg.A_Const_Sval: // only ASCII is the same in every client encoding
-		if v = plain(pgtype.TextOID, append([]byte{}, c.Sval.Sval...)); slices.ContainsFunc(v.data, func(b byte) bool { return b >= utf8.RuneSelf }) {
+		if v = plain(pgtype.TextOID, append([]byte{}, c.Sval.Sval...)); !charset.IsASCII(v.data) {
 			return nil
 		}
 	default:
@@ -133,14 +133,6 @@ func constant(c *pg.A_Const) *simple {
 
 // comparisons holds the results of cmp.Compare for which each operator is true.
 var comparisons = map[string][]int{"=": {0}, "<>": {-1, 1}, "<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}}
-
-// wider returns the type that arithmetic on two numbers has.
-func wider(a, b uint32) uint32 {
-	if isInteger(a) && (!isInteger(b) || integerLimits[b] > integerLimits[a]) {
-		return b
-	}
-	return a
-}
 
 func operator(name string, a, b *simple) *simple {
 	outcomes, compares := comparisons[name]
@@ -165,19 +157,6 @@ func operator(name string, a, b *simple) *simple {
 		})
 	}
 	return nil
-}
-
-func calculate(operator string, x, y []byte) (number, bool) {
-	a, aOK := parseNumber(x)
-	b, bOK := parseNumber(y)
-	if !aOK || !bOK {
-		return number{}, false
-	}
-	n, ok := arithmetic(operator, a, b)
-	if !ok {
-		return number{}, false
-	}
-	return n, true
 }
 
 func strict(oid uint32, a, b *simple, apply func(x, y []byte) (value, bool)) *simple {

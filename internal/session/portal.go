@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"strconv"
 
 	"github.com/jackc/pgerrcode"
 
@@ -28,15 +29,15 @@ type portal struct {
 	cursor  string    // if set, the rows are in this cursor on the home node
 	layouts []*layout // by column, if any has OIDs to correct
 	result  exec.Result
-	rest    *spool.Spool
-	writer  *wire.Writer // of rest
-	reader  *wire.Reader // of rest
-	unread  int          // how many rows of rest have yet to be sent
+	rest    *spool.Rows // those past the limit, or nil
 
 	// Until the limit, rows go to the client.
 	session     *Session
 	sent, limit int
 }
+
+// nodeName is what the nodes call the portal.
+func (p *portal) nodeName() string { return "sherd_portal_" + strconv.FormatUint(p.serial, 10) }
 
 // Bind makes a portal from the body of a Bind message.
 func (s *Session) Bind(body []byte) error {
@@ -80,6 +81,18 @@ func (s *Session) Bind(body []byte) error {
 	return nil
 }
 
+// newPortal reuses the buffers of an old one if it can.
+func (s *Session) newPortal() (p *portal) {
+	if p, s.spare = s.spare, nil; p != nil {
+		return p
+	}
+	if q := s.queue; q != nil && len(q.spare) > 0 {
+		p, q.spare = q.spare[len(q.spare)-1], q.spare[:len(q.spare)-1]
+		return p
+	}
+	return &portal{}
+}
+
 func duplicateCursor(name string) error {
 	return pgerr.New(pgerrcode.DuplicateCursor, "cursor %q already exists", name)
 }
@@ -119,19 +132,6 @@ func (s *Session) findPortal(name []byte) (*portal, error) {
 	return nil, pgerr.New(pgerrcode.InvalidCursorName, "portal %q does not exist", name)
 }
 
-// DescribePortal describes the columns of a portal.
-func (s *Session) DescribePortal(name []byte) error {
-	p, err := s.findPortal(name)
-	if err != nil {
-		return err
-	}
-	if s.state == failed && p.statement.description.Row != nil {
-		return inFailedBlock()
-	}
-	s.describeRows(p.statement.description, p.args.ResultFormats)
-	return nil
-}
-
 // ClosePortal drops a portal, if it exists.
 func (s *Session) ClosePortal(name []byte) (err error) {
 	if s.portals[string(name)] != nil {
@@ -160,7 +160,7 @@ func (s *Session) closePortal(name string) (err error) {
 
 // checkRead fails if routines have written for rows that the client has not fetched. PostgreSQL would not have called them.
 func (p *portal) checkRead() error {
-	if !p.result.WroteAhead || p.rest == nil || p.unread == 0 {
+	if !p.result.WroteAhead || p.rest == nil || p.rest.Unread() == 0 {
 		return nil
 	}
 	return pgerr.Unsupported("a portal that calls a routine which writes across nodes for each row must be read to its end").

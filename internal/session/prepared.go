@@ -125,35 +125,6 @@ func sameColumns(a, b *pgproto3.RowDescription) bool {
 	})
 }
 
-// DescribeStatement describes a prepared statement's parameters and columns.
-func (s *Session) DescribeStatement(name []byte) error {
-	p, err := s.lookUp(name)
-	if err == nil && p.description.Row != nil {
-		err = s.revalidate(p)
-	}
-	if err != nil {
-		return err
-	}
-	s.out.Send(&pgproto3.ParameterDescription{ParameterOIDs: p.description.ParamTypes})
-	s.describeRows(p.description, nil)
-	return nil
-}
-
-func (s *Session) describeRows(d *exec.Description, formats wire.Formats) {
-	switch {
-	case d.Row == nil:
-		s.out.Message('n', nil)
-	case !slices.Contains(formats, wire.Binary):
-		s.out.Message('T', d.RowBody)
-	default:
-		row := pgproto3.RowDescription{Fields: slices.Clone(d.Row.Fields)}
-		for i := range row.Fields {
-			row.Fields[i].Format = formats.At(i)
-		}
-		s.out.Send(&row)
-	}
-}
-
 // CloseStatement drops a prepared statement, if it exists.
 func (s *Session) CloseStatement(name []byte) {
 	delete(s.prepared, string(name))
@@ -163,12 +134,13 @@ func (s *Session) CloseStatement(name []byte) {
 func (s *Session) prepareSQL(text string, stmt *pg.PrepareStmt) error {
 	var declared []uint32
 	if len(stmt.Argtypes) > 0 {
-		nulls := make([]*pg.Node, len(stmt.Argtypes))
+		// A parameter's description has a domain, where a column's has only its base type.
+		params := make([]*pg.Node, len(stmt.Argtypes))
 		for i, typeName := range stmt.Argtypes {
-			null := &pg.Node{Node: &pg.Node_AConst{AConst: &pg.A_Const{Isnull: true}}}
-			nulls[i] = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: null, TypeName: typeName.GetTypeName()}}}
+			param := pg.MakeParamRefNode(int32(i+1), -1)
+			params[i] = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: param, TypeName: typeName.GetTypeName()}}}
 		}
-		query, err := selectSQL(nulls)
+		query, err := selectSQL(params)
 		if err != nil {
 			return err
 		}
@@ -176,9 +148,7 @@ func (s *Session) prepareSQL(text string, stmt *pg.PrepareStmt) error {
 		if err != nil {
 			return err
 		}
-		for _, field := range types.Row.Fields {
-			declared = append(declared, field.DataTypeOID)
-		}
+		declared = types.ParamTypes
 	}
 	start := after(text, "as", 2)
 	if err := s.prepare(stmt.Name, text[start:], declared); err != nil {

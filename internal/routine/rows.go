@@ -1,0 +1,73 @@
+package routine
+
+import (
+	"bytes"
+
+	"sherd/internal/exec"
+	"sherd/internal/spool"
+	"sherd/internal/wire"
+)
+
+// rows is a statement's result. It is the exec.Sink that keeps it, on disk if it is large.
+type rows struct {
+	exec.Result
+	shape   *shape
+	formats wire.Formats
+	count   int64
+
+	description []byte
+	first       []byte
+	// rest holds the rows after the first, unless only that is wanted.
+	rest *spool.Rows
+	all  bool
+}
+
+func (r *rows) Describe(body []byte) { r.description = bytes.Clone(body) }
+
+func (r *rows) Row(body []byte) error {
+	switch r.count++; {
+	case r.count == 1:
+		r.first = bytes.Clone(body)
+		return nil
+	case !r.all:
+		return nil
+	case r.rest == nil:
+		r.rest = spool.NewRows()
+	}
+	return r.rest.Add(body)
+}
+
+// values returns a row's values, which refer to body.
+func (r *rows) values(body []byte) []value {
+	if body == nil {
+		return nil
+	}
+	values := make([]value, len(r.shape.types))
+	for i, data := range wire.Row(nil, body) {
+		values[i] = null(r.shape.types[i])
+		values[i].data, values[i].binary = data, r.formats.At(i) == wire.Binary
+	}
+	return values
+}
+
+// each calls use with each row until it returns false, and then frees the rows.
+func (r *rows) each(use func([]value) (bool, error)) error {
+	if r.count == 0 {
+		return nil
+	}
+	defer r.close()
+	more, err := use(r.values(r.first))
+	for more && err == nil && r.rest != nil && r.rest.Unread() > 0 {
+		var body []byte
+		if body, err = r.rest.Next(); err == nil {
+			more, err = use(r.values(bytes.Clone(body)))
+		}
+	}
+	return err
+}
+
+func (r *rows) close() {
+	if r.rest != nil {
+		r.rest.Close()
+	}
+}
