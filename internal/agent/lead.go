@@ -111,7 +111,10 @@ func (a *agent) lead(ctx context.Context, view view, unread error) error {
 	}
 	if unread == nil && view.leader == nil {
 		system, err := postgres.SystemID(a.Server.Dir)
-		return cmp.Or(err, a.take(ctx, view, record{Primary: a.folder.ID, Sync: view.Sync, System: cmp.Or(view.System, system)}))
+		if err != nil {
+			return err
+		}
+		return a.take(ctx, view, record{Primary: a.folder.ID, Sync: view.Sync, System: cmp.Or(view.System, system)})
 	}
 	if err := a.beFirst(ctx); err != nil || postgres.IsStandby(a.Server.Dir) {
 		return err

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -58,7 +59,7 @@ func Open(address string) (*Archive, error) {
 		b, err := openBucket(u)
 		return &Archive{address, b}, err
 	}
-	return nil, fmt.Errorf("the archive must be a folder, file:///PATH or s3://BUCKET/PREFIX, not %s", address)
+	return nil, fmt.Errorf("the archive must be a folder, file:///PATH or s3://BUCKET/PREFIX, and not start with %s://", u.Scheme)
 }
 
 // Check fails unless the archive can be written.
@@ -94,15 +95,36 @@ func (a *Archive) Put(ctx context.Context, key string, content io.Reader) error 
 	return a.explain("write", key, err)
 }
 
+// ErrUnavailable marks a failure of the store, which says nothing of what it holds.
+var ErrUnavailable = errors.New("the archive is unavailable")
+
+type unavailable struct{ error }
+
+func (u unavailable) Unwrap() []error { return []error{u.error, ErrUnavailable} }
+
+func fromStore(err error) error {
+	if err == nil || errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return unavailable{err}
+}
+
+type storeReader struct{ io.Reader }
+
+func (r storeReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	return n, fromStore(err)
+}
+
 // Get passes an object's content to use, and fails if that is damaged, however much use has read.
 func (a *Archive) Get(ctx context.Context, key string, use func(io.Reader) error) error {
 	packed, err := a.store.get(ctx, key+suffix)
 	if err != nil {
-		return a.explain("read", key, err)
+		return a.explain("read", key, fromStore(err))
 	}
 	defer func() { _ = packed.Close() }()
 	// The decoder would take an empty file for empty content.
-	buffered := bufio.NewReader(packed)
+	buffered := bufio.NewReader(storeReader{packed})
 	if _, err := buffered.Peek(1); errors.Is(err, io.EOF) {
 		return a.explain("read", key, io.ErrUnexpectedEOF)
 	} else if err != nil {
@@ -147,7 +169,7 @@ func (a *Archive) List(ctx context.Context, folder string) (keys []string, err e
 		}
 	}
 	if err != nil {
-		err = fmt.Errorf("list %s in the archive %s: %w", folder, a.URL, err)
+		err = fmt.Errorf("list %s in the archive %s: %w", folder, a.URL, fromStore(err))
 	}
 	return keys, err
 }

@@ -1,6 +1,7 @@
 package backup_test
 
 import (
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -114,6 +115,15 @@ func TestPointsAreChosenVerifiedAndPruned(t *testing.T) {
 	pgtest.Exec(t, r.URL, "INSERT INTO t DEFAULT VALUES")
 	r.mark("it''s/late")
 	require.Equal(t, []bool{false, true, true, true}, states(backup.List(t.Context(), r.archive)))
+
+	// A link that leads to itself fails as an outage does, and not as a loss.
+	described, err := filepath.Glob(filepath.Join(dir, "bases", second.Marks[0].Stream, "*.json*"))
+	require.NoError(t, err)
+	aside := filepath.Join(t.TempDir(), "aside")
+	require.NoError(t, errors.Join(os.Rename(described[0], aside), os.Symlink(described[0], described[0])))
+	_, err = backup.Prune(t.Context(), r.archive, 2)
+	require.ErrorIs(t, err, archive.ErrUnavailable)
+	require.NoError(t, os.Rename(aside, described[0]))
 
 	pruned, err := backup.Prune(t.Context(), r.archive, 1)
 	require.NoError(t, err)

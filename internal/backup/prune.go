@@ -26,6 +26,9 @@ func Prune(ctx context.Context, a *archive.Archive, keep int) (points int, err e
 	}
 	clusters := map[string][]Listed{}
 	for _, l := range all {
+		if errors.Is(l.Problem, archive.ErrUnavailable) {
+			return 0, fmt.Errorf("nothing is deleted: %w", l.Problem)
+		}
 		if l.Nodes > 0 {
 			clusters[l.point.Marks[0].Stream] = append(clusters[l.point.Marks[0].Stream], l)
 		}

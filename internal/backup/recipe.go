@@ -67,7 +67,9 @@ func (v *inventory) stock(ctx context.Context, stream string) (*stock, error) {
 		}
 		var b base
 		err := v.archive.GetJSON(ctx, key, &b)
-		if err == nil {
+		if errors.Is(err, archive.ErrUnavailable) {
+			return nil, err
+		} else if err == nil {
 			err = checkFormat(b.Format, key)
 		}
 		if err == nil && !slices.Contains(bases, b.key()+".tar") {

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"slices"
 
+	"sherd/internal/charset"
 	"sherd/internal/copyfmt"
 	"sherd/internal/node"
 	"sherd/internal/txn"
@@ -31,8 +31,7 @@ func converts(from, to string) bool {
 
 // framing returns the encoding by which PostgreSQL finds the file's delimiters.
 func (e encodings) framing() string {
-	clientOnly := []string{"SJIS", "SHIFT_JIS_2004", "BIG5", "GBK", "UHC", "GB18030", "JOHAB"}
-	if e.server == asciiEncoding && slices.Contains(clientOnly, e.file) {
+	if e.server == asciiEncoding && charset.For(e.file).ClientOnly() {
 		return asciiEncoding
 	}
 	return e.file

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"slices"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -14,7 +15,16 @@ func (s *statement) selectInto() error {
 	holder := selectInto(query.GetSelectStmt())
 	create := &pg.CreateTableAsStmt{Query: query, Into: holder.IntoClause, Objtype: pg.ObjectType_OBJECT_TABLE}
 	holder.IntoClause = nil
-	empty, err := sql.Deparse(withoutData(create, query))
+	statement := withoutData(create, query)
+	// Event triggers know it by its own tag. A WITH clause that writes cannot stand in a subquery.
+	if !slices.ContainsFunc(query.GetSelectStmt().GetWithClause().GetCtes(), func(cte *pg.Node) bool { return cte.GetCommonTableExpr().Ctequery.GetSelectStmt() == nil }) {
+		var err error
+		if statement, err = parseStatement("SELECT * FROM (SELECT) sherd_rows LIMIT 0"); err != nil {
+			return err
+		}
+		statement.GetSelectStmt().IntoClause, statement.GetSelectStmt().FromClause[0].GetRangeSubselect().Subquery = create.Into, query
+	}
+	empty, err := sql.Deparse(statement)
 	if err != nil {
 		return err
 	}

@@ -122,7 +122,13 @@ func (s *statement) publish() error {
 		}
 	}
 	if name := concernsTriggers(s.Tree); name != "" {
-		return trigger.Reconsider(s.client, name)
+		names := []string{name}
+		for _, cmd := range s.Tree.GetAlterTableStmt().GetCmds() {
+			if partition := cmd.GetAlterTableCmd().GetDef().GetPartitionCmd(); partition != nil {
+				names = append(names, partition.Name.Relname)
+			}
+		}
+		return trigger.Reconsider(s.client, names...)
 	}
 	return nil
 }

@@ -41,11 +41,14 @@ func (p *planner) homebound(r *catalog.Relation) (all catalog.Effects, first *ca
 
 // homeboundBy is homebound for the triggers that a query level fires.
 func (p *planner) homeboundBy(q *bind.Query) (catalog.Effects, *catalog.Trigger) {
-	if !inserts(q) {
-		return catalog.Effects{}, nil
+	if inserts(q) {
+		for _, table := range tablesOf(q.Target) {
+			if effects, t := p.homebound(table.Relation); t != nil {
+				return effects, t
+			}
+		}
 	}
-	table, _ := written(q.Target)
-	return p.homebound(table)
+	return catalog.Effects{}, nil
 }
 
 func (p *planner) insertsAtHome(q *bind.Query) bool {
@@ -70,7 +73,7 @@ func confinedAtHome(t *catalog.Trigger) error {
 // insertAtHome plans an INSERT that fires a homebound trigger.
 func (p *planner) insertAtHome(tree *bind.Tree) *Task {
 	table, _ := written(tree.Root.Target)
-	if _, t := p.homebound(table); p.plan.Firing.confined {
+	if _, t := p.homeboundBy(tree.Root); p.plan.Firing.confined {
 		p.fail(confinedAtHome(t))
 	}
 	tree = p.stage(tree, homeObstacles(tree, tree.Root))

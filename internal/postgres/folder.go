@@ -11,8 +11,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"sherd/internal/durable"
 )
@@ -169,10 +171,7 @@ func Remove(ctx context.Context, dir string) error {
 	if errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	known := func(e os.DirEntry) bool {
-		return slices.Contains([]string{"global", "base", "pg_wal", lockFile, pidFile}, e.Name())
-	}
-	if err != nil || len(entries) > 0 && !slices.ContainsFunc(entries, known) {
+	if err != nil || !holdsData(dir, entries) {
 		return errors.Join(fmt.Errorf("%s is not a data folder: move it away", dir), err)
 	}
 	lock, err := claim(ctx, dir)
@@ -180,4 +179,16 @@ func Remove(ctx context.Context, dir string) error {
 		return err
 	}
 	return errors.Join(os.RemoveAll(dir), lock.Close())
+}
+
+var dataEntry = regexp.MustCompile(`^(base|global|log|lost\+found|current_logfiles|(pg_|backup_|postgresql\.|postmaster\.|sherd).*|.*\.signal)$`)
+
+// holdsData reports whether a folder is a data folder, or what a removal has left of one.
+func holdsData(dir string, entries []os.DirEntry) bool {
+	if slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() == "PG_VERSION" }) {
+		return true
+	}
+	databases, _ := os.ReadDir(filepath.Join(dir, "base")) // it may be gone
+	return !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !dataEntry.MatchString(e.Name()) }) &&
+		!slices.ContainsFunc(databases, func(e os.DirEntry) bool { return strings.Trim(e.Name(), "0123456789") != "" && e.Name() != "pgsql_tmp" })
 }

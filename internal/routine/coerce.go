@@ -56,11 +56,11 @@ func (f *frame) expand(v value, like *shape) (value, error) {
 		}
 		v, own = read[0], &kind{shape: like}
 	}
-	texts, err := splitRecord(v.data, len(own.shape.types))
+	texts, err := splitRecord(f.runner.Charset.Mask(v.data), len(own.shape.types))
 	fields := make([]value, len(texts))
 	for i, text := range texts {
 		fields[i] = null(own.shape.types[i])
-		fields[i].data = text
+		fields[i].data = f.runner.Charset.Unmask(text)
 	}
 	return own.shape.of(fields), err
 }

@@ -30,8 +30,9 @@ func (f *frame) print(v value, query string, needsNode func(value) bool) ([]byte
 			if texts[i], err = f.print(field, query, needsNode); err != nil {
 				return nil, err
 			}
+			texts[i] = f.runner.Charset.Mask(texts[i])
 		}
-		return joinRecord(texts), nil
+		return f.runner.Charset.Unmask(joinRecord(texts)), nil
 	case v.data == nil || !needsNode(v):
 		return v.data, nil
 	}

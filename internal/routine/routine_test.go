@@ -97,3 +97,23 @@ func TestBodies(t *testing.T) {
 		})
 	}
 }
+
+func TestRecordsInAnEncodingWithBackslashesInsideCharacters(t *testing.T) {
+	t.Parallel()
+	cluster := clustertest.Shared(t, 2)
+	schema := cluster.NewSchema(t)
+	sherd, plain := connect(t, clustertest.InSchema(cluster.URL, schema)), connect(t, pgtest.Postgres(t))
+	const table = "CREATE TABLE t (k int, a text, b text); "
+	sherd.run(t, table+"SELECT create_distributed_table('t', 'k')")
+	plain.run(t, table)
+	for _, statement := range []string{"SET client_encoding = sjis", `DO $$
+		DECLARE r record; whole t;
+		BEGIN
+			PERFORM count(*) FROM t;
+			SELECT chr(34920) AS a, chr(65393) || '\' || chr(34920) AS b INTO r;
+			whole := (SELECT ROW(1, r.a, r.b)::t);
+			RAISE NOTICE '% % % %', r, whole.a, whole.b, length(whole.b);
+		END $$`} {
+		require.Equal(t, plain.run(t, statement), sherd.run(t, statement))
+	}
+}

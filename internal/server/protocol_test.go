@@ -82,7 +82,9 @@ func TestSimpleQueries(t *testing.T) {
 		"bad encoding": query("SELECT 'a\xff'", "SELECT * FROM items WHERE k = 1 AND v = 'a'", "SELECT * FROM items WHERE k = 1 AND v = '\xc3('", "SET application_name = '\xff'"),
 		"prepare with a domain": query("BEGIN", "CREATE DOMAIN positive AS int CHECK (VALUE > 0)", "PREPARE p (positive) AS SELECT v FROM items WHERE k = $1",
 			"PREPARE q (positive) AS SELECT sum(k + $1) FROM items", "EXECUTE p(1)", "EXECUTE q(1)", "EXECUTE p(-1)", "ROLLBACK"),
-		"prepare with pseudo-types": query("PREPARE p (unknown, record, varchar(2), int[]) AS SELECT $1, $2 IS NULL, $3, $4", "EXECUTE p('a', NULL, 'abc', '{1}')"),
+		"prepare with a type to infer":  query("PREPARE p (unknown) AS SELECT v FROM items WHERE k = $1", "EXECUTE p(1)"),
+		"execute with assignment casts": query("PREPARE p (int, text, int8[]) AS SELECT $1, $2, $3", "EXECUTE p(1.5, true, ARRAY[1])"),
+		"prepare with pseudo-types":     query("PREPARE p (unknown, record, varchar(2), int[]) AS SELECT $1, $2 IS NULL, $3, $4", "EXECUTE p('a', NULL, 'abc', '{1}')"),
 		"prepare": query("PREPARE p (int, text) AS SELECT $2, v FROM items WHERE k = $1", "EXECUTE p(1, 'a')", "EXECUTE p(1)", "EXECUTE p(2.4, 5)", "EXECUTE nope",
 			"PREPARE p AS SELECT 1", "DEALLOCATE nope", "DEALLOCATE ALL", "EXECUTE p(1, 'a')"),
 	})

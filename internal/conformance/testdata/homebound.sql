@@ -111,6 +111,37 @@ CREATE TRIGGER give_id BEFORE INSERT ON single FOR EACH ROW EXECUTE FUNCTION giv
 INSERT INTO single (v) VALUES ('a'), ('b');
 SELECT * FROM single ORDER BY 1;
 
+-- case: through views that show the key
+CREATE VIEW every_shop AS SELECT * FROM shops;
+CREATE VIEW named_shop AS SELECT id, name, code FROM every_shop WHERE name IS NOT NULL WITH CHECK OPTION;
+INSERT INTO every_shop VALUES (301, 'a') RETURNING *;
+INSERT INTO every_shop (name) VALUES ('b'), ('c'), ('d') RETURNING *;
+INSERT INTO named_shop SELECT id + 400, name FROM shops WHERE id < 4 ORDER BY id RETURNING *;
+WITH s AS (INSERT INTO named_shop VALUES (302, 'e') RETURNING code) TABLE s;
+CREATE FUNCTION open_by_view(k bigint) RETURNS text LANGUAGE sql AS $$ INSERT INTO every_shop VALUES (k, 'f') RETURNING code $$;
+SELECT open_by_view(303);
+
+-- case: an upsert through a view [may-refuse]
+BEGIN;
+INSERT INTO every_shop VALUES (304, 'again') ON CONFLICT (id) DO NOTHING RETURNING code;
+ROLLBACK;
+
+-- case: a deferrable foreign key
+CREATE TABLE visits (shop bigint REFERENCES shops DEFERRABLE INITIALLY DEFERRED, id int);
+SELECT create_distributed_table('visits', 'shop'); -- cluster
+CREATE TRIGGER give_id BEFORE INSERT ON visits FOR EACH ROW EXECUTE FUNCTION give_id();
+INSERT INTO visits VALUES (1), (2), (6) RETURNING *;
+
+-- case: such a table as a partition [may-refuse]
+BEGIN;
+CREATE TABLE all_visits (shop bigint, id int) PARTITION BY RANGE (id);
+SELECT create_distributed_table('all_visits', 'shop'); -- cluster
+ALTER TABLE all_visits ATTACH PARTITION visits DEFAULT;
+COMMIT;
+
+-- case: it still takes rows
+INSERT INTO visits VALUES (3) RETURNING *;
+
 -- case: an upsert [may-refuse]
 BEGIN;
 INSERT INTO shops VALUES (5, 'again') ON CONFLICT (id) DO UPDATE SET name = 'changed';
