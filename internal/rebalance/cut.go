@@ -16,7 +16,7 @@ var inIndexOrder = node.Prepared("SELECT set_config('enable_bitmapscan', 'off', 
 
 // cut returns as many of the hashes from first on as the pace allows.
 func (j *job) cut(ctx context.Context, m move, first int32) (s slice, err error) {
-	p, sample := j.pace, j.samples[origin{m.Group, m.Source}]
+	p, sample := j.pace, j.samples[m.origin()]
 	lastLane := min(catalog.Lane(first)+p.lanes, catalog.EveryLane) - 1
 	s.Range = shard.Range{Min: first, Max: int32(min(int64(m.Max), int64(lastLane-catalog.EveryLane/2+1)<<24-1))}
 	err = j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
@@ -34,11 +34,15 @@ func (j *job) cut(ctx context.Context, m move, first int32) (s slice, err error)
 			}
 		}
 		firstHashes := func(rows int) (shard.Range, bool, error) {
-			if p.misjudged || !sample.tells(rows) {
-				return countHashes(conn, cargo, s.Range, rows)
+			if !p.misjudged && sample.tells(rows) {
+				met, more := sample.firstHashes(s.Range, rows)
+				return met, more, nil
 			}
-			met, more := sample.firstHashes(s.Range, rows)
-			return met, more, nil
+			met, more, err := countHashes(conn, cargo, s.Range, rows)
+			if p.misjudged && more && sample.misses(met, rows) {
+				delete(j.samples, m.origin())
+			}
+			return met, more, err
 		}
 		met, full, err := firstHashes(p.rows)
 		if s.full = full; !full {

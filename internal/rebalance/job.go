@@ -108,7 +108,7 @@ func (j *job) load() error {
 // run takes the job to its end, through any failure, unless ctx ends first.
 func (j *job) run(ctx context.Context) {
 	const maxFailures = 3
-	j.graceOver, j.pace = time.Now().Add(grace), newPace()
+	j.graceOver, j.pace, j.samples = time.Now().Add(grace), newPace(), map[origin]*sample{}
 	for ctx.Err() == nil {
 		err := j.load()
 		if err == nil && j.Ended {
@@ -161,7 +161,6 @@ func (j *job) step(ctx context.Context) error {
 
 func (j *job) moveAll(ctx context.Context) error {
 	ready := map[int32]bool{}
-	j.samples = map[origin]*sample{}
 	for _, m := range j.Moves {
 		if m.Frontier == nil {
 			continue

@@ -21,12 +21,15 @@ const (
 
 // sample is the hashes of some of the rows that were due to leave a source when the job came to it.
 // It spares the source reading each slice twice. A slice that it has misjudged overruns, and is cut again by counting.
+// If that finds rows which the sample lacks, it is dropped, or every other slice would overrun.
 type sample struct {
 	hashes []int32 // sorted
 	stride int
 }
 
 type origin struct{ group, source int32 }
+
+func (m move) origin() origin { return origin{m.Group, m.Source} }
 
 func takeSample(conn *node.Conn, cargo *placement.Cargo, leaving []shard.Range) (*sample, error) {
 	size, err := conn.Query("SELECT coalesce(sum(pg_relation_size(t)), 0) FROM unnest($1::regclass[]) t", cargo.Names())
@@ -59,4 +62,14 @@ func (s *sample) firstHashes(r shard.Range, rows int) (met shard.Range, more boo
 		return met, false
 	}
 	return shard.Range{Min: s.hashes[first], Max: s.hashes[last]}, true
+}
+
+// misses reports whether r, which is known to have this many rows, has far fewer by the sample. It may be nil.
+func (s *sample) misses(r shard.Range, rows int) bool {
+	const margin = 4
+	if s == nil {
+		return false
+	}
+	_, has := s.firstHashes(r, rows/margin)
+	return !has
 }

@@ -52,7 +52,15 @@ func (j *job) prepareSource(ctx context.Context, m move) error {
 	})
 }
 
+// sampleSource keeps the sample of an earlier try. Taking one reads the whole of each table,
+// and a job tries several times a second while its target is down.
 func (j *job) sampleSource(ctx context.Context, m move) error {
+	j.mu.Lock()
+	taken := j.samples[m.origin()] != nil
+	j.mu.Unlock()
+	if taken {
+		return nil
+	}
 	return j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
 		if cargo.Keyless() {
 			return nil
@@ -60,7 +68,7 @@ func (j *job) sampleSource(ctx context.Context, m move) error {
 		s, err := takeSample(conn, cargo, j.leaving(m))
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		j.samples[origin{m.Group, m.Source}] = s
+		j.samples[m.origin()] = s
 		return err
 	})
 }
