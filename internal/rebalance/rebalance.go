@@ -6,6 +6,7 @@
 //     first takes a shared lock on its lane, on the source (placement.Hold). So does the source's
 //     guard, for any new row there.
 //  2. It waits for the transactions that have written without one, and indexes the hash (source.go).
+//     Meanwhile it samples the hashes, to size the slices by (sample.go).
 //  3. It moves each range in slices (cut.go, slice.go). A slice is one distributed transaction, which locks its lanes,
 //     takes their rows from the source to the target, and changes the guards and the map. One large key is copied first (ahead.go).
 //  4. It drops the indexes, and ends the job.
@@ -18,7 +19,6 @@ package rebalance
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"time"
 
@@ -47,10 +47,12 @@ func Work(ctx context.Context, db *cluster.Database) {
 			defer context.AfterFunc(ctx, home.Interrupt)()
 			home.Pin()
 			for {
-				if got, err := home.Run(&takeCharge); err != nil || got.Value() == "t" {
-					return errors.Join(err, lead(ctx, db, home))
-				}
-				if !pause(ctx, retryPause) {
+				switch got, err := home.Run(&takeCharge); {
+				case err != nil:
+					return err
+				case got.Value() == "t":
+					return lead(ctx, db, home)
+				case !pause(ctx, retryPause):
 					return nil
 				}
 			}
