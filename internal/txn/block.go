@@ -181,7 +181,7 @@ func (t *Txn) RollbackTo(name string) error {
 }
 
 // each runs one round: send on every part, and then receive on every part that
-// took it. It returns the first error.
+// took it. It returns their errors, joined.
 func (t *Txn) each(parts []*part, send, receive func(*part) error) error {
 	var failures []error
 	sent := slices.DeleteFunc(slices.Clone(parts), func(p *part) bool {

@@ -85,22 +85,20 @@ func (t *Txn) eachBusy(stop func(*node.Conn)) {
 }
 
 // Canceled returns the error of a statement that has been cancelled, or nil.
-func (t *Txn) Canceled() error { return t.checkCanceled() }
-
-// Interrupted reports whether Interrupt has been called.
-func (t *Txn) Interrupted() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.closed
-}
-
-func (t *Txn) checkCanceled() error {
+func (t *Txn) Canceled() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.canceled && t.running {
 		return node.Canceled()
 	}
 	return nil
+}
+
+// Interrupted reports whether Interrupt has been called.
+func (t *Txn) Interrupted() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.closed
 }
 
 // Backends returns the id of each node that the transaction has a connection to, with the process id there. It is safe from any goroutine.

@@ -2,7 +2,6 @@ package txn
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/jackc/pgerrcode"
@@ -258,8 +257,7 @@ func Uncertain(c *node.Conn, err error) error {
 	if err == nil || !c.Broken() {
 		return err
 	}
-	lost, _ := errors.AsType[*pgerr.Error](err)
 	return pgerr.New(pgerrcode.TransactionResolutionUnknown,
 		"lost the connection to node %s during commit: the transaction may or may not have committed", c.Address()).
-		WithDetail("%s", lost.Message)
+		WithDetail("%s", pgerr.From(err).Message)
 }

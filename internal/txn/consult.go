@@ -58,7 +58,7 @@ func (t *Txn) Borrow(n *catalog.Node, use func(*node.Conn) error) error {
 	t.setAside(conn, n.ID)
 	defer t.setAside(nil, 0)
 	defer conn.Abandon()
-	if err := errors.Join(t.checkCanceled(), conn.Settle(t.Settings)); err != nil {
+	if err := errors.Join(t.Canceled(), conn.Settle(t.Settings)); err != nil {
 		return err
 	}
 	conn.Apply(t.withAlso(t.Settings))

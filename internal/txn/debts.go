@@ -106,3 +106,25 @@ func (m *Manager) Redeem(nodes *catalog.Map) error {
 		return err
 	})
 }
+
+// Owe has the commit, which the home node must decide, record with its decision that the other nodes
+// are yet to commit. A coordinator that loads the map of that commit then reads no node before it has.
+func (t *Txn) Owe() { t.owes = true }
+
+func (t *Txn) noteDebts(home *part, names []string) error {
+	_, err := home.conn.Run(oweStatement.With(catalog.ArrayLiteral(names)))
+	return err
+}
+
+// strikeDebts spares the coordinators a look at debts that are paid. Recovery would get to them too.
+func (t *Txn) strikeDebts(home *part, names []string) {
+	_ = home.node.Pool.Service(t.login.Database, func(c *node.Conn) error {
+		_, err := c.Run(strikeStatement.With(catalog.ArrayLiteral(names)))
+		return err
+	})
+}
+
+var (
+	oweStatement    = node.Prepared("INSERT INTO sherd.debts SELECT pg_catalog.unnest($1::pg_catalog.text[])")
+	strikeStatement = node.Prepared("DELETE FROM sherd.debts WHERE gid = ANY ($1) AND set_config('synchronous_commit', 'off', true) IS NOT NULL")
+)

@@ -82,7 +82,7 @@ func (t *Txn) gated(nodes []*catalog.Node, patience, limit time.Duration, take f
 		return err
 	}
 	defer o.leave()
-	if err := t.checkCanceled(); err != nil {
+	if err := t.Canceled(); err != nil {
 		return err
 	}
 	if err := take(); err != nil || o.held() {
@@ -213,7 +213,7 @@ func (t *Txn) fixSnapshot(first *catalog.Node) error {
 			})
 			return t.keepMap(then)
 		}
-		if !fresh || t.checkCanceled() != nil || t.part(first.ID).conn.Broken() {
+		if !fresh || t.Canceled() != nil || t.part(first.ID).conn.Broken() {
 			return err
 		}
 		_ = t.restart() // a connection that fails is closed

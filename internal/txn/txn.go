@@ -65,7 +65,7 @@ type Txn struct {
 	began       time.Time // when the first node joined the block
 	serial      uint64    // counts statements
 	firstSerial uint64
-	running     bool // a statement is under way, and is not committing
+	running     bool // a statement is under way
 	canceled    bool
 	committing  bool
 	closed      bool
@@ -150,7 +150,7 @@ func (t *Txn) enlist(n *catalog.Node) (*part, error) {
 	if err := t.manager.payDebts(n); err != nil {
 		return nil, err
 	}
-	return p, t.checkCanceled()
+	return p, t.Canceled()
 }
 
 func (t *Txn) ready(p *part) error {
