@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -114,4 +115,24 @@ func (c *Cluster) cancel(key string) bool {
 	}
 	s.Cancel()
 	return true
+}
+
+// Signal cancels the statement of a session on any coordinator, or ends the session.
+func (c *Cluster) Signal(pid uint32, terminate bool) {
+	if order := fmt.Sprint(pid, " ", terminate); !c.signal(order) {
+		c.tell(signalNews, c.signed(rand.Text()+" "+order))
+	}
+}
+
+// signal reports whether the session is this coordinator's.
+func (c *Cluster) signal(order string) bool {
+	number, terminate, _ := strings.Cut(order, " ")
+	pid, _ := strconv.ParseUint(number, 10, 32) // no session has 0
+	s := c.Stats.Sessions.Find(uint32(pid))
+	if s != nil && terminate == "true" {
+		s.Terminate()
+	} else if s != nil {
+		s.Cancel()
+	}
+	return s != nil
 }

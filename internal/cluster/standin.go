@@ -184,9 +184,7 @@ func (d *Database) awaitStandIn(err error) bool {
 // AskShared runs use as the service role, for a question about what all databases share,
 // such as roles. The home node answers, or the worker that stands in for it in database.
 func (c *Cluster) AskShared(database string, use func(*node.Conn) error) error {
-	c.mu.Lock()
-	d := c.databases[database]
-	c.mu.Unlock()
+	d := c.Opened(database)
 	atHome := func() error { return c.Pools.Home().Service(c.Pools.Service().Database, use) }
 	if d == nil {
 		return atHome()
