@@ -36,10 +36,10 @@ type Argument struct {
 	Default string // as SQL
 }
 
-// IsInput reports whether the body gets a value for a, and IsOutput whether it gives one.
+// IsInput reports whether the body gets a value for a.
 func (a Argument) IsInput() bool { return a.Mode == "i" || a.Mode == "b" || a.Mode == "v" }
 
-// IsOutput is explained at IsInput.
+// IsOutput reports whether the body gives a value for a.
 func (a Argument) IsOutput() bool { return a.Mode == "o" || a.Mode == "b" || a.Mode == "t" }
 
 // IsProcedure reports whether f is run by CALL.
@@ -104,8 +104,6 @@ type Structure struct {
 	Fields []Column
 	// Element is set for an array, and Array for a type that has one.
 	Element, Array uint32
-	// Textual says that it is one of the string types.
-	Textual bool
 }
 
 // Structure describes a type that is not a domain.

@@ -1,7 +1,7 @@
 // Package catalog says where rows live, and what the user's schema holds.
 //
 // The truth is in the schema "sherd" and PostgreSQL's own catalogs, on the home
-// node. A Map is loaded whole. A Scope looks up names as they are needed and
+// node. A Map holds every node and group. A Scope looks up names as they are needed and
 // remembers them. Both belong to one catalog version and never change their
 // answers: a new version gets new ones.
 package catalog

@@ -94,7 +94,7 @@ func (s Schema) Type(oid uint32, typmod int32) (Type, error) {
 		if err := s.StandIn.OwnType(&oid); err != nil {
 			return t, err
 		}
-		err = queryJSON(s.Home, &t, "SELECT sherd.describe_type($1, $2)", strconv.FormatUint(uint64(oid), 10), strconv.Itoa(int(typmod)))
+		err = queryJSON(s.Home, &t, "SELECT sherd.describe_type($1, $2)", formatOID(oid), strconv.Itoa(int(typmod)))
 		return t, cmp.Or(err, s.StandIn.adoptType(&t))
 	})
 }

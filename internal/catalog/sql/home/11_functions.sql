@@ -33,7 +33,7 @@ BEGIN
             'Fields', CASE WHEN typrelid <> 0 THEN (
                 SELECT coalesce(json_agg(json_build_object('Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod)) ORDER BY attnum), '[]')
                 FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped) END,
-            'Element', CASE WHEN typcategory = 'A' THEN typelem::int8 END, 'Array', typarray::int8, 'Textual', typcategory = 'S')
+            'Element', CASE WHEN typcategory = 'A' THEN typelem::int8 END, 'Array', typarray::int8)
         FROM pg_type WHERE oid = type);
 END $$;
 
