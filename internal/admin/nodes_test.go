@@ -49,8 +49,10 @@ func TestNodesComeAndGo(t *testing.T) {
 	check("{16,16}")
 	require.Equal(t, "0", pgtest.Value(t, c.WorkerURLs[0], "SELECT count(*) FROM a"))
 	c.KillNode(t, c.WorkerURLs[0])
-	run(t, conn, "SELECT citus_remove_node("+first+")")
+	run(t, conn, "SELECT citus_disable_node("+first+")")
 	run(t, conn, "INSERT INTO r VALUES (2); ALTER TABLE a ADD note text")
+	require.Equal(t, "f", value(t, conn, "SELECT isactive FROM pg_dist_node WHERE (nodename, nodeport) = ("+first+")"))
+	run(t, conn, "SELECT citus_remove_node("+first+")")
 	require.Equal(t, "2", value(t, conn, "SELECT count(*) FROM master_get_active_worker_nodes()"))
 	require.Equal(t, pgerrcode.NoDataFound, failure(t, conn, "SELECT citus_remove_node("+first+")").Code)
 

@@ -20,7 +20,7 @@ import (
 // Ahead is a copy of a range's rows in the target's open transaction, made while they are still being written.
 //
 // It has the old rows of one snapshot: those whose versions are older than every transaction that was
-// then running. An old row that is there at the end has been there all along, so it need only be
+// then running and may write them. An old row that is there at the end has been there all along, so it need only be
 // deleted on the source. One that is gone is deleted from the copy, and Carry takes all others.
 type Ahead struct {
 	Load
@@ -34,6 +34,13 @@ type Ahead struct {
 
 // errMissed is for a writer that has got past the lanes, and for a change to the schema.
 var errMissed = pgerr.New(pgerrcode.SerializationFailure, "the rows have changed since they were copied")
+
+// horizonQuery gives the oldest transaction that is running, other than those that have long done so without writing
+// the tables. Any of them would keep all later rows out of the copy. If one does write after all, Settle finds too many old rows.
+const horizonQuery = `
+	SELECT coalesce(min(x), min(pg_snapshot_xmax(s)))::xid FROM pg_current_snapshot() s LEFT JOIN pg_snapshot_xip(s) x ON NOT EXISTS (
+		SELECT FROM pg_stat_activity a WHERE backend_xid = x::xid AND xact_start < now() - interval '3 s'
+		  AND NOT EXISTS (SELECT FROM pg_locks l WHERE l.pid = a.pid AND relation = ANY ($1::regclass[]) AND mode <> 'AccessShareLock'))`
 
 // CanCopyAhead reports whether the target's tables can be written without locking out their other writers.
 func (g *Cargo) CanCopyAhead() bool {
@@ -57,7 +64,7 @@ func (g *Cargo) CopyAhead(c *cluster.Client, snapshot *node.Conn, target *catalo
 	if err := snapshot.Script(begin); err != nil {
 		return nil, err
 	}
-	horizon, err := snapshot.Query("SELECT pg_snapshot_xmin(pg_current_snapshot())::xid")
+	horizon, err := snapshot.Query(horizonQuery, g.Names())
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgerrcode"
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/pgtest"
@@ -248,8 +249,15 @@ func TestLargeTenantIsCopiedAhead(t *testing.T) {
 	plain := newRig(t, r.Cluster)
 	plain.run(tables)
 	plain.run(writes...)
+	// These are older than the rows, and have nothing to do with them.
+	var bystanders []*pgx.Conn
+	for _, url := range r.WorkerURLs {
+		bystanders = append(bystanders, r.connect(url))
+		run(t, bystanders[len(bystanders)-1], "BEGIN", "SELECT pg_current_xact_id()")
+	}
 	r.run(tables, "SELECT create_distributed_table('keyed', 'k', colocate_with => 'none'), create_distributed_table('bag', 'k', colocate_with => 'keyed')",
 		"SELECT isolate_tenant_to_new_shard('keyed', 1, 'CASCADE')")
+	run(t, bystanders[1], "SELECT pg_sleep_until(now() + interval '3 s')")
 	early, writer, target := r.connect(r.URL), r.connect(r.URL), r.WorkerURLs[2-r.nodeOf("keyed", 1)]
 	run(t, early, "BEGIN", "DELETE FROM bag WHERE k = 1 AND false")
 	moved := later(r.connect(r.URL), moveKey("keyed", 1))
