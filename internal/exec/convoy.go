@@ -25,6 +25,9 @@ const (
 	// minCrowd is how many sessions must be running a lookup before one looks for company.
 	minCrowd  = 3
 	maxConvoy = 16
+	// maxConvoyParams bounds the bytes of a lookup's parameters, to keep a batch within the
+	// sockets' buffers: a node stops reading while nobody reads its rows.
+	maxConvoyParams = 2 << 10
 	// convoyPatience bounds a wait for the leader, which neither a cancel nor the search for deadlocks would see.
 	convoyPatience = 20 * time.Millisecond
 )
@@ -142,7 +145,7 @@ func (x *run) travel(q *convoys, found *stream) (served bool, err error) {
 	}
 	n := found.share.node
 	lookup, err := x.shareStatement(found.task, found.share, 1, true)
-	if err != nil || lookup.ID == 0 {
+	if err != nil || lookup.ID == 0 || paramBytes(lookup) > maxConvoyParams {
 		return false, err
 	}
 	key := convoyKey{n.ID, lookup.ID, x.Txn.Likeness()}
@@ -158,6 +161,13 @@ func (x *run) travel(q *convoys, found *stream) (served bool, err error) {
 		found.row = rows[place]
 	}
 	return rows != nil, err
+}
+
+func paramBytes(s *node.Statement) (size int) {
+	for _, value := range s.Params {
+		size += 4 + len(value)
+	}
+	return size
 }
 
 // lead returns the rows of a new convoy, or nil if nobody has joined it or it has failed.

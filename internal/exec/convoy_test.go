@@ -120,3 +120,26 @@ func TestCrowdedLookupsAreCancelledOneByOne(t *testing.T) {
 	run(t, conn, "COMMIT")
 	require.NoError(t, group.Wait())
 }
+
+// A node stops reading while nobody reads its rows.
+func TestCrowdedLookupsWithLargeValuesEnd(t *testing.T) {
+	const clients, each = 12, 12
+	conn := connect(t)
+	large := strings.Repeat("x", 6<<20)
+	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
+	defer stop()
+	var group errgroup.Group
+	for range clients {
+		own := another(t, conn)
+		group.Go(func() error {
+			for range each {
+				var got string
+				if err := own.QueryRow(ctx, "SELECT $1::text FROM t WHERE k = $2", large, 1).Scan(&got); err != nil || got != large {
+					return fmt.Errorf("%d bytes, %w", len(got), err)
+				}
+			}
+			return nil
+		})
+	}
+	require.NoError(t, group.Wait())
+}
