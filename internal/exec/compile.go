@@ -60,6 +60,8 @@ type variant struct {
 	convoys  convoys
 	liftedID node.ID
 	counts   atomic.Pointer[stats.Statement]
+	// callsRoutine is nil until a pipeline has asked.
+	callsRoutine atomic.Pointer[bool]
 }
 
 const (

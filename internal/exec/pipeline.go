@@ -93,7 +93,7 @@ func (r *Runner) RunSteps(steps []Step, replies Replies) error {
 		return err
 	}
 	ends := turns(steps)
-	if len(ends) > minTurns && !slices.ContainsFunc(steps, setsOffCode) {
+	if len(ends) > minTurns && !slices.ContainsFunc(steps, mayCatch) {
 		if done, err := r.hasten(steps, replies); done {
 			return err
 		}

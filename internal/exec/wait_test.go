@@ -19,9 +19,13 @@ type outcome struct {
 
 // blocked starts a statement, and returns once it waits for a row.
 func blocked(t *testing.T, conn *pgx.Conn, statement string) <-chan outcome {
+	return blockedIn(t, func() (pgconn.CommandTag, error) { return conn.Exec(t.Context(), statement) })
+}
+
+func blockedIn(t *testing.T, work func() (pgconn.CommandTag, error)) <-chan outcome {
 	done := make(chan outcome, 1)
 	go func() {
-		tag, err := conn.Exec(t.Context(), statement)
+		tag, err := work()
 		done <- outcome{tag, err}
 	}()
 	var workers []*pgx.Conn
