@@ -99,18 +99,19 @@ func isQuery(key []byte) bool {
 	first, rest, _ := bytes.Cut(key, []byte(" "))
 	is := func(word string) bool { return bytes.EqualFold(first, []byte(word)) }
 	if is("select") || is("with") || is("(") {
-		return !hasWord(rest, "into") || is("with") && hasWord(rest, "insert")
+		intos := countWords(rest, "into")
+		return intos == 0 || is("with") && intos == countWords(rest, "insert into")
 	}
 	return is("update") || is("insert") || is("delete") || is("merge") || is("values") || is("table") || is("call")
 }
 
-func hasWord(key []byte, word string) bool {
+func countWords(key []byte, word string) (count int) {
 	for i := 0; i+len(word) < len(key); i++ {
 		if key[i]|0x20 == word[0] && key[i+len(word)] == ' ' && (i == 0 || key[i-1] == ' ') && bytes.EqualFold(key[i:i+len(word)], []byte(word)) {
-			return true
+			count++
 		}
 	}
-	return false
+	return count
 }
 
 func (s *Statement) parse() error {

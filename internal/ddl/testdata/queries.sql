@@ -29,3 +29,7 @@ CREATE MATERIALIZED VIEW later AS SELECT count(*) FROM shell;
 SELECT create_distributed_table('shell', 'k'); -- cluster
 REFRESH MATERIALIZED VIEW later;
 REFRESH MATERIALIZED VIEW later WITH NO DATA;
+CREATE TABLE arrivals (k int);
+SELECT create_distributed_table('arrivals', 'k'); -- cluster
+WITH added AS (INSERT INTO arrivals VALUES (1), (6) RETURNING k) SELECT * INTO receipts FROM added;
+SELECT * FROM arrivals JOIN receipts USING (k) ORDER BY 1;
