@@ -121,3 +121,12 @@ func TestExplainWritesOnlyWithAnalyze(t *testing.T) {
 	}
 	require.Equal(t, []int{1, 2, 3, 4}, column[int](t, conn, "SELECT id FROM u ORDER BY id"))
 }
+
+func TestArraysOfKeysHeedArrayNulls(t *testing.T) {
+	const count = "SELECT count(*) FROM words WHERE k = ANY ('{NULL,null,Null,nULL}')"
+	conn := connect(t, "CREATE TABLE words (k text)", "SELECT create_distributed_table('words', 'k')",
+		"INSERT INTO words VALUES ('NULL'), ('null'), ('Null'), ('nULL')")
+	require.Equal(t, []int{0}, column[int](t, conn, count))
+	run(t, conn, "SET array_nulls = off")
+	require.Equal(t, []int{4}, column[int](t, conn, count+" AND true"))
+}

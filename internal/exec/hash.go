@@ -214,8 +214,10 @@ func splitArray(array []byte, format int16) (elements [][]byte, ok bool) {
 	for element := range bytes.SplitSeq(list, []byte(",")) {
 		if len(element) >= 2 && element[0] == '"' && element[len(element)-1] == '"' {
 			element = element[1 : len(element)-1]
-		} else if len(element) == 0 || bytes.EqualFold(element, []byte("null")) {
+		} else if len(element) == 0 {
 			continue
+		} else if bytes.EqualFold(element, []byte("null")) {
+			return nil, false // its meaning depends on array_nulls
 		}
 		if elements = append(elements, element); bytes.ContainsRune(element, '"') {
 			return nil, false
