@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"io"
 	"slices"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
 	"sherd/internal/spool"
-	"sherd/internal/wire"
 )
 
 // Fired is a diverted trigger that the coordinator is to run.
@@ -45,12 +43,6 @@ type report struct {
 	Old, New                *string
 }
 
-// reports keeps those of one statement, on disk if they are many.
-type reports struct {
-	store  spool.Spool
-	writer *wire.Writer
-}
-
 var reportField = []byte("\x00CSH003\x00")
 
 // Hears takes a notice from a node if it reports a trigger. Notices come one at a time.
@@ -58,7 +50,7 @@ func (r *Runner) Hears(notice []byte) bool {
 	if r.reports == nil || !bytes.Contains(notice, reportField) {
 		return false
 	}
-	_ = r.reports.writer.Relay('N', notice) // the failure sticks
+	_ = r.reports.Add(notice) // the failure sticks
 	return true
 }
 
@@ -84,9 +76,9 @@ func (r *Runner) Firing(f plan.Firing, passTime bool, write func() error) error 
 			return err
 		}
 	}
-	heard, outer := &reports{}, r.reports
-	defer heard.store.Close()
-	heard.writer, r.reports = wire.NewWriter(&heard.store), heard
+	heard, outer := spool.NewRows(), r.reports
+	defer heard.Close()
+	r.reports = heard
 	restore := r.Txn.Also("sherd.listening", "on")
 	err := write()
 	if restore(); err != nil {
@@ -107,15 +99,12 @@ func (r *Runner) fire(fired Fired) error {
 }
 
 // fireAfter runs the row triggers in the order reported, and then each statement trigger once.
-func (r *Runner) fireAfter(heard *reports, before []plan.Event) error {
-	if err := heard.writer.Flush(); err != nil {
-		return err
-	}
+func (r *Runner) fireAfter(heard *spool.Rows, before []plan.Event) error {
 	view, err := r.View()
 	var statements []Fired
-	for in := wire.NewReader(io.NewSectionReader(&heard.store, 0, heard.store.Size()), 4096, nil); err == nil; {
+	for err == nil && heard.Unread() > 0 {
 		var fired Fired
-		if fired, err = r.nextReport(in, view.Schema); err != nil {
+		if fired, err = r.nextReport(heard, view.Schema); err != nil {
 			break
 		}
 		same := func(event plan.Event) bool { return event.Op == fired.Op && event.Definition == fired.Definition }
@@ -132,7 +121,7 @@ func (r *Runner) fireAfter(heard *reports, before []plan.Event) error {
 			statements[i].Old, statements[i].New = append(statements[i].Old, fired.Old...), append(statements[i].New, fired.New...)
 		}
 	}
-	if !errors.Is(err, io.EOF) {
+	if err != nil {
 		return err
 	}
 	for _, fired := range statements {
@@ -143,10 +132,10 @@ func (r *Runner) fireAfter(heard *reports, before []plan.Event) error {
 	return nil
 }
 
-func (r *Runner) nextReport(in *wire.Reader, schema catalog.Schema) (fired Fired, err error) {
+func (r *Runner) nextReport(heard *spool.Rows, schema catalog.Schema) (fired Fired, err error) {
 	var notice pgproto3.NoticeResponse
 	var said report
-	_, body, err := in.Next()
+	body, err := heard.Next()
 	if err == nil {
 		err = errors.Join(notice.Decode(body), json.Unmarshal([]byte(r.Charset.Read(notice.Message)), &said))
 	}

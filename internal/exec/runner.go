@@ -16,6 +16,7 @@ import (
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/plan"
+	"sherd/internal/spool"
 	"sherd/internal/sql"
 	"sherd/internal/stats"
 	"sherd/internal/txn"
@@ -44,7 +45,7 @@ type Runner struct {
 	// OnSettings is told of parameters that code has set in the home node's back end.
 	OnSettings func(home *catalog.Node, changes []catalog.SettingChange) error
 
-	reports *reports // of the running statement, if it has diverted triggers
+	reports *spool.Rows // the notices of the running statement's diverted triggers, if it has any
 	// callers has the snapshots of the statement that has called the running routine, if that must use them.
 	callers     *txn.Stages
 	crossing    crossing
