@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -63,7 +62,7 @@ func relationsIn(tree *pg.Node) []*pg.RangeVar {
 			add(n.GetTableLikeClause().GetRelation())
 			add(n.GetConstraint().GetPktable())
 			add(n.GetPartitionCmd().GetName())
-			if target := writeTarget(n); target != nil {
+			if target := WrittenBy(n); target != nil {
 				found = append(found, target)
 			}
 			return n.GetLockingClause() == nil // FOR UPDATE OF names aliases
@@ -71,10 +70,6 @@ func relationsIn(tree *pg.Node) []*pg.RangeVar {
 	}
 	walk(tree, nil)
 	return found
-}
-
-func writeTarget(n *pg.Node) *pg.RangeVar {
-	return cmp.Or(n.GetInsertStmt().GetRelation(), n.GetUpdateStmt().GetRelation(), n.GetDeleteStmt().GetRelation(), n.GetMergeStmt().GetRelation())
 }
 
 // withClauses returns a statement's WITH clause, and those of its set operation's arms.

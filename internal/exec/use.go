@@ -55,22 +55,18 @@ func (s *Step) NoteUse() { s.run.noteUse(s.share.node) }
 
 // appendTenant appends the text of a key, if it knows it.
 func appendTenant(dst, value []byte, format int16, t *catalog.Type) (_ []byte, known bool) {
-	integer := t.Base == pgtype.Int8OID || t.Base == pgtype.Int4OID || t.Base == pgtype.Int2OID
+	whole := t.Base == pgtype.Int8OID || t.Base == pgtype.Int4OID || t.Base == pgtype.Int2OID
 	switch {
 	case value == nil:
-	case format == wire.Text && integer:
+	case format == wire.Text && whole:
 		n, err := strconv.ParseInt(string(bytes.TrimSpace(value)), 10, 64)
 		return strconv.AppendInt(dst, n, 10), err == nil
 	case format == wire.Text || t.Collatable || t.Enum:
 		return append(dst, value[:min(len(value), 256)]...), true
 	case t.Base == pgtype.UUIDOID && len(value) == len(uuid.UUID{}):
 		return append(dst, uuid.UUID(value).String()...), true
-	case integer && len(value) > 0:
-		n := int64(int8(value[0]))
-		for _, b := range value[1:] {
-			n = n<<8 | int64(b)
-		}
-		return strconv.AppendInt(dst, n, 10), true
+	case whole && len(value) > 0:
+		return strconv.AppendInt(dst, integer(value), 10), true
 	}
 	return dst, false
 }
