@@ -172,6 +172,8 @@ func (s *statement) adaptCommand(cmd *pg.AlterTableCmd) error {
 		if attach := cmd.Def.GetPartitionCmd(); attach.Bound != nil {
 			return s.copyBound(s.mention(attach.Name), &attach.Bound)
 		}
+	case pg.AlterTableType_AT_ColumnDefault:
+		return s.copyDefault(cmd.Name, cmd.Def)
 	case pg.AlterTableType_AT_SetIdentity:
 		if options := cmd.Def.GetList(); needsRestart(options.Items) {
 			options.Items = append(options.Items, pg.MakeSimpleDefElemNode("restart", nil, -1))

@@ -1,7 +1,6 @@
 package ddl
 
 import (
-	"regexp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -9,15 +8,30 @@ import (
 	"sherd/internal/sql"
 )
 
-// clockWord finds the input of a date or time that depends on when it is read.
-var clockWord = regexp.MustCompile(`(?i)\b(now|today|tomorrow|yesterday)\b`)
-
 // isConstant reports whether n is a literal that has one value on every node.
 func isConstant(n *pg.Node) bool {
 	for n.GetTypeCast() != nil {
 		n = n.GetTypeCast().Arg
 	}
-	return n.GetAConst() != nil && !clockWord.MatchString(n.GetAConst().GetSval().GetSval())
+	return n.GetAConst() != nil && !namesClock(n)
+}
+
+// namesClock reports whether n is the input of a date or time that depends on when it is read.
+func namesClock(n *pg.Node) bool {
+	return sql.ClockWords.MatchString(n.GetAConst().GetSval().GetSval())
+}
+
+// copyDefault replaces a default that has such an input with what the home node has made of it.
+func (s *statement) copyDefault(column string, expr *pg.Node) error {
+	if !sql.Contains(expr, namesClock) {
+		return nil
+	}
+	stored, err := s.storedExpression(`SELECT pg_catalog.pg_get_expr(adbin, adrelid) FROM pg_catalog.pg_attrdef JOIN pg_catalog.pg_attribute
+		ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = $1::pg_catalog.regclass AND attname = $2`, s.subjects[0].SQL(), column)
+	if stored != nil {
+		expr.Node = stored.Node
+	}
+	return err
 }
 
 // readsClock reports whether n is the time at which the transaction or the statement began.

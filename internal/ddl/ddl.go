@@ -81,6 +81,11 @@ func (s *statement) run() error {
 	if err := s.resolve(); err != nil {
 		return err
 	}
+	if mayFireEvents(s.Tree) {
+		if err := s.checkEventTriggers(); err != nil {
+			return err
+		}
+	}
 	if isMaintenance(s.Tree) {
 		s.compactFirst()
 		return s.maintain()

@@ -37,6 +37,16 @@ func (s *statement) checkEventTriggers() error {
 	return nil
 }
 
+func mayFireEvents(tree *pg.Node) bool {
+	switch n := tree.Node.(type) {
+	case *pg.Node_DropStmt:
+		return n.DropStmt.RemoveType != pg.ObjectType_OBJECT_EVENT_TRIGGER
+	case *pg.Node_CreateEventTrigStmt, *pg.Node_AlterEventTrigStmt, *pg.Node_TruncateStmt, *pg.Node_CreateRoleStmt, *pg.Node_AlterRoleStmt:
+		return false
+	}
+	return !isMaintenance(tree) || tree.GetReindexStmt() != nil
+}
+
 // definesEventCode reports whether a statement can change what event triggers do.
 func definesEventCode(tree *pg.Node) bool {
 	return tree.GetCreateEventTrigStmt() != nil || tree.GetAlterEventTrigStmt() != nil || tree.GetCreateFunctionStmt() != nil

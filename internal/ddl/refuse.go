@@ -19,11 +19,6 @@ func (s *statement) refuse() error {
 	if err := s.refuseOwnObjects(); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(s.subjects, func(o *object) bool { return o.class == homeClass }) && s.Tree.GetTruncateStmt() == nil {
-		if err := s.checkEventTriggers(); err != nil {
-			return err
-		}
-	}
 	switch n := s.Tree.Node.(type) {
 	case *pg.Node_CreateEventTrigStmt:
 		return refuseLoginTrigger(n.CreateEventTrigStmt)

@@ -63,10 +63,17 @@ func (s *statement) createFunctionOnWorkers() error {
 }
 
 func (s *statement) createTableOnWorkers() error {
-	if s.subjects[0].kind != "" || s.Tree.GetCreateStmt().Partbound == nil {
+	if s.subjects[0].kind != "" || s.Tree.GetCreateStmt().Partbound == nil && !sql.ReadsClock(s.Text) {
 		return s.onWorkers(s.Text)
 	}
 	tree := sql.Clone(s.Tree)
+	for _, n := range tree.GetCreateStmt().TableElts {
+		if def := n.GetColumnDef(); def != nil {
+			if err := s.copyDefault(def.Colname, constraint(def, pg.ConstrType_CONSTR_DEFAULT).GetRawExpr()); err != nil {
+				return err
+			}
+		}
+	}
 	if err := s.copyBound(s.subjects[0], &tree.GetCreateStmt().Partbound); err != nil {
 		return err
 	}

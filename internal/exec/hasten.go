@@ -38,15 +38,14 @@ const (
 
 // mayCatch reports whether a step may run a user's code, which could catch the error of a lock that it is denied.
 func mayCatch(s Step) bool {
-	x := &s.run
-	return setsOffCode(s) || x.plan.Has(catalog.Stable|catalog.Volatile) && x.callsRoutine() ||
-		x.plan.Writes && slices.ContainsFunc(x.plan.Relations, func(r *catalog.Relation) bool { return len(x.stmt.view.Triggers(r)) > 0 })
+	return setsOffCode(s) || s.run.plan.Has(catalog.Stable|catalog.Volatile) && s.run.callsRoutine()
 }
 
-// setsOffCode reports whether a step's tables have WriteCode.
+// setsOffCode reports whether a step's tables have WriteCode, or triggers that it may fire.
 func setsOffCode(s Step) bool {
-	return slices.ContainsFunc(s.run.plan.Relations, func(r *catalog.Relation) bool {
-		return slices.ContainsFunc(r.WriteCode, func(code string) bool { return code != "" })
+	x := &s.run
+	return slices.ContainsFunc(x.plan.Relations, func(r *catalog.Relation) bool {
+		return len(r.WriteCode) > 0 || x.plan.Writes && len(x.stmt.view.Triggers(r)) > 0
 	})
 }
 

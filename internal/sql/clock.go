@@ -57,13 +57,14 @@ func PassTimeInRoutines(script string) string {
 	})
 }
 
-var clockWords = regexp.MustCompile(`(?i)\b(now|today|tomorrow|yesterday)\b`)
+// ClockWords finds the inputs of a date or time that depend on when they are read.
+var ClockWords = regexp.MustCompile(`(?i)\b(now|today|tomorrow|yesterday)\b`)
 
 // ReadsClock reports whether a string constant in text could be a date or time that
 // depends on when it is read. Such a statement must be parsed each time that it runs.
 func ReadsClock(text string) bool {
 	for token := range Tokens(text) {
-		if value, ok := token.Value(text); ok && clockWords.MatchString(value) {
+		if value, ok := token.Value(text); ok && ClockWords.MatchString(value) {
 			return true
 		}
 	}

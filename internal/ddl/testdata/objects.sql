@@ -42,3 +42,8 @@ CREATE PUBLICATION everything FOR ALL TABLES; -- refused
 CREATE EVENT TRIGGER watch ON login EXECUTE FUNCTION watch(); -- refused
 LOAD 'auto_explain'; -- refused
 ALTER SYSTEM SET port = 1; -- refused
+CREATE TABLE frozen (k int, a timestamptz DEFAULT 'now', b timestamp, c text DEFAULT 'now');
+SELECT create_distributed_table('frozen', 'k'); -- cluster
+ALTER TABLE frozen ALTER b SET DEFAULT 'now'::timestamp + '1 day';
+INSERT INTO frozen SELECT generate_series(1, 20);
+SELECT count(DISTINCT a), count(DISTINCT b), min(c) FROM frozen;
