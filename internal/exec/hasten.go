@@ -45,7 +45,7 @@ func mayCatch(s Step) bool {
 func setsOffCode(s Step) bool {
 	x := &s.run
 	return slices.ContainsFunc(x.plan.Relations, func(r *catalog.Relation) bool {
-		return len(r.WriteCode) > 0 || x.plan.Writes && len(x.stmt.view.Triggers(r)) > 0
+		return slices.ContainsFunc(r.WriteCode, func(code string) bool { return code != "" }) || x.plan.Writes && len(x.stmt.view.Triggers(r)) > 0
 	})
 }
 

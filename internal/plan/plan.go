@@ -146,7 +146,7 @@ func (p *Plan) Tasks() []*Task {
 		}
 	}
 	add(slices.Concat(p.Before, p.After))
-	for done := 0; done < len(tasks); done++ {
+	for done := 0; done < len(tasks); done++ { //nolint:intrange // tasks grows
 		for _, in := range tasks[done].Query.Inputs() {
 			add(append([]*Input{in}, in.Checks...))
 		}
