@@ -237,3 +237,37 @@ func TestMapKnowsOfEveryMove(t *testing.T) {
 		require.True(t, after.Map.Moved(relation), move[1])
 	}
 }
+
+// An INSERT trigger makes Sherd check the foreign keys of arriving rows itself. A local table shows what PostgreSQL says.
+func TestArrivingRowViolatesAForeignKeyAsInPostgreSQL(t *testing.T) {
+	f := newFixture(t, "CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+	role := f.schema + "_writer"
+	f.exec(fmt.Sprintf("CREATE ROLE %s; GRANT USAGE ON SCHEMA %s TO %[1]s", role, f.schema))
+	f.exec(`CREATE SCHEMA ` + f.schema + `_local; GRANT USAGE ON SCHEMA ` + f.schema + `_local TO PUBLIC`)
+	schemas := []string{f.schema + "_local", f.schema}
+	for _, schema := range schemas {
+		f.exec(fmt.Sprintf(`
+			CREATE TABLE %[1]s."P" (k int, "A b" bool, PRIMARY KEY (k, "A b"));
+			CREATE TABLE %[1]s.c (k int, "A b" bool, FOREIGN KEY (k, "A b") REFERENCES %[1]s."P" MATCH FULL);
+			CREATE TRIGGER pass AFTER INSERT ON %[1]s.c FOR EACH ROW EXECUTE FUNCTION pass();
+			GRANT UPDATE ON %[1]s.c TO %[2]s;
+			INSERT INTO %[1]s."P" VALUES (1, true); INSERT INTO %[1]s.c VALUES (1, true)`, schema, role))
+	}
+	f.exec(`SELECT create_distributed_table('"P"', 'k'), create_distributed_table('c', 'k')`)
+	away := f.value(`SELECT min(k) FROM generate_series(2, 99) k, citus_shards a, citus_shards b
+		WHERE a.shardid = get_shard_id_for_distribution_column('c', 1) AND b.shardid = get_shard_id_for_distribution_column('c', k) AND a.nodeport <> b.nodeport`)
+	for _, step := range []struct{ change, set string }{
+		{"GRANT SELECT (k) ON %s.c TO %s", ""},
+		{`GRANT SELECT ("A b") ON %s.c TO %s`, ""},
+		{"GRANT SELECT ON %s.c TO %s", `, "A b" = NULL`},
+		{"ALTER TABLE %s.c ENABLE ROW LEVEL SECURITY; CREATE POLICY open ON %[1]s.c TO %[2]s USING (true)", ""},
+	} {
+		var got []string
+		for _, schema := range schemas {
+			f.exec(fmt.Sprintf(step.change, schema, role))
+			e := failure(t, f.conn, fmt.Sprintf("SET LOCAL ROLE %s; UPDATE %s.c SET k = %s%s", role, schema, away, step.set))
+			got = append(got, fmt.Sprintln(e.Code, e.Message, e.Detail))
+		}
+		require.Equal(t, got[0], got[1], step.change)
+	}
+}
