@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os/exec"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
@@ -270,4 +271,17 @@ func TestArrivingRowViolatesAForeignKeyAsInPostgreSQL(t *testing.T) {
 		}
 		require.Equal(t, got[0], got[1], step.change)
 	}
+}
+
+func TestDroppingOldShardsIgnoresTheBoundsOfOtherTables(t *testing.T) {
+	f := newFixture(t, `CREATE TABLE names (k text); CREATE TABLE log (day date);
+		SELECT create_distributed_table('names', 'k', 'range'), create_distributed_table('log', 'day', 'append')`)
+	f.exec("SELECT sherd_create_range('names', 'a'::text, 'm')")
+	for _, day := range []string{"2020-01-01", "2024-01-01"} {
+		_, err := f.conn.PgConn().CopyFrom(t.Context(), strings.NewReader(day), "COPY log FROM STDIN")
+		require.NoError(t, err)
+	}
+	f.exec("SET enable_nestloop = off")
+	f.exec("SELECT sherd_drop_old_shards('log', date '2022-01-01')")
+	require.Equal(t, "2024-01-01", f.value("SELECT string_agg(day::text, ' ') FROM log"))
 }

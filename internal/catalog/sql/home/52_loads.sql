@@ -144,7 +144,8 @@ BEGIN
     IF key.attnum IS NULL THEN
         RAISE wrong_object_type USING MESSAGE = format('table %s is not append-distributed', table_name);
     END IF;
-    EXECUTE format('SELECT array_agg(shardid) FROM sherd_ranges WHERE table_name = $1 AND max_value::%s%s < $2::%1$s',
+    -- The bounds of other tables must not reach the cast.
+    EXECUTE format('SELECT array_agg(shardid) FROM (SELECT * FROM sherd_ranges WHERE table_name = $1 OFFSET 0) r WHERE max_value::%s%s < $2::%1$s',
                    format_type((sherd.base_type(key.atttypid, -1)).base, -1), ' COLLATE ' || nullif(key.attcollation, 0)::regcollation::text)
     INTO old USING table_name, sherd.portable(older_than);
     PERFORM sherd.order_load(shard, NULL) FROM unnest(old) shard;
