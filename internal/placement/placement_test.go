@@ -285,3 +285,12 @@ func TestDroppingOldShardsIgnoresTheBoundsOfOtherTables(t *testing.T) {
 	f.exec("SELECT sherd_drop_old_shards('log', date '2022-01-01')")
 	require.Equal(t, "2024-01-01", f.value("SELECT string_agg(day::text, ' ') FROM log"))
 }
+
+func TestCopiesAreDroppedWhateverTheColumnsAreCalled(t *testing.T) {
+	f := newFixture(t, `CREATE TABLE t (n int, i int, r int, c int, g int, t int, content int, place int);
+		INSERT INTO t (n) VALUES (1), (1), (1), (2)`)
+	home := pgtest.Connect(t, f.at(f.cluster.HomeURL))
+	_, err := home.Exec(t.Context(), "SELECT sherd.drop_copies('t', ARRAY['(1,,,,,,,)', '(1,,,,,,,)'])")
+	require.NoError(t, err)
+	require.Equal(t, "{1,2}", f.value("SELECT array_agg(n ORDER BY n) FROM t"))
+}

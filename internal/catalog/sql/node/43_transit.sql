@@ -136,7 +136,7 @@ BEGIN
     EXECUTE format($q$
         WITH g AS MATERIALIZED (SELECT r, r::text AS content, n FROM (SELECT c::%1$s AS r, count(*) AS n FROM unnest($1) c GROUP BY c) s)
         DELETE FROM ONLY %1$s WHERE ctid = ANY (ARRAY(
-            SELECT place FROM (SELECT t.ctid, n, row_number() OVER (PARTITION BY g.content) FROM g JOIN ONLY %1$s t ON ROW(t.*)::text = g.content %2$s) m (place, n, i)
+            SELECT place FROM (SELECT t.ctid, g.n, row_number() OVER (PARTITION BY g.content) FROM g JOIN ONLY %1$s t ON ROW(t.*)::text = g.content %2$s) m (place, n, i)
             WHERE i <= n))$q$, rel, keys) USING contents;
     GET DIAGNOSTICS dropped = ROW_COUNT;
     IF dropped <> cardinality(contents) THEN
