@@ -294,3 +294,14 @@ func TestCopiesAreDroppedWhateverTheColumnsAreCalled(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "{1,2}", f.value("SELECT array_agg(n ORDER BY n) FROM t"))
 }
+
+func TestTheShardOfAValueDoesNotDependOnHowItIsShown(t *testing.T) {
+	f := newFixture(t, "CREATE TABLE t (k timestamptz); SELECT create_distributed_table('t', 'k', colocate_with => 'none')")
+	f.exec("SET DateStyle = 'SQL, DMY'; SET TimeZone = 'Asia/Kolkata'") // it is written IST, which reads back as Israel's
+	const lookups = "SELECT array_agg(get_shard_id_for_distribution_column('t', to_timestamp(1e9 + i)))::text FROM generate_series(0, 9) i"
+	var shards, isolated string
+	require.NoError(t, f.conn.QueryRow(t.Context(), lookups).Scan(&shards))
+	require.Equal(t, f.value(lookups), shards)
+	require.NoError(t, f.conn.QueryRow(t.Context(), "SELECT isolate_tenant_to_new_shard('t', to_timestamp(1e9))::text").Scan(&isolated))
+	require.Equal(t, isolated, f.value("SELECT shardid FROM pg_dist_shard WHERE logicalrelid = 't'::regclass AND shardminvalue = worker_hash(to_timestamp(1e9))::text AND shardmaxvalue = shardminvalue"))
+}

@@ -127,13 +127,13 @@ LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     shard bigint := get_shard_id_for_distribution_column(table_name, tenant_id);
     r sherd.ranges := sherd.range_of(shard);
-    hash int8 := sherd.hash_of(table_name, format('%s', tenant_id));
+    hash int8 := sherd.hash_of(table_name, sherd.portable(tenant_id));
 BEGIN
     IF upper(cascade_option) <> 'CASCADE' AND (SELECT count(*) > 1 FROM sherd.tables WHERE group_id = r.group_id) THEN
         PERFORM sherd.refuse(format('cannot isolate tenant because %s has colocated tables', table_name),
                              'Pass ''CASCADE'' as the third argument, to isolate it in those too.');
     ELSIF sherd.method_of(table_name) = 'r' THEN
-        PERFORM sherd.isolate_value(table_name, format('%s', tenant_id));
+        PERFORM sherd.isolate_value(table_name, sherd.portable(tenant_id));
         RETURN get_shard_id_for_distribution_column(table_name, tenant_id);
     ELSIF r.min_hash = r.max_hash THEN
         RAISE invalid_parameter_value USING MESSAGE = format('table %s has already been isolated for the given value', table_name);

@@ -38,7 +38,7 @@ BEGIN
     ELSIF distribution_value IS NULL THEN
         RAISE null_value_not_allowed USING MESSAGE = 'distribution_value cannot be NULL for a distributed table';
     END IF;
-    RETURN coalesce(sherd.shard_at(table_name, sherd.hash_of(table_name, format('%s', distribution_value))), 0);
+    RETURN coalesce(sherd.shard_at(table_name, sherd.hash_of(table_name, sherd.portable(distribution_value))), 0);
 END $$;
 
 -- column_var_text is as pg_dist_partition.partkey gives it.
