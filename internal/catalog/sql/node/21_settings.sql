@@ -17,7 +17,7 @@ BEGIN
 END $$;
 
 -- Citus's settings are custom parameters to PostgreSQL, which has no defaults for those. Only
--- shard_count, shard_replication_factor and enable_schema_based_sharding do anything.
+-- shard_count, shard_replication_factor, enable_schema_based_sharding and rebalancer_by_disk_size_base_cost do anything.
 CREATE FUNCTION sherd.citus_defaults() RETURNS TABLE (name text, value text)
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 BEGIN ATOMIC
