@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -32,7 +33,7 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 		return false
 	}
 	for _, q := range tree.Queries {
-		if q.View != nil || q.Select == nil || q.Unclear || q.Locks || len(q.From) == 0 {
+		if q.View != nil || q.Select == nil || q.Unclear || q.Locks || len(q.From) == 0 || namesSystemColumns(q) {
 			continue
 		}
 		for _, link := range q.Sublinks {
@@ -60,11 +61,16 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 	return false
 }
 
+// namesSystemColumns reports whether a level's tables have system columns in use, which a join around them would hide.
+func namesSystemColumns(q *bind.Query) bool {
+	return slices.ContainsFunc(q.Leaves(), func(item *bind.Item) bool { return len(item.System) > 0 })
+}
+
 // joinable reports whether a subquery stands where a new FROM item of q would be visible.
 func joinable(q *bind.Query, link *bind.Sublink) bool {
 	places := []*pg.Node{q.Where}
-	// Under DISTINCT, a subquery in ORDER BY must stay equal to its twin in the select list.
-	twinned := q.Distinct() && slices.ContainsFunc(q.OrderBy, func(k bind.Key) bool {
+	// Under DISTINCT, a subquery in ORDER BY or DISTINCT ON must stay equal to its twin in the select list.
+	twinned := q.Distinct() && slices.ContainsFunc(slices.Concat(q.OrderBy, q.DistinctOn), func(k bind.Key) bool {
 		return k.Output < 0 && sql.Contains(k.Expr, func(n *pg.Node) bool { return n.GetSubLink() != nil })
 	})
 	if !q.Aggregated && !twinned {
@@ -83,12 +89,35 @@ func isOneAggregate(tree *bind.Tree, q *bind.Query) bool {
 		q.Limited() || q.Effects.Has(catalog.Volatile|catalog.UsesHome) {
 		return false
 	}
-	if facts := tree.Inspect(q.Outputs[0].Expr); len(facts.Subqueries) > 0 || facts.ReturnsSet {
+	if facts := tree.Inspect(q.Outputs[0].Expr); len(facts.Subqueries) > 0 || facts.ReturnsSet || !inlinable(tree, q) {
 		return false
 	}
 	return !sql.Contains(q.Outputs[0].Expr, func(n *pg.Node) bool {
-		return tree.Aggregates(n, q) && (tree.Builtin(n) == "" || n.GetFuncCall().AggWithinGroup || refersOutside(tree, n, q) ||
+		return tree.Aggregates(n, q) && (tree.Builtin(n) == "" || n.GetFuncCall().AggWithinGroup || rejectsValues(tree, n) || refersOutside(tree, n, q) ||
 			sql.Contains(n, func(part *pg.Node) bool { return part != n && (mayFail(part) || mayOverflow(tree, part)) }))
+	})
+}
+
+// inlinable reports whether q's output means the same in place of the subquery. A row constructor
+// would be compared field by field, and a COLLATE would overrule the collations around it.
+func inlinable(tree *bind.Tree, q *bind.Query) bool {
+	ok := true
+	sql.Walk(q.Outputs[0].Expr, func(n *pg.Node) bool {
+		ok = ok && n.GetRowExpr() == nil && !isCollate(n)
+		return !tree.Aggregates(n, q)
+	})
+	return ok
+}
+
+// rejectsValues reports whether a built-in aggregate may fail on a NULL key, or on arrays of unequal shapes.
+func rejectsValues(tree *bind.Tree, call *pg.Node) bool {
+	name := tree.Builtin(call)
+	if name != "array_agg" {
+		return strings.Contains(name, "_object_agg") && (strings.Contains(name, "_unique") || !neverNull(tree.Var(call.GetFuncCall().Args[0])))
+	}
+	return slices.ContainsFunc(tree.Inspect(call.GetFuncCall().Args[0]).Vars, func(v bind.Var) bool {
+		c := v.Definition()
+		return v.Plain() && (c == nil || strings.HasSuffix(c.Type.Bare, "[]"))
 	})
 }
 
