@@ -34,7 +34,7 @@ type grouper struct {
 }
 
 func (s *splitter) partialGroups() bool {
-	if !s.q.Aggregated {
+	if !s.q.Aggregated || groupsTwins(s.tree, s.q) {
 		return false
 	}
 	g := &grouper{splitter: s, whole: s.layout.wholeGroups(s.tree, s.q), combiners: map[int]string{}}
@@ -61,6 +61,23 @@ func (s *splitter) partialGroups() bool {
 	return !g.failed
 }
 
+// groupsTwins reports whether a grouping set names an output that another may equal.
+// PostgreSQL tells such outputs apart by position, so one can be NULL in a row where the other is not.
+func groupsTwins(tree *bind.Tree, q *bind.Query) bool {
+	return q.GroupingSets && slices.ContainsFunc(q.GroupBy, func(key bind.Key) bool {
+		if key.Output < 0 {
+			return false
+		}
+		vars := tree.Inspect(key.Expr).Vars
+		for i, o := range q.Outputs {
+			if facts := tree.Inspect(o.Expr); i != key.Output && !facts.Aggregate && o.Expr.GetGroupingFunc() == nil && slices.Equal(facts.Vars, vars) {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 // groupBy makes the nodes group by value too.
 func (g *grouper) groupBy(value *pg.Node) int {
 	canonical := g.canonical(value)
@@ -77,24 +94,48 @@ func (g *grouper) groupBy(value *pg.Node) int {
 // translate rewrites an expression above the grouping in terms of the nodes' outputs.
 func (g *grouper) translate(value *pg.Node) *pg.Node {
 	return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
-		// A constant that is grouped by is not every equal constant inside other expressions.
-		if n.GetAConst() == nil || n == value {
-			if i := g.groupOf(n); i >= 0 {
-				return shippedColumn(i)
-			}
+		merged := g.translatePart(n, value)
+		// As a column, it would no longer impose its collation on the expression around it.
+		g.failed = g.failed || merged != nil && n != value && sql.Contains(n, isCollate)
+		return merged
+	})
+}
+
+func isCollate(n *pg.Node) bool { return n.GetCollateClause() != nil }
+
+// translatePart returns what stands for n, a part of value, or nil if n's own parts are to be translated.
+func (g *grouper) translatePart(n, value *pg.Node) *pg.Node {
+	// A constant that is grouped by is not every equal constant inside other expressions.
+	if n.GetAConst() == nil || n == value {
+		if i := g.groupOf(n); i >= 0 {
+			// What is around it may be another spelling of a larger item, and NULL in other sets.
+			g.failed = g.failed || g.q.GroupingSets && n != value && value.GetGroupingFunc() == nil && g.isInsideGroup(n)
+			return shippedColumn(i)
 		}
-		switch {
-		case g.whole && (g.tree.Aggregates(n, g.q) || n.GetGroupingFunc() != nil || g.ownColumn(n)):
-			return shippedColumn(g.ship(n))
-		case g.tree.Aggregates(n, g.q):
-			return g.aggregate(n)
-		case g.ownColumn(n): // it depends on a grouped primary key
-			g.failed = g.failed || g.q.GroupingSets
-			return dependent(g.merge, shippedColumn(g.ship(n)), g.tree.Var(n))
-		case g.whole && n.GetSubLink() != nil && g.shippable(n):
-			return shippedColumn(g.ship(n))
-		}
-		return nil
+	}
+	// An item of GROUP BY is spelled in another way here. Only PostgreSQL can match the two.
+	if v := g.tree.Var(n); g.ownColumn(n) && g.isInsideGroup(n) && (!v.Plain() || v.Item.Relation == nil || !groupsByPrimaryKey(g.tree, v.Item)) {
+		g.failed = true
+	}
+	switch {
+	case g.whole && (g.tree.Aggregates(n, g.q) || n.GetGroupingFunc() != nil || g.ownColumn(n)):
+		return shippedColumn(g.ship(n))
+	case g.tree.Aggregates(n, g.q):
+		return g.aggregate(n)
+	case g.ownColumn(n): // it depends on a grouped primary key
+		g.failed = g.failed || g.q.GroupingSets
+		return dependent(g.merge, shippedColumn(g.ship(n)), g.tree.Var(n))
+	case g.whole && n.GetSubLink() != nil && g.shippable(n):
+		return shippedColumn(g.ship(n))
+	}
+	return nil
+}
+
+// isInsideGroup reports whether value is a part of a larger item of GROUP BY.
+func (g *grouper) isInsideGroup(value *pg.Node) bool {
+	part := g.canonical(value)
+	return slices.ContainsFunc(g.groups, func(i int) bool {
+		return sql.Contains(g.shipped[i], func(n *pg.Node) bool { return n != g.shipped[i] && sql.Equal(n, part) })
 	})
 }
 

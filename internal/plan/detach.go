@@ -42,11 +42,31 @@ func grouped(tree *bind.Tree, v bind.Var) bool {
 }
 
 func groupsByPrimaryKey(tree *bind.Tree, item *bind.Item) bool {
-	keys := item.Relation.UniqueKeys
-	return !item.Query.GroupingSets && len(keys) > 0 && !slices.ContainsFunc(keys[0], func(name string) bool {
+	q, keys := item.Query, item.Relation.UniqueKeys
+	if len(keys) == 0 || q.GroupingSets && groupsByExpression(tree, item) { // a set may make that NULL, so its columns must stay as they are
+		return false
+	}
+	return !slices.ContainsFunc(keys[0], func(name string) bool {
 		v := bind.Var{Item: item, Column: item.Relation.Column(name)}
-		return !grouped(tree, v) || !v.Definition().NotNull
+		return !grouped(tree, v) || !v.Definition().NotNull ||
+			q.GroupingSets && !slices.ContainsFunc(q.Select.GroupClause, func(n *pg.Node) bool { return inEverySet(tree, n, v) })
 	})
+}
+
+// groupsByExpression reports whether GROUP BY has something computed from a column of item.
+func groupsByExpression(tree *bind.Tree, item *bind.Item) bool {
+	return slices.ContainsFunc(item.Query.GroupBy, func(k bind.Key) bool {
+		return !tree.Var(k.Expr).Plain() && slices.ContainsFunc(tree.Inspect(k.Expr).Vars, func(v bind.Var) bool { return v.Item == item })
+	})
+}
+
+// inEverySet reports whether v is in each grouping set that an entry of GROUP BY stands for.
+func inEverySet(tree *bind.Tree, entry *pg.Node, v bind.Var) bool {
+	if set := entry.GetGroupingSet(); set != nil {
+		return set.Kind == pg.GroupingSetKind_GROUPING_SET_SETS && !slices.ContainsFunc(set.Content, func(n *pg.Node) bool { return !inEverySet(tree, n, v) })
+	}
+	return slices.ContainsFunc(v.Item.Query.GroupBy, func(k bind.Key) bool { return k.Node == entry && tree.Var(k.Expr) == v }) ||
+		slices.ContainsFunc(entry.GetRowExpr().GetArgs(), func(n *pg.Node) bool { return inEverySet(tree, n, v) })
 }
 
 // dependent makes column, which is v and has one value in each group of s, usable above the grouping.

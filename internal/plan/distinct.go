@@ -36,6 +36,9 @@ func (g *grouper) distinct(call *pg.FuncCall) *pg.Node {
 			return value
 		}
 		if call.AggFilter != nil && value != call.AggFilter { // the filter may be what keeps it from failing
+			// CASE turns a domain into its base type, which would show in an array's type.
+			c := g.tree.Var(value).Definition()
+			g.failed = g.failed || bind.Names(call.Funcname)[len(call.Funcname)-1] == "array_agg" && (c == nil || c.Type.OID != c.Type.Base)
 			value = expr("CASE WHEN $1 THEN $2 END", call.AggFilter, value)
 		}
 		g.failed = g.failed || g.tree.Inspect(value).Has(catalog.Volatile)

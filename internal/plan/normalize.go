@@ -39,14 +39,16 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 	for _, q := range tree.Queries {
 		for _, link := range q.Sublinks {
 			if sub := link.Query; q.View == nil && link.Link.SubLinkType == pg.SubLinkType_EXISTS_SUBLINK && onlyFilters(sub) &&
-				len(sub.Select.TargetList) > 0 && !tree.Inspect(pg.MakeListNode(sub.Select.TargetList)).ReturnsSet {
-				sub.Select.TargetList, changed = nil, true
+				len(sub.Select.TargetList) > 0 {
+				if list := pg.MakeListNode(sub.Select.TargetList); !tree.Inspect(list).ReturnsSet && !aggregatesOutside(tree, list, sub) {
+					sub.Select.TargetList, changed = nil, true
+				}
 			}
 		}
 	}
 	for _, item := range items(tree) {
 		q := item.Sub
-		if q == nil || item.Range != nil || q.Left != nil || q.Unclear || q.Distinct() || len(q.Select.GetTargetList()) == 0 {
+		if q == nil || item.Range != nil || q.Left != nil || q.Unclear || q.Distinct() || len(q.Select.GetTargetList()) == 0 || groupsTwins(tree, q) {
 			continue
 		}
 		keys := slices.Concat(q.GroupBy, q.OrderBy)
@@ -57,7 +59,7 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 			if len(q.GroupBy) == 0 && sql.Contains(o.Expr, func(n *pg.Node) bool { return tree.Aggregates(n, q) }) {
 				blank = expr("pg_catalog.count(*)")
 			}
-			if item.Used[i] || facts.ReturnsSet || facts.Has(catalog.Volatile) || sql.Equal(o.Expr, blank) ||
+			if item.Used[i] || facts.ReturnsSet || facts.Has(catalog.Volatile) || sql.Equal(o.Expr, blank) || aggregatesOutside(tree, o.Expr, q) ||
 				slices.ContainsFunc(keys, func(k bind.Key) bool { return k.Output == i }) {
 				continue
 			}
@@ -66,4 +68,14 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 		}
 	}
 	return changed
+}
+
+// aggregatesOutside reports whether value holds an aggregate of a level around q. It may be all that makes that level one row.
+func aggregatesOutside(tree *bind.Tree, value *pg.Node, q *bind.Query) bool {
+	for level := q.Parent; level != nil; level = level.Parent {
+		if level.Aggregated && sql.Contains(value, func(n *pg.Node) bool { return tree.Aggregates(n, level) }) {
+			return true
+		}
+	}
+	return false
 }
