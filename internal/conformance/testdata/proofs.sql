@@ -1,0 +1,64 @@
+-- Statements at the edge of what the planner's rewrites assume.
+CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+CREATE TABLE a (k int, id int, v int, t text, w text COLLATE "C", d positive, PRIMARY KEY (k, id));
+CREATE TABLE b (k int, id int, v int, t text, list int[], PRIMARY KEY (k, id));
+SELECT create_distributed_table('a', 'k'); -- cluster
+SELECT create_distributed_table('b', 'k'); -- cluster
+INSERT INTO a
+SELECT i % 9, i, nullif(i % 7, 0), (ARRAY['a', 'A', 'b', 'B', NULL])[1 + i % 5], (ARRAY['a', 'B', 'c'])[1 + i % 3], i
+FROM generate_series(1, 20) i;
+-- No row of a asks for the rows with v over 6.
+INSERT INTO b
+SELECT i % 11, i, nullif(i % 13, 0), CASE WHEN i % 13 < 10 THEN chr(96 + i % 13 + 1) END, CASE WHEN i % 13 < 10 THEN ARRAY[i] END
+FROM generate_series(1, 30) i;
+
+-- case: an unused output holds the only aggregate of an outer level
+SELECT EXISTS (SELECT sum(a.v) FROM b) FROM a;
+SELECT count(*) FROM (SELECT EXISTS (SELECT sum(a.v) FROM b) FROM a) s;
+SELECT (SELECT count(*) FROM (SELECT (SELECT sum(a.v)) FROM b) s) FROM a;
+
+-- case: grouping sets tell equal outputs apart [unordered]
+SELECT v AS x, v AS y, count(*) FROM a GROUP BY GROUPING SETS (x, y, ());
+SELECT v, v, count(*) FROM a GROUP BY ROLLUP (1, 2);
+SELECT 1 AS x, 1 AS y, 1, count(*) FROM a GROUP BY ROLLUP (x);
+SELECT v + 1 AS x, v + 1 AS y, count(*) FROM a GROUP BY CUBE (x, y);
+SELECT y FROM (SELECT v AS x, v AS y FROM a GROUP BY GROUPING SETS (v, y)) s;
+
+-- case: a grouped expression in another spelling [unordered]
+SELECT CAST(v AS bigint), count(*) FROM a GROUP BY v::int8;
+SELECT pg_catalog.lower(t), count(*) FROM a GROUP BY lower(t);
+SELECT v + '1', count(*) FROM a GROUP BY v + 1;
+SELECT v + 1, count(*) FROM a GROUP BY v::int4 + 1;
+SELECT k, v::int4 + 1, count(*) OVER () FROM a GROUP BY k, v + 1;
+
+-- case: a grouping set's expression in another spelling [unordered]
+SELECT v, v::int4 + 1, count(*) FROM a GROUP BY GROUPING SETS (v, v + 1);
+
+-- case: columns depend on a primary key that is in every grouping set [unordered]
+SELECT k, id, t, count(*) FROM a GROUP BY k, id, ROLLUP (v);
+SELECT k, id, t, count(*) FROM a GROUP BY GROUPING SETS ((k, id), (k, id, v));
+SELECT a.id, a.t, array_agg(b.id ORDER BY b.id) FROM a JOIN b ON a.v = b.v GROUP BY a.k, a.id, ROLLUP (b.k);
+SELECT k, id, lower(t), count(*) FROM a GROUP BY ROLLUP (k, id, lower(t));
+
+-- case: an explicit collation reaches beyond an aggregate or a group [unordered]
+SELECT max(t COLLATE "POSIX") < max(w) FROM a;
+SELECT w, t COLLATE "POSIX" < w FROM a GROUP BY w, t COLLATE "POSIX";
+SELECT w, t COLLATE "default" < w FROM a GROUP BY w, t COLLATE "default";
+
+-- case: a filtered array of distinct values keeps their domain
+SELECT pg_typeof(array_agg(DISTINCT d) FILTER (WHERE k > 6)), pg_typeof(array_agg(DISTINCT v::positive) FILTER (WHERE k > 6)) FROM a;
+
+-- case: a correlated aggregate that returns a row is compared as one value [unordered]
+SELECT id FROM a WHERE (SELECT ROW(count(*), max(b.id)) FROM b WHERE b.v = a.v) = ROW(0::bigint, NULL::int);
+SELECT id, (SELECT ROW(count(*), max(b.id)) FROM b WHERE b.v = a.v) < ROW(2::bigint, NULL::int) FROM a;
+
+-- case: a collation stays inside a correlated aggregate [unordered]
+SELECT id, (SELECT max(b.t) COLLATE "C" FROM b WHERE b.v = a.v) < 'd' COLLATE "POSIX" FROM a;
+
+-- case: a correlated aggregate does not fail on groups that no row asks for [unordered]
+SELECT id, (SELECT array_agg(b.list ORDER BY b.id) FROM b WHERE b.v = a.v) FROM a;
+SELECT id, (SELECT jsonb_object_agg(b.t, 1) FROM b WHERE b.v = a.v) FROM a;
+
+-- case: a correlated aggregate in DISTINCT ON, and beside a system column
+SELECT DISTINCT ON ((SELECT count(*) FROM b WHERE b.v = a.v)) (SELECT count(*) FROM b WHERE b.v = a.v), id FROM a ORDER BY 1, id;
+SELECT id, (SELECT count(*) FROM b WHERE b.v = a.v) FROM a WHERE tableoid > 0 ORDER BY id;
