@@ -107,9 +107,7 @@ func written(target *bind.Item) (table *catalog.Relation, hidden []catalog.Colum
 	view := *target.Relation
 	view.Columns, view.Placement, view.Group, view.Key = slices.Clone(view.Columns), base.Placement, base.Group, -1
 	for column, c := range base.Columns {
-		i := slices.IndexFunc(target.Sub.Outputs, func(o bind.Output) bool {
-			return o.Var == bind.Var{Item: target.Sub.From[0], Column: column}
-		})
+		i := shownAt(target, column)
 		if i < 0 {
 			hidden = append(hidden, c)
 			continue
@@ -123,4 +121,24 @@ func written(target *bind.Item) (table *catalog.Relation, hidden []catalog.Colum
 		}
 	}
 	return &view, hidden
+}
+
+// shownAt returns where a view shows a column of its table, or -1. Of several places, it prefers one that the write names.
+func shownAt(view *bind.Item, column int) int {
+	found := -1
+	for i, o := range view.Sub.Outputs {
+		if o.Var == (bind.Var{Item: view.Sub.From[0], Column: column}) && (found < 0 || view.Query.Target == view && setsColumn(view.Query, view.Relation.Columns[i].Name)) {
+			found = i
+		}
+	}
+	return found
+}
+
+// setsColumn reports whether a write lists a column to insert or assign, outside ON CONFLICT.
+func setsColumn(q *bind.Query, name string) bool {
+	named := slices.Concat(q.Node.GetInsertStmt().GetCols(), q.Node.GetUpdateStmt().GetTargetList())
+	for _, n := range q.Node.GetMergeStmt().GetMergeWhenClauses() {
+		named = append(named, n.GetMergeWhenClause().TargetList...)
+	}
+	return slices.ContainsFunc(named, func(n *pg.Node) bool { return n.GetResTarget().Name == name })
 }
