@@ -102,7 +102,7 @@ func (p *planner) addValues(q *bind.Query, in insertion, values []*pg.Node, repl
 		source.ValuesLists = append(source.ValuesLists, sql.Clone(pg.MakeListNode(slices.Concat(row, values))))
 	}
 	if in.rows == nil {
-		p.typeConstants(q, in)
+		p.typeConstants(q, in.table, in.columns[:len(in.columns)-len(values)])
 		names := make([]string, len(in.columns)-len(values))
 		for i := range names {
 			names[i] = ColumnName(i)
@@ -118,12 +118,39 @@ func (p *planner) addValues(q *bind.Query, in insertion, values []*pg.Node, repl
 
 // typeConstants gives the bare constants of an INSERT's query their columns' types,
 // which they would lose if the query stood alone.
-func (p *planner) typeConstants(q *bind.Query, in insertion) {
-	for i, o := range q.Source.Outputs {
-		if untyped(o.Expr) && !q.Source.Open && i < len(in.columns) {
-			o.Expr.Node = p.cast(&pg.Node{Node: o.Expr.Node}, in.table.Columns[in.columns[i]].Type.Bare).Node
+func (p *planner) typeConstants(q *bind.Query, table *catalog.Relation, columns []int) {
+	named := q.Node.GetInsertStmt().Cols
+	for i, value := range placedOutputs(q.Source, len(columns)) {
+		if !untyped(value) {
+			continue
 		}
+		var path []*pg.Node
+		if i < len(named) {
+			path = named[i].GetResTarget().Indirection
+		}
+		value.Node = p.assigned(&pg.Node{Node: value.Node}, table.Columns[columns[i]].Type, path).Node
 	}
+}
+
+// placedOutputs returns the expression of each of a query's width outputs, or nil where it is
+// not known. Around stars of unknown width, positions are counted from the two ends.
+func placedOutputs(q *bind.Query, width int) []*pg.Node {
+	values := make([]*pg.Node, width)
+	if !q.Open {
+		for i, o := range q.Outputs[:min(width, len(q.Outputs))] {
+			values[i] = o.Expr
+		}
+		return values
+	}
+	list := q.Select.GetTargetList()
+	value := func(i int) *pg.Node { return list[i].GetResTarget().Val }
+	for i := 0; i < min(width, len(list)) && !bind.Expands(value(i)); i++ {
+		values[i] = value(i)
+	}
+	for i := 1; i <= min(width, len(list)) && !bind.Expands(value(len(list)-i)); i++ {
+		values[width-i] = value(len(list) - i)
+	}
+	return values
 }
 
 // spansNodes reports whether no one node can evaluate a column's default.
@@ -172,6 +199,9 @@ func (p *planner) spellOutInWrite(q *bind.Query, want func(int, catalog.Column) 
 
 // spellOutInMerge is spellOut for a clause of MERGE.
 func (p *planner) spellOutInMerge(q *bind.Query, clause *pg.MergeWhenClause, want func(int, catalog.Column) bool) {
+	if p.expandValues(q, clause); p.err != nil {
+		return
+	}
 	in, override := mergeInsertion(q, clause), clause.Override
 	for column, c := range in.table.Columns {
 		ignored := override == pg.OverridingKind_OVERRIDING_USER_VALUE && c.Identity

@@ -27,10 +27,20 @@ func (p *planner) newValue(tree *bind.Tree, assignment *pg.ResTarget, c catalog.
 		link := value.GetSubLink()
 		link.Subselect = selectNode(newSelect([]*pg.Node{target("", shippedColumn(len(names)-1))}, subselect(link.Subselect, rowsAlias, names)))
 	}
-	if len(assignment.Indirection) > 0 {
-		return value
+	return p.assigned(value, c.Type, assignment.Indirection)
+}
+
+// shipSubscripts replaces the subscripts of an assignment, which can read any table of the statement or need the home node.
+func shipSubscripts(assignment *pg.ResTarget, ship func(*pg.Node) *pg.Node) {
+	for _, step := range assignment.Indirection {
+		if indices := step.GetAIndices(); indices != nil {
+			for _, bound := range []**pg.Node{&indices.Lidx, &indices.Uidx} {
+				if *bound != nil && (*bound).GetAConst() == nil {
+					*bound = ship(*bound)
+				}
+			}
+		}
 	}
-	return p.cast(value, c.Type.Bare)
 }
 
 // writeByIdentity plans an UPDATE or a DELETE whose rows or new values only the home node can compute.
@@ -60,6 +70,7 @@ func (p *planner) writeByIdentity(tree *bind.Tree, table *catalog.Relation) *Tas
 			p.checkAssignments(tree, update.TargetList)
 		} else {
 			assignment.Val = ship(p.newValue(tree, n.GetResTarget(), c))
+			shipSubscripts(assignment, ship)
 		}
 		final.TargetList = append(final.TargetList, &pg.Node{Node: &pg.Node_ResTarget{ResTarget: assignment}})
 	}

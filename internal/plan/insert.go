@@ -145,7 +145,7 @@ func (p *planner) insertColocated(tree *bind.Tree, in insertion) *Task {
 func (p *planner) standAlone(tree *bind.Tree, in insertion) {
 	stmt := tree.Root.Node.GetInsertStmt()
 	if in.rows == nil {
-		p.typeConstants(tree.Root, in)
+		p.typeConstants(tree.Root, in.table, p.listed(tree.Root).columns)
 	} else if p.typeCells(tree, in); len(in.rows) == 1 {
 		// Unlike VALUES, a select list can return sets.
 		var targets []*pg.Node
@@ -193,10 +193,7 @@ func (p *planner) typeCells(tree *bind.Tree, in insertion) {
 			if cell.GetSetToDefault() != nil {
 				cell = p.stored(cmp.Or(c.Default, "NULL"))
 			}
-			if len(named[i].GetResTarget().Indirection) == 0 {
-				cell = p.cast(cell, c.Type.Bare)
-			}
-			rows[r] = append(rows[r], cell)
+			rows[r] = append(rows[r], p.assigned(cell, c.Type, named[i].GetResTarget().Indirection))
 		}
 	}
 	for r, row := range rows {

@@ -7,6 +7,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/sql"
 )
 
 // insertion is the rows of an INSERT, or of MERGE's INSERT clause, by target column.
@@ -58,10 +59,43 @@ func (in insertion) usesDefault(column int) bool {
 	return i < 0 || slices.ContainsFunc(in.rows, func(row []*pg.Node) bool { return row[i].GetSetToDefault() != nil })
 }
 
+// mergeInsertion returns the row of a clause. It lists no columns while a star hides their positions.
 func mergeInsertion(q *bind.Query, clause *pg.MergeWhenClause) insertion {
 	in := insertion{rows: [][]*pg.Node{clause.Values}}
-	in.list(q.Target, clause.TargetList, len(clause.Values))
+	if in.list(q.Target, clause.TargetList, len(clause.Values)); slices.ContainsFunc(clause.Values, bind.Expands) {
+		in.columns = nil
+	}
 	return in
+}
+
+// expandValues spells out the stars in the VALUES of a MERGE's clause, and reports whether there were any.
+func (p *planner) expandValues(q *bind.Query, clause *pg.MergeWhenClause) bool {
+	if !slices.ContainsFunc(clause.Values, bind.Expands) {
+		return false
+	}
+	stmt := q.Node.GetMergeStmt()
+	var values []*pg.Node
+	for _, value := range clause.Values {
+		if !bind.Expands(value) {
+			values = append(values, value)
+			continue
+		}
+		query := newSelect([]*pg.Node{target("", value)}, stmt.SourceRelation)
+		query.WithClause = stmt.WithClause
+		for _, c := range p.describe(selectNode(sql.Clone(query))) {
+			field := sql.Clone(value)
+			parts := field.GetColumnRef().GetFields()
+			if parts == nil {
+				parts = field.GetAIndirection().Indirection
+			}
+			parts[len(parts)-1] = pg.MakeStrNode(c.Name)
+			values = append(values, field)
+		}
+	}
+	if p.err == nil {
+		clause.Values, p.edited = values, true
+	}
+	return true
 }
 
 // listed returns an INSERT's rows, with exactly the columns that its query gives.

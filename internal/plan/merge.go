@@ -18,6 +18,15 @@ import (
 // is no such key, it runs in parts.
 func (p *planner) merge(tree *bind.Tree) *Task {
 	q, stmt := tree.Root, tree.Root.Node.GetMergeStmt()
+	for _, node := range stmt.MergeWhenClauses {
+		if !p.expandValues(q, node.GetMergeWhenClause()) {
+			continue
+		}
+		if tree = p.bind(q.Node); p.err != nil {
+			return &Task{}
+		}
+		return p.merge(tree)
+	}
 	table, _ := written(q.Target)
 	joined := p.joinedKey(tree, table)
 	inserts, insertsJoined := false, true
@@ -95,7 +104,12 @@ func (p *planner) colocateSource(tree *bind.Tree, joined bind.Var, table *catalo
 	key := slices.IndexFunc(columns, func(c catalog.Column) bool { return c.Name == source.Columns[joined.Column] })
 	tree = p.stage(tree, obstacles)
 	rows := p.keep(p.statement(query), columns, table.Group, key, table.KeyType())
-	source.Node.Node = subselect(selectNode(newSelect(star(), rows.from(rowsAlias))), name, catalog.ColumnNames(columns)).Node
+	reader := newSelect(star(), rows.from(rowsAlias))
+	if source.WholeRow && mergesBySource(q.Node.GetMergeStmt()) {
+		// If PostgreSQL flattens the subquery, a missing source row becomes a row of NULLs.
+		reader.LimitOffset, reader.LimitOption = integer(0), pg.LimitOption_LIMIT_OPTION_COUNT
+	}
+	source.Node.Node = subselect(selectNode(reader), name, catalog.ColumnNames(columns)).Node
 	if source = tree.Root.From[1]; source.Relation != nil {
 		p.detach(tree, source)
 	}

@@ -108,6 +108,7 @@ func (m *mergeSplit) readSource(joined bind.Var) {
 			for _, name := range v.Item.Columns {
 				row.TargetList = append(row.TargetList, target(name, shippedColumn(ship(bind.ColumnRef(v.Item.Name, name)))))
 			}
+			row.WhereClause = expr("$1 IS NOT NULL", shippedColumn(0)) // NOT MATCHED BY SOURCE has no row
 			return scalar(newSelect([]*pg.Node{target("", bind.ColumnRef("", "sherd_row"))}, subselect(selectNode(row), "sherd_row", nil)))
 		case v.Column == bind.WholeRow:
 			return shippedColumn(ship(expr("coalesce($1)", n)))
@@ -221,11 +222,11 @@ func (m *mergeSplit) insertUnmatched(clauses []*pg.MergeWhenClause, unmatched *p
 		}
 		m.spellOutInMerge(q, clause, func(column int, c catalog.Column) bool { return column == m.table.Key || m.homeDefault(c) })
 		for i, column := range mergeInsertion(q, clause).columns {
-			value, whole := clause.Values[i], len(clause.TargetList[i].GetResTarget().Indirection) == 0
-			if whole && value.GetSetToDefault() == nil {
-				value = m.cast(value, m.table.Columns[column].Type.Bare)
+			value, path := clause.Values[i], clause.TargetList[i].GetResTarget().Indirection
+			if value.GetSetToDefault() == nil {
+				value = m.assigned(value, m.table.Columns[column].Type, path)
 			}
-			if column == m.table.Key && whole {
+			if column == m.table.Key && len(path) == 0 {
 				keys.Args, clause.Values[i] = append(keys.Args, pg.MakeCaseWhenNode(chosen, value, -1)), shippedColumn(key)
 			} else if sql.Contains(clause.Values[i], func(n *pg.Node) bool { return n.GetFuncCall() != nil || n.GetSubLink() != nil }) {
 				clause.Values[i] = shippedColumn(len(query.TargetList))

@@ -41,14 +41,14 @@ func (p *planner) drawFor(query *pg.SelectStmt, tag, order *pg.Node, table *cata
 		if value.GetSetToDefault() != nil {
 			value = p.stored(c.Default)
 		}
-		draws.TargetList = append(draws.TargetList, named(len(draws.TargetList), expr("sherd.portable($1)", p.cast(value, c.Type.Bare))))
+		draws.TargetList = append(draws.TargetList, named(len(draws.TargetList), expr("sherd.portable($1)", p.assigned(value, c.Type, nil))))
 	}
 	values := p.input(selectNode(sql.Clone(draws)), nil, nil, 0)
 	for position, i := range drawn {
 		const alias = "sherd_drawn"
 		byTag := expr("pg_catalog.jsonb_object_agg($1, $2)", bind.ColumnRef(alias, ColumnName(0)), bind.ColumnRef(alias, ColumnName(position+1)))
 		value := expr("sherd.drawn($1, $2)", scalar(newSelect([]*pg.Node{target("", byTag)}, values.from(alias))), sql.Clone(tag))
-		list[i].GetResTarget().Val = p.cast(value, table.Columns[column(i)].Type.Bare)
+		list[i].GetResTarget().Val = p.assigned(value, table.Columns[column(i)].Type, nil)
 	}
 }
 

@@ -129,7 +129,7 @@ func (p *planner) draw(t *Task, cell *pg.Node, c catalog.Column) Value {
 
 func (p *planner) finishDraws(t *Task) {
 	for i, d := range p.drawings {
-		value := p.cast(d.value, d.column.Type.Bare)
+		value := p.assigned(d.value, d.column.Type, nil)
 		if !d.column.Type.PrintsExactly() {
 			value = expr("sherd.portable($1)", value)
 		}

@@ -1,0 +1,56 @@
+-- Writes at the edge of what the planner's rewrites assume.
+CREATE DOMAIN code AS varchar(3);
+CREATE DOMAIN years AS interval year;
+CREATE TYPE pair AS (x int, y varchar(3));
+CREATE TABLE a (k int, id int, v int, t text, PRIMARY KEY (k, id));
+CREATE TABLE w (k int, id serial, n int, list int[], codes code[], p pair, span interval year, age years);
+SELECT create_distributed_table('a', 'k'); -- cluster
+SELECT create_distributed_table('w', 'k'); -- cluster
+CREATE VIEW twice AS SELECT k, k AS k2, id FROM a;
+INSERT INTO a SELECT i % 5, i, i, 't' || i FROM generate_series(1, 8) i;
+INSERT INTO w (k) VALUES (1), (2), (3);
+
+-- case: a column's modifier decides how an interval is read [unordered]
+INSERT INTO w (k, span, age) SELECT id, '2', '3' FROM a RETURNING k, span, age;
+INSERT INTO w (k, span, age) VALUES ((SELECT max(id) FROM a), '2', '3'), (2, '4', NULL) RETURNING k, span, age;
+UPDATE w SET id = DEFAULT, span = '5' WHERE k < 3 RETURNING k, span;
+
+-- case: a constant is stored in an element or a field [unordered]
+INSERT INTO w (k, list[1], p.x, p.y) SELECT id, '5', '6', NULL FROM a RETURNING k, list, p;
+INSERT INTO w (k, list[1:2]) SELECT id, '{5,6}' FROM a RETURNING k, list;
+INSERT INTO w (k, list[1], list[2]) VALUES ((SELECT max(id) FROM a), '5', '6'), (2, '7', NULL) RETURNING k, list;
+UPDATE w SET id = DEFAULT, list[1] = '9', p.x = NULL RETURNING k, list, p;
+
+-- case: a subscript reads another table or needs the home node [unordered]
+UPDATE w SET id = DEFAULT, list[a.v] = 5 FROM a WHERE a.id = w.k RETURNING w.k, list;
+UPDATE w SET list[nextval('w_id_seq') * 0 + 1] = 6 RETURNING k, list;
+
+-- case: a long string in an array of a domain is not cut short [error]
+INSERT INTO w (k, codes) VALUES ((SELECT max(id) FROM a), ARRAY['abcd']), (2, NULL);
+
+-- case: a long string in an inserted row is not cut short [error]
+INSERT INTO w (k, p) VALUES ((SELECT max(id) FROM a), ROW(1, 'abcd')), (2, NULL);
+
+-- case: a long string in an assigned row is not cut short [error]
+UPDATE w SET id = DEFAULT, p = ROW(1, 'abcd'::text);
+
+-- case: strings that fit a row or an array of a domain [unordered]
+INSERT INTO w (k, p, codes) VALUES ((SELECT max(id) FROM a), ROW('1', 'abc  '), ARRAY['abc ']), (2, NULL, '{a}') RETURNING k, p, codes;
+
+-- case: a constant follows a star of unknown width [unordered]
+INSERT INTO w (k, p.y, n) SELECT (s.p).*, '4' FROM (SELECT ROW(id, 'a')::pair AS p FROM a) s RETURNING k, p, n;
+
+-- case: a view shows the key twice [unordered]
+INSERT INTO twice (k2, id) VALUES (1, 50), (2, 51), (3, 52), (4, 53) RETURNING *;
+INSERT INTO twice (k2, id) SELECT id, id + 100 FROM a RETURNING *;
+
+-- case: a star in the values of a MERGE [unordered]
+MERGE INTO a USING (SELECT 3 AS x, ROW(1, 'a')::pair AS p) s ON false WHEN NOT MATCHED THEN INSERT (v, t, k, id) VALUES ((p).*, x, 90);
+MERGE INTO a USING (VALUES (21, 1), (22, 2), (23, 3)) s (x, y) ON a.k = s.x WHEN NOT MATCHED THEN INSERT VALUES (s.*);
+SELECT * FROM a;
+
+-- case: a long string in a drawn row is not cut short [error]
+INSERT INTO w (k, p) VALUES (1, ROW(nextval('w_id_seq'), 'abcd'));
+
+-- case: a long string in a drawn array is not cut short [error]
+INSERT INTO w (k, codes) VALUES (1, ARRAY[nextval('w_id_seq') || 'abc']);
