@@ -114,7 +114,7 @@ func (g *grouper) translatePart(n, value *pg.Node) *pg.Node {
 		}
 	}
 	// An item of GROUP BY is spelled in another way here. Only PostgreSQL can match the two.
-	if v := g.tree.Var(n); g.ownColumn(n) && g.isInsideGroup(n) && (!v.Plain() || v.Item.Relation == nil || !groupsByPrimaryKey(g.tree, v.Item)) {
+	if v := g.tree.Var(n); g.ownColumn(n) && g.isInsideGroup(n) && (g.q.GroupingSets || !v.Plain() || v.Item.Relation == nil || !groupsByPrimaryKey(g.tree, v.Item)) {
 		g.failed = true
 	}
 	switch {

@@ -28,13 +28,28 @@ func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
 		}
 		// The row of a lent table has been cast already.
 		if tree.Var(n) == (bind.Var{Item: item, Column: bind.WholeRow}) && !isLent(item) && (!expanded[n] || ref.Fields[len(ref.Fields)-1].GetAStar() == nil) {
-			// A cast alone would turn an outer join's NULL into a row of NULLs.
-			row := &pg.Node{Node: n.Node}
-			n.Node = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, item.Relation.SQL())).Node
+			n.Node = p.typedRow(item, ref).Node
 			return false
 		}
 		return true
 	})
+}
+
+// typedRow restates ref, which is item's whole row or f(item) written as item.f, with the row cast to its table's type.
+func (p *planner) typedRow(item *bind.Item, ref *pg.ColumnRef) *pg.Node {
+	fields, last := ref.Fields, ref.Fields[len(ref.Fields)-1]
+	isCall := len(fields) > 1 && last.GetAStar() == nil
+	if isCall {
+		fields = []*pg.Node{pg.MakeStrNode(item.Name), pg.MakeAStarNode()}
+	}
+	row := pg.MakeColumnRefNode(fields, ref.Location)
+	// A cast alone would turn an outer join's NULL into a row of NULLs.
+	row = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, item.Relation.SQL()))
+	if isCall {
+		row = expr("f($1)", row)
+		row.GetFuncCall().Funcname = []*pg.Node{last}
+	}
+	return row
 }
 
 func grouped(tree *bind.Tree, v bind.Var) bool {
@@ -43,7 +58,7 @@ func grouped(tree *bind.Tree, v bind.Var) bool {
 
 func groupsByPrimaryKey(tree *bind.Tree, item *bind.Item) bool {
 	q, keys := item.Query, item.Relation.UniqueKeys
-	if len(keys) == 0 || q.GroupingSets && groupsByExpression(tree, item) { // a set may make that NULL, so its columns must stay as they are
+	if len(keys) == 0 {
 		return false
 	}
 	return !slices.ContainsFunc(keys[0], func(name string) bool {
@@ -53,10 +68,10 @@ func groupsByPrimaryKey(tree *bind.Tree, item *bind.Item) bool {
 	})
 }
 
-// groupsByExpression reports whether GROUP BY has something computed from a column of item.
-func groupsByExpression(tree *bind.Tree, item *bind.Item) bool {
-	return slices.ContainsFunc(item.Query.GroupBy, func(k bind.Key) bool {
-		return !tree.Var(k.Expr).Plain() && slices.ContainsFunc(tree.Inspect(k.Expr).Vars, func(v bind.Var) bool { return v.Item == item })
+// groupsByExpression reports whether GROUP BY has something computed from v.
+func groupsByExpression(tree *bind.Tree, v bind.Var) bool {
+	return slices.ContainsFunc(v.Item.Query.GroupBy, func(k bind.Key) bool {
+		return !tree.Var(k.Expr).Plain() && slices.Contains(tree.Inspect(k.Expr).Vars, v)
 	})
 }
 
@@ -71,11 +86,16 @@ func inEverySet(tree *bind.Tree, entry *pg.Node, v bind.Var) bool {
 
 // dependent makes column, which is v and has one value in each group of s, usable above the grouping.
 func dependent(s *pg.SelectStmt, column *pg.Node, v bind.Var) *pg.Node {
-	if c := v.Definition(); c == nil || !groupable(c.Type) {
+	if !isGroupableVar(v) {
 		return expr("sherd.any_value($1)", column)
 	}
 	s.GroupClause = append(s.GroupClause, sql.Clone(column))
 	return column
+}
+
+func isGroupableVar(v bind.Var) bool {
+	c := v.Definition()
+	return c != nil && groupable(c.Type)
 }
 
 // groupable reports whether a type is one of those that are known to have an equality.
@@ -97,13 +117,18 @@ func groupDependents(tree *bind.Tree, item *bind.Item) {
 	}
 	add := func(n *pg.Node) bool {
 		if v := tree.Var(n); v.Item == item && !grouped(tree, v) {
-			n.Node = dependent(q.Select, &pg.Node{Node: n.Node}, v).Node
+			// Inside an aggregate, v would no longer match an expression that a grouping set makes NULL.
+			if isGroupableVar(v) || !q.GroupingSets || !groupsByExpression(tree, v) {
+				n.Node = dependent(q.Select, &pg.Node{Node: n.Node}, v).Node
+			}
 			return false
 		}
 		return !tree.Aggregates(n, q)
 	}
-	for _, o := range q.Outputs {
-		sql.Walk(o.Expr, add)
+	for i, o := range q.Outputs {
+		if !slices.ContainsFunc(q.GroupBy, func(k bind.Key) bool { return k.Output == i }) {
+			sql.Walk(o.Expr, add)
+		}
 	}
 	for _, n := range slices.Concat(q.Select.SortClause, q.Select.WindowClause, q.Select.DistinctClause, []*pg.Node{q.Select.HavingClause}) {
 		sql.Walk(n, add)

@@ -197,6 +197,10 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 	}
 	reader := p.standIn(item, s.columns, in, alias)
 	reader.WhereClause = where
+	if i := slices.Index(item.System, "tableoid"); i >= 0 && onlyNamesTable(tree, item) {
+		// It stays a regclass, since a later stage may take it to a node where the OID means something else.
+		reader.TargetList[len(item.Columns)+i] = target("tableoid", bind.ColumnRef(alias, ColumnName(len(s.columns)+i)))
+	}
 	return func() {
 		if starred {
 			spellOutStars(item.Query)
@@ -207,6 +211,25 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 		item.Node.Node = subselect(selectNode(reader), item.Name, nil).Node
 		p.detach(tree, item)
 	}
+}
+
+// onlyNamesTable reports whether item's tableoid is only cast to regclass, grouped by or tested for equality.
+func onlyNamesTable(tree *bind.Tree, item *bind.Item) bool {
+	only, harmless := true, map[*pg.Node]bool{}
+	for _, key := range item.Query.GroupBy {
+		harmless[key.Node] = true
+	}
+	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
+		if to := n.GetTypeCast().GetTypeName(); to != nil && slices.Contains(bind.Names(to.Names), "regclass") {
+			harmless[n.GetTypeCast().Arg] = true
+		}
+		if a, b, ok := equality(n); ok {
+			harmless[a], harmless[b] = true, true
+		}
+		only = only && (harmless[n] || tree.Var(n) != bind.Var{Item: item, Column: bind.SystemColumn} || bind.OutputName(n) != "tableoid")
+		return only
+	})
+	return only
 }
 
 func columnsAt(r *catalog.Relation, indexes []int) []catalog.Column {

@@ -151,7 +151,8 @@ func (o *outerValues) query() *pg.SelectStmt {
 // include all that the statement needs. It returns nil where that cannot be done, or would not pay.
 func (p *planner) topRows(tree *bind.Tree, item *bind.Item, scan *pg.SelectStmt) *Task {
 	q := item.Query
-	if p.options.Skip&(Scatter|Staged) != 0 || !isSpread(item) || !item.Relation.Readable || isLent(item) || item.Volatile || !isTopOf(tree, q, item) {
+	if p.options.Skip&(Scatter|Staged) != 0 || !isSpread(item) || !item.Relation.Readable || isLent(item) || item.Volatile ||
+		hidesIdentity(item) || !isTopOf(tree, q, item) {
 		return nil
 	}
 	outer := outerValues{tree: tree, q: q}
@@ -184,6 +185,11 @@ func (p *planner) topRows(tree *bind.Tree, item *bind.Item, scan *pg.SelectStmt)
 		return nil
 	}
 	return p.task(Scatter, bound, Target{Place: Owners, Group: item.Relation.Group})
+}
+
+// hidesIdentity reports whether an alias of a column hides one of the system columns that tell item's rows apart.
+func hidesIdentity(item *bind.Item) bool {
+	return slices.Contains(item.Columns, "ctid") || slices.Contains(item.Columns, "tableoid")
 }
 
 // isTopOf reports whether q returns a fixed number of item's rows.

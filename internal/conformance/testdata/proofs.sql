@@ -62,3 +62,24 @@ SELECT id, (SELECT jsonb_object_agg(b.t, 1) FROM b WHERE b.v = a.v) FROM a;
 -- case: a correlated aggregate in DISTINCT ON, and beside a system column
 SELECT DISTINCT ON ((SELECT count(*) FROM b WHERE b.v = a.v)) (SELECT count(*) FROM b WHERE b.v = a.v), id FROM a ORDER BY 1, id;
 SELECT id, (SELECT count(*) FROM b WHERE b.v = a.v) FROM a WHERE tableoid > 0 ORDER BY id;
+
+-- case: columns depend on a primary key beside a grouping set of an expression [unordered]
+SELECT t FROM a GROUP BY k, id, ROLLUP (v + 1);
+SELECT t, v, v + 1, a.v + '1', grouping(v + 1) FROM a GROUP BY k, id, ROLLUP (v + 1);
+SELECT t, v + 1 AS x, (SELECT v + 1) FROM a GROUP BY k, id, CUBE (x);
+SELECT t, list[1], cardinality(b.list) FROM b GROUP BY k, id, ROLLUP (list[1], cardinality(list));
+
+-- case: a grouped output is computed from a column that depends on the primary key [unordered]
+SELECT b.list::text, count(*) FROM b LEFT JOIN a ON a.v = b.v GROUP BY b.k, b.id, 1;
+SELECT b.list::text, count(*) FROM a LEFT JOIN b ON a.v = b.v GROUP BY b.k, b.id, 1;
+
+-- case: a function of a row, written as its column [unordered]
+SELECT a.row_to_json::text, b.to_jsonb FROM a LEFT JOIN b ON a.v = b.id;
+
+-- case: the name of a table that is sent to another outlasts the merge [unordered]
+SELECT b.tableoid::regclass, b.t FROM a LEFT JOIN b ON a.v = b.v GROUP BY b.k, b.id;
+SELECT b.tableoid::regclass, count(*) FROM a LEFT JOIN b ON a.v = b.v GROUP BY b.tableoid;
+SELECT b.tableoid::regclass, count(*) OVER () FROM a LEFT JOIN b ON a.v = b.id WHERE b.tableoid = 'b'::regclass OR b.id IS NULL;
+
+-- case: an alias hides ctid from a correlated LIMIT [unordered]
+SELECT a.id, s.id FROM a, LATERAL (SELECT id FROM b g (k, id, ctid) WHERE ctid > a.v ORDER BY ctid, id LIMIT 9) s;
