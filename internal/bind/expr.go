@@ -29,7 +29,7 @@ func (b *binder) filter(s *scope, nodes ...*pg.Node) {
 }
 
 func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
-	var calls []*pg.Node
+	var calls, selections []*pg.Node
 	visit := func(node *pg.Node) bool {
 		switch n := node.Node.(type) {
 		case *pg.Node_ColumnRef:
@@ -57,6 +57,7 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 				b.implied(s, node, "SELECT ::"+sql.QuoteIdent(names[len(names)-1]))
 			}
 		case *pg.Node_AIndirection:
+			selections = append(selections, node)
 			for _, name := range Names(n.AIndirection.Indirection) {
 				if name != "" && name != "*" {
 					b.implied(s, node, "SELECT t."+sql.QuoteIdent(name))
@@ -81,6 +82,12 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 	}
 	for _, node := range calls {
 		b.classify(s.query, node)
+	}
+	for _, node := range selections {
+		if b.isAggregate(node.GetAIndirection()) {
+			owner := b.aggregated(s.query, node)
+			owner.Aggregated, owner.Unclear, s.query.Unclear = true, true, true
+		}
 	}
 }
 
@@ -135,14 +142,7 @@ func (b *binder) classify(q *Query, node *pg.Node) {
 	if c.routine == nil || !c.routine.Aggregate {
 		return
 	}
-	// An aggregate belongs to the innermost level that its arguments refer to.
-	owner, vars := q, b.tree.Inspect(node).Vars
-	for level := q; level != nil; level = level.Parent {
-		if slices.ContainsFunc(vars, func(v Var) bool { return v.Item.Query == level }) {
-			owner = level
-			break
-		}
-	}
+	owner := b.aggregated(q, node)
 	owner.Aggregated = true
 	var first *catalog.Type
 	if len(f.Args) > 0 && b.tree.Var(f.Args[0]).Definition() != nil {
@@ -153,6 +153,38 @@ func (b *binder) classify(q *Query, node *pg.Node) {
 	}
 	c.aggregates = owner
 	b.tree.calls[node] = c
+}
+
+// aggregated returns the level that an aggregate in q belongs to: the innermost that its arguments refer to.
+func (b *binder) aggregated(q *Query, node *pg.Node) *Query {
+	vars := b.tree.Inspect(node).Vars
+	for level := q; level != nil; level = level.Parent {
+		if slices.ContainsFunc(vars, func(v Var) bool { return v.Item.Query == level }) {
+			return level
+		}
+	}
+	return q
+}
+
+// firstUserOID is the lowest OID of an object that is not built in.
+const firstUserOID = 16384
+
+// isAggregate reports whether a selection is surely an aggregate f(x), written as (x).f, where x is a row or a column.
+func (b *binder) isAggregate(selection *pg.A_Indirection) bool {
+	v, name := b.tree.Var(selection.Arg), Names(selection.Indirection)[0]
+	if v.Item == nil || name == "" || name == "*" {
+		return false
+	}
+	if v.Column == WholeRow {
+		if v.Item.Open || slices.Contains(v.Item.Columns, name) || b.tree.calls[selection.Arg].routine != nil {
+			return false
+		}
+	} else if c := v.Definition(); c == nil || c.Type.Base >= firstUserOID { // it may have a field of that name
+		return false
+	}
+	r, err := b.catalog.Routine("", name)
+	b.fail(err)
+	return r != nil && r.Aggregate
 }
 
 func partition(stmt *pg.SelectStmt, window *pg.WindowDef) []*pg.Node {

@@ -162,6 +162,9 @@ func (b *binder) notAColumn(s *scope, item *Item, node *pg.Node) Var {
 		}
 		b.routine(s, node, []string{name.Sval})
 		item.Query.Unclear = true
+		if b.tree.Routine(node).Aggregate {
+			item.Query.Aggregated, s.query.Unclear = true, true
+		}
 	}
 	return Var{item, WholeRow}
 }

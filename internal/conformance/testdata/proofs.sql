@@ -83,3 +83,18 @@ SELECT b.tableoid::regclass, count(*) OVER () FROM a LEFT JOIN b ON a.v = b.id W
 
 -- case: an alias hides ctid from a correlated LIMIT [unordered]
 SELECT a.id, s.id FROM a, LATERAL (SELECT id FROM b g (k, id, ctid) WHERE ctid > a.v ORDER BY ctid, id LIMIT 9) s;
+
+-- case: an aggregate written as a column or a field [unordered]
+SELECT a.count FROM a;
+SELECT v, a.count FROM a GROUP BY v;
+SELECT a.count FROM a GROUP BY k, id;
+SELECT (a).count, (v).sum FROM a;
+SELECT t, (v).sum FROM a GROUP BY t HAVING (id).max > 17;
+SELECT count(*) FROM (SELECT (v).sum FROM a) s;
+SELECT (SELECT a.count) FROM a;
+SELECT id, (SELECT (b.id).max FROM b WHERE b.v = a.v) FROM a;
+SELECT a.id, a.row_to_json::text, rank() OVER (ORDER BY v) FROM a;
+CREATE TYPE bounds AS (min int, max int);
+SELECT (ROW(v, id)::bounds).max FROM a;
+SELECT count(*) FROM (SELECT (ROW(v, id)::bounds).max FROM a) s;
+SELECT id FROM a WHERE (ROW(v, id)::bounds).max > 17 ORDER BY id LIMIT 2;
