@@ -75,3 +75,6 @@ func (p *pace) refused(waited time.Duration) time.Duration {
 func (p *pace) patience(limit time.Duration) time.Duration {
 	return min(firstPatience<<min(p.refusals, 16), limit)
 }
+
+// respite returns how long to leave the writers alone after a slice. Those that have waited long for it must not meet the next.
+func respite(took time.Duration) time.Duration { return min(2*(took-keyTime), sliceLimit) }

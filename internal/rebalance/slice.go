@@ -69,6 +69,7 @@ func (j *job) moveRange(ctx context.Context, m move) error {
 		j.failures, refusals = 0, 0
 		j.note("")
 		j.pace.moved(load.Rows, took, s)
+		pause(j.wanted, respite(time.Since(start)))
 		if j.Rate > 0 {
 			pause(j.wanted, time.Duration(float64(load.Bytes)/float64(j.Rate)*float64(time.Second))-time.Since(start))
 		}
