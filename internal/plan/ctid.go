@@ -72,16 +72,13 @@ func ownTrail(table *bind.Item, ctid *pg.Node) *ctidTrail {
 
 // checkRowIdentity refuses to pick rows by ctid across nodes, unless their keys are compared too, or can be.
 func (p *planner) checkRowIdentity(tree *bind.Tree) *bind.Tree {
+	p.checkTableOIDs(tree)
 	var harmless []*pg.Node
 	for _, o := range tree.Root.Outputs {
 		harmless = append(harmless, o.Expr)
 	}
 	var edits []func()
 	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
-		if v := tree.Var(n); v.Column == bind.SystemColumn && v.Item.Placement() != catalog.Local && bind.OutputName(n) == "tableoid" && tree.Root.Uses(catalog.Local) {
-			p.fail(pgerr.Unsupported("the tableoid of %q cannot be used with the home node's tables", v.Item.Name).
-				WithHint("Select tableoid::regclass in a statement of its own."))
-		}
 		nodes, edit := comparedCtids(tree, n)
 		if harmless = append(append(harmless, nodes...), ctidsOfOneKey(tree, n)...); edit != nil {
 			edits = append(edits, edit)

@@ -220,8 +220,8 @@ func onlyNamesTable(tree *bind.Tree, item *bind.Item) bool {
 		harmless[key.Node] = true
 	}
 	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
-		if to := n.GetTypeCast().GetTypeName(); to != nil && slices.Contains(bind.Names(to.Names), "regclass") {
-			harmless[n.GetTypeCast().Arg] = true
+		if arg := castToRegclass(n); arg != nil {
+			harmless[arg] = true
 		}
 		if a, b, ok := equality(n); ok {
 			harmless[a], harmless[b] = true, true

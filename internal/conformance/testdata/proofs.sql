@@ -98,3 +98,15 @@ CREATE TYPE bounds AS (min int, max int);
 SELECT (ROW(v, id)::bounds).max FROM a;
 SELECT count(*) FROM (SELECT (ROW(v, id)::bounds).max FROM a) s;
 SELECT id FROM a WHERE (ROW(v, id)::bounds).max > 17 ORDER BY id LIMIT 2;
+
+-- case: a tableoid that is cast after an aggregate [may-refuse]
+SELECT max(tableoid)::regclass FROM a;
+
+-- case: a tableoid that is cast after DISTINCT [may-refuse]
+SELECT x::regclass FROM (SELECT DISTINCT tableoid x FROM a) s;
+
+-- case: a tableoid that is cast after a LIMIT [may-refuse]
+SELECT x::regclass FROM (SELECT tableoid x FROM a ORDER BY id LIMIT 2) s;
+
+-- case: a tableoid that is cast on its node
+SELECT x::regclass, count(*) FROM (SELECT tableoid::regclass x FROM a) s GROUP BY 1;
