@@ -29,17 +29,21 @@ func (c *command) from() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+	defaults, err := c.usedDefaults()
+	if err != nil {
+		return 0, err
+	}
 	if c.distributed() {
-		if err := cmp.Or(c.chooseNodes(firing), placement.Hold(c.Client, catalog.Reach{Group: c.table.Group})); err != nil {
+		if err := cmp.Or(c.chooseNodes(firing, defaults), placement.Hold(c.Client, catalog.Reach{Group: c.table.Group})); err != nil {
 			return 0, err
 		}
 	}
 	var rows int64
 	err = c.Firing(c.fired.Add(firing), firing.Timed && !c.allAtHome(), func() (err error) {
 		if firing.SetsKeys || c.throughHome {
-			rows, err = c.fromWithStrays()
+			rows, err = c.fromWithStrays(defaults)
 		} else {
-			rows, err = c.fromTable()
+			rows, err = c.fromTable(defaults)
 		}
 		if err != nil || c.table.Columnar == nil || c.staging != "" {
 			return err
@@ -53,14 +57,14 @@ func (c *command) from() (int64, error) {
 }
 
 // chooseNodes sends a distributed table's rows through the home node if they need it.
-func (c *command) chooseNodes(firing plan.Firing) error {
+func (c *command) chooseNodes(firing plan.Firing, defaults []usedDefault) error {
 	if firing.Homebound != nil {
 		c.throughHome, c.homebound = true, *firing.Homebound
 	}
 	if c.allAtHome() {
 		return nil
 	}
-	err := c.checkDivisible()
+	err := c.checkDivisible(defaults)
 	if c.throughHome = pgerr.Is(err, pgerrcode.FeatureNotSupported) && firing.Movable; c.throughHome {
 		return nil
 	}
@@ -68,11 +72,8 @@ func (c *command) chooseNodes(firing plan.Firing) error {
 }
 
 // checkDivisible refuses what nodes cannot do each for its own rows.
-func (c *command) checkDivisible() error {
-	defaults, err := c.usedDefaults()
+func (c *command) checkDivisible(defaults []usedDefault) error {
 	switch {
-	case err != nil:
-		return err
 	case c.onServer():
 		return errOnServer()
 	case c.ignoresErrors() && slices.ContainsFunc(defaults, func(d usedDefault) bool { return d.Has(catalog.UsesSequences) }):
@@ -98,22 +99,18 @@ func (c *command) checkDivisible() error {
 }
 
 // fromWithStrays is fromTable for rows that may not belong on the node that takes them.
-func (c *command) fromWithStrays() (int64, error) {
+func (c *command) fromWithStrays(defaults []usedDefault) (int64, error) {
 	if err := placement.AllowStrays(c.Client, c.nodes()); err != nil {
 		return 0, err
 	}
-	rows, err := c.fromTable()
+	rows, err := c.fromTable(defaults)
 	if err != nil {
 		return 0, err
 	}
 	return rows, placement.Relocate(c.Client, c.nodes(), c.table.Group)
 }
 
-func (c *command) fromTable() (int64, error) {
-	defaults, err := c.usedDefaults()
-	if err != nil {
-		return 0, err
-	}
+func (c *command) fromTable(defaults []usedDefault) (int64, error) {
 	if c.table.Appended() {
 		return c.fromAsShard(defaults)
 	}
