@@ -54,7 +54,7 @@ INSERT INTO shops VALUES (5, 'again');
 INSERT INTO orders (shop) VALUES (1), (77);
 
 -- case: a check that fails [error]
-INSERT INTO shops (name) VALUES ('good'), ('bad');
+INSERT INTO shops VALUES (60, 'good'), (61, 'bad');
 
 -- case: a rollback undoes both sides
 BEGIN;
