@@ -166,20 +166,31 @@ func (b *binder) aggregated(q *Query, node *pg.Node) *Query {
 	return q
 }
 
+// isBuiltinValue reports whether n is a column of a built-in type, or an operator on such columns and constants.
+func (b *binder) isBuiltinValue(n *pg.Node) bool {
+	if e := n.GetAExpr(); e != nil {
+		return !slices.ContainsFunc([]*pg.Node{e.Lexpr, e.Rexpr}, func(operand *pg.Node) bool {
+			return operand != nil && operand.GetAConst() == nil && !b.isBuiltinValue(operand)
+		})
+	}
+	c := b.tree.Var(n).Definition()
+	return c != nil && c.Type.Base < firstUserOID
+}
+
 // firstUserOID is the lowest OID of an object that is not built in.
 const firstUserOID = 16384
 
-// isAggregate reports whether a selection is surely an aggregate f(x), written as (x).f, where x is a row or a column.
+// isAggregate reports whether a selection is surely an aggregate f(x), written as (x).f, where x is a row or has a built-in type.
 func (b *binder) isAggregate(selection *pg.A_Indirection) bool {
 	v, name := b.tree.Var(selection.Arg), Names(selection.Indirection)[0]
-	if v.Item == nil || name == "" || name == "*" {
+	if name == "" || name == "*" {
 		return false
 	}
-	if v.Column == WholeRow {
+	if v.Item != nil && v.Column == WholeRow {
 		if v.Item.Open || slices.Contains(v.Item.Columns, name) || b.tree.calls[selection.Arg].routine != nil {
 			return false
 		}
-	} else if c := v.Definition(); c == nil || c.Type.Base >= firstUserOID { // it may have a field of that name
+	} else if !b.isBuiltinValue(selection.Arg) { // it may have a field of that name
 		return false
 	}
 	r, err := b.catalog.Routine("", name)

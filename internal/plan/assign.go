@@ -63,6 +63,10 @@ func (p *planner) assignedRow(value *pg.Node, t catalog.Type) *pg.Node {
 			args[i] = expr(check, args[i], integer(int(field.Type.Typmod)))
 		}
 	}
+	// No call checks the lengths of an array's elements, but reading the row from its text does.
+	if slices.ContainsFunc(fields, func(c catalog.Column) bool { return c.Type.Typmod != -1 && strings.HasSuffix(c.Type.Bare, "[]") }) {
+		return expr("sherd.portable($1)", value)
+	}
 	return value
 }
 

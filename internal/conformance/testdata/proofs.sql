@@ -89,6 +89,7 @@ SELECT a.count FROM a;
 SELECT v, a.count FROM a GROUP BY v;
 SELECT a.count FROM a GROUP BY k, id;
 SELECT (a).count, (v).sum FROM a;
+SELECT (v + 1).sum, (-id * v).min FROM a;
 SELECT t, (v).sum FROM a GROUP BY t HAVING (id).max > 17;
 SELECT count(*) FROM (SELECT (v).sum FROM a) s;
 SELECT (SELECT a.count) FROM a;

@@ -54,3 +54,15 @@ INSERT INTO w (k, p) VALUES (1, ROW(nextval('w_id_seq'), 'abcd'));
 
 -- case: a long string in a drawn array is not cut short [error]
 INSERT INTO w (k, codes) VALUES (1, ARRAY[nextval('w_id_seq') || 'abc']);
+
+-- case: a long string in an array inside a row [error]
+CREATE TYPE tagged AS (n int, tags varchar(3)[]);
+CREATE TYPE labelled AS (n int, label varchar(3));
+CREATE TABLE rowed (k int, p tagged, q labelled);
+SELECT create_distributed_table('rowed', 'k'); -- cluster
+INSERT INTO rowed VALUES (1, ROW(1.6, ARRAY['abc', NULL, 'a"']), NULL), ((SELECT count(*) + 6 FROM rowed), ROW(NULL, NULL), NULL);
+INSERT INTO rowed VALUES (2, ROW(1, ARRAY['abcd']), NULL), ((SELECT max(k) FROM rowed), NULL, NULL);
+SELECT * FROM rowed ORDER BY k;
+
+-- case: a long string in a row's star [error] [may-refuse]
+MERGE INTO rowed USING (SELECT 20 AS n, 'abcd'::text AS label) s ON (p).n = s.n WHEN NOT MATCHED THEN INSERT (k, q) VALUES (3, ROW(s.*));
