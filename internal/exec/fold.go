@@ -41,23 +41,43 @@ func (x *run) fold(f *plan.Fold) (rows [][][]byte, ok bool) {
 	if !ok || t.failure != nil || len(p.chunks) > 0 || p.rows == 0 && len(f.Groups) == 0 {
 		return nil, false
 	}
-	if rows, ok = combine(f, p); !ok {
+	groups, ok := combine(f, p)
+	if !ok {
 		return nil, false
 	}
-	if len(f.Order) > 0 {
-		rows = firstInOrder(rows, to, f.Order)
-	}
-	return rows[min(from, int64(len(rows))):min(to, int64(len(rows)))], true
+	rows = groups.first(to, f.Order)
+	return rows[min(from, int64(len(rows))):], true
 }
 
-// combine returns a row for each group, or fails if a sum overflows.
-func combine(f *plan.Fold, p *part) (rows [][][]byte, ok bool) {
+// folded holds a row for each group. It has no pointer to a value, so the collector has little to do.
+type folded struct {
+	width int
+	cells []cell
+	data  []byte
+}
+
+// A cell is where a value lies in data. It is NULL if it ends at 0.
+type cell struct{ start, end int32 }
+
+func (f *folded) value(c cell) []byte {
+	if c.end == 0 {
+		return nil
+	}
+	return f.data[c.start:c.end]
+}
+
+func (f *folded) keep(value []byte) cell {
+	f.data = append(f.data, value...)
+	return cell{int32(len(f.data) - len(value)), int32(len(f.data))}
+}
+
+// combine puts a part's rows into groups, or fails if a sum overflows.
+func combine(f *plan.Fold, p *part) (groups *folded, ok bool) {
+	groups = &folded{width: len(f.Terms), cells: make([]cell, 0, p.rows*len(f.Terms)), data: make([]byte, 1, 1+p.size)}
 	var (
 		columns = slices.Clone(p.open)
 		values  = make([][]byte, len(columns))
-		groups  = make(map[string]int, p.rows/2)
-		cells   = make([][]byte, 0, p.rows/2*len(f.Terms))
-		totals  []byte // what the cells of aggregates are cut from
+		known   = make(map[string]int, p.rows/2)
 		key     []byte
 	)
 	for range p.rows {
@@ -72,25 +92,22 @@ func combine(f *plan.Fold, p *part) (rows [][][]byte, ok bool) {
 				key = append(key, column[:end]...)
 			}
 		}
-		first, known := groups[string(key)]
-		if !known {
-			first, groups[string(key)] = len(cells), len(cells)
-			cells = append(cells, make([][]byte, len(f.Terms))...)
+		first, ok := known[string(key)]
+		if !ok {
+			first, known[string(key)] = len(groups.cells), len(groups.cells)
+			groups.cells = groups.cells[:first+groups.width]
 		}
 		for i, term := range f.Terms {
-			switch cell, value := &cells[first+i], values[term.Column]; {
-			case value == nil, term.Op == plan.Grouped && known:
-			case term.Op == plan.Grouped:
-				*cell = value
-			case *cell == nil:
-				totals = append(totals, value...)
-				*cell = totals[len(totals)-len(value):]
-			case !accumulate(term.Op, *cell, value):
+			switch c, value := &groups.cells[first+i], values[term.Column]; {
+			case value == nil:
+			case c.end == 0:
+				*c = groups.keep(value)
+			case term.Op != plan.Grouped && !accumulate(term.Op, groups.value(*c), value):
 				return nil, false
 			}
 		}
 	}
-	return slices.Collect(slices.Chunk(cells, len(f.Terms))), true
+	return groups, true
 }
 
 // accumulate takes value into total, and reports whether the result fits.
@@ -106,22 +123,26 @@ func accumulate(op plan.Op, total, value []byte) bool {
 	return true
 }
 
-// firstInOrder sorts rows, and may drop any after the first count.
-func firstInOrder(rows [][][]byte, count int64, order []plan.SortKey) [][][]byte {
-	compare := func(a, b [][]byte) int { return compareRows(order, a, b) }
+// first returns the first count rows in order.
+func (f *folded) first(count int64, order []plan.SortKey) (rows [][][]byte) {
 	const few = 256
-	if count > few {
-		slices.SortFunc(rows, compare)
-		return rows
-	}
-	var best [][][]byte
-	for _, row := range rows {
-		if n := len(best); int64(n) < count || n > 0 && compare(row, best[n-1]) < 0 {
-			i, _ := slices.BinarySearchFunc(best, row, compare)
-			best = slices.Insert(best, i, row)[:min(int64(n+1), count)]
+	compare := func(a, b [][]byte) int { return compareRows(order, a, b) }
+	row := make([][]byte, f.width)
+	for cells := range slices.Chunk(f.cells, f.width) {
+		for i, c := range cells {
+			row[i] = f.value(c)
+		}
+		if n := len(rows); count > few {
+			rows = append(rows, slices.Clone(row))
+		} else if int64(n) < count || n > 0 && compare(row, rows[n-1]) < 0 {
+			i, _ := slices.BinarySearchFunc(rows, row, compare)
+			rows = slices.Insert(rows, i, slices.Clone(row))[:min(int64(n+1), count)]
 		}
 	}
-	return best
+	if count > few && len(order) > 0 {
+		slices.SortFunc(rows, compare)
+	}
+	return rows[:min(count, int64(len(rows)))]
 }
 
 // sendFolded passes the result of fold to sink, in the client's formats.

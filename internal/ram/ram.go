@@ -25,8 +25,13 @@ func Share(parts, limit int) int {
 	return int(min(Size()/int64(parts), int64(limit)))
 }
 
-// Confine has the garbage collector work harder before the process outgrows Size. A quarter is left for the parser, which is C.
+// ballast is never written, so it takes no memory. It counts as live, and so lets that much more garbage gather between collections.
+var ballast []byte
+
+// Confine has the garbage collector rest while the heap is small, and work harder before the process outgrows Size.
+// A quarter is left for the parser, which is C.
 func Confine() {
+	ballast = make([]byte, Share(64, 32<<20))
 	if Size() > 0 {
 		debug.SetMemoryLimit(Size() / 4 * 3)
 	}
