@@ -43,6 +43,8 @@ type job struct {
 	// failures counts the errors, other than those that pass, since rows last moved.
 	failures int
 	pace     pace
+	// sliced has the groups whose ranges are no longer tried at once.
+	sliced map[int32]bool
 
 	// mu is for the sources, which are prepared at once.
 	mu      sync.Mutex
@@ -108,7 +110,7 @@ func (j *job) load() error {
 // run takes the job to its end, through any failure, unless ctx ends first.
 func (j *job) run(ctx context.Context) {
 	const maxFailures = 3
-	j.graceOver, j.pace, j.samples = time.Now().Add(grace), newPace(), map[origin]*sample{}
+	j.graceOver, j.pace, j.sliced, j.samples = time.Now().Add(grace), newPace(), map[int32]bool{}, map[origin]*sample{}
 	for ctx.Err() == nil {
 		err := j.load()
 		if err == nil && j.Ended {
@@ -160,22 +162,34 @@ func (j *job) step(ctx context.Context) error {
 }
 
 func (j *job) moveAll(ctx context.Context) error {
-	ready := map[int32]bool{}
-	for _, m := range j.Moves {
-		if m.Frontier == nil {
-			continue
-		}
-		if !ready[m.Group] {
-			if err := j.prepareSources(m.Group); err != nil {
+	awaited, indexed := map[int32]bool{}, map[int32]bool{}
+	moveOne := func(m move) error {
+		if !awaited[m.Group] {
+			if err := j.eachSource(m.Group, j.awaitSource); err != nil {
 				return err
 			}
-			ready[m.Group] = true
+			awaited[m.Group] = true
+		}
+		if !indexed[m.Group] {
+			if moved, err := j.moveAtOnce(ctx, m); moved || err != nil {
+				return err
+			}
+			if err := j.eachSource(m.Group, j.indexSource, j.sampleSource); err != nil {
+				return err
+			}
+			indexed[m.Group] = true
 		}
 		if err := j.wanted.Err(); err != nil {
 			return err
 		}
-		if err := j.moveRange(ctx, m); err != nil {
-			return err
+		return j.moveRange(ctx, m)
+	}
+	for i, m := range j.Moves {
+		if m.Frontier != nil {
+			if err := moveOne(m); err != nil {
+				return err
+			}
+			j.Moves[i].Frontier = nil
 		}
 	}
 	return nil

@@ -57,15 +57,19 @@ func TestSampleSizesSlices(t *testing.T) {
 	require.Equal(t, tenant, cut(hash, false), "a new one shows the tenant")
 }
 
-// The job samples the source while it waits for the transaction that loads the tenant. One row is too slow for any slice with a time limit.
+// The job samples the source while the transaction that loads the tenant is open. One row is too slow for any slice with a time limit.
 func TestTenantThatGrewAfterTheSampleMoves(t *testing.T) {
 	r := shared(t)
 	r.run(`CREATE TABLE a (k int, n int CHECK (n <> 1 OR pg_sleep(0.5) IS NOT NULL));
 		SELECT create_distributed_table('a', 'k', shard_count => 1, colocate_with => 'none'); INSERT INTO a SELECT generate_series(1, 1000), 0`)
 	loader, target := r.connect(r.URL), r.WorkerURLs[2-r.nodeOf("a", 1)]
-	run(t, loader, "BEGIN", "INSERT INTO a SELECT 1, generate_series(1, 6000)")
+	early := r.connect(r.URL)
+	run(t, early, "BEGIN", "DELETE FROM a WHERE k = 1 AND false")
 	moved := later(r.connect(r.URL), moveKey("a", 1))
 	r.awaitMessage("began before the job")
+	run(t, loader, "BEGIN", "INSERT INTO a SELECT 1, generate_series(1, 6000)")
+	run(t, early, "COMMIT")
+	r.awaitMessage("writes the shard")
 	run(t, loader, "COMMIT")
 	require.NoError(t, <-moved)
 	const contents = "SELECT count(*) || ' ' || count(DISTINCT (k, n)) FROM a"

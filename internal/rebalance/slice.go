@@ -39,6 +39,8 @@ type slice struct {
 	full bool
 	// ahead says that it has more, and is copied before its writers are held up.
 	ahead bool
+	// watched says that it takes the time that it needs only while nobody waits for it.
+	watched bool
 }
 
 // moveRange moves what is left of a range.
@@ -86,12 +88,16 @@ func (j *job) moveSlice(ctx context.Context, m move, s slice) (load placement.Lo
 		return j.moveAhead(ctx, m, s)
 	}
 	err = j.change(ctx, !s.whole, func(c *cluster.Client, nodes *catalog.Map) error {
+		asked := time.Now()
 		if err := j.seize(c, nodes, m, s.Range); err != nil {
 			return err
 		}
 		start := time.Now()
-		if !s.whole {
-			defer time.AfterFunc(sliceLimit, c.Txn.Cancel).Stop()
+		if s.watched {
+			defer j.watch(ctx, c, nodes)()
+		} else if !s.whole {
+			// Writers have been queueing since it asked for its locks.
+			defer time.AfterFunc(max(sliceLimit-start.Sub(asked), keyTime), c.Txn.Cancel).Stop()
 		}
 		load, err = j.carry(c, nodes, m, s, nil)
 		took = time.Since(start)

@@ -26,30 +26,31 @@ const (
 	scanBudget = 16 << 20
 )
 
-// prepareSources makes nodes ready to give away the job's ranges of one group, all at once.
-func (j *job) prepareSources(group int32) error {
+// eachSource runs steps for the first remaining move of each node that gives away ranges of a group, all at once.
+func (j *job) eachSource(group int32, steps ...func(context.Context, move) error) error {
 	all, ctx := errgroup.WithContext(j.wanted)
 	seen := map[int32]bool{}
 	for _, m := range j.Moves {
 		if m.Group == group && m.Frontier != nil && !seen[m.Source] {
 			seen[m.Source] = true
-			all.Go(func() error { return j.prepareSource(ctx, m) })
-			all.Go(func() error { return j.sampleSource(ctx, m) })
+			for _, step := range steps {
+				all.Go(func() error { return step(ctx, m) })
+			}
 		}
 	}
 	return all.Wait()
 }
 
-func (j *job) prepareSource(ctx context.Context, m move) error {
-	pause(ctx, time.Until(j.graceOver))
-	return j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error {
-		if !m.started() {
-			if err := j.outwaitWriters(ctx, conn, cargo); err != nil {
-				return err
-			}
-		}
-		return j.buildIndexes(conn, cargo, m)
-	})
+// awaitSource returns when every writer on m's source knows of the job.
+func (j *job) awaitSource(ctx context.Context, m move) error {
+	if pause(ctx, time.Until(j.graceOver)); m.started() {
+		return nil
+	}
+	return j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error { return j.outwaitWriters(ctx, conn, cargo) })
+}
+
+func (j *job) indexSource(ctx context.Context, m move) error {
+	return j.onSource(ctx, m, func(conn *node.Conn, cargo *placement.Cargo) error { return j.buildIndexes(conn, cargo, m) })
 }
 
 // sampleSource keeps the sample of an earlier try. Taking one reads the whole of each table,
@@ -149,13 +150,19 @@ func (j *job) buildIndexes(conn *node.Conn, cargo *placement.Cargo, m move) erro
 	return nil
 }
 
-// leaving returns a few ranges that cover those of m's group which leave m's source.
-func (j *job) leaving(m move) (ranges []shard.Range) {
+// remaining returns the ranges of m's group that have yet to leave m's source.
+func (j *job) remaining(m move) (ranges []shard.Range) {
 	for _, other := range j.Moves {
 		if other.Group == m.Group && other.Source == m.Source && other.Frontier != nil {
 			ranges = append(ranges, shard.Range{Min: other.Min, Max: other.Max})
 		}
 	}
+	return ranges
+}
+
+// leaving returns a few ranges that cover the remaining ones.
+func (j *job) leaving(m move) []shard.Range {
+	ranges := j.remaining(m)
 	slices.SortFunc(ranges, func(a, b shard.Range) int { return int(a.Min) - int(b.Min) })
 	for i := len(ranges) - 1; i > 0; i-- {
 		if ranges[i-1].Max+1 == ranges[i].Min {
