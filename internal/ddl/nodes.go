@@ -71,8 +71,10 @@ func (s *statement) onNodes(nodes []*catalog.Node, text string) error {
 func (s *statement) onHome(text string) error { return s.onNodes(s.view.Map.Nodes[:1], text) }
 
 // onWorkers runs what has succeeded on the home node.
-func (s *statement) onWorkers(text string) error {
-	err := s.onNodes(s.view.Map.Workers(), text)
+func (s *statement) onWorkers(text string) error { return s.onSomeWorkers(s.view.Map.Workers(), text) }
+
+func (s *statement) onSomeWorkers(workers []*catalog.Node, text string) error {
+	err := s.onNodes(workers, text)
 	if e, ok := errors.AsType[*pgerr.Error](err); ok && slices.Contains(undefinedObject, e.Code) {
 		return pgerr.Unsupported("the statement uses an object that only the home node has").
 			WithDetail("On another node, %s.", e.Message).
@@ -86,12 +88,14 @@ var undefinedObject = []string{
 }
 
 // treeOnWorkers is onWorkers for a changed copy of the statement.
-func (s *statement) treeOnWorkers(tree *pg.Node) error {
+func (s *statement) treeOnWorkers(tree *pg.Node) error { return s.treeOn(s.view.Map.Workers(), tree) }
+
+func (s *statement) treeOn(workers []*catalog.Node, tree *pg.Node) error {
 	text, err := s.textOf(tree)
 	if err != nil {
 		return err
 	}
-	return s.onWorkers(text)
+	return s.onSomeWorkers(workers, text)
 }
 
 // setTemporarily changes a setting for this package's own statements, until restore.
