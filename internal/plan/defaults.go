@@ -77,7 +77,10 @@ func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column
 			replaced[i] = value
 		} else {
 			for _, row := range in.rows {
-				if row[i].GetSetToDefault() != nil || ignored {
+				if ignored && len(in.rows) > 1 && callsOrQueries(row[i]) {
+					// Of several rows, PostgreSQL computes even the values that it ignores.
+					row[i].Node = expr("CASE WHEN $1 IS NULL THEN $2 ELSE $3 END", &pg.Node{Node: row[i].Node}, sql.Clone(value), sql.Clone(value)).Node
+				} else if row[i].GetSetToDefault() != nil || ignored {
 					row[i].Node = sql.Clone(value).Node
 				}
 			}
@@ -93,6 +96,10 @@ func (p *planner) spellOut(q *bind.Query, want func(column int, c catalog.Column
 		stmt.Cols = append(stmt.Cols, pg.MakeResTargetNodeWithName(in.table.Columns[column].Name, -1))
 	}
 	p.addValues(q, in, added, replaced)
+}
+
+func callsOrQueries(value *pg.Node) bool {
+	return sql.Contains(value, func(n *pg.Node) bool { return n.GetFuncCall() != nil || n.GetSubLink() != nil })
 }
 
 // addValues appends values to each row of an INSERT's source. In a query, it can also replace some by position.

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -61,7 +62,10 @@ func (p *planner) writeByIdentity(tree *bind.Tree, table *catalog.Relation) *Tas
 		return shippedColumn(len(p.rowIdentity(q.Target)) + len(values) - 1)
 	}
 	final := &pg.UpdateStmt{Relation: update.Relation}
-	for _, n := range update.TargetList {
+	// PostgreSQL evaluates a row in the table's order.
+	for _, n := range slices.SortedStableFunc(slices.Values(update.TargetList), func(a, b *pg.Node) int {
+		return table.Column(a.GetResTarget().Name) - table.Column(b.GetResTarget().Name)
+	}) {
 		assignment := sql.Clone(n.GetResTarget())
 		c := table.Columns[table.Column(assignment.Name)]
 		if value := assignedValue(n.GetResTarget()); value.GetSetToDefault() != nil && !p.homeDefault(c) {

@@ -176,13 +176,7 @@ func (p *planner) typeCells(tree *bind.Tree, in insertion) {
 	}
 	stmt.Cols = nil
 	rows := make([][]*pg.Node, len(in.rows))
-	// PostgreSQL evaluates a row in the table's order, which currval can tell.
-	order := make([]int, len(in.columns))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return in.columns[a] - in.columns[b] })
-	for _, i := range order {
+	for _, i := range in.evaluationOrder() {
 		c := in.table.Columns[in.columns[i]]
 		if c.Generated {
 			continue

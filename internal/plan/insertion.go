@@ -59,6 +59,19 @@ func (in insertion) usesDefault(column int) bool {
 	return i < 0 || slices.ContainsFunc(in.rows, func(row []*pg.Node) bool { return row[i].GetSetToDefault() != nil })
 }
 
+// evaluationOrder returns the positions of the cells of VALUES in the order in which PostgreSQL
+// computes them, which sequences can tell: the table's for one row, and as they are listed for several.
+func (in insertion) evaluationOrder() []int {
+	order := make([]int, len(in.columns))
+	for i := range order {
+		order[i] = i
+	}
+	if len(in.rows) == 1 {
+		slices.SortStableFunc(order, func(a, b int) int { return in.columns[a] - in.columns[b] })
+	}
+	return order
+}
+
 // mergeInsertion returns the row of a clause. It lists no columns while a star hides their positions.
 func mergeInsertion(q *bind.Query, clause *pg.MergeWhenClause) insertion {
 	in := insertion{rows: [][]*pg.Node{clause.Values}}

@@ -203,13 +203,11 @@ func (m *mergeSplit) among(matches *Input) *pg.Node {
 // unmatched, and its columns. A query picks each row's clause and computes its values, in the source's order.
 func (m *mergeSplit) insertUnmatched(clauses []*pg.MergeWhenClause, unmatched *pg.Node) (*Task, []catalog.Column) {
 	q, width := m.tree.Root, len(m.source.Columns)
-	picks, keys := &pg.CaseExpr{}, &pg.CaseExpr{}
+	picks := &pg.CaseExpr{}
 	query := newSelect(nil)
 	for i := range width + 1 {
 		query.TargetList = append(query.TargetList, named(i, shippedColumn(i)))
 	}
-	key := len(query.TargetList)
-	query.TargetList = append(query.TargetList, named(key, &pg.Node{Node: &pg.Node_CaseExpr{CaseExpr: keys}}))
 	final := &pg.MergeStmt{Relation: m.stmt.Relation, JoinCondition: expr("false"), ReturningList: m.stmt.ReturningList}
 	for number, clause := range clauses {
 		picked, chosen := expr("NULL::pg_catalog.int4"), expr("$1 OPERATOR(pg_catalog.=) $2", shippedColumn(width), integer(number))
@@ -221,21 +219,10 @@ func (m *mergeSplit) insertUnmatched(clauses []*pg.MergeWhenClause, unmatched *p
 			continue
 		}
 		m.spellOutInMerge(q, clause, func(column int, c catalog.Column) bool { return column == m.table.Key || m.homeDefault(c) })
-		for i, column := range mergeInsertion(q, clause).columns {
-			value, path := clause.Values[i], clause.TargetList[i].GetResTarget().Indirection
-			if value.GetSetToDefault() == nil {
-				value = m.assigned(value, m.table.Columns[column].Type, path)
-			}
-			if column == m.table.Key && len(path) == 0 {
-				keys.Args, clause.Values[i] = append(keys.Args, pg.MakeCaseWhenNode(chosen, value, -1)), shippedColumn(key)
-			} else if sql.Contains(clause.Values[i], func(n *pg.Node) bool { return n.GetFuncCall() != nil || n.GetSubLink() != nil }) {
-				clause.Values[i] = shippedColumn(len(query.TargetList))
-				query.TargetList = append(query.TargetList, named(len(query.TargetList), expr("CASE WHEN $1 THEN $2 END", chosen, value)))
-			}
-		}
 		clause.Condition = chosen
 		final.MergeWhenClauses = append(final.MergeWhenClauses, &pg.Node{Node: &pg.Node_MergeWhenClause{MergeWhenClause: clause}})
 	}
+	key := m.shipInserted(final.MergeWhenClauses, query)
 	picked := newSelect(append(star(), target(ColumnName(width), &pg.Node{Node: &pg.Node_CaseExpr{CaseExpr: picks}})), m.source.from(rowsAlias))
 	picked.WhereClause, picked.SortClause = unmatched, sortBy(shippedColumn(0))
 	query.FromClause, query.WhereClause = []*pg.Node{subselect(selectNode(picked), rowsAlias, nil)}, expr("$1 IS NOT NULL", shippedColumn(width))
@@ -247,6 +234,37 @@ func (m *mergeSplit) insertUnmatched(clauses []*pg.MergeWhenClause, unmatched *p
 		return m.insertThrough(final), nil
 	}
 	return m.insertFrom(sql.Clone(mergeNode(final)), rows, key)
+}
+
+// shipInserted has query compute the values of INSERT clauses, for the rows that meet their conditions,
+// and returns the position of the key. It goes in the table's order, as PostgreSQL does.
+func (m *mergeSplit) shipInserted(clauses []*pg.Node, query *pg.SelectStmt) (key int) {
+	ship := func(value *pg.Node) int {
+		query.TargetList = append(query.TargetList, named(len(query.TargetList), value))
+		return len(query.TargetList) - 1
+	}
+	keys := &pg.CaseExpr{}
+	for column, c := range m.table.Columns {
+		if column == m.table.Key {
+			key = ship(&pg.Node{Node: &pg.Node_CaseExpr{CaseExpr: keys}})
+		}
+		for _, n := range clauses {
+			clause := n.GetMergeWhenClause()
+			for i, listed := range mergeInsertion(m.tree.Root, clause).columns {
+				if listed != column || clause.Values[i].GetSetToDefault() != nil {
+					continue
+				}
+				path := clause.TargetList[i].GetResTarget().Indirection
+				value := m.assigned(clause.Values[i], c.Type, path)
+				if column == m.table.Key && len(path) == 0 {
+					keys.Args, clause.Values[i] = append(keys.Args, pg.MakeCaseWhenNode(clause.Condition, value, -1)), shippedColumn(key)
+				} else if callsOrQueries(clause.Values[i]) {
+					clause.Values[i] = shippedColumn(ship(expr("CASE WHEN $1 THEN $2 END", clause.Condition, value)))
+				}
+			}
+		}
+	}
+	return key
 }
 
 // insertFrom plans a MERGE that matches nothing, and whose rows are split by the key that they insert.

@@ -60,7 +60,10 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 				blank = expr("pg_catalog.count(*)")
 			}
 			if item.Used[i] || facts.ReturnsSet || facts.Has(catalog.Volatile) || sql.Equal(o.Expr, blank) || aggregatesOutside(tree, o.Expr, q) ||
-				slices.ContainsFunc(keys, func(k bind.Key) bool { return k.Output == i }) {
+				// A key can name several outputs, as long as they are equal.
+				slices.ContainsFunc(keys, func(k bind.Key) bool {
+					return k.Output == i || k.Output >= 0 && k.Node.GetColumnRef() != nil && q.Outputs[k.Output].Name == o.Name
+				}) {
 				continue
 			}
 			q.Outputs[i].Expr, changed = blank, true

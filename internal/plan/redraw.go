@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -26,13 +27,21 @@ func (p *planner) drawnAssignments(tree *bind.Tree, table *catalog.Relation, lis
 	return drawn
 }
 
-// drawFor makes the drawn ones of list look up their values by tag, a text that tells apart the
-// rows of query. The values are drawn in the given order.
-func (p *planner) drawFor(query *pg.SelectStmt, tag, order *pg.Node, table *catalog.Relation, list []*pg.Node, drawn []int) {
-	query.TargetList = []*pg.Node{named(0, tag), named(1, order)}
-	sorted := newSelect(star(), p.input(selectNode(sql.Clone(query)), nil, nil, 0).from(rowsAlias))
+// toUpdate returns the tag, a text that tells them apart, and the position of each row of query.
+func (p *planner) toUpdate(query *pg.SelectStmt, tag, position *pg.Node) *Input {
+	query.TargetList = []*pg.Node{named(0, tag), named(1, position)}
+	return p.input(selectNode(sql.Clone(query)), nil, nil, 0)
+}
+
+// drawFor makes the drawn ones of list look up their values by tag. rows has the columns of toUpdate, with a null tag
+// in any row that is not updated. For each in order, the result has the tag, then first, and then the drawn values.
+func (p *planner) drawFor(rows, tag *pg.Node, first []*pg.Node, table *catalog.Relation, list []*pg.Node, drawn []int) *Input {
+	sorted := newSelect(star(), rows)
 	sorted.SortClause = sortBy(shippedColumn(1))
 	draws := newSelect([]*pg.Node{named(0, shippedColumn(0))}, subselect(selectNode(sorted), rowsAlias, nil))
+	for _, value := range first {
+		draws.TargetList = append(draws.TargetList, named(len(draws.TargetList), value))
+	}
 	// PostgreSQL evaluates a row in the table's order.
 	column := func(i int) int { return table.Column(list[i].GetResTarget().Name) }
 	slices.SortFunc(drawn, func(a, b int) int { return column(a) - column(b) })
@@ -41,15 +50,18 @@ func (p *planner) drawFor(query *pg.SelectStmt, tag, order *pg.Node, table *cata
 		if value.GetSetToDefault() != nil {
 			value = p.stored(c.Default)
 		}
-		draws.TargetList = append(draws.TargetList, named(len(draws.TargetList), expr("sherd.portable($1)", p.assigned(value, c.Type, nil))))
+		value = expr("CASE WHEN $1 IS NOT NULL THEN sherd.portable($2) END", shippedColumn(0), p.assigned(value, c.Type, nil))
+		draws.TargetList = append(draws.TargetList, named(len(draws.TargetList), value))
 	}
 	values := p.input(selectNode(sql.Clone(draws)), nil, nil, 0)
 	for position, i := range drawn {
 		const alias = "sherd_drawn"
-		byTag := expr("pg_catalog.jsonb_object_agg($1, $2)", bind.ColumnRef(alias, ColumnName(0)), bind.ColumnRef(alias, ColumnName(position+1)))
-		value := expr("sherd.drawn($1, $2)", scalar(newSelect([]*pg.Node{target("", byTag)}, values.from(alias))), sql.Clone(tag))
-		list[i].GetResTarget().Val = p.assigned(value, table.Columns[column(i)].Type, nil)
+		byTag := expr("pg_catalog.jsonb_object_agg($1, $2)", bind.ColumnRef(alias, ColumnName(0)), bind.ColumnRef(alias, ColumnName(1+len(first)+position)))
+		all := newSelect([]*pg.Node{target("", byTag)}, values.from(alias))
+		all.WhereClause = expr("$1 IS NOT NULL", bind.ColumnRef(alias, ColumnName(0)))
+		list[i].GetResTarget().Val = p.assigned(expr("sherd.drawn($1, $2)", scalar(all), sql.Clone(tag)), table.Columns[column(i)].Type, nil)
 	}
+	return values
 }
 
 // drawForConflicts serves ON CONFLICT DO UPDATE, once the INSERT's own defaults are spelled out. It reports
@@ -62,6 +74,7 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 		return false
 	}
 	in = p.listed(q)
+	late := p.postponeDraws(tree, in)
 	p.standAlone(tree, in)
 	in = newInsertionOver(in, stmt)
 	rows := p.input(stmt.SelectStmt, nil, nil, 0)
@@ -69,10 +82,13 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 		return true
 	}
 	stmt.SelectStmt = selectNode(newSelect(star(), rows.from(rowsAlias)))
-	excluded := newSelect([]*pg.Node{target("sherd_number", expr("pg_catalog.row_number() OVER ()"))}, rows.from(rowsAlias))
+	numbered := newSelect([]*pg.Node{target("sherd_number", expr("pg_catalog.row_number() OVER ()"))}, rows.from(rowsAlias))
+	excluded := sql.Clone(numbered)
 	for i, column := range in.columns {
-		c := in.table.Columns[column]
-		excluded.TargetList = append(excluded.TargetList, target(c.Name, p.cast(shippedColumn(i), c.Type.SQL)))
+		numbered.TargetList = append(numbered.TargetList, target(ColumnName(i), shippedColumn(i)))
+		if c := in.table.Columns[column]; late[column] == nil {
+			excluded.TargetList = append(excluded.TargetList, target(c.Name, p.cast(shippedColumn(i), c.Type.SQL)))
+		}
 	}
 	query := newSelect(nil, rangeNode(stmt.Relation), subselect(selectNode(excluded), "excluded", nil))
 	conditions, tag := conjuncts(conflict.WhereClause), expr("pg_catalog.jsonb_build_array()")
@@ -82,8 +98,71 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 		tag.GetFuncCall().Args = append(tag.GetFuncCall().Args, proposed)
 	}
 	query.WhereClause, query.LockingClause = and(conditions...), lockForUpdate(q.Target)
-	p.drawFor(query, expr("$1::pg_catalog.text", tag), bind.ColumnRef("excluded", "sherd_number"), in.table, conflict.TargetList, drawn)
+	tag = expr("$1::pg_catalog.text", tag)
+	updated := p.toUpdate(query, tag, bind.ColumnRef("excluded", "sherd_number"))
+	if len(late) == 0 {
+		p.drawFor(updated.from(rowsAlias), tag, nil, in.table, conflict.TargetList, drawn)
+		return true
+	}
+	number := bind.ColumnRef("excluded", "sherd_number")
+	all := newSelect([]*pg.Node{named(0, shippedColumn(0)), named(1, number)}, &pg.Node{Node: &pg.Node_JoinExpr{JoinExpr: &pg.JoinExpr{
+		Jointype: pg.JoinType_JOIN_LEFT, Larg: subselect(selectNode(sql.Clone(numbered)), "excluded", nil), Rarg: updated.from(rowsAlias),
+		Quals: expr("$1 OPERATOR(pg_catalog.=) $2", number, shippedColumn(1)),
+	}}})
+	var cells []*pg.Node
+	source := newSelect(nil)
+	for i, column := range in.columns {
+		all.TargetList = append(all.TargetList, named(i+2, bind.ColumnRef("excluded", ColumnName(i))))
+		cells = append(cells, cmp.Or(late[column], shippedColumn(i+2)))
+		source.TargetList = append(source.TargetList, named(i, shippedColumn(i+1)))
+	}
+	values := p.drawFor(subselect(selectNode(all), rowsAlias, inputNames(len(all.TargetList))), tag, cells, in.table, conflict.TargetList, drawn)
+	source.FromClause, stmt.SelectStmt = []*pg.Node{values.from(rowsAlias)}, selectNode(source)
 	return true
+}
+
+// postponeDraws takes out of an upsert's source the values that use sequences, and returns them by column, so that each row's
+// can be drawn just before those of its update. It takes all or none: each must be the same in every row, and not bear on conflicts.
+func (p *planner) postponeDraws(tree *bind.Tree, in insertion) map[int]*pg.Node {
+	q, conflict := tree.Root, tree.Root.Node.GetInsertStmt().OnConflictClause
+	rows := in.rows
+	if rows == nil {
+		source := q.Source.Select
+		if q.Source.Open || len(source.TargetList) != len(in.columns) || !sql.Equal(selectNode(source), selectNode(newSelect(source.TargetList, source.FromClause...))) ||
+			tree.Inspect(pg.MakeListNode(source.FromClause)).Has(catalog.UsesSequences) {
+			return nil
+		}
+		rows = [][]*pg.Node{nil}
+		for _, n := range source.TargetList {
+			rows[0] = append(rows[0], n.GetResTarget().Val)
+		}
+	}
+	if len(in.rows) == 1 || usesSequenceState(q.Source.Node) {
+		return nil
+	}
+	var positions []int
+	for i, column := range in.columns {
+		if !slices.ContainsFunc(rows, func(row []*pg.Node) bool { return tree.Inspect(row[i]).Has(catalog.UsesSequences) }) {
+			continue
+		}
+		if facts := tree.Inspect(rows[0][i]); !facts.Closed() || facts.ReturnsSet || len(facts.Subqueries) > 0 || facts.Has(catalog.Interpreted) ||
+			slices.ContainsFunc(rows, func(row []*pg.Node) bool { return !sql.Equal(row[i], rows[0][i]) }) ||
+			slices.ContainsFunc(conflict.Infer.IndexElems, func(n *pg.Node) bool { return n.GetIndexElem().Name == in.table.Columns[column].Name }) ||
+			slices.ContainsFunc(tree.Inspect(conflict.WhereClause).Vars, func(v bind.Var) bool { return v.Item != q.Target && v.Column == column }) {
+			return nil
+		}
+		positions = append(positions, i)
+	}
+	late := map[int]*pg.Node{}
+	for _, i := range positions {
+		c := in.table.Columns[in.columns[i]]
+		late[in.columns[i]] = p.assigned(sql.Clone(rows[0][i]), c.Type, nil)
+		for _, row := range rows {
+			p.literals.fix(row[i])
+			row[i].Node = p.null(c).Node
+		}
+	}
+	return late
 }
 
 // foreseesConflicts reports whether the values that an INSERT lists decide which rows its ON CONFLICT updates.
@@ -134,7 +213,8 @@ func (m *mergeSplit) drawForMatches(drawn map[int][]int, matched *pg.Node) {
 			query.WhereClause, query.LockingClause = and(slices.Concat(conditions, conjuncts(clause.Condition))...), lockForUpdate(item)
 			tag := expr("pg_catalog.jsonb_build_array()")
 			tag.GetFuncCall().Args = m.rowIdentity(item)
-			m.drawFor(query, expr("$1::pg_catalog.text", tag), shippedColumn(0), m.table, clause.TargetList, drawn[i])
+			tag = expr("$1::pg_catalog.text", tag)
+			m.drawFor(m.toUpdate(query, tag, shippedColumn(0)).from(rowsAlias), tag, nil, m.table, clause.TargetList, drawn[i])
 		}
 		if clause.Condition != nil {
 			conditions = append(conditions, expr("$1 IS NOT TRUE", clause.Condition))

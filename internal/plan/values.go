@@ -28,22 +28,31 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 	key := slices.Index(in.columns, in.table.Key)
 	// A cell is drawn from the home node if no other can compute it, or if it is a
 	// key that might not come out the same twice.
-	var drawn [][2]int
+	var drawn, advancing [][2]int
+	order, named := in.evaluationOrder(), q.Node.GetInsertStmt().Cols
 	for r, row := range in.rows {
-		for i, cell := range row {
+		for _, i := range order {
+			cell := row[i]
 			if !isCompound(cell) {
 				continue
 			}
 			facts := tree.Inspect(cell)
 			draw := facts.Has(catalog.UsesHome) || i == key && !in.table.Keyless() && (!isKeyConstant(tree, cell) || facts.Has(catalog.Stable))
-			if facts.ReturnsSet || draw && !facts.Closed() || len(facts.Subqueries) > 0 && len(in.rows) > 1 ||
+			partial := i < len(named) && len(named[i].GetResTarget().Indirection) > 0
+			if facts.ReturnsSet || draw && (partial || !facts.Closed()) || len(facts.Subqueries) > 0 && (len(in.rows) > 1 || facts.Has(catalog.UsesSequences)) ||
 				facts.Has(catalog.UsesSequences) && usesSequenceState(q.Source.Node) {
 				return nil
 			}
 			if draw {
 				drawn = append(drawn, [2]int{r, i})
 			}
+			if facts.Has(catalog.UsesSequences) {
+				advancing = append(advancing, [2]int{r, i})
+			}
 		}
+	}
+	if !p.drawsInGroups(in, advancing) {
+		return nil
 	}
 	t := &Task{Tier: Routed, Target: Target{Place: place, Group: in.table.Group}, Writes: true, Reads: true, Rows: make([]Row, len(in.rows))}
 	for _, at := range drawn {
@@ -72,6 +81,33 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 	t.Ordered, t.onlyInserts = len(q.Outputs) > 0, onlyInserts(q)
 	p.cutRows(t, tree)
 	return t
+}
+
+// drawsInGroups reports whether cells, which use sequences, get the same values and leave the same lastval
+// when equal ones are drawn together. That is so if those are adjacent, or if each group has a sequence to itself.
+func (p *planner) drawsInGroups(in insertion, cells [][2]int) bool {
+	var groups []drawing
+	adjacent, last := true, -1
+	for _, at := range cells {
+		cell, c := in.rows[at[0]][at[1]], in.table.Columns[in.columns[at[1]]]
+		i := findDrawing(groups, cell, c)
+		if i < 0 {
+			i, groups = len(groups), append(groups, drawing{cell, c})
+		}
+		adjacent, last = adjacent && i >= last, i
+	}
+	own := map[string]bool{}
+	for _, g := range groups {
+		if p.isSerial(g.value, g.column) {
+			own[g.column.Sequence] = true
+		}
+	}
+	return adjacent || len(own) == len(groups) && last == len(groups)-1
+}
+
+// isSerial reports whether value is the default of c, and only draws on its sequence.
+func (p *planner) isSerial(value *pg.Node, c catalog.Column) bool {
+	return c.Sequence != "" && sql.Equal(value, p.stored(c.Default))
 }
 
 // cutRows gives t its query, with the place of each row in it.
@@ -108,17 +144,25 @@ type drawing struct {
 	column catalog.Column
 }
 
+// findDrawing returns the index of the drawing that can also serve cell, or -1.
+// Only the last few are searched, so that rows which all differ take linear time.
+func findDrawing(drawings []drawing, cell *pg.Node, c catalog.Column) int {
+	for i := max(len(drawings)-16, 0); i < len(drawings); i++ {
+		if drawings[i].column.Type == c.Type && sql.Equal(drawings[i].value, cell) {
+			return i
+		}
+	}
+	return -1
+}
+
 // draw returns the next value of the task's draw for an expression.
 func (p *planner) draw(t *Task, cell *pg.Node, c catalog.Column) Value {
-	// Only the last few are searched, so that rows which all differ take linear time.
-	recent := max(len(p.drawings)-16, 0)
-	i := slices.IndexFunc(p.drawings[recent:], func(d drawing) bool { return d.column.Type == c.Type && sql.Equal(d.value, cell) })
+	i := findDrawing(p.drawings, cell, c)
 	if i >= 0 {
-		i += recent
 		p.literals.fix(cell, p.drawings[i].value)
 	} else {
 		i, p.drawings, t.Draws = len(t.Draws), append(p.drawings, drawing{sql.Clone(cell), c}), append(t.Draws, Draw{})
-		if c.Sequence != "" && sql.Equal(cell, p.stored(c.Default)) {
+		if p.isSerial(cell, c) {
 			p.literals.fix(cell)
 			t.Draws[i].Sequence = c.Sequence
 		}
