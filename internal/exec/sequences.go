@@ -39,6 +39,14 @@ func (s *sequences) claim(c *node.Conn) {
 	c.SequenceUser, s.conn = s.user, c
 }
 
+// disown queues the clearing of the state that DDL has left in a worker's back end, where currval would find it.
+func disown(c *node.Conn) {
+	if c.SequenceUser != 0 {
+		c.Queue(&discardStatement)
+		c.SequenceUser = 0
+	}
+}
+
 // record is note for a value that has yet to be secured.
 func (s *sequences) record(name, value, logged []byte) {
 	if s.note(string(name), value); len(name) > 0 {

@@ -140,6 +140,8 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) (err error) {
 	s.harvest = onHome && t.Target.Place == plan.Home && x.plan.Has(catalog.UsesSequences) && (!t.Commits || x.Txn.Open())
 	if onHome && (x.plan.SequenceState || x.plan.Has(catalog.UsesSequences)) {
 		x.sequences.claim(s.conn)
+	} else if x.plan.SequenceState {
+		disown(s.conn)
 	}
 	if s.fetched = x.staged(t, main); s.fetched {
 		if stmt, err = x.stages.Open(s.conn, stmt); err != nil {

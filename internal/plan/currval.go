@@ -59,9 +59,9 @@ func (p *planner) relationNamed(text string) uint32 {
 	return r.OID
 }
 
-func usesSequenceState(tree *pg.Node) bool {
-	return sql.Contains(tree, func(n *pg.Node) bool {
-		name := catalogCall(n)
-		return name == "currval" || name == "lastval"
-	})
+func usesSequenceState(tree *pg.Node) bool { return sql.Contains(tree, readsSequenceState) }
+
+func readsSequenceState(n *pg.Node) bool {
+	name := catalogCall(n)
+	return name == "currval" || name == "lastval"
 }

@@ -81,7 +81,8 @@ func (p *planner) writeByIdentity(tree *bind.Tree, table *catalog.Relation) *Tas
 	for _, o := range q.Outputs {
 		p.checkOnWorkers(tree, o.Expr)
 		final.ReturningList = append(final.ReturningList, target(o.Name, bind.Rewrite(o.Expr, func(n *pg.Node) *pg.Node {
-			if v := tree.Var(n); v.Item != nil && v.Item.Query == q && v.Item != q.Target && !v.Item.Version {
+			if v := tree.Var(n); v.Item != nil && v.Item.Query == q && v.Item != q.Target && !v.Item.Version ||
+				readsSequenceState(n) && tree.Inspect(n).Closed() { // which follows each row's draws
 				return ship(n)
 			}
 			return nil

@@ -15,16 +15,24 @@ import (
 // node. So those rows are first found and locked, a value is drawn for each, and the update looks it up.
 
 // drawnAssignments returns those of a SET list that need the home node, and nothing of any row.
-func (p *planner) drawnAssignments(tree *bind.Tree, table *catalog.Relation, list []*pg.Node) (drawn []int) {
+// currval and lastval need it if the rows draw, here or, as advancing says, elsewhere.
+func (p *planner) drawnAssignments(tree *bind.Tree, table *catalog.Relation, list []*pg.Node, advancing bool) (drawn []int) {
+	var following []int
 	for i, n := range list {
 		assignment := n.GetResTarget()
 		c, facts := table.Columns[table.Column(assignment.Name)], tree.Inspect(assignment.Val)
-		if assignment.Val.GetMultiAssignRef() == nil && len(assignment.Indirection) == 0 && !c.Always &&
-			(assignment.Val.GetSetToDefault() != nil && p.homeDefault(c) || facts.Closed() && facts.Has(catalog.UsesSequences) && !facts.Has(catalog.Interpreted)) {
+		switch closed := facts.Closed() && !facts.Has(catalog.Interpreted); {
+		case assignment.Val.GetMultiAssignRef() != nil || len(assignment.Indirection) > 0 || c.Always:
+		case assignment.Val.GetSetToDefault() != nil && p.homeDefault(c) || closed && facts.Has(catalog.UsesSequences):
 			drawn = append(drawn, i)
+		case closed && usesSequenceState(assignment.Val):
+			following = append(following, i)
 		}
 	}
-	return drawn
+	if drawn == nil && !advancing {
+		return nil
+	}
+	return append(drawn, following...)
 }
 
 // toUpdate returns the tag, a text that tells them apart, and the position of each row of query.
@@ -69,7 +77,7 @@ func (p *planner) drawFor(rows, tag *pg.Node, first []*pg.Node, table *catalog.R
 func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
 	conflict := stmt.OnConflictClause
-	drawn := p.drawnAssignments(tree, in.table, conflict.GetTargetList())
+	drawn := p.drawnAssignments(tree, in.table, conflict.GetTargetList(), len(in.rows) != 1 && q.Source.Effects.Has(catalog.UsesSequences))
 	if drawn == nil || !foreseesConflicts(tree, in) {
 		return false
 	}
@@ -192,7 +200,7 @@ func (p *planner) drawnInMerge(tree *bind.Tree) map[int][]int {
 		if q.Target.Sub != nil || !q.Target.Relation.Readable || tree.Inspect(clause.Condition).Has(catalog.Volatile) {
 			break
 		}
-		if drawn := p.drawnAssignments(tree, q.Target.Relation, clause.TargetList); drawn != nil {
+		if drawn := p.drawnAssignments(tree, q.Target.Relation, clause.TargetList, false); drawn != nil {
 			found[i] = drawn
 		}
 	}

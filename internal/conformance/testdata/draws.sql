@@ -101,6 +101,22 @@ ALTER TABLE grown DROP m, ADD m bigserial;
 SELECT count(DISTINCT m), max(m) FROM grown;
 DROP TABLE grown;
 
+-- case: currval follows each updated row, whatever a new column has drawn on the workers
+CREATE TABLE counted (k int PRIMARY KEY, id serial, v bigint, w bigint);
+SELECT create_distributed_table('counted', 'k'); -- cluster
+INSERT INTO counted (k) SELECT generate_series(1, 8);
+ALTER TABLE counted ADD n bigint DEFAULT nextval('s');
+ALTER TABLE counted DROP n;
+SELECT nextval('s');
+UPDATE counted SET w = currval('s');
+SELECT DISTINCT w FROM counted;
+WITH u AS (UPDATE counted SET v = nextval('s') RETURNING v, currval('s') AS c) SELECT count(*), bool_and(v = c) FROM u;
+INSERT INTO counted (k) VALUES (1), (2) ON CONFLICT (k) DO UPDATE SET w = currval('s'), v = nextval('s') RETURNING k, v - w;
+INSERT INTO counted (k) VALUES (3), (9), (4) ON CONFLICT (k) DO UPDATE SET w = currval('counted_id_seq') RETURNING k, id, w;
+MERGE INTO counted USING generate_series(1, 9) i ON k = i WHEN MATCHED THEN UPDATE SET v = nextval('s'), w = lastval();
+SELECT bool_and(v = w) FROM counted;
+DROP TABLE counted;
+
 -- case: a routine sees what it has drawn
 CREATE FUNCTION draw_and_read() RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
