@@ -17,6 +17,8 @@ type sequences struct {
 	conn    *node.Conn             // the back end that was used last
 	Current map[string]json.Number `json:"current"`
 	Last    json.Number            `json:"last,omitempty"`
+	// clearing says that conn has yet to return any state since claim queued its clearing.
+	clearing bool
 	// fresh has those whose Current has yet to be secured.
 	fresh []freshValue
 }
@@ -35,6 +37,7 @@ var (
 func (s *sequences) claim(c *node.Conn) {
 	if c.SequenceUser != 0 && (c.SequenceUser != s.user || c != s.conn) {
 		c.Queue(&discardStatement)
+		s.clearing = true
 	}
 	c.SequenceUser, s.conn = s.user, c
 }
@@ -49,6 +52,7 @@ func disown(c *node.Conn) {
 
 // record is note for a value that has yet to be secured.
 func (s *sequences) record(name, value, logged []byte) {
+	s.clearing = false
 	if s.note(string(name), value); len(name) > 0 {
 		s.fresh = append(s.fresh, freshValue{string(name), string(logged)})
 	}
@@ -118,4 +122,8 @@ func (x *run) sequenceNames() []string {
 }
 
 // Aborted says that a statement has failed, and may have left a back end's sequence state uncleared.
-func (r *Runner) Aborted() { r.sequences.conn, r.sequences.fresh = nil, nil }
+func (r *Runner) Aborted() {
+	if r.sequences.fresh = nil; r.sequences.clearing {
+		r.sequences.conn = nil
+	}
+}

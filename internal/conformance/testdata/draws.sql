@@ -131,3 +131,15 @@ BEGIN
   RETURN concat_ws(' ', seen, first, currval('s'), currval('upserts_id_seq'), (SELECT a FROM cells WHERE k = 5));
 END $$;
 SELECT draw_and_read();
+
+-- case: a caught error leaves currval to the functions that a node runs
+CREATE FUNCTION current_of(sequence regclass) RETURNS bigint LANGUAGE plpgsql AS $$ BEGIN RETURN currval(sequence); END $$;
+DO $$
+BEGIN
+  PERFORM nextval('s');
+  BEGIN
+    UPDATE source SET v = 1 / (id - id);
+  EXCEPTION WHEN division_by_zero THEN
+  END;
+  RAISE NOTICE '%', current_of('s');
+END $$;
