@@ -17,12 +17,16 @@ type call struct {
 	effects catalog.Effects
 	// aggregates is the level whose rows the call aggregates, if it does.
 	aggregates *Query
+	// mayAggregate says that it looks like a field, and may be an aggregate.
+	mayAggregate bool
 }
 
 // filter binds expressions that stand in FROM or WHERE.
 func (b *binder) filter(s *scope, nodes ...*pg.Node) {
 	before := len(s.query.Sublinks)
-	b.expressions(s, nodes...)
+	inner := *s
+	inner.filtering = true
+	b.expressions(&inner, nodes...)
 	for _, link := range s.query.Sublinks[before:] {
 		link.Filter = true
 	}
@@ -58,11 +62,6 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 			}
 		case *pg.Node_AIndirection:
 			selections = append(selections, node)
-			for _, name := range Names(n.AIndirection.Indirection) {
-				if name != "" && name != "*" {
-					b.implied(s, node, "SELECT t."+sql.QuoteIdent(name))
-				}
-			}
 		case *pg.Node_RowExpr:
 			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, Expands)
 		case *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg:
@@ -84,10 +83,7 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 		b.classify(s.query, node)
 	}
 	for _, node := range selections {
-		if b.isAggregate(node.GetAIndirection()) {
-			owner := b.aggregated(s.query, node)
-			owner.Aggregated, owner.Unclear, s.query.Unclear = true, true, true
-		}
+		b.selection(s, node)
 	}
 }
 
@@ -164,38 +160,6 @@ func (b *binder) aggregated(q *Query, node *pg.Node) *Query {
 		}
 	}
 	return q
-}
-
-// isBuiltinValue reports whether n is a column of a built-in type, or an operator on such columns and constants.
-func (b *binder) isBuiltinValue(n *pg.Node) bool {
-	if e := n.GetAExpr(); e != nil {
-		return !slices.ContainsFunc([]*pg.Node{e.Lexpr, e.Rexpr}, func(operand *pg.Node) bool {
-			return operand != nil && operand.GetAConst() == nil && !b.isBuiltinValue(operand)
-		})
-	}
-	c := b.tree.Var(n).Definition()
-	return c != nil && c.Type.Base < firstUserOID
-}
-
-// firstUserOID is the lowest OID of an object that is not built in.
-const firstUserOID = 16384
-
-// isAggregate reports whether a selection is surely an aggregate f(x), written as (x).f, where x is a row or has a built-in type.
-func (b *binder) isAggregate(selection *pg.A_Indirection) bool {
-	v, name := b.tree.Var(selection.Arg), Names(selection.Indirection)[0]
-	if name == "" || name == "*" {
-		return false
-	}
-	if v.Item != nil && v.Column == WholeRow {
-		if v.Item.Open || slices.Contains(v.Item.Columns, name) || b.tree.calls[selection.Arg].routine != nil {
-			return false
-		}
-	} else if !b.isBuiltinValue(selection.Arg) { // it may have a field of that name
-		return false
-	}
-	r, err := b.catalog.Routine("", name)
-	b.fail(err)
-	return r != nil && r.Aggregate
 }
 
 func partition(stmt *pg.SelectStmt, window *pg.WindowDef) []*pg.Node {

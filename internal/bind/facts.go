@@ -41,7 +41,7 @@ func (t *Tree) Inspect(expr *pg.Node) Facts {
 		}
 		if c, ok := t.calls[node]; ok {
 			facts.Add(c.effects)
-			facts.Aggregate = facts.Aggregate || c.aggregates != nil
+			facts.Aggregate = facts.Aggregate || c.aggregates != nil || c.mayAggregate
 			facts.Window = facts.Window || node.GetFuncCall().GetOver() != nil
 			facts.ReturnsSet = facts.ReturnsSet || c.routine.ReturnsSet
 		}

@@ -16,6 +16,8 @@ type scope struct {
 	view  *catalog.Relation
 	ctes  []*CTE
 	names []entry
+	// filtering says that the place is in FROM or WHERE, where no aggregate of the level can stand.
+	filtering bool
 }
 
 // entry is a visible item. A side of a join gives its name, and the join its columns.
@@ -158,12 +160,15 @@ func (b *binder) notAColumn(s *scope, item *Item, node *pg.Node) Var {
 	fields := node.GetColumnRef().Fields
 	if name := fields[len(fields)-1].GetString_(); name != nil {
 		if item.Open {
+			if name.Sval != item.Name { // as the column of a function is named
+				b.fieldCall(s, node, name.Sval, item.Query)
+			}
 			return Var{item, UnknownColumn}
 		}
 		b.routine(s, node, []string{name.Sval})
 		item.Query.Unclear = true
 		if b.tree.Routine(node).Aggregate {
-			item.Query.Aggregated, s.query.Unclear = true, true
+			b.mayAggregate(s, node, item.Query)
 		}
 	}
 	return Var{item, WholeRow}

@@ -19,6 +19,7 @@ type Catalog interface {
 	Relation(schema, name string) (*catalog.Relation, error)
 	Routine(schema, name string) (*catalog.Routine, error)
 	Code(source string) (catalog.Effects, error)
+	Structure(oid uint32) (*catalog.Structure, error)
 }
 
 // Tree is a bound statement.

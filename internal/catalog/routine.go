@@ -259,3 +259,8 @@ func (a *analysis) routine(r describedRoutine) {
 		a.effects.Add(Effects{Refusal: fmt.Sprintf("%s is written in %s, which Sherd cannot read", owner, r.Language)})
 	}
 }
+
+// TakesOne reports whether some overload can be called with one argument.
+func (r *Routine) TakesOne() bool {
+	return slices.ContainsFunc(r.overloads, func(o describedRoutine) bool { return o.Arguments >= 1 && o.Arguments-o.Defaults <= 1 })
+}
