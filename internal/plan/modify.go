@@ -59,6 +59,8 @@ func (p *planner) write(tree *bind.Tree) *Task {
 		return &Task{}
 	case q.Node.GetInsertStmt() != nil:
 		return p.insert(tree)
+	case p.mergeReturnsRecords(tree):
+		return p.returnCalls(tree)
 	case q.Node.GetMergeStmt() != nil:
 		return p.merge(tree)
 	case p.canWriteUnder(q) && clean(p.spreadItem(tree, q.Target)) == nil:

@@ -18,7 +18,7 @@ func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
 		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome))
 	}
 	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.expandCTE(tree) ||
-		dropUnused(tree) || p.lowerLimits(tree) || p.pageFirst(tree) || p.lowerLocks(tree) || p.decorrelate(tree)) {
+		dropUnused(tree) || p.lowerLimits(tree) || p.pageFirst(tree) || p.lowerLocks(tree) || p.decorrelate(tree) || p.openRecords(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}
@@ -73,7 +73,7 @@ func dropUnused(tree *bind.Tree) (changed bool) {
 // aggregatesOutside reports whether value holds an aggregate of a level around q. It may be all that makes that level one row.
 func aggregatesOutside(tree *bind.Tree, value *pg.Node, q *bind.Query) bool {
 	for level := q.Parent; level != nil; level = level.Parent {
-		if level.Aggregated && sql.Contains(value, func(n *pg.Node) bool { return tree.Aggregates(n, level) }) {
+		if level.Aggregated && (level.Unclear && tree.Inspect(value).Aggregate || sql.Contains(value, func(n *pg.Node) bool { return tree.Aggregates(n, level) })) {
 			return true
 		}
 	}

@@ -64,5 +64,24 @@ INSERT INTO rowed VALUES (1, ROW(1.6, ARRAY['abc', NULL, 'a"']), NULL), ((SELECT
 INSERT INTO rowed VALUES (2, ROW(1, ARRAY['abcd']), NULL), ((SELECT max(k) FROM rowed), NULL, NULL);
 SELECT * FROM rowed ORDER BY k;
 
--- case: a long string in a row's star [error] [may-refuse]
+-- case: a long string in a row's star [error]
 MERGE INTO rowed USING (SELECT 20 AS n, 'abcd'::text AS label) s ON (p).n = s.n WHEN NOT MATCHED THEN INSERT (k, q) VALUES (3, ROW(s.*));
+
+-- case: a long string in the star of a value [error]
+CREATE TYPE loose AS (n int, label text);
+CREATE TABLE spelled (k int, id serial, q labelled);
+SELECT create_distributed_table('spelled', 'k'); -- cluster
+INSERT INTO spelled (k) VALUES (1), (2), (3);
+INSERT INTO spelled (k, q) VALUES ((SELECT max(k) FROM spelled), ROW((ROW(1, 'abcd')::loose).*));
+
+-- case: a long string in a subquery's whole row [error]
+UPDATE spelled SET id = DEFAULT, q = s FROM (SELECT 1 AS n, 'abcd'::text AS label) s;
+
+-- case: a long string in a function's whole row [error]
+UPDATE spelled SET id = DEFAULT, q = s FROM json_to_record('{"n": 1, "label": "abcd"}') s (n int, label text);
+
+-- case: a write in stages stores, casts and returns records [unordered]
+UPDATE spelled SET id = DEFAULT, q = s FROM (SELECT k AS n, 'abc'::text AS label FROM spelled) s WHERE n = k RETURNING q, s, row_to_json(s);
+MERGE INTO spelled USING (SELECT k + 1 AS n, 'ab'::text AS label FROM spelled) s ON n = k
+WHEN MATCHED THEN UPDATE SET q = s::labelled WHEN NOT MATCHED THEN INSERT (k, q) VALUES (n + 5, s);
+SELECT k, q FROM spelled;
