@@ -45,6 +45,10 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 				continue
 			}
 			if ok {
+				asked := p.askedFor(tree, correlations)
+				for i, filter := range rest {
+					rest[i] = guardFilter(tree, filter, asked)
+				}
 				for _, c := range correlations {
 					if wanted := wantedValues(tree, tree.Var(c.outer), nil); wanted != nil {
 						rest = append(rest, isIn(c.inner, wanted))
@@ -60,6 +64,39 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 	}
 	return false
 }
+
+// askedFor returns conditions that hold for each row of a subquery that an outer row asks for.
+func (p *planner) askedFor(tree *bind.Tree, correlations []correlation) (conditions []*pg.Node) {
+	for _, c := range correlations {
+		if wanted := valuesOf(tree, c.item, reference(tree.Var(c.outer))); wanted != nil && p.sharesSnapshot(tree, c.item) {
+			conditions = append(conditions, isIn(c.inner, wanted))
+		}
+	}
+	return conditions
+}
+
+// guardFilter keeps a filter that some values make fail from the rows that do not meet guards.
+func guardFilter(tree *bind.Tree, filter *pg.Node, guards []*pg.Node) *pg.Node {
+	if guards == nil || !failsOnValues(tree, filter) {
+		return filter
+	}
+	return expr("CASE WHEN $1 THEN $2 END", sql.Clone(and(guards...)), filter)
+}
+
+// failsOnValues reports whether filter divides by a column, or parses one. It is narrower than mayFail, since a guard is costly.
+func failsOnValues(tree *bind.Tree, filter *pg.Node) bool {
+	return sql.Contains(filter, func(n *pg.Node) bool {
+		operand := n.GetAExpr().GetRexpr()
+		if cast := n.GetTypeCast(); cast != nil {
+			if c := tree.Var(cast.Arg).Definition(); c == nil || slices.Contains(parsedTypes, c.Type.Base) {
+				operand = cast.Arg
+			}
+		}
+		return mayFail(n) && len(tree.Inspect(operand).Vars) > 0
+	})
+}
+
+var parsedTypes = []uint32{pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.JSONBOID}
 
 // namesSystemColumns reports whether a level's tables have system columns in use, which a join around them would hide.
 func namesSystemColumns(q *bind.Query) bool {
@@ -206,7 +243,18 @@ func (p *planner) joinByValues(tree *bind.Tree, link *bind.Sublink) bool {
 		correlations = append(correlations, correlation{value, outer.values[i], outer.item})
 	}
 	wanted.DistinctClause = []*pg.Node{{}}
-	p.joinAggregate(tree, link, append(slices.Clip(sub.Select.FromClause), subselect(selectNode(wanted), rowsAlias, nil)), correlations, conjuncts(where))
+	var joins, filters []*pg.Node
+	for _, condition := range conjuncts(sub.Where) {
+		if refersOutside(tree, condition, sub) {
+			joins = append(joins, outer.translate(condition))
+		} else {
+			filters = append(filters, condition)
+		}
+	}
+	for i, filter := range filters {
+		filters[i] = guardFilter(tree, filter, joins)
+	}
+	p.joinAggregate(tree, link, append(slices.Clip(sub.Select.FromClause), subselect(selectNode(wanted), rowsAlias, nil)), correlations, append(joins, filters...))
 	return true
 }
 

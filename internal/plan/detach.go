@@ -118,7 +118,8 @@ func groupDependents(tree *bind.Tree, item *bind.Item) {
 	add := func(n *pg.Node) bool {
 		if v := tree.Var(n); v.Item == item && !grouped(tree, v) {
 			// Inside an aggregate, v would no longer match an expression that a grouping set makes NULL.
-			if isGroupableVar(v) || !q.GroupingSets || !groupsByExpression(tree, v) {
+			alone := slices.ContainsFunc(q.Outputs, func(o bind.Output) bool { return o.Expr == n })
+			if alone || isGroupableVar(v) || !q.GroupingSets || !groupsByExpression(tree, v) {
 				n.Node = dependent(q.Select, &pg.Node{Node: n.Node}, v).Node
 			}
 			return false

@@ -30,6 +30,9 @@ func (p *planner) scan(tree *bind.Tree, pins *pinner, item *bind.Item) scan {
 	}
 	var filters []*pg.Node
 	for _, condition := range conditionsOn(item) {
+		if item.Query.Correlated && failsOnValues(tree, condition) {
+			continue // it might fail on a row that no outer row asks for
+		}
 		if filter, whole := restriction(tree, item, condition); filter != nil {
 			if filters = append(filters, filter); whole {
 				s.applied = append(s.applied, condition)

@@ -116,7 +116,10 @@ type outerValues struct {
 func (o *outerValues) translate(value *pg.Node) *pg.Node {
 	facts := o.tree.Inspect(value)
 	// It will also be computed for outer rows that the statement would not have run it for.
-	risky := sql.Contains(value, func(n *pg.Node) bool { return mayFail(n) && refersOutside(o.tree, n, o.q) })
+	risky := sql.Contains(value, func(n *pg.Node) bool {
+		product := slices.Contains(bind.Names(n.GetAExpr().GetName()), "*")
+		return (mayFail(n) || product && mayOverflow(o.tree, n)) && refersOutside(o.tree, n, o.q)
+	})
 	o.failed = o.failed || risky || len(facts.Subqueries) > 0 || facts.Aggregate || facts.Has(catalog.Volatile|catalog.UsesHome) || value.GetAConst() != nil
 	return bind.Rewrite(value, func(n *pg.Node) *pg.Node {
 		v := o.tree.Var(n)

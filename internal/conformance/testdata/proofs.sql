@@ -111,3 +111,34 @@ SELECT x::regclass FROM (SELECT tableoid x FROM a ORDER BY id LIMIT 2) s;
 
 -- case: a tableoid that is cast on its node
 SELECT x::regclass, count(*) FROM (SELECT tableoid::regclass x FROM a) s GROUP BY 1;
+
+-- case: an aggregate written as a field of any value [unordered]
+SELECT (abs(v)).sum, (a.v).abs.max, (a).v.min, (v::numeric).avg FROM a;
+SELECT (1).sum FROM a;
+SELECT (list[1]).max, (list)[1].min FROM b;
+SELECT (t).length.sum FROM a GROUP BY t;
+SELECT u.sum FROM b, unnest(list) u;
+SELECT EXISTS (SELECT (a.v).sum FROM b) FROM a;
+SELECT EXISTS (SELECT a.count FROM b) FROM a;
+
+-- case: a set or a volatile call written as a field
+SELECT count(*) FROM (SELECT (ARRAY[id, v]).unnest FROM b) s;
+CREATE SEQUENCE ticks;
+SELECT count(DISTINCT x) FROM (SELECT ('ticks'::regclass).nextval x FROM a) s;
+
+-- case: a function that reads a table, written as a column of a function [unordered] [may-refuse]
+CREATE FUNCTION tally(int) RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM b WHERE v = $1';
+SELECT u.tally FROM b, unnest(list) u;
+
+-- case: a column without equality beside a grouping set of its text [unordered]
+CREATE TABLE docs (k int PRIMARY KEY, j json);
+SELECT create_distributed_table('docs', 'k'); -- cluster
+INSERT INTO docs SELECT i, json_build_object('a', i % 3) FROM generate_series(1, 9) i;
+SELECT j, j::text, count(*) FROM docs GROUP BY k, ROLLUP (j::text);
+
+-- case: a subquery fails only on rows that nothing asks for [unordered]
+SELECT id, (SELECT count(*) FROM b WHERE b.v = a.v AND 9 / (b.v - 8) < 0) FROM a;
+SELECT id, (SELECT count(*) FROM b WHERE b.v = a.v AND b.id > a.id AND 9 / (b.v - 8) < 0) FROM a;
+SELECT id, (SELECT b.id FROM b WHERE b.v = a.v AND 9 / (b.v - 8) < 0 ORDER BY 1 LIMIT 1) FROM a;
+SELECT id, CASE WHEN id < 9 THEN (SELECT count(*) FROM b WHERE b.v < a.id AND b.id < a.id * 200000000) END FROM a;
+SELECT id, CASE WHEN id < 9 THEN (SELECT b.id FROM b WHERE b.id < a.id * 200000000 ORDER BY id LIMIT 1) END FROM a;
