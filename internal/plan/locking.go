@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -78,8 +79,12 @@ func unlock(item *bind.Item) {
 	s.LockingClause = slices.DeleteFunc(s.LockingClause, func(n *pg.Node) bool {
 		clause := n.GetLockingClause()
 		if len(clause.LockedRels) == 0 {
-			for _, leaf := range item.Query.Leaves() {
+			for i, leaf := range item.Query.Leaves() {
 				if leaf.Kind != bind.Function && leaf.CTE == nil {
+					if sub := leaf.Node.GetRangeSubselect(); leaf.Name == "" { // OF needs a name
+						leaf.Name = "sherd_unnamed" + strconv.Itoa(i)
+						sub.Alias = &pg.Alias{Aliasname: leaf.Name}
+					}
 					clause.LockedRels = append(clause.LockedRels, pg.MakeSimpleRangeVarNode(leaf.Name, -1))
 				}
 			}

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/jackc/pgerrcode"
@@ -19,6 +20,9 @@ func Deparse(stmt *pg.Node) (string, error) {
 	if stmt.GetNode() == nil {
 		return "", cannotDeparse("The statement is empty.")
 	}
+	if Contains(stmt, lacksName) {
+		return "", cannotDeparse("It refers to something that has no name.")
+	}
 	if hasStandIns(stmt) {
 		return "", pgerr.Unsupported("Sherd would have to rewrite this statement, which uses syntax of PostgreSQL 18").
 			WithHint("Put that clause in an ALTER TABLE of its own.")
@@ -29,6 +33,13 @@ func Deparse(stmt *pg.Node) (string, error) {
 		}
 	}
 	return deparse(stmt, true)
+}
+
+// lacksName reports whether n has an empty name, which the library would read through a null pointer.
+func lacksName(n *pg.Node) bool {
+	table, alias := n.GetRangeVar(), n.GetRangeSubselect().GetAlias()
+	return table != nil && table.Relname == "" || alias != nil && alias.Aliasname == "" ||
+		slices.ContainsFunc(n.GetColumnRef().GetFields(), func(f *pg.Node) bool { return f.GetString_() != nil && f.GetString_().Sval == "" })
 }
 
 // prefersSyntax reports whether stmt may be a definition, whose expressions
