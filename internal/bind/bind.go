@@ -13,7 +13,7 @@ import (
 // Bind resolves the names in a SELECT, INSERT, UPDATE, DELETE, MERGE or CALL.
 func Bind(stmt *pg.Node, c Catalog) (*Tree, error) {
 	b := &binder{catalog: c, tree: &Tree{
-		vars: map[*pg.ColumnRef]Var{}, calls: map[*pg.Node]call{}, subqueries: map[*pg.SubLink]*Query{},
+		vars: map[*pg.ColumnRef]Var{}, calls: map[*pg.Node]call{}, subqueries: map[*pg.SubLink]*Query{}, jsonQueries: map[*pg.Node]*Query{},
 	}}
 	b.tree.Root = b.statement(stmt, &scope{})
 	return b.tree, b.err

@@ -17,7 +17,7 @@ type call struct {
 	effects catalog.Effects
 	// aggregates is the level whose rows the call aggregates, if it does.
 	aggregates *Query
-	// mayAggregate says that it looks like a field, and may be an aggregate.
+	// mayAggregate says that it may be an aggregate, though it is not written as a call.
 	mayAggregate bool
 }
 
@@ -33,7 +33,7 @@ func (b *binder) filter(s *scope, nodes ...*pg.Node) {
 }
 
 func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
-	var calls, selections []*pg.Node
+	var calls, selections, jsonAggregates []*pg.Node
 	visit := func(node *pg.Node) bool {
 		switch n := node.Node.(type) {
 		case *pg.Node_ColumnRef:
@@ -65,10 +65,12 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 		case *pg.Node_RowExpr:
 			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, Expands)
 		case *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg:
-			s.query.Aggregated, s.query.Unclear = true, true
+			s.query.Aggregated, jsonAggregates = true, append(jsonAggregates, node)
 			s.query.Partitions = append(s.query.Partitions, nil)
 		case *pg.Node_JsonArrayQueryConstructor:
-			b.sublink(s, &pg.SubLink{SubLinkType: pg.SubLinkType_ARRAY_SUBLINK, Subselect: n.JsonArrayQueryConstructor.Query})
+			link := &pg.SubLink{SubLinkType: pg.SubLinkType_ARRAY_SUBLINK, Subselect: n.JsonArrayQueryConstructor.Query}
+			b.sublink(s, link)
+			b.tree.jsonQueries[node] = b.tree.subqueries[link]
 			s.query.Unclear = true
 			return false
 		case *pg.Node_CurrentOfExpr:
@@ -84,6 +86,9 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 	}
 	for _, node := range selections {
 		b.selection(s, node)
+	}
+	for _, node := range jsonAggregates {
+		b.mayAggregate(s, node, b.aggregated(s.query, node))
 	}
 }
 

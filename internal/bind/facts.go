@@ -31,7 +31,7 @@ func (t *Tree) Inspect(expr *pg.Node) Facts {
 				facts.Vars = append(facts.Vars, v)
 			}
 			facts.Unbound = facts.Unbound || !v.Plain()
-		} else if q := t.subqueries[node.GetSubLink()]; q != nil {
+		} else if q := cmp.Or(t.subqueries[node.GetSubLink()], t.jsonQueries[node]); q != nil {
 			facts.Subqueries = append(facts.Subqueries, q)
 			facts.Add(q.Effects)
 		} else if node.GetSqlvalueFunction() != nil {

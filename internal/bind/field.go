@@ -65,7 +65,7 @@ func (b *binder) fieldCall(s *scope, node *pg.Node, name string, owner *Query) {
 
 func (b *binder) mayAggregate(s *scope, node *pg.Node, owner *Query) {
 	c := b.tree.calls[node]
-	c.mayAggregate = true
+	c.routine, c.mayAggregate = b.tree.Routine(node), true
 	b.tree.calls[node] = c
 	owner.Aggregated, owner.Unclear, s.query.Unclear = true, true, true
 }

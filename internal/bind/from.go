@@ -145,6 +145,9 @@ func (b *binder) function(s *scope, item *Item) {
 	item.Lateral, item.Volatile = len(facts.Vars) > 0, facts.Has(catalog.Volatile|catalog.Interpreted)
 	f := item.Node.GetRangeFunction()
 	if f == nil {
+		if item.Name = "xmltable"; item.Node.GetJsonTable() != nil {
+			item.Name = "json_table"
+		}
 		item.alias(cmp.Or(item.Node.GetRangeTableFunc().GetAlias(), item.Node.GetJsonTable().GetAlias()))
 		return
 	}
@@ -185,8 +188,9 @@ func (b *binder) join(s *scope, item *Item, join *pg.JoinExpr) []entry {
 		s.use(pair[0], name)
 		s.use(pair[1], name)
 		merged := Var{item, i}
-		if common(pair[0].Definition(), pair[1].Definition()) != nil {
-			if item.Preserves(left) {
+		if l, r := pair[0].Definition(), pair[1].Definition(); common(l, r) != nil {
+			// An inner join prefers the side that needs no conversion. Equal values can differ, as 1.0 and 1.00 do.
+			if item.Preserves(left) && (!item.Preserves(right) || isBare(l.Type) || !isBare(r.Type)) {
 				merged = pair[0]
 			} else if item.Preserves(right) {
 				merged = pair[1]
@@ -218,3 +222,6 @@ func (b *binder) join(s *scope, item *Item, join *pg.JoinExpr) []entry {
 	}
 	return append(names, entry{item, false, true})
 }
+
+// isBare reports whether t is neither a domain nor limited by a modifier.
+func isBare(t catalog.Type) bool { return t.OID == t.Base && t.Typmod == -1 }

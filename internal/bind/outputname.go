@@ -59,6 +59,13 @@ func (t *Tree) sublinkName(link *pg.SubLink) string {
 		if q := t.subqueries[link]; q != nil && len(q.Outputs) > 0 {
 			return q.Outputs[0].Name
 		}
+		first := link.Subselect.GetSelectStmt()
+		for first.GetLarg() != nil {
+			first = first.Larg
+		}
+		if targets := first.GetTargetList(); len(targets) > 0 && !Expands(targets[0].GetResTarget().Val) {
+			return cmp.Or(targets[0].GetResTarget().Name, t.outputName(targets[0].GetResTarget().Val))
+		}
 	default:
 	}
 	return ""

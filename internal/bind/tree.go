@@ -35,6 +35,8 @@ type Tree struct {
 	vars       map[*pg.ColumnRef]Var
 	calls      map[*pg.Node]call
 	subqueries map[*pg.SubLink]*Query
+	// jsonQueries holds the level of each JSON_ARRAY(SELECT ...).
+	jsonQueries map[*pg.Node]*Query
 }
 
 // Query is one level of a statement: a SELECT, a set operation, VALUES or a write.

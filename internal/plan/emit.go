@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,9 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 		if e := n.GetAExpr(); e.GetKind() == pg.A_Expr_Kind_AEXPR_IN && literals {
 			p.leaveRuns(e.Rexpr.GetList().GetItems())
 		}
+		if p.options.FixNow {
+			wrapTimeCall(n.GetRangeFunction())
+		}
 		p.emitLookup(n.GetSelectStmt())
 		p.redirect(n.GetInsertStmt())
 		if replacement := p.sessionValue(n); replacement != nil {
@@ -87,6 +91,17 @@ func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 		return true
 	})
 	return stmt
+}
+
+// wrapTimeCall lets a marker stand for a call of now() or the like in FROM, where a bare parameter cannot.
+func wrapTimeCall(item *pg.RangeFunction) {
+	if len(item.GetFunctions()) != 1 {
+		return
+	}
+	if call := &item.Functions[0].GetList().Items[0]; isTime(*call) {
+		item.Alias = cmp.Or(item.Alias, &pg.Alias{Aliasname: bind.OutputName(*call)})
+		*call = expr("coalesce($1)", *call)
+	}
 }
 
 // leaveRuns puts markers in the place of the runs in a list.

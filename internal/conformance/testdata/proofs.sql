@@ -142,3 +142,23 @@ SELECT id, (SELECT count(*) FROM b WHERE b.v = a.v AND b.id > a.id AND 9 / (b.v 
 SELECT id, (SELECT b.id FROM b WHERE b.v = a.v AND 9 / (b.v - 8) < 0 ORDER BY 1 LIMIT 1) FROM a;
 SELECT id, CASE WHEN id < 9 THEN (SELECT count(*) FROM b WHERE b.v < a.id AND b.id < a.id * 200000000) END FROM a;
 SELECT id, CASE WHEN id < 9 THEN (SELECT b.id FROM b WHERE b.id < a.id * 200000000 ORDER BY id LIMIT 1) END FROM a;
+
+-- case: USING takes the side that needs no conversion [unordered]
+CREATE TABLE tenths (k int, x numeric(5, 1));
+CREATE TABLE exact (k int, x numeric);
+SELECT create_distributed_table('tenths', 'k'); -- cluster
+SELECT create_distributed_table('exact', 'k'); -- cluster
+INSERT INTO tenths SELECT i, i FROM generate_series(1, 5) i;
+INSERT INTO exact SELECT i + 1, i * 1.000 FROM generate_series(1, 7) i;
+SELECT * FROM tenths JOIN exact USING (x) ORDER BY 1;
+SELECT x, tenths.x, count(*) FROM tenths JOIN exact USING (x) GROUP BY 1, 2;
+
+-- case: the transaction's time keeps its name
+BEGIN;
+SELECT count(*) FROM a;
+SELECT count(*) FROM a, now() WHERE now = now();
+SELECT count(DISTINCT now) FROM (SELECT (SELECT now()) FROM a) s;
+COMMIT;
+
+-- case: a table function without an alias is computed once [unordered]
+SELECT a.id, z FROM a, XMLTABLE('/x' PASSING (CASE WHEN random() < 2 THEN '<x>1</x>' END::xml) COLUMNS z int PATH '.');
