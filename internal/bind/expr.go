@@ -17,19 +17,23 @@ type call struct {
 	effects catalog.Effects
 	// aggregates is the level whose rows the call aggregates, if it does.
 	aggregates *Query
+	// mayAggregate says that it may be an aggregate, though it is not written as a call.
+	mayAggregate bool
 }
 
 // filter binds expressions that stand in FROM or WHERE.
 func (b *binder) filter(s *scope, nodes ...*pg.Node) {
 	before := len(s.query.Sublinks)
-	b.expressions(s, nodes...)
+	inner := *s
+	inner.filtering = true
+	b.expressions(&inner, nodes...)
 	for _, link := range s.query.Sublinks[before:] {
 		link.Filter = true
 	}
 }
 
 func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
-	var calls, selections []*pg.Node
+	var calls, selections, jsonAggregates []*pg.Node
 	visit := func(node *pg.Node) bool {
 		switch n := node.Node.(type) {
 		case *pg.Node_ColumnRef:
@@ -58,18 +62,15 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 			}
 		case *pg.Node_AIndirection:
 			selections = append(selections, node)
-			for _, name := range Names(n.AIndirection.Indirection) {
-				if name != "" && name != "*" {
-					b.implied(s, node, "SELECT t."+sql.QuoteIdent(name))
-				}
-			}
 		case *pg.Node_RowExpr:
 			s.query.Unclear = s.query.Unclear || slices.ContainsFunc(n.RowExpr.Args, Expands)
 		case *pg.Node_JsonObjectAgg, *pg.Node_JsonArrayAgg:
-			s.query.Aggregated, s.query.Unclear = true, true
+			s.query.Aggregated, jsonAggregates = true, append(jsonAggregates, node)
 			s.query.Partitions = append(s.query.Partitions, nil)
 		case *pg.Node_JsonArrayQueryConstructor:
-			b.sublink(s, &pg.SubLink{SubLinkType: pg.SubLinkType_ARRAY_SUBLINK, Subselect: n.JsonArrayQueryConstructor.Query})
+			link := &pg.SubLink{SubLinkType: pg.SubLinkType_ARRAY_SUBLINK, Subselect: n.JsonArrayQueryConstructor.Query}
+			b.sublink(s, link)
+			b.tree.jsonQueries[node] = b.tree.subqueries[link]
 			s.query.Unclear = true
 			return false
 		case *pg.Node_CurrentOfExpr:
@@ -84,10 +85,10 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 		b.classify(s.query, node)
 	}
 	for _, node := range selections {
-		if b.isAggregate(node.GetAIndirection()) {
-			owner := b.aggregated(s.query, node)
-			owner.Aggregated, owner.Unclear, s.query.Unclear = true, true, true
-		}
+		b.selection(s, node)
+	}
+	for _, node := range jsonAggregates {
+		b.mayAggregate(s, node, b.aggregated(s.query, node))
 	}
 }
 
@@ -164,38 +165,6 @@ func (b *binder) aggregated(q *Query, node *pg.Node) *Query {
 		}
 	}
 	return q
-}
-
-// isBuiltinValue reports whether n is a column of a built-in type, or an operator on such columns and constants.
-func (b *binder) isBuiltinValue(n *pg.Node) bool {
-	if e := n.GetAExpr(); e != nil {
-		return !slices.ContainsFunc([]*pg.Node{e.Lexpr, e.Rexpr}, func(operand *pg.Node) bool {
-			return operand != nil && operand.GetAConst() == nil && !b.isBuiltinValue(operand)
-		})
-	}
-	c := b.tree.Var(n).Definition()
-	return c != nil && c.Type.Base < firstUserOID
-}
-
-// firstUserOID is the lowest OID of an object that is not built in.
-const firstUserOID = 16384
-
-// isAggregate reports whether a selection is surely an aggregate f(x), written as (x).f, where x is a row or has a built-in type.
-func (b *binder) isAggregate(selection *pg.A_Indirection) bool {
-	v, name := b.tree.Var(selection.Arg), Names(selection.Indirection)[0]
-	if name == "" || name == "*" {
-		return false
-	}
-	if v.Item != nil && v.Column == WholeRow {
-		if v.Item.Open || slices.Contains(v.Item.Columns, name) || b.tree.calls[selection.Arg].routine != nil {
-			return false
-		}
-	} else if !b.isBuiltinValue(selection.Arg) { // it may have a field of that name
-		return false
-	}
-	r, err := b.catalog.Routine("", name)
-	b.fail(err)
-	return r != nil && r.Aggregate
 }
 
 func partition(stmt *pg.SelectStmt, window *pg.WindowDef) []*pg.Node {

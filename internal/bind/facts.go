@@ -31,7 +31,7 @@ func (t *Tree) Inspect(expr *pg.Node) Facts {
 				facts.Vars = append(facts.Vars, v)
 			}
 			facts.Unbound = facts.Unbound || !v.Plain()
-		} else if q := t.subqueries[node.GetSubLink()]; q != nil {
+		} else if q := cmp.Or(t.subqueries[node.GetSubLink()], t.jsonQueries[node]); q != nil {
 			facts.Subqueries = append(facts.Subqueries, q)
 			facts.Add(q.Effects)
 		} else if node.GetSqlvalueFunction() != nil {
@@ -41,7 +41,7 @@ func (t *Tree) Inspect(expr *pg.Node) Facts {
 		}
 		if c, ok := t.calls[node]; ok {
 			facts.Add(c.effects)
-			facts.Aggregate = facts.Aggregate || c.aggregates != nil
+			facts.Aggregate = facts.Aggregate || c.aggregates != nil || c.mayAggregate
 			facts.Window = facts.Window || node.GetFuncCall().GetOver() != nil
 			facts.ReturnsSet = facts.ReturnsSet || c.routine.ReturnsSet
 		}

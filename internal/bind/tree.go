@@ -19,6 +19,7 @@ type Catalog interface {
 	Relation(schema, name string) (*catalog.Relation, error)
 	Routine(schema, name string) (*catalog.Routine, error)
 	Code(source string) (catalog.Effects, error)
+	Structure(oid uint32) (*catalog.Structure, error)
 }
 
 // Tree is a bound statement.
@@ -34,6 +35,8 @@ type Tree struct {
 	vars       map[*pg.ColumnRef]Var
 	calls      map[*pg.Node]call
 	subqueries map[*pg.SubLink]*Query
+	// jsonQueries holds the level of each JSON_ARRAY(SELECT ...).
+	jsonQueries map[*pg.Node]*Query
 }
 
 // Query is one level of a statement: a SELECT, a set operation, VALUES or a write.
