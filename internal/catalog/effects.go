@@ -31,6 +31,8 @@ type Effects struct {
 	Settings []SettingChange
 	// Refusal says why the code cannot run on any one node, if that is so.
 	Refusal string
+	// UserCode says that it may call a routine of a user or an extension that is not written in C.
+	UserCode bool
 }
 
 // SettingChange names a parameter that is set, for the session or for the transaction.
@@ -48,6 +50,7 @@ func (e Effects) Has(traits Trait) bool { return e.Traits&traits != 0 }
 // Add merges other into e.
 func (e *Effects) Add(other Effects) {
 	e.Traits |= other.Traits
+	e.UserCode = e.UserCode || other.UserCode
 	e.Settings = append(slices.Clip(e.Settings), other.Settings...)
 	if e.Refusal == "" {
 		e.Refusal = other.Refusal

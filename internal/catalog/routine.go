@@ -79,6 +79,14 @@ func (s Schema) Code(source string) (Effects, error) {
 	})
 }
 
+// CatchesUnnamed reports whether a statement that names no user's routine may still run one that catches errors.
+func (s Schema) CatchesUnnamed() (bool, error) {
+	return s.catches.get(struct{}{}, func() (catches bool, err error) {
+		err = queryJSON(s.Home, &catches, "SELECT pg_catalog.to_json(sherd.catches_unnamed())")
+		return catches, err
+	})
+}
+
 type describedNames struct {
 	Path      []string // the session's search path
 	TypeCode  []string
@@ -237,6 +245,8 @@ func (a *analysis) routine(r describedRoutine) {
 	if a.setsPath = a.setsPath || r.OwnPath && !r.Own; strings.HasPrefix(r.Schema, "pg_temp") {
 		a.effects.Traits |= UsesHome
 	}
+	compiled := r.Language == "c" || r.Language == "internal"
+	a.effects.UserCode = a.effects.UserCode || !r.Builtin && !r.Own && !compiled
 	for _, code := range r.TypeCode {
 		a.source(code, owner)
 	}
@@ -249,7 +259,7 @@ func (a *analysis) routine(r describedRoutine) {
 		a.effects.Traits |= UsesHome | Manages
 	case r.Name == "currval" || r.Name == "lastval":
 		a.effects.Traits |= UsesHome | UsesSequences
-	case r.Builtin || r.Own || r.Extension || r.Kind != "a" && (r.Language == "c" || r.Language == "internal"):
+	case r.Builtin || r.Own || r.Extension || r.Kind != "a" && compiled:
 		a.effects.Add(builtinEffects(r.Name))
 	case r.Body != "":
 		if a.source(r.Body, owner); sql.PassTime(r.Body) != r.Body {

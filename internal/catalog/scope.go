@@ -25,6 +25,7 @@ type Scope struct {
 	routines  memo[qualified, *Routine]
 	types     memo[[2]int64, Type]
 	code      memo[string, Effects]
+	catches   memo[struct{}, bool]
 
 	functions  memo[qualified, []*Function]
 	structures memo[uint32, *Structure]

@@ -60,8 +60,8 @@ type variant struct {
 	convoys  convoys
 	liftedID node.ID
 	counts   atomic.Pointer[stats.Statement]
-	// callsRoutine is nil until a pipeline has asked.
-	callsRoutine atomic.Pointer[bool]
+	// callsRoutine says that the statement, or a view, policy or default that it uses, may name a user's routine.
+	callsRoutine bool
 }
 
 const (
@@ -196,12 +196,14 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 	}
 	stmt.Portable = stmt.Portable && !edited
 	v := &variant{options: options, description: description, text: strings.Clone(source.Text), id: node.NewID(), expires: time.Now().Add(estimateLifetime)}
-	p, err := plan.Build(stmt, s.view.Map, &env{Schema: s.view.Schema, run: run{Runner: r, stmt: s, args: args, dry: true}}, options)
+	e := &env{Schema: s.view.Schema, run: run{Runner: r, stmt: s, args: args, dry: true}}
+	p, err := plan.Build(stmt, s.view.Map, e, options)
 	if errors.Is(err, plan.ErrRuns) {
 		return v, nil
 	} else if err != nil {
 		return nil, err
 	}
+	v.callsRoutine = e.metRoutine
 	v.plan, v.fixed, v.liftedFixed, v.liftedID = p, s.fix(p.Fixed), s.fix(p.Main.LiftedFixed), s.liftedID(p.Main.Lifted)
 	return v, nil
 }

@@ -16,6 +16,20 @@ import (
 type env struct {
 	catalog.Schema
 	run run
+	// metRoutine says that some answer had UserCode.
+	metRoutine bool
+}
+
+func (e *env) Routine(schema, name string) (*catalog.Routine, error) {
+	r, err := e.Schema.Routine(schema, name)
+	e.metRoutine = e.metRoutine || r != nil && r.UserCode
+	return r, err
+}
+
+func (e *env) Code(source string) (catalog.Effects, error) {
+	effects, err := e.Schema.Code(source)
+	e.metRoutine = e.metRoutine || effects.UserCode
+	return effects, err
 }
 
 func (e *env) Role() string {

@@ -5,14 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
-	"sherd/internal/sql"
 )
 
 // Writes that alternate between nodes would cost a round trip each. But their order matters
@@ -38,7 +36,11 @@ const (
 
 // mayCatch reports whether a step may run a user's code, which could catch the error of a lock that it is denied.
 func mayCatch(s Step) bool {
-	return setsOffCode(s) || s.run.plan.Has(catalog.Stable|catalog.Volatile) && s.run.callsRoutine()
+	if s.run.variant.callsRoutine || setsOffCode(s) {
+		return true
+	}
+	catches, err := s.run.stmt.view.CatchesUnnamed()
+	return catches || err != nil // the steps can run in order without the answer
 }
 
 // setsOffCode reports whether a step's tables have WriteCode, or triggers that it may fire.
@@ -47,49 +49,6 @@ func setsOffCode(s Step) bool {
 	return slices.ContainsFunc(x.plan.Relations, func(r *catalog.Relation) bool {
 		return slices.ContainsFunc(r.WriteCode, func(code string) bool { return code != "" }) || x.plan.Writes && len(x.stmt.view.Triggers(r)) > 0
 	})
-}
-
-// callsRoutine reports whether the statement, or a view, policy or default that it may use, names a user's routine.
-func (x *run) callsRoutine() bool {
-	if known := x.variant.callsRoutine.Load(); known != nil {
-		return *known
-	}
-	texts := []string{x.variant.text}
-	for _, r := range x.plan.Relations {
-		texts = append(append(texts, r.View), r.Policies...)
-		for i := 0; x.plan.Writes && i < len(r.Columns); i++ {
-			texts = append(texts, r.Columns[i].Default)
-		}
-	}
-	calls, err := namesRoutine(x.stmt.view.Schema, strings.Join(texts, "\n;"))
-	if err != nil {
-		return true // the steps can run in order without the answer
-	}
-	x.variant.callsRoutine.Store(&calls)
-	return calls
-}
-
-func namesRoutine(schema catalog.Schema, text string) (bool, error) {
-	var qualifier, name string
-	for token := range sql.Tokens(text) {
-		switch spelled := text[token.Start:token.End]; {
-		case spelled == ".":
-			qualifier, name = name, ""
-		case spelled == "(" && name != "":
-			found, err := schema.Functions(qualifier, name)
-			if err != nil || slices.ContainsFunc(found, func(f *catalog.Function) bool {
-				return f.Schema != "pg_catalog" && f.Schema != "sherd" && f.Language != "c" && f.Language != "internal"
-			}) {
-				return true, err
-			}
-			qualifier, name = "", ""
-		case name != "":
-			qualifier, name = "", token.Name(text)
-		default:
-			name = token.Name(text)
-		}
-	}
-	return false, nil
 }
 
 // kept holds an attempt's results.

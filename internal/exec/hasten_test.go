@@ -33,3 +33,39 @@ func TestCodeInBatchesWaitsForLocks(t *testing.T) {
 		require.Equal(t, []int{3, 3}, column[int](t, conn, "SELECT v FROM t WHERE k IN (1, 6)"), statement)
 	}
 }
+
+func TestOnlyBatchesWithoutRoutinesAreHastened(t *testing.T) {
+	const guarded = " LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 1; EXCEPTION /* any */ WHEN OTHERS THEN RETURN 0; END'"
+	conn := connect(t, "CREATE FUNCTION one(int) RETURNS int"+guarded, "CREATE FUNCTION of_row(t) RETURNS int"+guarded,
+		"CREATE FUNCTION of_record(record) RETURNS int"+guarded, "CREATE FUNCTION of_date(date) RETURNS int"+guarded)
+	// An attempt runs behind a savepoint, so its rows have another xmin than the transaction's earlier ones.
+	hastened := func(value string) bool {
+		const xmin = "SELECT xmin::text FROM t WHERE k = 1"
+		run(t, conn, "BEGIN", "UPDATE t SET v = 0 WHERE k = 1")
+		defer run(t, conn, "ROLLBACK")
+		before := column[string](t, conn, xmin)[0]
+		var batch pgx.Batch
+		for _, key := range []int{1, 6, 1, 6, 1, 6} {
+			batch.Queue("UPDATE t SET v = "+value+" WHERE k = $1", key)
+		}
+		require.NoError(t, conn.SendBatch(t.Context(), &batch).Close(), value)
+		return column[string](t, conn, xmin)[0] != before
+	}
+	for _, c := range []struct{ create, value, drop string }{
+		{value: "one(v)"},
+		{value: "t.of_row"},
+		{value: "(v).one"},
+		{value: `(SELECT e.of_record FROM json_each('{"a": 1}') e)`},
+		{"CREATE VIEW ones AS SELECT one(1) AS n", "(SELECT n FROM ones)", "DROP VIEW ones"},
+		{"ALTER TABLE t ALTER v SET DEFAULT one(1)", "DEFAULT", "ALTER TABLE t ALTER v DROP DEFAULT"},
+		{"CREATE OPERATOR !! (FUNCTION = one, RIGHTARG = int)", "!! v", "DROP OPERATOR !! (NONE, int)"},
+		{"CREATE CAST (date AS int) WITH FUNCTION of_date AS ASSIGNMENT", "date '2020-01-01'", "DROP CAST (date AS int)"},
+		{"CREATE DOMAIN checked AS int CHECK (one(VALUE) = 1)", "checked(v)", "DROP DOMAIN checked"},
+		{"CREATE INDEX by_one ON t (one(v))", "v + 1", "DROP INDEX by_one"},
+	} {
+		require.True(t, hastened("abs(v) + (random() * 0)::int"), c.value)
+		run(t, conn, c.create)
+		require.False(t, hastened(c.value), c.value)
+		run(t, conn, c.drop)
+	}
+}

@@ -86,6 +86,24 @@ BEGIN
                    AND EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_proc'::regclass::oid, castfunc, 'e'))));
 END $$;
 
+-- Whether some user's routine may catch errors, and some can run without being named. The second may call the first by any path.
+CREATE FUNCTION sherd.catches_unnamed() RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN (
+        WITH routines AS (
+            SELECT p.oid, lanname, prosrc FROM pg_proc p JOIN pg_language l ON l.oid = prolang
+            WHERE p.oid >= 16384 AND lanname NOT IN ('c', 'internal') AND pronamespace NOT IN ('pg_catalog'::regnamespace, 'sherd'::regnamespace))
+        SELECT EXISTS (SELECT FROM routines WHERE CASE lanname WHEN 'sql' THEN false WHEN 'plpgsql' THEN prosrc ~* 'exception[[:space:]]*(when|--|/[*])' ELSE true END)
+           AND EXISTS (SELECT FROM routines r JOIN pg_depend ON (refclassid, refobjid) = ('pg_proc'::regclass, r.oid)
+                       WHERE CASE classid::regclass
+                           WHEN 'pg_proc'::regclass THEN objid IN (SELECT aggfnoid FROM pg_aggregate)
+                           WHEN 'pg_constraint'::regclass THEN objid IN (SELECT oid FROM pg_constraint WHERE contypid <> 0)
+                           WHEN 'pg_attrdef'::regclass THEN EXISTS (SELECT FROM pg_constraint WHERE 'd' IN (confupdtype, confdeltype))
+                           -- That leaves casts, operators and their classes, types, indexes and partition keys.
+                           ELSE classid <> ALL ('{pg_trigger,pg_event_trigger,pg_rewrite,pg_policy}'::regclass[]) END));
+END $$;
+
 -- The tables that a write to one can reach: its partitions, and those of foreign keys' actions.
 CREATE FUNCTION sherd.reached(relation oid) RETURNS oid[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
