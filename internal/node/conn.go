@@ -55,6 +55,7 @@ type Conn struct {
 	status   byte
 	quiet    int  // statements whose replies are dropped
 	muted    bool // notices are dropped until the batch ends
+	loud     bool // those of quiet statements are not
 	paused   bool // the batch has been written without its Sync
 	undone   bool // this batch held an error or a rollback
 
@@ -207,7 +208,7 @@ func (c *Conn) absorb(kind byte, body []byte) bool {
 		if bytes.Contains(body, unreplicated) {
 			return false
 		}
-		if c.OnNotice != nil && !c.muted && c.quiet == 0 && !isAck(body) {
+		if c.OnNotice != nil && !c.muted && (c.quiet == 0 || c.loud) && !isAck(body) {
 			c.OnNotice(body)
 		}
 	case 'S':
@@ -226,7 +227,7 @@ func (c *Conn) endBatch(body []byte) {
 	c.status = f.Byte()
 	c.prepared.dropUnconfirmed()
 	c.settings.endBatch(c.status, c.undone)
-	c.quiet, c.muted, c.undone, c.unspelled = 0, false, false, nil
+	c.quiet, c.muted, c.loud, c.undone, c.unspelled = 0, false, false, false, nil
 	c.batches.Add(1)
 	if c.spent.Load() {
 		c.cause.Store(nil)

@@ -36,6 +36,7 @@ type Statement struct {
 	MaxRows       int  // 0 for all
 	Describe      bool // ask for a RowDescription
 	Mute          bool // drop the batch's notices
+	Loud          bool // keep the notices of the batch's queued statements
 
 	own   bool // it is from With
 	texts int  // how many parameters With gave
@@ -91,7 +92,7 @@ func (c *Conn) Bind(s *Statement) {
 	if s.Describe {
 		c.named('D', 'P', s.Portal)
 	}
-	c.muted = c.muted || s.Mute
+	c.muted, c.loud = c.muted || s.Mute, c.loud || s.Loud
 }
 
 // Execute adds to the batch a run of an open portal, for up to maxRows rows.

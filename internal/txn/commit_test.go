@@ -106,6 +106,28 @@ func TestCommit(t *testing.T) {
 			require.Zero(t, r.entries(t, 3))
 		}
 	})
+	t.Run("the client hears each deferred trigger once", func(t *testing.T) {
+		pgtest.Exec(t, r.URL, "CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE NOTICE ''%'', NEW.account; RETURN NULL; END'",
+			"CREATE CONSTRAINT TRIGGER tell AFTER INSERT ON entries INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION tell()")
+		defer pgtest.Exec(t, r.URL, "DROP FUNCTION tell CASCADE")
+		config := conn.Config()
+		var heard []string
+		config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { heard = append(heard, n.Message) }
+		listener, err := pgx.ConnectConfig(t.Context(), config)
+		require.NoError(t, err)
+		defer func() { _ = listener.Close(t.Context()) }()
+		for i, ids := range [][]int{{a}, {a, b}, {a, b, c}} {
+			var want []string
+			run(t, listener, "BEGIN")
+			for _, id := range ids {
+				run(t, listener, entry(id, 30+i))
+				want = append(want, fmt.Sprint(id))
+			}
+			heard = nil
+			run(t, listener, "COMMIT")
+			require.ElementsMatch(t, want, heard)
+		}
+	})
 	t.Run("SERIALIZABLE is native on one node", func(t *testing.T) {
 		other, a2 := r.connect(t), r.ids[0][1]
 		read := fmt.Sprintf("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT sum(balance) FROM accounts WHERE id IN (%d, %d)", a, a2)

@@ -9,7 +9,8 @@ import (
 )
 
 var (
-	checkStatement = node.Prepared("SET CONSTRAINTS ALL IMMEDIATE")
+	// The notices of deferred triggers are for the client.
+	checkStatement = node.Statement{ID: node.NewID(), SQL: "SET CONSTRAINTS ALL IMMEDIATE", Loud: true}
 	// A vote says whether the node has written, and whether it could have prepared without the rest:
 	// that makes its commit durable, and lifts the time-outs, which would leave the outcome in doubt.
 	voteStatement = node.Prepared(`SELECT pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL,
