@@ -13,12 +13,18 @@ import (
 // exclusive is the annotation by which cobra knows the flags that cannot be given together.
 const exclusive = "cobra_annotation_mutually_exclusive"
 
+// variable is the annotation that names a flag's own variable, where SHERD_NAME means something else to another command.
+const variable = "sherd_variable"
+
 // readEnvironment gives each flag that the command line has left open the value of SHERD_NAME. One that can be repeated has a value on each line.
 func readEnvironment(flags *pflag.FlagSet) (err error) {
 	var given []string
 	flags.Visit(func(f *pflag.Flag) { given = append(given, f.Name) })
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := "SHERD_" + strings.ToUpper(strings.ReplaceAll(f.Name, "-", "_"))
+		if own := f.Annotations[variable]; own != nil {
+			name = own[0]
+		}
 		values, rivals := []string{os.Getenv(name)}, strings.Fields(strings.Join(f.Annotations[exclusive], " "))
 		if f.Changed || f.Name == "version" || values[0] == "" || slices.ContainsFunc(rivals, func(rival string) bool { return slices.Contains(given, rival) }) {
 			return

@@ -59,7 +59,8 @@ the latest, unless --point or --time says otherwise. The superuser gets a new pa
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&from, "from", "", "folder or s3:// `URL` of the archive")
+	flags.StringVar(&from, "from", "", "folder or s3:// `URL` of the archive (default $SHERD_RESTORE_FROM)")
+	_ = flags.SetAnnotation("from", variable, []string{"SHERD_RESTORE_FROM"}) // the flag exists
 	flags.StringVar(&choice.Name, "point", "", "`name` of the restore point")
 	flags.StringVar(&before, "time", "", "take the latest point that is not after this `time`")
 	flags.StringVar(&cfg.Dir, "dir", "", "new or empty `folder` for the cluster")
