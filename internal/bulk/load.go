@@ -59,6 +59,11 @@ func (c *command) fromEverywhere(defaults []usedDefault, stage func() error) (in
 	if c.outdated() && !c.lastTry {
 		return 0, errOutdated // the probe may have waited for ALTER TABLE
 	}
+	if c.allAtHome() { // chooseNodes has checked the rest
+		if err := c.checkDivisible(defaults); err != nil {
+			return 0, err
+		}
+	}
 	if stage != nil {
 		if err := stage(); err != nil {
 			return 0, err
@@ -81,7 +86,7 @@ func (c *command) fromEverywhere(defaults []usedDefault, stage func() error) (in
 func (c *command) newLoader(p probe, defaults []usedDefault) (l *loader, err error) {
 	l = &loader{command: c, encodings: p.encodings, options: c.fileOptions(c.fileColumns()), crew: newCrew(c.Txn)}
 	l.options.Encoding, l.options.Version, l.binary = p.framing(), p.version, l.options.Format == copyfmt.Binary
-	if err := cmp.Or(c.checkDivisible(defaults), l.planFills(defaults), c.recodeOptions(&l.options, p.encodings)); err != nil {
+	if err := cmp.Or(l.planFills(defaults), c.recodeOptions(&l.options, p.encodings)); err != nil {
 		return nil, err
 	}
 	if l.split, err = copyfmt.NewSplitter(l.options); err != nil {

@@ -3,9 +3,7 @@ package bulk
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"strings"
-	"unicode/utf8"
 
 	"sherd/internal/bind"
 	"sherd/internal/copyfmt"
@@ -29,7 +27,7 @@ func (c *command) queryTo() (int64, error) {
 		description, err = c.Describe(&query)
 	}
 	if err != nil {
-		return 0, moved(err, c.text[:start], "")
+		return 0, pgerr.Shift(err, c.text[:start], "")
 	}
 	if description.Row == nil {
 		return 0, pgerr.Unsupported("COPY query must have a RETURNING clause")
@@ -47,7 +45,7 @@ func (c *command) queryTo() (int64, error) {
 		args.ResultFormats = binaryFormat
 	}
 	if _, err := c.Run(&query, &args, exec.Rows(out.row)); err != nil {
-		return 0, moved(err, c.text[:start], "")
+		return 0, pgerr.Shift(err, c.text[:start], "")
 	}
 	return out.rows, out.end()
 }
@@ -66,14 +64,6 @@ func (c *command) tableAsQueryTo() (int64, error) {
 	}
 	c.table = nil
 	return c.queryTo()
-}
-
-// moved gives an error its position in the client's text, where before stands in place of instead.
-func moved(err error, before, instead string) error {
-	if e, ok := errors.AsType[*pgerr.Error](err); ok && e.Position > 0 {
-		e.Position += int32(utf8.RuneCountInString(before) - utf8.RuneCountInString(instead))
-	}
-	return err
 }
 
 // output writes rows to the client as PostgreSQL does, one to a message.
@@ -113,7 +103,7 @@ func (c *command) newOutput(columns []string, end int) (o *output, err error) {
 		return response, err
 	})
 	if err != nil {
-		return nil, moved(err, c.text[:end], empty)
+		return nil, pgerr.Shift(err, c.text[:end], empty)
 	}
 	options := c.fileOptions(columns)
 	options.Encoding, options.Null = o.probed.session, c.Charset.Show(options.Null)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 )
@@ -88,6 +89,14 @@ func KeepPosition(err error, sent, client string) error {
 		if !strings.HasPrefix(client, string(runes[:min(int(e.Position), len(runes))])) {
 			e.Position = 0
 		}
+	}
+	return err
+}
+
+// Shift gives an error its position in the client's text, where before stands in place of instead.
+func Shift(err error, before, instead string) error {
+	if e, ok := errors.AsType[*Error](err); ok && e.Position > 0 {
+		e.Position += int32(utf8.RuneCountInString(before) - utf8.RuneCountInString(instead))
 	}
 	return err
 }

@@ -56,7 +56,7 @@ func (s *Session) declare(stmt *exec.Statement, declare *pg.DeclareCursorStmt, a
 	}
 	if c.tables == nil && err == nil {
 		result, err = s.openCursor(stmt.Text[:start]+" ", query, args)
-		err = shifted(err, stmt.Text[:start])
+		err = pgerr.Shift(err, stmt.Text[:start], "")
 	}
 	if err == nil {
 		s.noteCursor(declare.Portalname, c, declare.Options&heldCursor != 0)

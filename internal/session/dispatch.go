@@ -57,7 +57,7 @@ func checkParameters(stmt *exec.Statement, args *exec.Args) error {
 		if token.Kind == sql.Param {
 			e := pgerr.New(pgerrcode.UndefinedParameter, "there is no parameter %s", stmt.Text[token.Start:token.End])
 			e.Position = 1
-			return cmp.Or(stmt.CheckSyntax(), shifted(e, stmt.Text[:token.Start]))
+			return cmp.Or(stmt.CheckSyntax(), pgerr.Shift(e, stmt.Text[:token.Start], ""))
 		}
 	}
 	return nil

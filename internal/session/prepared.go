@@ -159,7 +159,7 @@ func (s *Session) prepareSQL(text string, stmt *pg.PrepareStmt) error {
 	}
 	start := after(text, "as", 2)
 	if err := s.prepare(stmt.Name, text[start:], declared); err != nil {
-		return shifted(err, text[:start])
+		return pgerr.Shift(err, text[:start], "")
 	}
 	s.prepared[stmt.Name].source = cmp.Or(s.source, text)
 	return nil

@@ -1,6 +1,9 @@
 package session
 
-import "sherd/internal/exec"
+import (
+	"sherd/internal/exec"
+	"sherd/internal/pgerr"
+)
 
 // Query runs a query string of the simple protocol.
 func (s *Session) Query(text string) error {
@@ -38,7 +41,7 @@ func (s *Session) Query(text string) error {
 			err = s.runSimple(i == len(parts)-1)
 		}
 		if err != nil {
-			return shifted(err, text[:part.Start])
+			return pgerr.Shift(err, text[:part.Start], "")
 		}
 	}
 	return nil

@@ -1,11 +1,7 @@
 package session
 
 import (
-	"errors"
-	"unicode/utf8"
-
 	"sherd/internal/exec"
-	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
 
@@ -27,12 +23,4 @@ func after(text, keyword string, skip int) int {
 		}
 	}
 	return len(text)
-}
-
-// shifted moves an error's position past the text that came before its statement.
-func shifted(err error, before string) error {
-	if e, ok := errors.AsType[*pgerr.Error](err); ok && e.Position > 0 {
-		e.Position += int32(utf8.RuneCountInString(before))
-	}
-	return err
 }
