@@ -205,13 +205,13 @@ func (x *run) explainFold(rows int, took time.Duration) {
 	})
 }
 
-var topRows = regexp.MustCompile(`\(actual (?:time=\S+ )?rows=(\d+)|"Actual Rows": (\d+)`)
+var topRows = regexp.MustCompile(`(?:\(actual (?:time=\S+ )?rows=|Actual Rows"?: |<Actual-Rows>)(\d+)`)
 
 // actualRows adds up the rows of the nodes' top plan nodes.
 func actualRows(plans []NodePlan) (total int64) {
 	for _, p := range plans {
 		if match := topRows.FindStringSubmatch(p.Lines[0]); match != nil {
-			rows, _ := strconv.ParseInt(match[1]+match[2], 10, 64)
+			rows, _ := strconv.ParseInt(match[1], 10, 64)
 			total += rows
 		}
 	}

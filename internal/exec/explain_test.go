@@ -2,6 +2,7 @@ package exec_test
 
 import (
 	"encoding/json"
+	"encoding/xml"
 	"strings"
 	"testing"
 
@@ -62,4 +63,21 @@ func TestExplainShowsWhatTheCoordinatorDid(t *testing.T) {
 			require.Regexp(t, `(Cond|Filter): \(\w = \$1\)`, text)
 		}
 	}
+}
+
+func TestExplainInXMLAndYAML(t *testing.T) {
+	conn := connect(t)
+	explain := func(format string) string {
+		return column[string](t, conn, "EXPLAIN (ANALYZE, FORMAT "+format+") SELECT * FROM t WHERE v::text <> E'<&\\n b'", pgx.QueryExecModeSimpleProtocol)[0]
+	}
+	var stages struct {
+		Rows    int      `xml:"Query>Plan>Stages>Item>Actual-Rows"`
+		Filters []string `xml:"Query>Plan>Stages>Item>Nodes>Item>Plan>Query>Plan>Filter"`
+	}
+	require.NoError(t, xml.Unmarshal([]byte(explain("xml")), &stages))
+	require.Equal(t, 1000, stages.Rows)
+	require.Len(t, stages.Filters, 2)
+	require.Contains(t, stages.Filters[0], "'<&\n b'")
+	require.Regexp(t, `(?s)^- Plan: \n {4}Node Type: "Sherd"\n.*\n {6}- Name: "Result"\n.*\n {8}Actual Rows: 1000\n.*\n {10}- Node: "[^\n]*\n {12}Plan: \n {14}- Plan: \n`+
+		`.*\n {2}Execution Time: [\d.]+$`, explain("yaml"))
 }

@@ -127,9 +127,13 @@ func explanationLines(e *exec.Explanation, format string) ([]string, error) {
 		return e.Stages[0].Nodes[0].Lines, nil
 	case format == "text":
 		return e.Text(), nil
-	case format == "json":
-		text, err := e.JSON()
-		return []string{string(text)}, err
+	case format == "xml":
+		text, err := e.XML()
+		return []string{text}, err
+	case format == "yaml":
+		text, err := e.YAML()
+		return []string{text}, err
 	}
-	return nil, pgerr.Unsupported("EXPLAIN of a distributed statement has no %s format", format).WithHint("Use FORMAT text or FORMAT json.")
+	text, err := e.JSON()
+	return []string{string(text)}, err
 }
