@@ -62,6 +62,19 @@ UPDATE orders SET k = 1;
 INSERT INTO orders (k) VALUES (1);
 ROLLBACK;
 
+-- case: past an insert trigger, a foreign key has the collation of what it refers to
+BEGIN;
+CREATE TABLE labels (k int, name text COLLATE "C", PRIMARY KEY (k, name));
+CREATE TABLE labelled (k int, name text COLLATE "POSIX", FOREIGN KEY (k, name) REFERENCES labels);
+SELECT create_distributed_table('labels', 'k'), create_distributed_table('labelled', 'k'); -- cluster
+CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE TRIGGER pass BEFORE INSERT ON labelled FOR EACH ROW EXECUTE FUNCTION pass();
+INSERT INTO labels SELECT i, 'a' FROM generate_series(1, 9) i;
+INSERT INTO labelled SELECT i, 'a' FROM generate_series(1, 8) i;
+UPDATE labelled SET k = k + 1;
+SELECT * FROM labelled ORDER BY k;
+ROLLBACK;
+
 -- case: through a view, with its check option [error]
 BEGIN;
 CREATE VIEW small AS SELECT k AS shop, id FROM plain WHERE k < 30 WITH CHECK OPTION;

@@ -25,6 +25,7 @@ BEGIN
 END $$;
 
 -- The query for the key of a row at $1 that violates a foreign key, as text, and whether it has a NULL. It locks what the rows refer to.
+-- As in PostgreSQL, the referenced column's collation decides.
 CREATE FUNCTION sherd.foreign_key_check(k pg_constraint) RETURNS text
 LANGUAGE sql STABLE
 RETURN (
@@ -32,8 +33,9 @@ RETURN (
                   'WHERE ctid = ANY ($1) AND num_nulls(%2$s) %3$s AND NOT EXISTS (SELECT FROM %4$s p WHERE %5$s FOR KEY SHARE) LIMIT 1',
                   k.conrelid::regclass, string_agg(format('c.%I', c.attname), ', ' ORDER BY i),
                   CASE k.confmatchtype WHEN 'f' THEN '< ' || count(*) ELSE '= 0' END, k.confrelid::regclass,
-                  string_agg(format('p.%I OPERATOR(%s.%s) c.%I::%s', p.attname, oprnamespace::regnamespace, oprname, c.attname,
-                                    format_type(CASE WHEN typtype = 'p' THEN c.atttypid ELSE oprright END, -1)), ' AND '))
+                  string_agg(format('p.%I OPERATOR(%s.%s) c.%I::%s%s', p.attname, oprnamespace::regnamespace, oprname, c.attname,
+                                    format_type(CASE WHEN typtype = 'p' THEN c.atttypid ELSE oprright END, -1),
+                                    ' COLLATE ' || nullif(p.attcollation, 0)::regcollation::text), ' AND '))
     FROM unnest(k.conkey, k.confkey, k.conpfeqop) WITH ORDINALITY u (child, parent, equals, i)
     JOIN pg_attribute c ON (c.attrelid, c.attnum) = (k.conrelid, child)
     JOIN pg_attribute p ON (p.attrelid, p.attnum) = (k.confrelid, parent)
