@@ -220,3 +220,56 @@ func TestClientsLoseNothingWhileATableMoves(t *testing.T) {
 	require.NoError(t, errors.Join(err, clients.Wait()))
 	require.Equal(t, fmt.Sprint(100+inserted.Load()-deleted.Load()), value(t, conn, "SELECT count(*) FROM t"))
 }
+
+func TestTypesMadeOfObjectNamesAreRefused(t *testing.T) {
+	conn, _, _ := connect(t)
+	run(t, conn, `CREATE DOMAIN named AS regclass; CREATE TYPE pair AS (n int, types regtype[]); CREATE TYPE span AS RANGE (subtype = regrole);
+		CREATE TABLE placed (k int, language regconfig[]); SELECT create_distributed_table('placed', 'k')`)
+	for _, kind := range []string{"regclass[]", "named", "named[]", "pair", "span", "span_multirange"} {
+		for _, statement := range []string{
+			"CREATE TABLE t (k int, c " + kind + "); SELECT create_distributed_table('t', 'k')",
+			"CREATE TABLE t (k int, c " + kind + "); SELECT create_reference_table('t')",
+			"ALTER TABLE placed ADD c " + kind,
+		} {
+			require.Contains(t, failure(t, conn, statement).Message, "whose values differ between nodes", statement)
+		}
+	}
+}
+
+func TestDrainingNeedsANode(t *testing.T) {
+	conn, _, _ := connect(t)
+	for _, args := range []string{"NULL, 5432", "'db1', NULL"} {
+		require.Equal(t, pgerrcode.NullValueNotAllowedDataException, failure(t, conn, "SELECT citus_drain_node("+args+")").Code, args)
+	}
+}
+
+// appended returns a session with an append-distributed table, which has a shard for each of 1 and 9.
+func appended(t *testing.T) *pgx.Conn {
+	conn, _, _ := connect(t)
+	run(t, conn, "CREATE TABLE log (day int); SELECT create_distributed_table('log', 'day', 'append')")
+	for _, day := range []string{"1", "9"} {
+		_, err := conn.PgConn().CopyFrom(t.Context(), strings.NewReader(day), "COPY log FROM STDIN")
+		require.NoError(t, err)
+	}
+	return conn
+}
+
+func TestOldShardsAreDroppedUnderForcedRowSecurity(t *testing.T) {
+	conn := appended(t)
+	run(t, conn, "CREATE ROLE keeper; CREATE ROLE visitor; GRANT ALL ON SCHEMA "+value(t, conn, "SELECT current_schema")+` TO keeper, visitor;
+		ALTER TABLE log OWNER TO keeper, ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; SET ROLE visitor`)
+	require.Equal(t, pgerrcode.InsufficientPrivilege, failure(t, conn, "SELECT sherd_drop_old_shards('log', 0)").Code)
+	run(t, conn, "SET ROLE keeper")
+	require.Equal(t, "1", value(t, conn, "SELECT sherd_drop_old_shards('log', 5)"))
+	run(t, conn, "RESET ROLE")
+	require.Equal(t, "9", value(t, conn, "SELECT sum(day) FROM log"))
+}
+
+func TestShardsDoNotShowAsTheTableOID(t *testing.T) {
+	conn := appended(t)
+	run(t, conn, "CREATE VIEW origins AS SELECT tableoid::regclass AS origin FROM log")
+	for _, query := range []string{"SELECT tableoid::regclass FROM log", "TABLE origins", "DELETE FROM log l WHERE l.tableoid = 'log'::regclass"} {
+		require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, conn, query).Code, query)
+	}
+	require.Equal(t, "10", value(t, conn, "SELECT sum(day) FROM generate_series(0, 5, 5) g, LATERAL (SELECT day FROM log WHERE day > g ORDER BY day LIMIT 1) l"))
+}

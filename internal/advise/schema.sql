@@ -14,8 +14,14 @@ SELECT json_build_object(
         WHEN EXISTS (SELECT FROM pg_inherits JOIN pg_class i ON i.oid = inhrelid WHERE c.oid IN (inhrelid, inhparent) AND NOT relispartition)
             THEN 'it uses inheritance'
         WHEN size.foreign THEN 'it has a foreign partition'
-        WHEN EXISTS (SELECT FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
-                     WHERE attrelid = c.oid AND attnum > 0 AND t.oid < 16384 AND typname ~ '^reg' AND typname NOT IN ('regconfig', 'regdictionary'))
+        WHEN EXISTS (WITH RECURSIVE parts (type) AS (
+                         SELECT reltype
+                         UNION
+                         SELECT part FROM parts JOIN pg_type t ON t.oid = type,
+                         unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)
+                                || ARRAY(SELECT rngsubtype FROM pg_range WHERE rngtypid = type)) part)
+                     SELECT FROM parts JOIN pg_type t ON t.oid = type
+                     WHERE t.oid < 16384 AND typname ~ '^reg' AND typname NOT IN ('regconfig', 'regdictionary'))
             THEN 'it has a column of a type such as regclass, whose values differ between nodes'
         WHEN NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attgenerated = '')
             THEN 'it has no stored column' END,

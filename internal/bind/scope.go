@@ -7,6 +7,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/catalog"
+	"sherd/internal/pgerr"
 )
 
 // scope holds the names that are visible at one place in a query.
@@ -118,6 +119,10 @@ func (b *binder) reference(s *scope, node *pg.Node) {
 	if v.Item != nil {
 		b.tree.vars[ref] = v
 		s.use(v, last)
+		// It would be a shard's. That suits the planner, whose own references have no location.
+		if v.Column == SystemColumn && last == "tableoid" && ref.Location >= 0 && v.Item.Relation != nil && v.Item.Relation.Appended() {
+			b.fail(pgerr.Unsupported("cannot use the tableoid of the append-distributed table %q", v.Item.Relation.Name).WithHint("Use hash or range distribution."))
+		}
 	}
 }
 
@@ -158,6 +163,8 @@ func (b *binder) notAColumn(s *scope, item *Item, node *pg.Node) Var {
 	fields := node.GetColumnRef().Fields
 	if name := fields[len(fields)-1].GetString_(); name != nil {
 		if item.Open {
+			_, err := b.catalog.Routine("", name.Sval) // the catalog must hear of every routine that may be called
+			b.fail(err)
 			return Var{item, UnknownColumn}
 		}
 		b.routine(s, node, []string{name.Sval})

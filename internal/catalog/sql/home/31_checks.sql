@@ -87,6 +87,20 @@ BEGIN
     END IF;
 END $$;
 
+-- Whether a type is one like regclass, or is made of one.
+CREATE FUNCTION sherd.holds_oids(whole oid) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        WITH RECURSIVE parts (type) AS (
+            SELECT whole
+            UNION
+            SELECT part FROM parts JOIN pg_type t ON t.oid = type,
+            unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)
+                   || ARRAY(SELECT rngsubtype FROM pg_range WHERE type IN (rngtypid, rngmultitypid))) part)
+        SELECT FROM parts WHERE type = ANY ('{regclass,regtype,regproc,regprocedure,regoper,regoperator,regrole,regnamespace,regcollation}'::regtype[]));
+END $$;
+
 CREATE FUNCTION sherd.check_table(rel regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -103,8 +117,7 @@ BEGIN
     WHERE contype = 'f' AND oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = rel));
     PERFORM sherd.refuse(format('column "%s" of table %s has type %s, whose values differ between nodes', attname, rel, atttypid::regtype),
                          'Store the name as text.')
-    FROM pg_attribute WHERE member.relation IS NOT NULL AND attrelid = rel AND attnum > 0
-      AND atttypid = ANY ('{regclass,regtype,regproc,regprocedure,regoper,regoperator,regrole,regnamespace,regcollation}'::regtype[]);
+    FROM pg_attribute WHERE member.relation IS NOT NULL AND attrelid = rel AND attnum > 0 AND sherd.holds_oids(atttypid);
     IF member.relation IS NULL THEN
         RETURN;
     ELSIF (SELECT relkind FROM pg_class WHERE oid = rel) = 'f' THEN

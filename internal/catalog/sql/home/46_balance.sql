@@ -87,6 +87,9 @@ CREATE FUNCTION pg_catalog.citus_drain_node(
     nodename text, nodeport int, shard_transfer_mode citus_shard_transfer_mode DEFAULT 'auto', rebalance_strategy name DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
+    IF nodename IS NULL OR nodeport IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'the name and the port of the node to drain cannot be NULL';
+    END IF;
     PERFORM pg_catalog.citus_set_node_property(nodename, nodeport, 'shouldhaveshards', false);
     PERFORM pg_catalog.rebalance_table_shards(drain_only => true, rebalance_strategy => rebalance_strategy);
 END $$;

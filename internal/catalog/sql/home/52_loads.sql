@@ -135,22 +135,27 @@ BEGIN
     END IF;
 END $$;
 
-CREATE FUNCTION pg_catalog.sherd_drop_old_shards(table_name regclass, older_than anycompatible) RETURNS bigint
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+-- It reads bounds that sherd_ranges hides from an owner whom row security binds.
+CREATE FUNCTION sherd.drop_old_loads(rel regclass, older_than text) RETURNS bigint
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    key pg_attribute := sherd.append_key(table_name);
+    key pg_attribute := sherd.append_key(rel);
     old bigint[];
 BEGIN
     IF key.attnum IS NULL THEN
-        RAISE wrong_object_type USING MESSAGE = format('table %s is not append-distributed', table_name);
+        RAISE wrong_object_type USING MESSAGE = format('table %s is not append-distributed', rel);
     END IF;
+    PERFORM sherd.check_mover(group_id) FROM sherd.members WHERE relation = rel;
     -- The bounds of other tables must not reach the cast.
-    EXECUTE format('SELECT array_agg(shardid) FROM (SELECT * FROM sherd_ranges WHERE table_name = $1 OFFSET 0) r WHERE max_value::%s%s < $2::%1$s',
+    EXECUTE format('SELECT array_agg(shard_id ORDER BY shard_id) FROM (SELECT * FROM sherd.loads WHERE relation = $1 OFFSET 0) l WHERE high::%s%s < $2::%1$s',
                    format_type((sherd.base_type(key.atttypid, -1)).base, -1), ' COLLATE ' || nullif(key.attcollation, 0)::regcollation::text)
-    INTO old USING table_name, sherd.portable(older_than);
+    INTO old USING rel, older_than;
     PERFORM sherd.order_load(shard, NULL) FROM unnest(old) shard;
     RETURN coalesce(cardinality(old), 0);
 END $$;
+
+CREATE FUNCTION pg_catalog.sherd_drop_old_shards(table_name regclass, older_than anycompatible) RETURNS bigint
+LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS 'SELECT sherd.drop_old_loads($1, sherd.portable($2))';
 
 -- TRUNCATE takes a table's shards with it.
 CREATE FUNCTION sherd.order_truncation(secret uuid, rels regclass[]) RETURNS void
