@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"math/rand/v2"
 	"testing"
 
@@ -41,6 +42,21 @@ func values(v vector.Vector, oid uint32) (all []byte) {
 		all = vector.NewEncoder(&v, oid).Append(all, i)
 	}
 	return all
+}
+
+func TestFewValuesFarApartComeBack(t *testing.T) {
+	for rows := 2; rows < 300; rows++ {
+		for width := range 64 {
+			v := vector.Vector{Ints: make([]int64, rows)}
+			for i := range v.Ints {
+				v.Ints[i] = int64(i) * 25_200_000_000
+			}
+			v.Ints[rows%2] = math.MaxInt64 >> width
+			got, err := Decode(Encode(v, 3), rows, &vector.Scratch{})
+			require.NoError(t, err)
+			require.Equal(t, v.Ints, got.Ints)
+		}
+	}
 }
 
 func TestValuesComeBack(t *testing.T) {

@@ -129,7 +129,8 @@ func (d *decoder) ints(count int) vector.Vector {
 		vector.Fill(v.Ints, v.Min)
 		return v
 	}
-	width, packed := uint(d.uvarint(64)), d.block(16*count+64, bitpack.PaddingInt64)
+	const deltaBlock = 128 // delta packing pads its last block of values
+	width, packed := uint(d.uvarint(64)), d.block(16*(count+deltaBlock), bitpack.PaddingInt64)
 	switch {
 	case d.bad:
 	case width == deltaPacked:
