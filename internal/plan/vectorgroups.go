@@ -85,7 +85,7 @@ func (g *vectorGrouper) key(n *pg.Node) *pg.Node {
 	e := g.z.attempt(func() *vector.Expr {
 		c := g.tree.Var(n).Definition()
 		if e := g.z.expr(n); e != nil && e.Op != vector.Constant && (c != nil && c.Type.Enum || g.z.matchable(e)) &&
-			(g.exact || c == nil || e.Type != pgtype.NumericOID || c.Type.Typmod >= 0) {
+			(g.exact || e.Type != pgtype.NumericOID || !sql.Contains(n, g.hasAnyScale)) {
 			return e
 		}
 		return nil
@@ -94,6 +94,11 @@ func (g *vectorGrouper) key(n *pg.Node) *pg.Node {
 		return nil
 	}
 	return g.term(n, vector.Term{Func: vector.Key, Arg: e})
+}
+
+func (g *vectorGrouper) hasAnyScale(n *pg.Node) bool {
+	c := g.tree.Var(n).Definition()
+	return c != nil && c.Type.Base == pgtype.NumericOID && c.Type.Typmod < 0
 }
 
 // termOf returns the index of the term that n is, or -1.
@@ -211,8 +216,10 @@ func (g *vectorGrouper) replace() {
 	if g.exact {
 		g.dropGroups(columns)
 	}
-	// PostgreSQL's own way to the same groups reads the table's rows.
-	fallback := g.bind(selectNode(sql.Clone(g.partial)))
+	// PostgreSQL's own way to the same groups reads the table's rows. It has every condition, since one may guard a term that fails.
+	whole := sql.Clone(g.partial)
+	whole.WhereClause = sql.Clone(g.q.Select).WhereClause
+	fallback := g.bind(selectNode(whole))
 	if g.err == nil {
 		g.scanRows(fallback, fallback.Root.From[0], false)
 		g.scan.Fallback = g.keepWhole(g.statement(fallback.Root.Node), columns)

@@ -75,6 +75,12 @@ func (z *vectorizer) constant(n *pg.Node, oid uint32) *vector.Expr {
 	if z.fail(err); !vector.IsBinary(oid) || len(z.constants) >= maxConstants {
 		return nil
 	}
+	if isText(oid) && !z.hasNoCollation(n) { // a domain can give it one
+		if columns := z.describe(selectNode(newSelect([]*pg.Node{target("", n)}))); len(columns) != 1 || columns[0].Nondeterministic ||
+			columns[0].Collation != "" && columns[0].Collation != `"C"` {
+			return nil
+		}
+	}
 	z.constants, z.sieve.Types = append(z.constants, z.cast(n, t.Bare)), append(z.sieve.Types, oid)
 	return &vector.Expr{Op: vector.Constant, Type: oid, Index: len(z.constants) - 1}
 }

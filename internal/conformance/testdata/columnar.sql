@@ -253,6 +253,21 @@ SELECT pg_get_expr(relpartbound, oid) FROM pg_class WHERE relname = 'bounded_1';
 SET array_nulls = off;
 SELECT list[1] IS NULL FROM peculiar ORDER BY k;
 
+-- case: a condition that is not vectorised guards a term
+SELECT sum(100 / small) FROM facts WHERE abs(small) > 0;
+SELECT 100 / small, count(*) FROM facts WHERE small::text <> '0' GROUP BY 1 ORDER BY 1;
+
+-- case: a few values that lie far apart, equal numerics of two scales, and a constant with a collation
+CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+CREATE DOMAIN any_case_text AS text COLLATE any_case;
+SET default_table_access_method = columnar; -- cluster
+CREATE TABLE sparse (k int, at timestamp, n numeric, s text);
+RESET default_table_access_method; -- cluster
+SELECT create_distributed_table('sparse', 'k'); -- cluster
+INSERT INTO sparse SELECT i % 4, CASE i WHEN 1 THEN 'infinity' ELSE timestamp '1999-12-31' + i * interval '7 h' END, (ARRAY[1.0, 1.00, 2])[1 + i % 3], 'a' FROM generate_series(1, 40) i;
+SELECT min(at), max(at), count(*) FILTER (WHERE s = upper('a'::any_case_text)) FROM sparse;
+SELECT count(DISTINCT (n + 1)::text) FROM sparse GROUP BY n + 1 ORDER BY 1;
+
 -- case: the access method and the distribution change
 SELECT alter_table_set_access_method('facts', 'heap'); -- cluster
 SELECT count(*), sum(price) FROM facts;
