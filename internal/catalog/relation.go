@@ -107,8 +107,9 @@ type Type struct {
 	Enum       bool
 	Pseudo     bool // no value of it can be read in, as with record
 	Collatable bool
-	Hidden     bool // the scope's role cannot name it
-	Binary     bool // an array of it in binary format means the same on every node
+	Collation  string // as SQL, if its values have another than the default
+	Hidden     bool   // the scope's role cannot name it
+	Binary     bool   // an array of it in binary format means the same on every node
 	// OddEquality says that = can mean a user's operator, whose equal values need not hash alike.
 	OddEquality bool
 	// Spans is set if values are hashed as keys of a range distribution.

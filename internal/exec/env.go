@@ -75,6 +75,26 @@ func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, erro
 	return columns, nil
 }
 
+// Collations returns that of each of the width columns of a query that only reads, as SQL, or "" for the default.
+func (r *Runner) Collations(query string, types []uint32, width int) ([]string, error) {
+	view, err := r.View()
+	if err != nil {
+		return nil, err
+	}
+	var exact node.Result
+	err = view.Ask(func(c *node.Conn) error {
+		exact, err = c.Run(&node.Statement{SQL: r.Charset.Show(exactTypesQuery(query, width)), ParamTypes: types, Params: make([][]byte, len(types))})
+		return err
+	})
+	collations := make([]string, width)
+	for i := 0; err == nil && i < width; i++ {
+		if name := r.Charset.Read(string(exact.Rows[0][3*i+1])); name != `"default"` {
+			collations[i] = name
+		}
+	}
+	return collations, withoutPosition(err)
+}
+
 // exactTypesQuery returns one row with the type, the collation and whether that is
 // nondeterministic, for each column of query. It does not run query.
 func exactTypesQuery(query string, width int) string {

@@ -35,6 +35,8 @@ type Call struct {
 	// Results is one value, or if Record is set the fields of a record.
 	Results []catalog.Column
 	Record  bool
+	// Collation is that of the arguments, as SQL, unless it is the default.
+	Collation string
 
 	Expression *Template
 }

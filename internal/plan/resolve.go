@@ -115,11 +115,9 @@ func (p *planner) typeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) (t cata
 		t = c.Type
 	case tree.Inspect(value).Closed():
 		t, _ = p.typeOf(value, false)
-	case q.Select != nil && !q.Correlated && !refersOutside(tree, value, q):
-		query := newSelect([]*pg.Node{target("", value)}, q.Select.FromClause...)
-		query.WithClause = q.Select.WithClause
-		if columns := p.describe(selectNode(query)); len(columns) == 1 {
-			t = columns[0].Type
+	case describable(tree, q, value):
+		if c := p.describeIn(tree, q, value); c != nil {
+			t = c.Type
 		}
 	case value.GetTypeCast() != nil:
 		t = p.castType(value.GetTypeCast().TypeName, false)
@@ -127,6 +125,25 @@ func (p *planner) typeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) (t cata
 		p.fail(pgerr.Unsupported("cannot tell the type of an argument of an overloaded or polymorphic function here").WithHint("Cast it."))
 	}
 	return t
+}
+
+func describable(tree *bind.Tree, q *bind.Query, value *pg.Node) bool {
+	return q.Select != nil && !q.Correlated && !refersOutside(tree, value, q)
+}
+
+// describeIn describes an expression of level q, or returns nil.
+func (p *planner) describeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) *catalog.Column {
+	query := newSelect([]*pg.Node{target("", value)})
+	if !tree.Inspect(value).Closed() {
+		if !describable(tree, q, value) {
+			return nil
+		}
+		query.FromClause, query.WithClause = q.Select.FromClause, q.Select.WithClause
+	}
+	if columns := p.describe(selectNode(query)); len(columns) == 1 {
+		return &columns[0]
+	}
+	return nil
 }
 
 // specialize returns a function that turns each polymorphic type of a call into its actual one.

@@ -25,7 +25,7 @@ func (p *planner) describeCall(tree *bind.Tree, site bind.Site) (*Call, []*pg.No
 		return nil, nil
 	}
 	actual := p.specialize(tree, site.Query, o)
-	call := &Call{Function: o.Function}
+	call := &Call{Function: o.Function, Collation: p.inputCollation(tree, site.Query, o)}
 	var args []*pg.Node
 	for i, a := range o.Args {
 		t := actual(a.Type)
@@ -51,6 +51,35 @@ func (p *planner) describeCall(tree *bind.Tree, site bind.Site) (*Call, []*pg.No
 	return call, args
 }
 
+// inputCollation returns the one that PostgreSQL derives from a call's arguments, or "" for the default.
+func (p *planner) inputCollation(tree *bind.Tree, q *bind.Query, o overload) string {
+	all := expr("pg_catalog.concat('')")
+	for i, given := range o.given {
+		if t := o.Args[i].Type; t.Collatable || t.Pseudo {
+			all.GetFuncCall().Args = append(all.GetFuncCall().Args, given...)
+		}
+	}
+	var first string
+	sql.Walk(all, func(n *pg.Node) bool {
+		if c := tree.Var(n).Definition(); c != nil {
+			first = cmp.Or(first, c.Collation)
+		} else if isCollate(n) {
+			names := bind.Names(n.GetCollateClause().Collname)
+			if first = sql.QuoteIdent(names[0]); len(names) > 1 {
+				first = sql.QuoteName(names[len(names)-2], names[len(names)-1])
+			}
+		}
+		return true
+	})
+	if first == "" {
+		return ""
+	}
+	if c := p.describeIn(tree, q, all); c != nil {
+		return c.Collation
+	}
+	return first
+}
+
 func asText(value *pg.Node, t catalog.Type) *pg.Node {
 	if t.PrintsExactly() && t.Base != pgtype.BoolOID && !t.Enum {
 		return expr("$1::pg_catalog.text", value)
@@ -68,7 +97,8 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 	answer := func(call *Call, args []*pg.Node) *pg.Node {
 		// Equal calls must stay equal for GROUP BY.
 		i := slices.IndexFunc(calls.Sites, func(other *Call) bool {
-			return call.Function != nil && other.Function == call.Function && slices.Equal(other.Args, call.Args) && slices.Equal(other.Results, call.Results)
+			return call.Function != nil && other.Function == call.Function && other.Collation == call.Collation &&
+				slices.Equal(other.Args, call.Args) && slices.Equal(other.Results, call.Results)
 		})
 		if i < 0 {
 			i, calls.Sites = len(calls.Sites), append(calls.Sites, call)
@@ -104,7 +134,7 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 			t.Name = bind.OutputName(t.Val)
 		}
 		facts := tree.Inspect(n)
-		if n.GetFuncCall() == nil || !facts.Closed() || !facts.Has(catalog.Volatile) || facts.Has(catalog.Interpreted) {
+		if n.GetFuncCall() == nil || !facts.Closed() || !facts.Has(catalog.Volatile) && !usesSequenceState(n) || facts.Has(catalog.Interpreted) {
 			return true
 		}
 		t, _ := p.typeOf(n, false)
@@ -123,7 +153,11 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 
 // field returns one of the values in a row of an answer.
 func (p *planner) field(row *pg.Node, call *Call, i int) *pg.Node {
-	return p.cast(expr("$1 ->> $2", row, integer(i)), call.Results[i].Type.SQL)
+	value := p.cast(expr("$1 ->> $2", row, integer(i)), call.Results[i].Type.SQL)
+	if call.Collation == "" || call.Record || !call.Results[i].Type.Collatable {
+		return value
+	}
+	return bind.Substitute(p.stored("$1 COLLATE "+call.Collation), []*pg.Node{value})
 }
 
 // stubInExpression returns the edit that replaces n. A record has no fields to select once it is a stub's, so

@@ -88,6 +88,8 @@ func (r Ref) storedFrom(source Source) {
 type Type struct {
 	// SQL names a type, or is the table of %ROWTYPE.
 	SQL string
+	// Row holds the parts of that table's name.
+	Row []string
 	// Like is what %TYPE follows: a variable, or else the parts of a column's name.
 	Like   *Ref
 	Column []string
@@ -103,6 +105,8 @@ type Cursor struct {
 
 // Ref is a variable, or a field of one.
 type Ref struct {
+	// Nth is how many fields of the same name come before this one.
+	Nth   int
 	Var   *Var
 	Field string
 }

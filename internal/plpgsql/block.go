@@ -140,7 +140,7 @@ func (p *parser) typeName(stops ...string) (t Type) {
 	p.expect("%")
 	switch like := p.scope.ref(names); {
 	case p.accept("rowtype"):
-		t.SQL = written
+		t.SQL, t.Row = written, names
 	case !p.accept("type"):
 		p.unexpected()
 	case like.Var != nil && (like.Field == "" || len(names) > 2):

@@ -195,8 +195,8 @@ func (k *linking) expand(list []*pg.Node) (expanded []*pg.Node) {
 			continue
 		}
 		names, _ := k.linker.Fields(r.Var)
-		for _, name := range names {
-			field := k.value(Ref{r.Var, name})
+		for i, name := range names {
+			field := k.value(r.Var.FieldAt(names, i))
 			if n.GetResTarget() != nil {
 				field = pg.MakeResTargetNodeWithNameAndVal(name, field, -1)
 			}
@@ -207,6 +207,17 @@ func (k *linking) expand(list []*pg.Node) (expanded []*pg.Node) {
 		}
 	}
 	return expanded
+}
+
+// FieldAt returns field i of a variable whose fields have these names.
+func (v *Var) FieldAt(names []string, i int) Ref {
+	r := Ref{Var: v, Field: names[i]}
+	for _, name := range names[:i] {
+		if name == r.Field {
+			r.Nth++
+		}
+	}
+	return r
 }
 
 func (k *linking) value(r Ref) *pg.Node {
@@ -221,7 +232,7 @@ func (k *linking) value(r Ref) *pg.Node {
 func (k *linking) meaning(n *pg.Node) Ref {
 	if path := n.GetAIndirection(); len(path.GetIndirection()) == 1 && path.Indirection[0].GetAIndices() == nil {
 		if r := k.meaning(path.Arg); r.Var != nil && r.Field == "" {
-			return k.field(Ref{r.Var, bind.Names(path.Indirection)[0]})
+			return k.field(Ref{Var: r.Var, Field: bind.Names(path.Indirection)[0]})
 		}
 	}
 	r := k.field(k.Variable(n))

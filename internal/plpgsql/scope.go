@@ -41,7 +41,7 @@ func (s *scope) ref(names []string) Ref {
 	case 0:
 		return Ref{Var: v}
 	case 1:
-		return Ref{v, names[used]}
+		return Ref{Var: v, Field: names[used]}
 	}
 	return Ref{}
 }

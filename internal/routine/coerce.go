@@ -22,13 +22,25 @@ func (f *frame) coerce(v value, to *kind) (value, error) {
 		converted, err := f.coerceAll([]value{v}, []catalog.Type{to.Type})
 		return converted[0], err
 	case v.isNull():
-		return value{oid: to.Base, typmod: -1}, nil
+		v = plain(to.Base, nil)
+		return v, f.checkDomain(v, to)
 	}
 	v, err := f.expand(v, to.shape)
 	if err != nil || to == record || v.row.equal(to.shape) {
 		return v, err
 	}
-	return f.fill(to.shape, v.row.fields)
+	if v, err = f.fill(to.shape, v.row.fields); err != nil {
+		return v, err
+	}
+	return v, f.checkDomain(v, to)
+}
+
+// checkDomain has a node check a row, if k is a domain over its type.
+func (f *frame) checkDomain(v value, k *kind) (err error) {
+	if k != nil && k.OID != k.Base {
+		_, err = f.coerceAll([]value{v}, []catalog.Type{k.Type})
+	}
+	return err
 }
 
 // fill makes a row of values, with NULL for any that are missing.
@@ -116,14 +128,33 @@ func (f *frame) castSQL(expr string, from uint32, to catalog.Type) (string, erro
 		return "", err
 	}
 	coercion, err := schema.Coercion(from, to.Base)
+	if err != nil {
+		return "", err
+	}
 	if coercion == catalog.Explicit && from != pgtype.TextOID {
 		expr = "sherd.portable(" + expr + ")"
 	}
 	// Unlike a cast, an assignment does not cut a string that is too long.
-	if name, sized := sizedTypes[to.Base]; sized && to.Typmod >= 0 {
-		expr = fmt.Sprintf("pg_catalog.%s(%s::%s, %d, false)", name, expr, to.Bare, to.Typmod)
+	if sized := fitted(expr, to); sized != "" {
+		return sized + "::" + to.SQL, nil
+	}
+	structure, err := schema.Structure(to.Base)
+	if err != nil || structure.Element == 0 {
+		return expr + "::" + to.SQL, err
+	}
+	element, err := schema.Type(structure.Element, to.Typmod)
+	if sized := fitted("e", element); sized != "" {
+		return fmt.Sprintf("CASE WHEN (SELECT pg_catalog.count(%s) FROM pg_catalog.unnest(%s::%s[]) e) IS NOT NULL THEN %[2]s::%[4]s END", sized, expr, element.Bare, to.SQL), err
 	}
 	return expr + "::" + to.SQL, err
+}
+
+// fitted returns what fails if expr does not have a length that a type allows, or "" if it allows any.
+func fitted(expr string, to catalog.Type) string {
+	if name, sized := sizedTypes[to.Base]; sized && to.Typmod >= 0 {
+		return fmt.Sprintf("pg_catalog.%s(%s::%s, %d, false)", name, expr, to.Bare, to.Typmod)
+	}
+	return ""
 }
 
 var sizedTypes = map[uint32]string{pgtype.VarcharOID: `"varchar"`, pgtype.BPCharOID: "bpchar", pgtype.BitOID: `"bit"`, pgtype.VarbitOID: "varbit"}

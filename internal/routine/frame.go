@@ -63,10 +63,10 @@ func (f *frame) call(args [][]byte, emit func([][]byte) error) error {
 	f.emit = emit
 	types := make([]catalog.Type, len(f.args), len(f.args)+1)
 	for slot, i := range f.args {
-		types[slot] = f.Args[i]
+		types[slot] = f.collated(f.Args[i])
 	}
 	if len(f.Results) == 1 {
-		types = append(types, f.Results[0].Type)
+		types = append(types, f.collated(f.Results[0].Type))
 	}
 	if err := f.provide(types); err != nil {
 		return err
@@ -149,10 +149,15 @@ func (f *frame) field(r plpgsql.Ref) (*shape, int, error) {
 	case s == nil:
 		return nil, 0, pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "record %q is not assigned yet", r.Var.Name).
 			WithDetail("The tuple structure of a not-yet-assigned record is indeterminate.")
-	case !slices.Contains(s.names, r.Field):
-		return nil, 0, pgerr.New(pgerrcode.UndefinedColumn, "record %q has no field %q", r.Var.Name, r.Field)
 	}
-	return s, slices.Index(s.names, r.Field), nil
+	for i, name := range s.names {
+		if name == r.Field {
+			if r.Nth--; r.Nth < 0 {
+				return s, i, nil
+			}
+		}
+	}
+	return nil, 0, pgerr.New(pgerrcode.UndefinedColumn, "record %q has no field %q", r.Var.Name, r.Field)
 }
 
 func (f *frame) kindAt(r plpgsql.Ref) (*kind, error) {
@@ -217,8 +222,13 @@ func (f *frame) put(r plpgsql.Ref, v value) error {
 	if old := f.values[slot].row; old != nil {
 		fields = slices.Clone(old.fields)
 	}
-	f.values[slot] = s.of(fields)
-	f.values[slot].row.fields[i], err = f.flatten(v)
+	changed := s.of(fields)
+	if changed.row.fields[i], err = f.flatten(v); err == nil {
+		err = f.checkDomain(changed, f.kinds[slot])
+	}
+	if err == nil {
+		f.values[slot] = changed
+	}
 	return err
 }
 

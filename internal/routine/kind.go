@@ -1,6 +1,8 @@
 package routine
 
 import (
+	"cmp"
+
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -66,16 +68,30 @@ func (f *frame) declaredKind(v *plpgsql.Var) (*kind, error) {
 	}
 	types := f.types
 	t, err := f.lookUp(schema, v.Type)
+	collation := ""
+	if v.Type.SQL == "" {
+		collation = t.Collation
+	}
 	if err == nil && v.Type.Array {
 		t, err = f.named(schema, t.SQL+"[]")
 	}
-	if err == nil {
+	if v.Type.SQL != "" {
+		t = f.collated(t)
+	}
+	if t.Collation = cmp.Or(v.Collation, collation, t.Collation); err == nil {
 		types[v.Slot], err = f.kindOf(t)
 	}
 	return types[v.Slot], err
 }
 
 func (f *frame) lookUp(schema catalog.Schema, t plpgsql.Type) (catalog.Type, error) {
+	if n := len(t.Row); n > 0 { // a built-in type can hide the table's
+		if table, err := schema.Relation(append([]string{""}, t.Row...)[n-1], t.Row[n-1]); err != nil {
+			return catalog.Type{}, err
+		} else if table != nil {
+			return f.named(schema, table.SQL())
+		}
+	}
 	if t.SQL != "" {
 		return f.named(schema, t.SQL)
 	}
@@ -85,7 +101,7 @@ func (f *frame) lookUp(schema catalog.Schema, t plpgsql.Type) (catalog.Type, err
 		case err != nil:
 			return catalog.Type{}, err
 		case table != nil && table.Column(t.Column[n-1]) >= 0:
-			return table.Columns[table.Column(t.Column[n-1])].Type, nil
+			return typeOf(table.Columns[table.Column(t.Column[n-1])]), nil
 		case t.Like == nil:
 			return catalog.Type{}, pgerr.New(pgerrcode.UndefinedColumn, "column %s does not exist", sql.QuoteName(t.Column[n-2], t.Column[n-1]))
 		}

@@ -68,13 +68,13 @@ func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {
 		}
 		return f.link(s, u)
 	}
-	k := &linker{Schema: schema, frame: f, linked: &linked{}}
+	k := &linker{Schema: schema, frame: f, linked: &linked{}, declared: map[*pg.ParamRef]catalog.Type{}}
 	if k.tree, err = s.Parse(); err != nil {
 		return nil, err
 	}
 	if targets := k.tree.GetSelectStmt().GetTargetList(); u.expression && len(targets) == 1 && len(k.tree.GetSelectStmt().FromClause) == 0 {
 		k.direct = s.Variable(targets[0].GetResTarget().Val)
-		if _, composite := k.Fields(k.direct.Var); k.direct.Field == "*" || k.direct.Field != "" && !composite || k.tree.GetSelectStmt().WhereClause != nil {
+		if _, composite := k.Fields(k.direct.Var); k.direct.Field == "*" || k.direct.Field != "" && !composite || !isBare(k.tree.GetSelectStmt()) {
 			k.direct = plpgsql.Ref{}
 		}
 	}
@@ -106,6 +106,8 @@ type linker struct {
 	frame *frame
 	*linked
 	types []uint32
+	// declared holds the type of each parameter's use that has a collation or a domain, which the parameter lacks.
+	declared map[*pg.ParamRef]catalog.Type
 	// inline puts in the values themselves. once says that the result is good for one run.
 	inline, once bool
 }
@@ -114,7 +116,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if k.tree, err = s.Link(k); err != nil {
 		return err
 	}
-	if err := k.nameCursors(s); err != nil {
+	if err := cmp.Or(k.nameCursors(s), k.applyDeclared()); err != nil {
 		return err
 	}
 	filled, err := k.frame.fillTransitions(k.tree)
@@ -135,7 +137,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	}
 	k.stmt.Named = !k.once
 	if !u.expression || k.asRow {
-		return nil
+		return k.frame.findCollations(k.query, k.tree, text, k.types)
 	}
 	if k.result == nil || len(k.result.types) != 1 {
 		return pgerr.New(pgerrcode.SyntaxError, "query returned %d columns", len(k.tree.GetSelectStmt().GetTargetList()))
@@ -148,8 +150,16 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 
 // adapt has a query return no more than is wanted of it.
 func (k *linker) adapt(query *pg.SelectStmt, u use) {
-	if u.limit > 0 && query.LimitCount == nil && len(query.FromClause) > 0 {
-		query.LimitCount, query.LimitOption = pg.MakeAConstIntNode(int64(u.limit), -1), pg.LimitOption_LIMIT_OPTION_COUNT
+	if count := query.LimitCount; u.limit > 0 && (len(query.FromClause) > 0 || query.Larg != nil) {
+		query.LimitCount = pg.MakeAConstIntNode(int64(u.limit), -1)
+		switch own := count.GetAConst().GetIval(); {
+		case count == nil, own.GetIval() >= int32(u.limit):
+			query.LimitOption = pg.LimitOption_LIMIT_OPTION_COUNT
+		case own != nil || query.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES:
+			query.LimitCount = count
+		default:
+			query.LimitCount, _ = bind.Expression("least($1::pg_catalog.int8, $2)", count, query.LimitCount) // the text is valid
+		}
 	}
 	if !u.expression || len(query.TargetList) != 1 || len(query.FromClause) > 0 {
 		return
@@ -219,17 +229,26 @@ func (k *linker) Value(r plpgsql.Ref) (*pg.Node, error) {
 		return k.wholeRow(r.Var, s)
 	}
 	n, err := k.param(param{Ref: r})
-	if err != nil || r.Var.Collation == "" {
-		return n, err
+	if err != nil {
+		return nil, err
 	}
-	return bind.Expression("$1 COLLATE "+r.Var.Collation, n)
+	own, err := k.frame.kindAt(r)
+	switch {
+	case err != nil:
+		return nil, err
+	case n.GetParamRef() != nil && (collationOf(own.Type) != "" || own.OID != own.Base):
+		k.declared[n.GetParamRef()] = own.Type
+	case collationOf(own.Type) != "":
+		return bind.Expression("$1 COLLATE "+own.Collation, n)
+	}
+	return n, nil
 }
 
 // Element passes one element in place of its array, so that it can route a statement.
 func (k *linker) Element(array, index plpgsql.Ref) (*pg.Node, error) {
 	whole, _ := k.frame.load(array) // Value finds an error again
 	at, _ := k.frame.load(index)
-	if elementTypes[whole.oid] == 0 || at.oid != pgtype.Int4OID || array.Var.Collation != "" {
+	if own, err := k.frame.kindAt(array); err != nil || elementTypes[whole.oid] == 0 || at.oid != pgtype.Int4OID || own.Collation != "" {
 		return nil, nil
 	}
 	k.assume(array.Var)
@@ -263,23 +282,30 @@ func (k *linker) literal(v value) (*pg.Node, error) {
 func (k *linker) wholeRow(v *plpgsql.Var, s *shape) (*pg.Node, error) {
 	var fields []*pg.Node
 	var list []string
-	for i, name := range s.names {
-		field, err := k.param(param{Ref: plpgsql.Ref{Var: v, Field: name}})
+	for i := range s.names {
+		field, err := k.param(param{Ref: v.FieldAt(s.names, i)})
 		if err != nil {
 			return nil, err
 		}
-		if fields, list = append(fields, field), append(list, "$"+strconv.Itoa(i+1)); s.composite.OID == 0 {
-			list[i] += " AS " + sql.QuoteIdent(name)
-		}
+		fields, list = append(fields, field), append(list, "$"+strconv.Itoa(i+1))
 	}
 	if s.composite.OID == 0 {
-		return bind.Expression("(SELECT sherd_record FROM (SELECT "+strings.Join(list, ", ")+") sherd_record)", fields...)
+		return bind.Expression(recordOf(list, s.names), fields...)
 	}
 	exists, err := k.param(param{Ref: plpgsql.Ref{Var: v}, exists: true})
 	if err != nil {
 		return nil, err
 	}
 	return bind.Expression("CASE WHEN $"+strconv.Itoa(len(fields)+1)+" THEN ROW("+strings.Join(list, ", ")+")::"+s.composite.Bare+" END", append(fields, exists)...)
+}
+
+// recordOf returns the SQL of an anonymous record.
+func recordOf(values, names []string) string {
+	list := make([]string, len(values))
+	for i, value := range values {
+		list[i] = value + " AS " + sql.QuoteIdent(names[i])
+	}
+	return "(SELECT sherd_record FROM (SELECT " + strings.Join(list, ", ") + ") sherd_record)"
 }
 
 func (f *frame) read(p param) (value, error) {

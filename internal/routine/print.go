@@ -43,7 +43,8 @@ func (f *frame) print(v value, query string, needsNode func(value) bool) ([]byte
 // printsExactly reports whether the session's settings make all text read back as the same value.
 func (f *frame) printsExactly() bool {
 	digits, style := f.host.Setting("extra_float_digits"), f.host.Setting("datestyle")
-	return strings.HasPrefix(style, "ISO") && digits != "0" && !strings.HasPrefix(digits, "-")
+	return strings.HasPrefix(style, "ISO") && digits != "0" && !strings.HasPrefix(digits, "-") &&
+		!strings.EqualFold(f.host.Setting("intervalstyle"), "sql_standard")
 }
 
 // constant returns v as SQL. An anonymous record is left for its use to give it a type.

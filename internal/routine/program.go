@@ -30,7 +30,7 @@ func newProgram(call *plan.Call) (*program, error) {
 const maxPrograms = 64
 
 func (in *Interpreter) program(call *plan.Call) (*program, error) {
-	if p := in.programs[call.Function]; p != nil && slices.Equal(p.Args, call.Args) && slices.Equal(p.Results, call.Results) {
+	if p := in.programs[call.Function]; p != nil && slices.Equal(p.Args, call.Args) && slices.Equal(p.Results, call.Results) && p.Collation == call.Collation {
 		return p, nil
 	}
 	if in.programs == nil || len(in.programs) >= maxPrograms {

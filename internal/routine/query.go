@@ -40,7 +40,7 @@ func (f *frame) describe(d *pgproto3.RowDescription) (*shape, error) {
 
 // start returns what q is run with, and what takes its result. It keeps every row if all is set.
 func (f *frame) start(q *query, params []value, all bool) (*exec.Args, *rows) {
-	r := &rows{shape: q.result, all: all}
+	r := &rows{shape: q.result, all: all, utility: q.stmt.Utility != nil}
 	if q.result != nil && !f.printsExactly() {
 		for _, t := range q.result.types {
 			r.formats = append(r.formats, formats[t.Binary && !t.PrintsExactly()])

@@ -14,6 +14,8 @@ type rows struct {
 	shape   *shape
 	formats wire.Formats
 	count   int64
+	// utility says that the statement is no query, so that it leaves FOUND alone.
+	utility bool
 
 	description []byte
 	first       []byte

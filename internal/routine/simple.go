@@ -24,11 +24,16 @@ type simple struct {
 
 // simplify returns a query's one expression as a simple, or nil.
 func (k *linker) simplify(query *pg.SelectStmt) *simple {
-	bare := &pg.SelectStmt{TargetList: query.GetTargetList(), Op: pg.SetOperation_SETOP_NONE, LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT}
-	if len(bare.TargetList) != 1 || !sql.Equal(query, bare) {
+	if !isBare(query) {
 		return nil
 	}
 	return k.node(query.TargetList[0].GetResTarget().Val)
+}
+
+// isBare reports whether a query is one expression and nothing else.
+func isBare(query *pg.SelectStmt) bool {
+	bare := &pg.SelectStmt{TargetList: query.GetTargetList(), Op: pg.SetOperation_SETOP_NONE, LimitOption: pg.LimitOption_LIMIT_OPTION_DEFAULT}
+	return len(bare.TargetList) == 1 && sql.Equal(query, bare)
 }
 
 func (k *linker) node(n *pg.Node) *simple {

@@ -37,7 +37,7 @@ type shape struct {
 func shapeOf(columns []catalog.Column) *shape {
 	s := &shape{}
 	for _, c := range columns {
-		s.names, s.types = append(s.names, c.Name), append(s.types, c.Type)
+		s.names, s.types = append(s.names, c.Name), append(s.types, typeOf(c))
 	}
 	return s
 }

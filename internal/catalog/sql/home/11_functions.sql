@@ -31,7 +31,8 @@ BEGIN
     RETURN (
         SELECT json_build_object(
             'Fields', CASE WHEN typrelid <> 0 THEN (
-                SELECT coalesce(json_agg(json_build_object('Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod)) ORDER BY attnum), '[]')
+                SELECT coalesce(json_agg(json_build_object('Name', attname, 'Type', sherd.describe_type(atttypid, atttypmod),
+                    'Collation', nullif(nullif(attcollation, 0), 100)::regcollation::text) ORDER BY attnum), '[]')
                 FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped) END,
             'Element', CASE WHEN typcategory = 'A' THEN typelem::int8 END, 'Array', typarray::int8)
         FROM pg_type WHERE oid = type);

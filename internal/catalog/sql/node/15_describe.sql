@@ -35,6 +35,7 @@ BEGIN
             'Base', base::int8, 'Typmod', base_typmod, 'Bare', format_type(base, -1),
             'Enum', t.typtype = 'e', 'Pseudo', t.typtype = 'p' OR t.oid = 'record[]'::regtype,
             'Collatable', t.typcollation <> 0, 'Hidden', NOT has_schema_privilege((SELECT typnamespace FROM pg_type WHERE oid = type), 'USAGE'),
+            'Collation', (SELECT nullif(nullif(typcollation, 0), 100)::regcollation::text FROM pg_type WHERE oid = type),
             'OddEquality', EXISTS (
                 SELECT FROM pg_operator o JOIN pg_namespace n ON n.oid = oprnamespace
                 WHERE oprname = '=' AND o.oid >= 16384 AND nspname = ANY (path)

@@ -1,0 +1,129 @@
+package routine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
+	"sherd/internal/sql"
+)
+
+// A variable or a field can have a collation or be of a domain. A parameter has neither, so they are spelled out where it is used.
+
+func typeOf(c catalog.Column) catalog.Type {
+	c.Type.Collation = c.Collation
+	return c.Type
+}
+
+// collated gives a type the collation of the call's arguments.
+func (f *frame) collated(t catalog.Type) catalog.Type {
+	if t.Collatable {
+		t.Collation = cmp.Or(f.Collation, t.Collation)
+	}
+	return t
+}
+
+// collationOf returns the collation that a parameter of a type would lack, or "".
+func collationOf(t catalog.Type) string {
+	if (t.Base == pgtype.NameOID || t.Base == pgtype.NameArrayOID) && t.Collation == `"C"` {
+		return ""
+	}
+	return t.Collation
+}
+
+// applyDeclared leaves parameters bare where that makes no difference, since only so can they route a statement.
+func (k *linker) applyDeclared() (err error) {
+	if len(k.declared) == 0 {
+		return nil
+	}
+	var stored, equated, passed []*pg.Node
+	collations := map[string]bool{}
+	sql.Walk(k.tree, func(n *pg.Node) bool {
+		for _, row := range n.GetInsertStmt().GetSelectStmt().GetSelectStmt().GetValuesLists() {
+			stored = append(stored, row.GetList().Items...)
+		}
+		for _, assignment := range n.GetUpdateStmt().GetTargetList() {
+			stored = append(stored, assignment.GetResTarget().Val)
+		}
+		if e := n.GetAExpr(); slices.Equal(bind.Names(e.GetName()), []string{"="}) && e.Kind != pg.A_Expr_Kind_AEXPR_NULLIF {
+			equated = append(append(equated, e.Lexpr, e.Rexpr), e.Rexpr.GetList().GetItems()...)
+		}
+		passed = append(append(passed, n.GetFuncCall().GetArgs()...), n.GetAArrayExpr().GetElements()...)
+		if n.GetCollateClause() != nil {
+			collations["its own"] = true
+		} else if name := collationOf(k.declared[n.GetParamRef()]); name != "" {
+			collations[name] = true
+		}
+		return true
+	})
+	sql.Walk(k.tree, func(n *pg.Node) bool {
+		t, declared := k.declared[n.GetParamRef()]
+		if !declared || err != nil || slices.Contains(stored, n) {
+			return true
+		}
+		text, name := "$1", collationOf(t)
+		if t.OID != t.Base && !t.Hidden && slices.Contains(passed, n) {
+			text += "::" + t.SQL
+		}
+		if name != "" && slices.Contains(equated, n) {
+			var loose value
+			if loose, err = k.frame.ask("SELECT sherd.nondeterministic($1)", k.frame.textValue(name)); !loose.isTrue() {
+				name = ""
+			}
+		}
+		switch {
+		case name == "":
+		case len(collations) > 1 && k.tree.GetCallStmt() == nil: // that of a subquery gives way, as a variable's does
+			text = "(SELECT " + text + " COLLATE " + name + ")"
+		default:
+			text += " COLLATE " + name
+		}
+		if err == nil {
+			var use *pg.Node
+			use, err = bind.Expression(text, &pg.Node{Node: n.Node})
+			n.Node = use.GetNode()
+		}
+		return false
+	})
+	return err
+}
+
+// findCollations gives the columns of q's result theirs, which its description does not have.
+func (f *frame) findCollations(q *query, stmt *pg.Node, text string, types []uint32) error {
+	if q.result == nil || stmt.GetCallStmt() != nil || !slices.ContainsFunc(q.result.types, func(t catalog.Type) bool { return t.Collatable }) {
+		return nil
+	}
+	schema, err := f.schema()
+	if err != nil {
+		return err
+	}
+	tree, err := bind.Bind(stmt, schema)
+	if err != nil {
+		return err
+	}
+	collations, known := make([]string, len(q.result.types)), true
+	for i, t := range q.result.types {
+		if outputs := tree.Root.Outputs; len(outputs) == len(collations) && tree.Root.Left == nil && outputs[i].Var.Plain() && outputs[i].Var.Definition() != nil {
+			collations[i] = outputs[i].Var.Definition().Collation
+		} else if t.Collatable {
+			known = false
+		}
+	}
+	hasCollations := func(table *bind.Item) bool {
+		return slices.ContainsFunc(table.Relation.Columns, func(c catalog.Column) bool { return c.Collation != "" && collationOf(typeOf(c)) != "" })
+	}
+	if !known && !slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil }) &&
+		(slices.ContainsFunc(tree.Root.Tables, hasCollations) || sql.Contains(stmt, func(n *pg.Node) bool { return n.GetCollateClause() != nil })) {
+		collations, err = f.runner.Collations(text, types, len(collations))
+	}
+	for i := 0; err == nil && i < len(collations); i++ {
+		if q.result.types[i].Collatable {
+			q.result.types[i].Collation = collations[i]
+		}
+	}
+	return err
+}
