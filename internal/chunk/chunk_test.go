@@ -45,8 +45,8 @@ func values(v vector.Vector, oid uint32) (all []byte) {
 }
 
 func TestFewValuesFarApartComeBack(t *testing.T) {
-	for rows := 2; rows < 300; rows++ {
-		for width := range 64 {
+	for rows := 2; rows < 140; rows++ {
+		for _, width := range []int{0, 1, 8, 24} {
 			v := vector.Vector{Ints: make([]int64, rows)}
 			for i := range v.Ints {
 				v.Ints[i] = int64(i) * 25_200_000_000

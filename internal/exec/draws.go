@@ -34,7 +34,7 @@ func (x *run) draw(t *plan.Task) error {
 			return err
 		}
 	}
-	consult := x.Txn.ConsultApart
+	consult := x.Txn.ConsultToDraw
 	computed := slices.ContainsFunc(t.Draws, func(d plan.Draw) bool { return d.Sequence == "" })
 	if computed {
 		consult = x.Txn.Consult // it may read tables

@@ -185,7 +185,7 @@ func (r *Runner) drawAll(steps []Step) error {
 	if first < 0 {
 		return nil
 	}
-	return r.Txn.ConsultApart(steps[first].run.home(), func(c *node.Conn) error {
+	return r.Txn.ConsultToDraw(steps[first].run.home(), func(c *node.Conn) error {
 		r.sequences.claim(c)
 		for i := range steps {
 			if err := steps[i].run.sendDraws(c, steps[i].run.plan.Main); err != nil {

@@ -157,7 +157,11 @@ func (p *planner) field(row *pg.Node, call *Call, i int) *pg.Node {
 	if call.Collation == "" || call.Record || !call.Results[i].Type.Collatable {
 		return value
 	}
-	return bind.Substitute(p.stored("$1 COLLATE "+call.Collation), []*pg.Node{value})
+	if call.Function.Set { // it cannot stand in coalesce
+		return bind.Substitute(p.stored("$1 COLLATE "+call.Collation), []*pg.Node{value})
+	}
+	// The collation of a subquery gives way to a COLLATE, as that of a call does.
+	return bind.Substitute(p.stored("coalesce($1, (SELECT NULL::"+call.Results[i].Type.SQL+" COLLATE "+call.Collation+"))"), []*pg.Node{value})
 }
 
 // stubInExpression returns the edit that replaces n. A record has no fields to select once it is a stub's, so

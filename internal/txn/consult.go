@@ -26,20 +26,18 @@ func (t *Txn) useOwn(n *catalog.Node, access Access, use func(*node.Conn) error)
 	return use(conn)
 }
 
-// ConsultApart is Consult for work that must be durable before the transaction is, such as
-// advancing a sequence. It stays out of the transaction unless it may need what that has made.
-func (t *Txn) ConsultApart(n *catalog.Node, use func(*node.Conn) error) error {
+// ConsultToDraw is Consult for advancing a sequence. Code that the transaction runs on n later finds currval in its back end.
+func (t *Txn) ConsultToDraw(n *catalog.Node, use func(*node.Conn) error) error {
 	if t.onLoan() {
 		return t.useOwn(n, Write, use)
 	}
-	if p := t.part(n.ID); p != nil && (p.writes || p.conn == t.pinned) {
-		return t.Consult(n, use)
-	}
-	return t.Borrow(n, use)
+	return t.Consult(n, use)
 }
 
-// StandsApart reports whether the home node would answer the session as it would any other with its role and settings.
-func (t *Txn) StandsApart() bool { return !t.onLoan() && !t.TiedToHome() }
+// StandsApart reports whether the session has no back end of its own on the home node, so that another can draw for it.
+func (t *Txn) StandsApart() bool {
+	return !t.onLoan() && t.pinned == nil && t.part(catalog.HomeID) == nil
+}
 
 // Borrow runs use on a connection to n that has the session's role and settings, and is not the
 // transaction's, unless that role is lent.
