@@ -13,6 +13,9 @@ import (
 func ParseFragment(text string) (*pg.Node, error) {
 	statements, err := sql.Parse(text)
 	if err != nil {
+		statements, err = sql.Parse(sql.RespellMarks(text))
+	}
+	if err != nil {
 		return nil, pgerr.Unsupported("cannot read stored SQL: %s", pgerr.From(err).Message).WithDetail("%s", text)
 	}
 	return Unlocated(statements[0].Tree), nil

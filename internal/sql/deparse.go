@@ -71,6 +71,10 @@ func deparse(stmt *pg.Node, plainCalls bool) (string, error) {
 		return "", err
 	}
 	got, err := parseMeasured(text)
+	if pgerr.Is(err, pgerrcode.SyntaxError) {
+		text = RespellMarks(text)
+		got, err = parseMeasured(text)
+	}
 	if pgerr.Is(err, pgerrcode.StatementTooComplex) {
 		return "", err
 	}
