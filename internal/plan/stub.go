@@ -43,12 +43,23 @@ func (p *planner) describeCall(tree *bind.Tree, site bind.Site) (*Call, []*pg.No
 	case fromItem(site) == nil:
 		p.fail(pgerr.Unsupported("%s spans nodes and returns a record of unknown fields", o.Signature).WithHint("Call it in FROM, with a column definition list."))
 	default:
-		for _, n := range fromItem(site).Node.GetRangeFunction().Coldeflist {
+		for _, n := range columnDefinitions(site) {
 			t := p.castType(n.GetColumnDef().TypeName, false)
 			call.Results, call.Record = append(call.Results, catalog.Column{Name: n.GetColumnDef().Colname, Type: t}), true
 		}
 	}
 	return call, args
+}
+
+// columnDefinitions returns the list that names the fields of a call in FROM. In ROWS FROM, each call has its own.
+func columnDefinitions(site bind.Site) []*pg.Node {
+	from := fromItem(site).Node.GetRangeFunction()
+	for _, f := range from.Functions {
+		if pair := f.GetList().Items; pair[0] == site.Node && pair[1].GetList() != nil {
+			return pair[1].GetList().Items
+		}
+	}
+	return from.Coldeflist
 }
 
 func asText(value *pg.Node, t catalog.Type) *pg.Node {
