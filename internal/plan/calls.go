@@ -95,7 +95,11 @@ func (p *planner) returnCalls(tree *bind.Tree) *Task {
 	var outputs []*pg.Node
 	for _, o := range q.Outputs {
 		outputs = append(outputs, target(o.Name, bind.Rewrite(o.Expr, func(n *pg.Node) *pg.Node {
-			if v := tree.Var(n); (v.Item == nil || v.Item.Query != q) && n.GetMergeSupportFunc() == nil {
+			v := tree.Var(n)
+			if arg := castToRegclass(n); arg != nil && isTableOID(tree, arg) { // only the node can name it
+				v = tree.Var(arg)
+			}
+			if (v.Item == nil || v.Item.Query != q) && n.GetMergeSupportFunc() == nil {
 				return nil
 			}
 			*list = append(*list, named(len(*list), expr("coalesce($1)", n)))
