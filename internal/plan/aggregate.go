@@ -34,7 +34,7 @@ type grouper struct {
 }
 
 func (s *splitter) partialGroups() bool {
-	if !s.q.Aggregated || groupsTwins(s.tree, s.q) {
+	if !s.q.Aggregated || groupsTwins(s.tree, s.q) || groupsConstant(s.tree, s.q) {
 		return false
 	}
 	g := &grouper{splitter: s, whole: s.layout.wholeGroups(s.tree, s.q), combiners: map[int]string{}}
@@ -76,6 +76,11 @@ func groupsTwins(tree *bind.Tree, q *bind.Query) bool {
 		}
 		return false
 	})
+}
+
+// groupsConstant reports whether a grouping set spells out a constant. Only PostgreSQL can tell which outputs equal it, and are NULL in other sets.
+func groupsConstant(tree *bind.Tree, q *bind.Query) bool {
+	return q.GroupingSets && slices.ContainsFunc(q.GroupBy, func(key bind.Key) bool { return key.Output < 0 && len(tree.Inspect(key.Expr).Vars) == 0 })
 }
 
 // groupBy makes the nodes group by value too.
