@@ -79,6 +79,9 @@ func (p *planner) checkRowIdentity(tree *bind.Tree) *bind.Tree {
 	}
 	var edits []func()
 	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
+		if test := n.GetNullTest(); test != nil {
+			harmless = append(harmless, test.Arg)
+		}
 		nodes, edit := comparedCtids(tree, n)
 		if harmless = append(append(harmless, nodes...), ctidsOfOneKey(tree, n)...); edit != nil {
 			edits = append(edits, edit)
