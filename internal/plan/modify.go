@@ -14,7 +14,8 @@ import (
 // their node. It returns any further keys that the node must own.
 func (p *planner) routeWrite(tree *bind.Tree, q *bind.Query) ([]Key, bool) {
 	table, _ := written(q.Target)
-	if table.Placement != catalog.Distributed || q.Node.GetMergeStmt() != nil || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || p.keyEvents(q) != 0 || p.insertsAtHome(q) {
+	if table.Placement != catalog.Distributed || q.Node.GetMergeStmt() != nil || slices.ContainsFunc(usedDefaults(q), p.homeDefault) || p.keyEvents(q) != 0 || p.insertsAtHome(q) ||
+		p.readsAway(tree, q, true) {
 		return nil, false
 	}
 	value, assigned := newKey(q.Node.GetUpdateStmt().GetTargetList(), table)
@@ -57,6 +58,8 @@ func (p *planner) write(tree *bind.Tree) *Task {
 	case table.Placement != catalog.Distributed || q.Target.Sub != nil && (q.Target.Relation.Triggers || q.Target.Relation.Rules):
 		p.fail(cannotWriteThrough(table))
 		return &Task{}
+	case p.readsAway(tree, q, false):
+		return p.writeReadingAway(tree)
 	case q.Node.GetInsertStmt() != nil:
 		return p.insert(tree)
 	case q.Node.GetMergeStmt() != nil:

@@ -11,7 +11,8 @@ import (
 )
 
 // insertUnder plans an INSERT into a view as one into what the view reads. The
-// coordinator must fill in a key or a serial column, which it cannot name through a view that hides it.
+// coordinator must fill in a key or a serial column, which it cannot name through a view that hides it,
+// or bring the rows that the view's subqueries read.
 func (p *planner) insertUnder(tree *bind.Tree) *Task {
 	if p.restateInsert(tree); p.err != nil {
 		return &Task{}
@@ -28,6 +29,8 @@ func (p *planner) restateInsert(tree *bind.Tree) {
 	}
 	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
 	u := unview{planner: p, tree: tree, view: view, shown: q.Target.Sub.Outputs, base: q.Target.Sub.From[0]}
+	p.fail(expandError(tree, q.Target))
+	qualifyCalls(tree, q.Target.Sub.Node)
 	switch {
 	case view.Checked:
 		u.refuse("The view has a CHECK OPTION.")
@@ -74,7 +77,7 @@ type unview struct {
 }
 
 func (u unview) refuse(cause string) {
-	u.fail(pgerr.Unsupported("cannot make this insert through view %q, which hides the distribution column or a serial column", u.view.Name).
+	u.fail(pgerr.Unsupported("cannot make this insert through view %q, which hides the distribution column or a serial column, or reads other nodes' rows", u.view.Name).
 		WithDetail("%s", cause).WithHint("Insert into the table."))
 }
 
@@ -100,6 +103,8 @@ func (u unview) translate(value *pg.Node) *pg.Node {
 		shown := bind.Rewrite(u.shown[v.Column].Expr, func(n *pg.Node) *pg.Node {
 			if own := u.tree.Var(n); own.Item == u.base && own.Plain() {
 				return bind.ColumnRef(v.Item.Name, own.Definition().Name)
+			} else if own.Item != nil && own.Item != u.base && own.Item.Name == v.Item.Name {
+				u.refuse("A subquery of the view uses the same alias.")
 			}
 			return nil
 		})
