@@ -28,6 +28,9 @@ func (p *planner) scan(tree *bind.Tree, pins *pinner, item *bind.Item) scan {
 		s.query.TargetList = star()
 		return s
 	}
+	if slices.ContainsFunc(tree.Inspect(item.Node).Vars, func(v bind.Var) bool { return under(item.Query, v.Item.Query) }) {
+		p.fail(pgerr.Unsupported("cannot sample %q across nodes by a column of another row", item.Name).WithHint("Give TABLESAMPLE constants or parameters."))
+	}
 	var filters []*pg.Node
 	for _, condition := range conditionsOn(item) {
 		if filter, whole := restriction(tree, item, condition); filter != nil {

@@ -100,3 +100,9 @@ CREATE FUNCTION oldest(int) RETURNS SETOF record STABLE LANGUAGE sql AS 'SELECT 
 SELECT * FROM ROWS FROM (oldest(3) AS (id int, name text)) WITH ORDINALITY;
 SELECT b, n FROM ROWS FROM (oldest(2) AS (id int, name text)) WITH ORDINALITY o (a, b, n);
 ROLLBACK;
+
+-- case: a sample's size from an outer row [may-refuse]
+SELECT * FROM (VALUES (0), (100)) v (share), LATERAL (SELECT count(*) FROM pet TABLESAMPLE bernoulli (share)) s ORDER BY 1;
+
+-- case: a sample's size from a subquery [all-tiers]
+SELECT count(*) FROM pet TABLESAMPLE bernoulli ((SELECT max(kind) * 5 FROM kinds)) JOIN kinds USING (kind);
