@@ -26,7 +26,7 @@ func Share(parts, limit int) int {
 }
 
 // ballast is never written, so it takes no memory. It counts as live, and so lets that much more garbage gather between collections.
-var ballast []byte
+var ballast []byte //nolint:unused // holding it is its use
 
 // Confine has the garbage collector rest while the heap is small, and work harder before the process outgrows Size.
 // A quarter is left for the parser, which is C.
