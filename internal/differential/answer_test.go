@@ -54,7 +54,7 @@ func (c *client) send(r request) answer {
 	a, err := c.try(ctx, r)
 	c.busy += time.Since(began)
 	if pgErr, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return answer{code: pgErr.Code, message: pgErr.Message}
+		return answer{code: pgErr.Code, message: strings.TrimSpace(pgErr.Message + " " + pgErr.Detail)}
 	} else if err != nil {
 		c.close()
 		return answer{code: broken, message: err.Error()}

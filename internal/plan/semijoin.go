@@ -183,6 +183,10 @@ func (p *planner) topRows(tree *bind.Tree, item *bind.Item, scan *pg.SelectStmt)
 	for _, name := range inputNames(width) {
 		query.TargetList = append(query.TargetList, target("", bind.ColumnRef(alias, name)))
 	}
+	if width == 0 { // DISTINCT ON needs a column to return
+		query.TargetList = []*pg.Node{target("", bind.ColumnRef(alias, ColumnName(0)))}
+		query = newSelect(nil, subselect(selectNode(query), alias, nil))
+	}
 	bound := p.bind(selectNode(sql.Clone(query)))
 	if p.err != nil {
 		return nil

@@ -92,3 +92,8 @@ BEGIN
 END $$;
 SELECT DISTINCT named() FROM par;
 ROLLBACK;
+
+-- case: the top rows of a subquery that uses none of its table's columns
+SELECT p.t, (SELECT p.v FROM big ORDER BY 1 DESC LIMIT 1) FROM par p ORDER BY 1;
+SELECT p.t, count(x) FROM par p, LATERAL (SELECT p.v AS x FROM big ORDER BY 1 LIMIT 7) top GROUP BY 1 ORDER BY 1;
+SELECT count(*) FROM par p WHERE p.t IN (SELECT count(*) FROM kid k WHERE k.id NOT IN (SELECT p.t FROM big ORDER BY 1 DESC LIMIT 10));
