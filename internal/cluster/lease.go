@@ -32,6 +32,8 @@ const (
 	leaseKey                = leaseClass + ", " + leaseObject
 	changeObject            = "3" // held by the changing transaction itself
 	changeKey               = leaseClass + ", " + changeObject
+	doorObject              = "6" // keeps those who have let go from coming back before the change has asked
+	doorKey                 = leaseClass + ", " + doorObject
 	leaseChannel            = "sherd_catalog"
 )
 

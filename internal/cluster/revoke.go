@@ -16,6 +16,8 @@ import (
 const advisoryLocks = "FROM pg_locks WHERE locktype = 'advisory' AND granted AND objsubid = 2 AND classid = " + leaseClass +
 	" AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 
+var unlockAll = node.Prepared("SELECT pg_advisory_unlock_all()")
+
 // revokeLeases returns once no coordinator uses the catalog. They resume, on a new
 // version, when t has ended and release has been called.
 func (d *Database) revokeLeases(t *txn.Txn, home *catalog.Node) (release func(), err error) {
@@ -43,7 +45,7 @@ func (d *Database) revoke(hold func() error, changes func(worker int32) bool) (r
 		return nil, err
 	}
 	release = func() {
-		if _, err := c.Query("SELECT pg_advisory_unlock_all()"); err != nil {
+		if _, err := c.Run(&unlockAll); err != nil {
 			c.Spend()
 		}
 		c.Release()
@@ -78,9 +80,13 @@ func outlastEarlierRun(c *node.Conn) error {
 // its lease for longer than a lease lasts has stopped serving, and is cut off.
 func lockOut(c *node.Conn) error {
 	for {
-		err := c.Script("BEGIN; SET LOCAL synchronous_commit = off; NOTIFY " + leaseChannel + "; COMMIT; " +
-			"SET LOCAL lock_timeout = 100; SELECT pg_advisory_lock(" + leaseKey + ")")
+		const briefly = "SET LOCAL lock_timeout = 100; "
+		err := c.Script("BEGIN; SET LOCAL synchronous_commit = off; " + briefly + "SELECT pg_advisory_lock(" + doorKey + "); NOTIFY " + leaseChannel + "; COMMIT; " +
+			briefly + "SELECT pg_advisory_lock(" + leaseKey + "); SELECT pg_advisory_unlock(" + doorKey + ")")
 		if !pgerr.Is(err, pgerrcode.LockNotAvailable) {
+			return err
+		}
+		if _, err := c.Run(&unlockAll); err != nil {
 			return err
 		}
 		if err := cutOff(c, "mode = 'ShareLock' AND objid = "+leaseObject, leaseTime+leaseRenewal); err != nil {
@@ -99,7 +105,8 @@ func cutOff(c *node.Conn, lock string, silence time.Duration) error {
 // awaitChange takes a lease's lock once no change is committing. A coordinator that has
 // stalled in the middle of one is cut off, which aborts the change unless it is decided.
 func (d *Database) awaitChange(c *node.Conn) error {
-	for _, lock := range []string{"pg_advisory_lock_shared(" + leaseKey + ")", "pg_advisory_xact_lock_shared(" + changeKey + ")"} {
+	const lease = "pg_advisory_xact_lock_shared(" + doorKey + "); SELECT pg_advisory_lock_shared(" + leaseKey + ")"
+	for _, lock := range []string{lease, "pg_advisory_xact_lock_shared(" + changeKey + ")"} {
 		for {
 			err := c.Script("SET LOCAL lock_timeout = '1s'; SELECT " + lock)
 			if err == nil {
@@ -107,7 +114,7 @@ func (d *Database) awaitChange(c *node.Conn) error {
 			}
 			if pgerr.Is(err, pgerrcode.LockNotAvailable) {
 				d.noteHome(true)
-				err = cutOff(c, "mode = 'ExclusiveLock' AND objid IN ("+leaseObject+", "+changeObject+")", changePatience)
+				err = cutOff(c, "mode = 'ExclusiveLock' AND objid IN ("+leaseObject+", "+changeObject+", "+doorObject+")", changePatience)
 			}
 			if err != nil {
 				return err

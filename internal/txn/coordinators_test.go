@@ -113,6 +113,17 @@ func TestCoordinators(t *testing.T) {
 		require.Error(t, <-done)
 		requireCode(t, pgerrcode.UndefinedColumn, try(one, "SELECT n FROM t"))
 	})
+	t.Run("those who have let go wait for the change to ask, unless it has stalled", func(t *testing.T) {
+		leases := func() string {
+			return pgtest.Value(t, r.HomeURL, "SELECT count(*) FROM pg_locks WHERE (classid, objid) = (1936221554, 1) AND granted AND database = "+
+				"(SELECT oid FROM pg_database WHERE datname = current_database())")
+		}
+		stalled := pgtest.Connect(t, r.HomeURL)
+		run(t, stalled, "SELECT pg_advisory_lock(1936221554, 6)", "NOTIFY sherd_catalog")
+		await(t, "both have let go", func() bool { return leases() == "0" })
+		await(t, "both are back", func() bool { return leases() == "2" })
+		require.Error(t, try(stalled, "SELECT"))
+	})
 }
 
 // deciding reports whether a Bind has one parameter, of 16 bytes in binary format: a decision's id.
