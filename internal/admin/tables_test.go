@@ -234,6 +234,11 @@ func TestTypesMadeOfObjectNamesAreRefused(t *testing.T) {
 			require.Contains(t, failure(t, conn, statement).Message, "whose values differ between nodes", statement)
 		}
 	}
+	run(t, conn, `CREATE TYPE direct AS (n int); CREATE TYPE nested AS (n int); CREATE TYPE around AS (parts nested[]); CREATE TABLE model (n int);
+		ALTER TABLE placed ADD a direct, ADD b around, ADD c model; ALTER TYPE direct ADD ATTRIBUTE name text; ALTER TYPE pair ADD ATTRIBUTE r regclass`)
+	for _, statement := range []string{"ALTER TYPE direct ADD ATTRIBUTE r regclass", "ALTER TYPE nested ADD ATTRIBUTE r named", "ALTER TABLE model ADD r regtype"} {
+		require.Contains(t, failure(t, conn, statement).Message, "whose values differ between nodes", statement)
+	}
 }
 
 func TestDrainingNeedsANode(t *testing.T) {

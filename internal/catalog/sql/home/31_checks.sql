@@ -101,6 +101,14 @@ BEGIN
         SELECT FROM parts WHERE type = ANY ('{regclass,regtype,regproc,regprocedure,regoper,regoperator,regrole,regnamespace,regcollation}'::regtype[]));
 END $$;
 
+CREATE FUNCTION sherd.check_types(rel regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM sherd.refuse(format('column "%s" of table %s has type %s, whose values differ between nodes', attname, rel, atttypid::regtype),
+                         'Store the name as text.')
+    FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND sherd.holds_oids(atttypid);
+END $$;
+
 CREATE FUNCTION sherd.check_table(rel regclass) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -115,9 +123,7 @@ BEGIN
     WHERE NOT relispartition AND relnamespace <> 'sherd'::regnamespace AND EXISTS (SELECT FROM sherd.members WHERE relation IN (inhrelid, inhparent));
     PERFORM sherd.check_foreign_key(k) FROM pg_constraint k
     WHERE contype = 'f' AND oid = ANY (ARRAY(SELECT tgconstraint FROM pg_trigger WHERE tgrelid = rel));
-    PERFORM sherd.refuse(format('column "%s" of table %s has type %s, whose values differ between nodes', attname, rel, atttypid::regtype),
-                         'Store the name as text.')
-    FROM pg_attribute WHERE member.relation IS NOT NULL AND attrelid = rel AND attnum > 0 AND sherd.holds_oids(atttypid);
+    PERFORM sherd.check_types(rel) WHERE member.relation IS NOT NULL;
     IF member.relation IS NULL THEN
         RETURN;
     ELSIF (SELECT relkind FROM pg_class WHERE oid = rel) = 'f' THEN

@@ -188,6 +188,12 @@ BEGIN
                                                   WHERE conrelid = ANY (moving::oid[]) AND group_id IS NULL);
     END IF;
     PERFORM sherd.check_table(r) FROM (SELECT DISTINCT unnest(relations) ORDER BY 1) u (r);
+    -- A new field changes the tables that store its composite type, without locking them.
+    IF EXISTS (SELECT FROM pg_class c JOIN pg_type t ON t.oid = reltype WHERE c.oid = ANY (locked) AND CASE WHEN EXISTS (
+                   SELECT FROM pg_depend WHERE refclassid = 'pg_type'::regclass AND refobjid IN (t.oid, typarray) AND deptype = 'n')
+               THEN sherd.holds_oids(t.oid) END) THEN
+        PERFORM sherd.check_types(relation) FROM sherd.members;
+    END IF;
     PERFORM sherd.log_sequences(relations);
     IF EXISTS (SELECT FROM sherd.storage_options) THEN
         relations := relations || ARRAY(SELECT sherd.retyped_storage()::oid);
