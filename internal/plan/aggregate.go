@@ -57,8 +57,24 @@ func (s *splitter) partialGroups() bool {
 	if g.bitmaps && !g.whole {
 		s.regroup = g.regroup
 	}
+	if s.q.GroupingSets {
+		s.declines = g.mixesMethods
+	}
 	g.fetchFirstGroups()
 	return !g.failed
+}
+
+// unsortable lists the built-in types that can only be hashed.
+var unsortable = []string{"xid", "cid", "aclitem"}
+
+// mixesMethods reports whether one item of GROUP BY may have to be hashed, and another sorted. Separate sets
+// can have both, but the nodes would group by all at once.
+func (g *grouper) mixesMethods(columns []catalog.Column) bool {
+	special := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(g.groups))), func(i int) bool { return groupable(columns[i].Type) })
+	return len(special) > 1 && slices.ContainsFunc(special, func(i int) bool {
+		t := columns[i].Type
+		return !catalog.Builtin(t.Base) || slices.Contains(unsortable, strings.TrimSuffix(t.Bare, "[]"))
+	})
 }
 
 // groupsTwins reports whether a grouping set names an output that another may equal.
@@ -115,6 +131,8 @@ func (g *grouper) translatePart(n, value *pg.Node) *pg.Node {
 		if i := g.groupOf(n); i >= 0 {
 			// What is around it may be another spelling of a larger item, and NULL in other sets.
 			g.failed = g.failed || g.q.GroupingSets && n != value && value.GetGroupingFunc() == nil && g.isInsideGroup(n)
+			// In a subquery it is computed afresh from its columns, and is not NULL in other sets.
+			g.failed = g.failed || g.q.GroupingSets && n.GetColumnRef() == nil && isInSubquery(n, value)
 			return shippedColumn(i)
 		}
 	}
@@ -134,6 +152,10 @@ func (g *grouper) translatePart(n, value *pg.Node) *pg.Node {
 		return shippedColumn(g.ship(n))
 	}
 	return nil
+}
+
+func isInSubquery(n, value *pg.Node) bool {
+	return sql.Contains(value, func(outer *pg.Node) bool { return holds(outer.GetSubLink().GetSubselect(), n) })
 }
 
 // isInsideGroup reports whether value is a part of a larger item of GROUP BY.

@@ -194,7 +194,7 @@ func (p *planner) local(tree *bind.Tree) *Task {
 	}
 	q, place := tree.Root, AnyNode
 	writes := hasWrites(tree)
-	if writes || q.Locks || q.Call != nil || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || sql.Contains(q.Node, isOIDCast) {
+	if writes || q.Locks || q.Call != nil || q.Uses(catalog.Local) || q.Effects.Has(catalog.UsesHome) || sql.Contains(q.Node, p.isOIDCast) {
 		place = Home
 	}
 	t := p.task(Local, tree, Target{Place: place})
@@ -207,9 +207,7 @@ func (p *planner) local(tree *bind.Tree) *Task {
 }
 
 // isOIDCast reports whether n is a cast to regclass or the like, whose number clients expect to be the home node's.
-func isOIDCast(n *pg.Node) bool {
-	return n.GetTypeCast() != nil && strings.HasPrefix(bind.OutputName(castTo(nil, n.GetTypeCast().TypeName)), "reg")
-}
+func (p *planner) isOIDCast(n *pg.Node) bool { return strings.HasPrefix(p.castBase(n), "reg") }
 
 // task returns the task that runs a tree as it stands.
 func (p *planner) task(tier Tier, tree *bind.Tree, where Target) *Task {

@@ -2,7 +2,9 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -72,6 +74,22 @@ func (p *planner) typeOf(n *pg.Node, array bool) (catalog.Type, bool) {
 func (p *planner) castType(name *pg.TypeName, array bool) catalog.Type {
 	t, _ := p.typeOf(castTo(expr("NULL"), name), array) // a failure is the planner's
 	return t
+}
+
+// commonTypes is only read.
+var commonTypes = pgtype.NewMap()
+
+// castBase returns the name of the type that n casts to, with a domain resolved, or "" if n is no cast.
+func (p *planner) castBase(n *pg.Node) string {
+	to := n.GetTypeCast().GetTypeName()
+	if to == nil {
+		return ""
+	}
+	name := bind.OutputName(castTo(nil, to))
+	if _, common := commonTypes.TypeForName(name); common || strings.HasPrefix(name, "reg") || bind.Names(to.Names)[0] == "pg_catalog" {
+		return name
+	}
+	return p.castType(&pg.TypeName{Names: to.Names, Typemod: -1}, false).Bare
 }
 
 // check has the home node plan a statement, which finds the errors that describing it does not.

@@ -13,7 +13,7 @@ import (
 
 // detach mends what relied on item being a table, now that a subquery stands in for it.
 func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
-	groupDependents(tree, item)
+	p.groupDependents(tree, item)
 	expanded := map[*pg.Node]bool{}
 	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
 		for _, arg := range n.GetRowExpr().GetArgs() {
@@ -107,7 +107,7 @@ func groupable(t catalog.Type) bool {
 
 // groupDependents adds to GROUP BY the columns that were allowed because the
 // item's primary key is there.
-func groupDependents(tree *bind.Tree, item *bind.Item) {
+func (p *planner) groupDependents(tree *bind.Tree, item *bind.Item) {
 	if !groupsByPrimaryKey(tree, item) {
 		return
 	}
@@ -115,23 +115,53 @@ func groupDependents(tree *bind.Tree, item *bind.Item) {
 	if !q.Unclear {
 		spellOutStars(q)
 	}
-	add := func(n *pg.Node) bool {
-		if v := tree.Var(n); v.Item == item && !grouped(tree, v) {
-			// Inside an aggregate, v would no longer match an expression that a grouping set makes NULL.
-			alone := slices.ContainsFunc(q.Outputs, func(o bind.Output) bool { return o.Expr == n })
-			if alone || isGroupableVar(v) || !q.GroupingSets || !groupsByExpression(tree, v) {
+	// Inside an aggregate, such a column would no longer match an expression that a grouping set makes NULL.
+	mustMatch := func(v bind.Var) bool {
+		return v.Item == item && q.GroupingSets && !grouped(tree, v) && !isGroupableVar(v) && groupsByExpression(tree, v)
+	}
+	rest := slices.Concat(q.Select.SortClause, q.Select.WindowClause, q.Select.DistinctClause, []*pg.Node{q.Select.HavingClause})
+	var visit func(root *pg.Node, isKey, inSubquery bool)
+	visit = func(root *pg.Node, isKey, inSubquery bool) {
+		sql.Walk(root, func(n *pg.Node) bool {
+			if link := n.GetSubLink(); link != nil && !inSubquery {
+				visit(link.Testexpr, isKey, false)
+				visit(link.Subselect, isKey, true)
+				return false
+			}
+			switch v := tree.Var(n); {
+			case v.Item != item || grouped(tree, v):
+				return !tree.Aggregates(n, q)
+			case mustMatch(v) && !inSubquery && v.Definition() != nil && v.Definition().Collation == "":
+				p.throughText(q.Select, n, v)
+			case !isKey && (!mustMatch(v) || n == root || inSubquery && !groupsBySubquery(q)):
 				n.Node = dependent(q.Select, &pg.Node{Node: n.Node}, v).Node
 			}
 			return false
+		})
+	}
+	for _, key := range q.GroupBy {
+		if key.Output < 0 {
+			visit(key.Node, true, false)
 		}
-		return !tree.Aggregates(n, q)
 	}
 	for i, o := range q.Outputs {
-		if !slices.ContainsFunc(q.GroupBy, func(k bind.Key) bool { return k.Output == i }) {
-			sql.Walk(o.Expr, add)
-		}
+		visit(o.Expr, slices.ContainsFunc(q.GroupBy, func(k bind.Key) bool { return k.Output == i }), false)
 	}
-	for _, n := range slices.Concat(q.Select.SortClause, q.Select.WindowClause, q.Select.DistinctClause, []*pg.Node{q.Select.HavingClause}) {
-		sql.Walk(n, add)
+	for _, n := range rest {
+		visit(n, false, false)
 	}
+}
+
+func groupsBySubquery(q *bind.Query) bool {
+	return slices.ContainsFunc(q.GroupBy, func(k bind.Key) bool {
+		return sql.Contains(k.Expr, func(n *pg.Node) bool { return n.GetSubLink() != nil })
+	})
+}
+
+// throughText makes s group by the text of column, which is v, and reads the column back from that. Done
+// to all its uses, this leaves equal the expressions that were.
+func (p *planner) throughText(s *pg.SelectStmt, column *pg.Node, v bind.Var) {
+	text := expr("sherd.portable($1)", &pg.Node{Node: column.Node})
+	s.GroupClause = append(s.GroupClause, sql.Clone(text))
+	column.Node = p.cast(text, v.Definition().Type.Bare).Node
 }

@@ -24,14 +24,28 @@ func (p *planner) locksOn(item *bind.Item) []*pg.Node {
 		p.fail(pgerr.Unsupported("cannot lock rows of %q from outside a subquery that joins across nodes", item.Name).
 			WithHint("Put FOR UPDATE inside the subquery."))
 	}
+	if len(item.Query.Select.GetLockingClause()) > 0 && !namesDiffer(item.Query) {
+		p.fail(pgerr.Unsupported("cannot lock rows across nodes in a FROM clause that has a name twice").WithHint("Give each table an alias of its own."))
+	}
 	return ownLocks(item)
+}
+
+// namesDiffer reports whether a locking clause can name each item of a level. Names can repeat in different schemas, or under a join's alias.
+func namesDiffer(q *bind.Query) bool {
+	seen := map[string]bool{}
+	return !slices.ContainsFunc(q.Leaves(), func(item *bind.Item) bool {
+		repeated := seen[item.Name] && item.Name != ""
+		seen[item.Name] = true
+		return repeated
+	})
 }
 
 // lowerLocks moves a level's locking clauses into one of its subqueries that joins across nodes.
 func (p *planner) lowerLocks(tree *bind.Tree) (changed bool) {
 	for _, item := range items(tree) {
 		sub, locks := item.Sub, ownLocks(item)
-		if locks == nil || sub == nil || item.Range != nil || item.Name == "" || !keepsRows(sub) || !sub.Uses(catalog.Distributed) || p.spreadsCleanly(tree, sub) {
+		if locks == nil || sub == nil || item.Range != nil || item.Name == "" || !namesDiffer(item.Query) ||
+			!keepsRows(sub) || !sub.Uses(catalog.Distributed) || p.spreadsCleanly(tree, sub) {
 			continue
 		}
 		sub.Select.LockingClause = append(sub.Select.LockingClause, locks...)

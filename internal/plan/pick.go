@@ -160,7 +160,7 @@ func skipsLocked(clause *pg.Node) bool {
 // cannotPick reports whether reading an item's rows could find others than locking them would, or cannot name them.
 func cannotPick(item *bind.Item) bool {
 	// A policy for UPDATE applies only to rows that are locked, as SKIP LOCKED's are when they are picked.
-	return item.Kind != bind.Table || item.Nullable() || item.Volatile || !item.Relation.Readable ||
+	return item.Kind != bind.Table || item.Nullable() || !visible(item) || !namesDiffer(item.Query) || item.Volatile || !item.Relation.Readable ||
 		item.Relation.RowSecurity && !slices.ContainsFunc(ownLocks(item), skipsLocked) ||
 		item.Placement() == catalog.Reference || item.Placement() == catalog.Local && len(item.Relation.UniqueKeys) == 0
 }

@@ -28,6 +28,8 @@ type splitter struct {
 	finished bool
 	// finish completes the merge once the types of the partial's outputs are known.
 	finish []func(columns []catalog.Column)
+	// declines, if it is set, says from those types that the nodes cannot run the partial.
+	declines func(columns []catalog.Column) bool
 	// regroup, if it is set, wraps the FROM item that reads the partial results.
 	regroup func(rows *pg.Node) *pg.Node
 }
@@ -222,7 +224,7 @@ func (s *splitter) task() *Task {
 		return nil
 	}
 	columns := s.columns(query, false)
-	if s.err != nil {
+	if s.err != nil || s.declines != nil && s.declines(columns) {
 		return nil
 	}
 	partial := &Task{Tier: Scatter, Query: query, Target: s.owners(s.tree, s.layout), Locks: s.q.Locks, Reads: true, Missed: s.missedRows(s.tree)}

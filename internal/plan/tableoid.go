@@ -44,6 +44,9 @@ func (p *planner) checkTableOIDs(tree *bind.Tree) {
 		return q.Aggregated || q.Distinct() || len(q.Partitions) > 0 || q != tree.Root && q.Limited()
 	})
 	sql.Walk(tree.Root.Node, func(n *pg.Node) bool {
+		if cast := n.GetTypeCast(); cast != nil && castToRegclass(n) == nil && holdsTableOID(tree, cast.Arg) && p.castBase(n) == "regclass" {
+			cast.Arg, p.edited = expr("$1::pg_catalog.regclass", cast.Arg), true // which a cast to its domain implies
+		}
 		if isTableOID(tree, n) && tree.Root.Uses(catalog.Local) {
 			p.fail(pgerr.Unsupported("the tableoid of %q cannot be used with the home node's tables", tree.Var(n).Item.Name).
 				WithHint("Select tableoid::regclass in a statement of its own."))

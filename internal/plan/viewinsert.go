@@ -29,8 +29,7 @@ func (p *planner) restateInsert(tree *bind.Tree) {
 	}
 	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
 	u := unview{planner: p, tree: tree, view: view, shown: q.Target.Sub.Outputs, base: q.Target.Sub.From[0]}
-	p.fail(expandError(tree, q.Target))
-	qualifyCalls(tree, q.Target.Sub.Node)
+	p.mendText(tree, q.Target)
 	switch {
 	case view.Checked:
 		u.refuse("The view has a CHECK OPTION.")

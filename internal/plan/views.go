@@ -31,9 +31,8 @@ func (p *planner) expandViews(tree *bind.Tree, want func(view *bind.Item) bool) 
 
 // inline replaces a view by its query.
 func (p *planner) inline(tree *bind.Tree, item *bind.Item) {
-	p.fail(expandError(tree, item))
+	p.mendText(tree, item)
 	definition := item.Sub.Node
-	qualifyCalls(tree, definition)
 	if item.Relation.Barrier {
 		fence := newSelect(star(), subselect(definition, item.Name, nil))
 		fence.LimitOffset, fence.LimitOption = integer(0), pg.LimitOption_LIMIT_OPTION_COUNT
@@ -41,6 +40,19 @@ func (p *planner) inline(tree *bind.Tree, item *bind.Item) {
 	}
 	item.Node.Node = subselect(definition, item.Name, item.Columns).Node
 	p.detach(tree, item)
+}
+
+// mendText makes a view's query mean what the view does, once it stands in the client's statement.
+func (p *planner) mendText(tree *bind.Tree, view *bind.Item) {
+	p.fail(expandError(tree, view))
+	qualifyCalls(tree, view.Sub.Node)
+	for _, q := range tree.Queries {
+		if q.View == view.Relation && under(q, view.Sub) {
+			for _, item := range q.Leaves() {
+				p.skipAddedColumns(tree, item)
+			}
+		}
+	}
 }
 
 // qualifyCalls keeps the session's search path from changing what a view's query calls.
@@ -63,7 +75,14 @@ func qualifyCalls(tree *bind.Tree, definition *pg.Node) {
 // expandError says why a view's query, under the session's search path, would not give what the view does.
 func expandError(tree *bind.Tree, item *bind.Item) error {
 	for _, q := range tree.Queries {
-		if under(q, item.Sub) && slices.ContainsFunc(q.Leaves(), joinsOddly) {
+		if !under(q, item.Sub) {
+			continue
+		}
+		if q.View == item.Relation && losesFields(tree, q) {
+			return pgerr.Unsupported("view %q uses the whole row of a join or a USING alias, or one with repeated column names", item.Relation.Name).
+				WithHint("Take the row of a subquery whose columns have different names.")
+		}
+		if slices.ContainsFunc(q.Leaves(), joinsOddly) {
 			return pgerr.Unsupported("view %q joins with USING on a type for which a user has defined another =", item.Relation.Name).WithHint("Join with ON.")
 		}
 	}

@@ -20,8 +20,7 @@ func (p *planner) writeUnder(tree *bind.Tree) *Task {
 	view, definition := q.Target.Relation, q.Target.Sub
 	base := definition.From[0]
 	p.fail(p.check(q.Node))
-	p.fail(expandError(tree, q.Target))
-	qualifyCalls(tree, definition.Node)
+	p.mendText(tree, q.Target)
 	p.aliases++
 	alias := "sherd_target" + ColumnName(p.aliases)
 	refuse := func() { p.fail(cannotWriteThrough(view)) }
