@@ -14,6 +14,9 @@ import (
 var (
 	holdPacking   = node.Prepared("SELECT sherd.hold_packing($1, $2, $3)")
 	surveyPacking = node.Prepared("SELECT * FROM sherd.survey_packing($1, $2, $3, $4)")
+	locksRows     = node.Prepared(`SELECT FROM pg_catalog.pg_locks l, pg_catalog.pg_class c, pg_catalog.pg_namespace n
+		WHERE (l.pid, l.mode, l.relation, c.relnamespace, n.nspname, c.relname)
+		      OPERATOR(pg_catalog.=) (pg_catalog.pg_backend_pid(), 'RowShareLock', c.oid, n.oid, $1, $2)`)
 )
 
 // worthPacking is from how many rows on a node a statement packs them itself.
@@ -23,6 +26,15 @@ const worthPacking = 10_000
 func (l *leaf) hold(wait bool) (bool, error) {
 	result, err := l.call(holdPacking, strconv.FormatBool(wait))
 	return result.Value() == "t", err
+}
+
+// claim is hold for a client's transaction, which does not wait. One that has run FOR UPDATE or the like on
+// the table may have a cursor open, which would pass over a packed row as it does a deleted one.
+func (l *leaf) claim() (bool, error) {
+	if locked, err := l.run(locksRows.With(l.Schema, l.Name)); err != nil || len(locked.Rows) > 0 {
+		return false, err
+	}
+	return l.hold(false)
 }
 
 // PackStaged makes chunks of a Loadable table from the rows of a staging table on each of nodes.
@@ -77,6 +89,9 @@ func PackLoaded(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node, r
 
 // PackAll packs every row of a table that the transaction has locked exclusively, and frees their space. Older snapshots will not see them.
 func PackAll(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node) error {
+	if c.Txn.KeepsSnapshot() { // to free the space would be to lose the rows that its snapshot does not show
+		return packUnder(c, r, nodes, 1, batchRows)
+	}
 	return packUnder(c, r, nodes, 1, 0)
 }
 
@@ -96,7 +111,7 @@ func packUnder(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node, le
 			var l *leaf
 			held := false
 			if l, err = findLeaf(c, b.node, b.schema, b.name); err == nil {
-				held, err = l.hold(false)
+				held, err = l.claim()
 			}
 			if held {
 				due[l.OID] = append(due[l.OID], l)
