@@ -8,7 +8,7 @@ type Columnar struct {
 	Leaves []struct{ Schema, Name string }
 	// Unique has, for each unique or exclusion constraint of a leaf, the columns in which two rows that conflict are surely equal.
 	Unique [][]string
-	// Plain says that it is not partitioned, nor a partition, and has no row security.
+	// Plain says that it is not partitioned, nor a partition, and has no row security, nor an index that could reject a row for its value or size.
 	Plain bool
 	// Bytewise names the columns whose collation orders text by its bytes.
 	Bytewise []string
@@ -30,6 +30,9 @@ func (m *Map) Holders(r *Relation) []*Node {
 	}
 	return m.Nodes[:1]
 }
+
+// RenewedSince reports whether a table has begun an era that an older map does not know.
+func (m *Map) RenewedSince(older *Map, oid uint32) bool { return m.eras[oid] > older.eras[oid] }
 
 // Divided reports whether a statement that the home node ran by itself might miss rows.
 func (m *Map) Divided() bool { return len(m.Nodes) > 1 || m.Packed }

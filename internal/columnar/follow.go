@@ -20,7 +20,28 @@ var (
 	unfilledColumns = node.Prepared("SELECT * FROM sherd.unfilled_columns($1, $2)")
 	fillColumn      = node.Prepared("SELECT sherd.fill_column($1, $2, $3, $4)")
 	clearChunks     = node.Prepared("SELECT sherd.clear_chunks($1, $2)")
+	checkThawed     = node.Prepared("SELECT sherd.check_thawed($1, $2)")
+	outdatePacked   = node.Prepared("SELECT sherd.outdate_packed($1, $2)")
 )
+
+// ThawAll precedes a schema change that reads or rewrites a table's rows. It fails if the transaction's snapshot misses some.
+func ThawAll(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node) error {
+	defer cluster.Shield(c)()
+	err := Thaw(c, r, nodes, Sieve{}, false)
+	if err == nil && c.Txn.KeepsSnapshot() {
+		_, err = cluster.Call(c, nodes, txn.Write, checkThawed, r.SQL())
+	}
+	return err
+}
+
+// Outdate follows a change to a table's types, keys, triggers or policies. No node would hold a statement
+// that has waited for it, or has an older snapshot, to the new ones where it reads or writes chunks.
+func Outdate(c *cluster.Client, m *catalog.Map, r *catalog.Relation) error {
+	defer cluster.Shield(c)()
+	_, err := cluster.Call(c, m.Nodes[:1], txn.Write, outdatePacked, r.SQL())
+	c.CatalogChanged()
+	return err
+}
 
 // FillColumns gives the chunks of a table the columns that the transaction has added, with the value that its older rows have there.
 func FillColumns(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node) error {

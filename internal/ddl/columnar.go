@@ -21,12 +21,16 @@ func (s *statement) runColumnar(run func() error) error {
 		return err
 	}
 	var thawed []*catalog.Relation
-	if s.view.Map.Packed {
+	planned := s.view.Map
+	if planned.Packed {
 		if thawed, err = s.thawConcerned(); err != nil {
 			return err
 		}
 	}
 	if err := run(); err != nil {
+		return err
+	}
+	if err := s.followPacked(thawed, planned); err != nil {
 		return err
 	}
 	if options != nil {
@@ -39,6 +43,20 @@ func (s *statement) runColumnar(run func() error) error {
 		return nil
 	}
 	return s.followAlter(thawed)
+}
+
+// followPacked follows the statement, which began under the map planned.
+func (s *statement) followPacked(thawed []*catalog.Relation, planned *catalog.Map) error {
+	current, err := s.client.DB.Current()
+	if err != nil || !current.Map.Packed && !s.view.Map.Packed {
+		return err
+	}
+	if current.Map != planned {
+		if err := s.checkThawed(thawed, planned, current.Map); err != nil {
+			return err
+		}
+	}
+	return s.outdatePacked(thawed)
 }
 
 // takeOptions removes the options columnar.*, which no node knows, and returns them. One that is reset has no value.
@@ -95,6 +113,55 @@ var leavesRows = []pg.AlterTableType{
 	pg.AlterTableType_AT_ForceRowSecurity, pg.AlterTableType_AT_NoForceRowSecurity, pg.AlterTableType_AT_DetachPartition,
 	pg.AlterTableType_AT_DetachPartitionFinalize, pg.AlterTableType_AT_AddIdentity, pg.AlterTableType_AT_SetIdentity, pg.AlterTableType_AT_DropIdentity,
 	pg.AlterTableType_AT_AttachPartition,
+}
+
+// changesAccess lists the parts of ALTER TABLE that thaw nothing, but may change which rows a plan should see, or how it may write them.
+var changesAccess = []pg.AlterTableType{
+	pg.AlterTableType_AT_EnableRowSecurity, pg.AlterTableType_AT_DisableRowSecurity, pg.AlterTableType_AT_ForceRowSecurity,
+	pg.AlterTableType_AT_NoForceRowSecurity, pg.AlterTableType_AT_ChangeOwner, pg.AlterTableType_AT_SetAccessMethod,
+}
+
+// outdatePacked follows a statement that has done that, or has thawed tables.
+func (s *statement) outdatePacked(thawed []*catalog.Relation) (err error) {
+	var changed []*catalog.Relation
+	if s.Tree.GetCreateTrigStmt() != nil || s.Tree.GetCreatePolicyStmt() != nil || s.Tree.GetAlterPolicyStmt() != nil ||
+		s.Tree.GetDropStmt().GetRemoveType() == pg.ObjectType_OBJECT_POLICY ||
+		s.Tree.GetAlterTableStmt() != nil && slices.ContainsFunc(commands(s.Tree), func(cmd *pg.AlterTableCmd) bool { return slices.Contains(changesAccess, cmd.Subtype) }) {
+		changed, err = s.packedNow(s.subjects)
+	}
+	for _, r := range slices.Concat(thawed, changed) {
+		if err == nil {
+			err = columnar.Outdate(s.client, s.view.Map, r)
+		}
+	}
+	return err
+}
+
+// checkThawed fails if a table that needed a thaw has had none, because it was converted while the statement waited for its lock.
+func (s *statement) checkThawed(thawed []*catalog.Relation, planned, committed *catalog.Map) error {
+	tables, err := s.concerned()
+	if err != nil {
+		return err
+	}
+	packed, err := s.packedNow(tables)
+	for _, r := range packed {
+		if committed.RenewedSince(planned, r.OID) && !slices.ContainsFunc(thawed, func(other *catalog.Relation) bool { return other.OID == r.OID }) {
+			return catalog.Stale(r.Name)
+		}
+	}
+	return err
+}
+
+// packedNow returns those of tables that may have chunks, as the statement has left them.
+func (s *statement) packedNow(tables []*object) (packed []*catalog.Relation, err error) {
+	view, err := s.client.View()
+	for i := 0; err == nil && view.Map.Packed && i < len(tables); i++ {
+		var r *catalog.Relation
+		if r, err = view.Relation(tables[i].Schema, tables[i].Name); r != nil && r.Columnar != nil {
+			packed = append(packed, r)
+		}
+	}
+	return packed, err
 }
 
 // concerned returns the tables whose rows the statement may read or change.
@@ -201,7 +268,7 @@ func (s *statement) thawConcerned() (thawed []*catalog.Relation, err error) {
 			err = s.onHome("LOCK TABLE " + r.SQL() + " IN SHARE ROW EXCLUSIVE MODE")
 		}
 		if thawed = append(thawed, r); err == nil {
-			err = columnar.Thaw(s.client, r, s.view.Map.Holders(r), columnar.Sieve{}, false)
+			err = columnar.ThawAll(s.client, r, s.view.Map.Holders(r))
 		}
 	}
 	return thawed, err

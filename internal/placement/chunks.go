@@ -28,7 +28,7 @@ func thaw(c *cluster.Client, schema, name string) error {
 	if err != nil {
 		return err
 	}
-	return columnar.Thaw(c, r, m.Nodes, columnar.Sieve{}, false)
+	return columnar.ThawAll(c, r, m.Nodes)
 }
 
 // packMoved packs the tables of l whose rows have moved.

@@ -20,6 +20,21 @@ BEGIN
     INSERT INTO sherd.storage_options VALUES (o.*);
 END $$;
 
+-- Fails the plans and snapshots from before that use a table, or one that it is a partition of.
+CREATE FUNCTION sherd.next_era(rel regclass) RETURNS void
+LANGUAGE sql
+BEGIN ATOMIC
+    INSERT INTO sherd.eras AS e SELECT pg_partition_ancestors(rel) UNION SELECT rel ON CONFLICT (relation) DO UPDATE SET era = e.era + 1;
+END;
+
+-- Does that for those of a table and its partitions that have a side table.
+CREATE FUNCTION sherd.outdate_packed(secret uuid, rel text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.admit(secret);
+    PERFORM sherd.next_era(leaf) FROM sherd.packed_leaves(to_regclass(rel)) leaf;
+END $$;
+
 -- After DDL: brings a table's options and its side table on the home node up to date.
 CREATE FUNCTION sherd.follow_storage(rel regclass) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -38,7 +53,7 @@ BEGIN
     reason := sherd.unpackable(rel);
     -- Plans and snapshots from before know nothing of the chunks, or know their columns by other names.
     IF sherd.set_side_table(rel, columnar AND reason IS NULL) THEN
-        INSERT INTO sherd.eras AS e SELECT pg_partition_ancestors(rel) UNION SELECT rel ON CONFLICT (relation) DO UPDATE SET era = e.era + 1;
+        PERFORM sherd.next_era(rel);
     END IF;
 END $$;
 

@@ -105,6 +105,24 @@ BEGIN
     RETURN any_found;
 END $$;
 
+-- Fails if a table has chunks that the transaction's snapshot does not show, which a schema change would miss.
+-- Only the check of a new constraint sees them. It is always undone.
+CREATE FUNCTION sherd.check_chunks_seen(rel regclass) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    seen uuid[];
+BEGIN
+    IF sherd.keeps_snapshot() AND sherd.side_table(rel) IS NOT NULL THEN
+        EXECUTE format('SELECT ARRAY(SELECT chunk FROM %s WHERE name = '''')', sherd.side_table(rel)) INTO seen;
+        PERFORM sherd.run_unwatched(format('ALTER TABLE %s ADD CHECK (name <> '''' OR chunk = ANY (%L))', sherd.side_table(rel), seen));
+        RAISE 'all are seen';
+    END IF;
+EXCEPTION WHEN raise_exception THEN
+    RETURN;
+WHEN check_violation THEN
+    RAISE serialization_failure USING MESSAGE = format('rows of table %s have been packed since the transaction''s snapshot', rel), HINT = 'Run the transaction again.';
+END $$;
+
 -- Gives a table a side table, or takes an empty one away, and follows columns that have been renamed or dropped. Returns whether it has changed anything.
 CREATE FUNCTION sherd.set_side_table(rel regclass, wanted boolean) RETURNS boolean
 LANGUAGE plpgsql AS $$
@@ -115,6 +133,7 @@ DECLARE
     persistence "char";
 BEGIN
     IF NOT wanted THEN
+        PERFORM sherd.check_chunks_seen(rel);
         IF was IS NOT NULL AND sherd.has_chunks(rel) THEN
             PERFORM sherd.refuse(format('cannot make this change while table %s has columnar chunks', rel), 'Set its access method to heap first.');
         END IF;
@@ -129,6 +148,7 @@ BEGIN
         -- See sherd.hold_rows.
         EXECUTE format('INSERT INTO %s (name, chunk, row_count) VALUES ('''', %L, 0)', side, repeat('0', 32));
     ELSIF was <> names THEN
+        PERFORM sherd.check_chunks_seen(rel);
         EXECUTE format('DELETE FROM %s WHERE name IN (SELECT value FROM jsonb_each_text($1) WHERE NOT $2 ? key)', side) USING was, names;
         EXECUTE format('UPDATE %s SET name = $2 ->> key FROM jsonb_each_text($1) WHERE name = value AND value <> $2 ->> key', side) USING was, names;
     END IF;
@@ -154,7 +174,9 @@ BEGIN
                             WHERE attrelid = indrelid AND attnum = indkey[i] AND indcollation[i] = attcollation AND indclass[i] < 16384
                               AND NOT indisexclusion AND NOT indnullsnotdistinct ORDER BY i))
                         FROM pg_index WHERE indrelid = ANY (leaves) AND (indisunique OR indisexclusion)),
-        'Plain', relkind = 'r' AND NOT relispartition AND NOT relrowsecurity,
+        'Plain', relkind = 'r' AND NOT relispartition AND NOT relrowsecurity
+                 AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND (indexprs IS NOT NULL OR indpred IS NOT NULL
+                                     OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = indexrelid AND attlen < 0))),
         'Bytewise', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = rel AND attcollation <> 0 AND sherd.bytewise(attcollation)),
         'Policy', CASE WHEN row_security_active(rel) THEN (
                       SELECT concat_ws(' AND ', '(' || coalesce(string_agg(qual, ' OR ') FILTER (WHERE polpermissive), 'false') || ')',

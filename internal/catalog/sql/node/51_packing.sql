@@ -21,6 +21,14 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Follows the thaw of all of a table's rows.
+CREATE FUNCTION sherd.check_thawed(secret uuid, rel text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.admit(secret);
+    PERFORM sherd.check_chunks_seen(leaf) FROM sherd.packed_leaves(rel::regclass) leaf;
+END $$;
+
 -- Returns whether it has got the lock. It waits for it as long as lock_timeout says, or not at all.
 CREATE FUNCTION sherd.hold_packing(secret uuid, rel text, wait boolean) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
