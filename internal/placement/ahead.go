@@ -61,7 +61,7 @@ func (g *Cargo) CopyAhead(c *cluster.Client, snapshot *node.Conn, target *catalo
 	for _, t := range g.Tables {
 		begin += "; LOCK ONLY " + t.Name + " IN ACCESS SHARE MODE"
 	}
-	if err := snapshot.Script(begin); err != nil {
+	if err := snapshot.Script(begin + "; " + MarkMover); err != nil {
 		return nil, err
 	}
 	horizon, err := snapshot.Query(horizonQuery, g.Names())
@@ -73,7 +73,7 @@ func (g *Cargo) CopyAhead(c *cluster.Client, snapshot *node.Conn, target *catalo
 		// Transaction ids go round. A frozen row that passes for new is only carried later.
 		old := fmt.Sprintf("%s AND (age('%s'::xid)::int8 - age(xmin)) & 4294967295 >= 1073741824", t.Within(r), horizon.Value())
 		before := a.Rows
-		if err := t.table.pipe(c, snapshot, "SELECT "+t.table.columnList()+" FROM ONLY "+t.Name+" WHERE "+old, []*catalog.Node{target}, a.count); err != nil {
+		if err := t.table.pipe(c, snapshot, "SELECT "+t.table.columnList()+" FROM ONLY "+t.Name+" WHERE "+old, []*catalog.Node{target}, g.counter(&a.Load)); err != nil {
 			return nil, err
 		}
 		a.old, a.copied = append(a.old, old), append(a.copied, a.Rows-before)

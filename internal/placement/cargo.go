@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
@@ -21,10 +22,19 @@ var (
 	hush           = node.Prepared("SELECT sherd.hush($1)")
 )
 
+// MarkMover marks a transaction as part of an online move. EndMovers ends those on a node that are not yet prepared.
+const (
+	MarkMover = "SELECT pg_catalog.pg_advisory_xact_lock_shared(1936221556, -2)"
+	EndMovers = `SELECT pg_terminate_backend(pid) FROM pg_locks WHERE (locktype, classid, objid::int, objsubid, mode) = ('advisory', 1936221556, -2, 2, 'ShareLock')
+		AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`
+)
+
 // Cargo is some groups as the transaction sees them, for an online move. The client's
 // role is a superuser, and its settings include CargoSettings.
 type Cargo struct {
 	Tables []Table
+	// Meter, if it is set, counts rows as they are sent.
+	Meter  *atomic.Int64
 	layout *layout
 }
 
@@ -119,7 +129,7 @@ func (g *Cargo) Carry(c *cluster.Client, source, target *catalog.Node, r shard.R
 				}
 			}
 			query := fmt.Sprintf("DELETE FROM ONLY %s WHERE %s RETURNING %s", t.Name, t.Within(r), t.table.columnList())
-			if err := t.table.relay(c, source, query, []*catalog.Node{target}, load.count); err != nil {
+			if err := t.table.relay(c, source, query, []*catalog.Node{target}, g.counter(&load)); err != nil {
 				return err
 			}
 		}
@@ -128,9 +138,14 @@ func (g *Cargo) Carry(c *cluster.Client, source, target *catalog.Node, r shard.R
 	return load, err
 }
 
-func (l *Load) count(line []byte, to []*stream) error {
-	l.Rows, l.Bytes = l.Rows+1, l.Bytes+int64(len(line))
-	return toAll(line, to)
+// counter returns toAll, but counting in l.
+func (g *Cargo) counter(l *Load) func([]byte, []*stream) error {
+	return func(line []byte, to []*stream) error {
+		if l.Rows, l.Bytes = l.Rows+1, l.Bytes+int64(len(line)); g.Meter != nil {
+			g.Meter.Add(1)
+		}
+		return toAll(line, to)
+	}
 }
 
 // hushed calls write with the triggers and rules off that would act on nodes even for a replica.

@@ -21,10 +21,13 @@ func (j *job) moveAhead(ctx context.Context, m move, s slice) (load placement.Lo
 		// A new back end is slow until it has mapped the table's pages. One that is left in a transaction is closed.
 		defer func() { _ = snapshot.Script("ROLLBACK") }()
 		return j.change(ctx, false, func(c *cluster.Client, nodes *catalog.Map) error {
-			j.note("copying a large tenant, whose writers go on")
-			start := time.Now()
+			const copying = "copying a large tenant, whose writers go on"
+			j.note(copying)
+			start, stop := time.Now(), j.report(ctx, copying)
+			cargo.Meter = &j.carried
 			ahead, err := cargo.CopyAhead(c, snapshot, nodes.Node(m.Target), s.Range)
-			if took = time.Since(start); err == nil {
+			took = time.Since(start)
+			if stop(); err == nil {
 				err = j.seizePatiently(ctx, c, nodes, m, s)
 			}
 			if err != nil {

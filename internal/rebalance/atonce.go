@@ -42,10 +42,11 @@ func (j *job) moveAtOnce(ctx context.Context, m move) (bool, error) {
 	if err != nil || bytes <= scanBudget || bytes > maxScanned {
 		return false, err
 	}
+	stop := j.report(ctx, "moving a shard in one transaction")
 	_, _, err = j.moveSlice(ctx, m, slice{Range: shard.Range{Min: m.Min, Max: m.Max}, whole: true, watched: true})
-	if err == nil {
+	stop()
+	if j.note(""); err == nil {
 		j.failures = 0
-		j.note("")
 		return true, nil
 	}
 	j.sliced[m.Group] = true
@@ -56,21 +57,19 @@ func (j *job) moveAtOnce(ctx context.Context, m move) (bool, error) {
 	return false, err
 }
 
-// watch cancels c's statement as soon as someone waits for its transaction. It also does
-// if a node has not answered for sliceLimit, since those who wait may have filled its pool.
+// watch cancels c's statement as soon as someone waits for its transaction, or the job is stopped. It also
+// does if a node has not answered for sliceLimit, since those who wait may have filled its pool.
 func (j *job) watch(ctx context.Context, c *cluster.Client, nodes *catalog.Map) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	limit, backends := time.AfterFunc(sliceLimit, c.Txn.Cancel), c.Txn.Backends()
+	limit, backends := cancelAfter(ctx, c, sliceLimit), c.Txn.Backends()
 	go func() {
+		defer limit.Reset(0)
 		_ = j.session(ctx, func(watcher *cluster.Client, _ *catalog.Map) error {
-			for len(backends) > 0 && pause(ctx, lookEvery) {
+			for pause(ctx, lookEvery) && len(backends) > 0 && j.wanted.Err() == nil {
 				asked := time.Now()
 				for _, b := range backends {
-					if waiting, err := anyWaiting(watcher, nodes.Node(int32(b[0])), text(b[1])); err != nil {
+					if waiting, err := anyWaiting(watcher, nodes.Node(int32(b[0])), text(b[1])); waiting || err != nil {
 						return err
-					} else if waiting {
-						limit.Reset(0)
-						return nil
 					}
 				}
 				limit.Reset(sliceLimit - time.Since(asked))
@@ -78,10 +77,7 @@ func (j *job) watch(ctx context.Context, c *cluster.Client, nodes *catalog.Map) 
 			return nil
 		})
 	}()
-	return func() {
-		cancel()
-		limit.Stop()
-	}
+	return cancel
 }
 
 func anyWaiting(c *cluster.Client, n *catalog.Node, pid string) (waiting bool, err error) {

@@ -34,3 +34,5 @@ func (c Cutter) Cut(ctx context.Context, first int32, overran bool) (Cut, error)
 	s, err := c.j.cut(ctx, c.j.Moves[0], first)
 	return Cut{s.Range, s.full, s.ahead}, err
 }
+
+var CancelAfter = cancelAfter

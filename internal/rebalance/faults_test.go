@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"testing"
 
@@ -56,9 +57,8 @@ func (p *coordinator) kill() {
 	_ = p.cmd.Wait()
 }
 
-// Each case stops a job at one message to a worker, and kills the coordinator, the source or the target there.
-func TestJobResumesAfterAKill(t *testing.T) {
-	t.Parallel()
+// proxiedRig returns a cluster of its own, whose workers 1 and 2 are its spares, each behind a proxy.
+func proxiedRig(t *testing.T) (*rig, []*faultproxy.Proxy) {
 	c := clustertest.New(t, 0, 2)
 	var proxies []*faultproxy.Proxy
 	for _, spare := range c.SpareURLs {
@@ -66,8 +66,15 @@ func TestJobResumesAfterAKill(t *testing.T) {
 		proxies = append(proxies, p)
 		pgtest.Exec(t, c.URL, fmt.Sprintf("SELECT citus_add_node('%s', %d)", p.Address().IP, p.Address().Port))
 	}
-	r := newRig(t, c)
-	// Most of the table is dead space, so that it is indexed but quick to move.
+	return newRig(t, c), proxies
+}
+
+// Each case stops a job at one message to a worker, and kills the coordinator, the source or the target there.
+func TestJobResumesAfterAKill(t *testing.T) {
+	t.Parallel()
+	r, proxies := proxiedRig(t)
+	c := r.Cluster
+	// Most of the table is dead space, so that it is too large to scan for each slice but quick to move.
 	r.run(`CREATE TABLE a (k int, v char(1000)) WITH (fillfactor = 10); SELECT create_distributed_table('a', 'k', shard_count => 2);
 		INSERT INTO a SELECT i, '' FROM generate_series(1, 5000) i`)
 	c.StopCoordinator(t)
@@ -80,7 +87,11 @@ func TestJobResumesAfterAKill(t *testing.T) {
 			watched = 1 - source
 		}
 		reached, release := hold(proxies[watched], kill.message, kill.skip)
-		moved := later(r.connect(p.url), moveKey("a", 1))
+		mover := r.connect(p.url)
+		if kill.sliced { // a job with a rate never moves a range at once
+			run(t, mover, "SET sherd.move_rate = '1TB'")
+		}
+		moved := later(mover, moveKey("a", 1))
 		select {
 		case <-reached:
 		case err := <-moved:
@@ -107,18 +118,23 @@ func TestJobResumesAfterAKill(t *testing.T) {
 }
 
 type killCase struct {
-	victim, message string
-	toTarget        bool
-	skip            int
+	victim, message  string
+	toTarget, sliced bool
+	skip             int
 }
 
+// padding is in each message that carries rows.
+var padding = strings.Repeat(" ", 1000)
+
 var killCases = []killCase{
-	{"coordinator", "CREATE INDEX CONCURRENTLY", false, 0},
-	{"coordinator", "PREPARE TRANSACTION", true, 0},
-	{"coordinator", "COMMIT PREPARED", true, 0},
-	{"source", "COMMIT PREPARED", false, 1},
-	{"target", "COMMIT PREPARED", true, 0},
-	{"target", "FROM STDIN", true, 0},
+	{victim: "coordinator", message: "CREATE INDEX CONCURRENTLY", sliced: true},
+	{victim: "coordinator", message: "PREPARE TRANSACTION", toTarget: true, sliced: true},
+	{victim: "coordinator", message: padding, toTarget: true, skip: 5},
+	{victim: "coordinator", message: "COMMIT PREPARED", toTarget: true},
+	{victim: "source", message: padding, toTarget: true, skip: 5},
+	{victim: "source", message: "COMMIT PREPARED", skip: 1},
+	{victim: "target", message: "COMMIT PREPARED", toTarget: true, sliced: true},
+	{victim: "target", message: padding, toTarget: true, skip: 5},
 }
 
 // hold stops a message to a node that has some text, after skip such, and cuts its connection on release.

@@ -8,8 +8,10 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/jackc/pgerrcode"
 
 	"sherd/internal/catalog"
@@ -45,6 +47,8 @@ type job struct {
 	pace     pace
 	// sliced has the groups whose ranges are no longer tried at once.
 	sliced map[int32]bool
+	// carried counts the rows that have been sent to a target, committed or not.
+	carried atomic.Int64
 
 	// mu is for the sources, which are prepared at once.
 	mu      sync.Mutex
@@ -137,6 +141,7 @@ func (j *job) run(ctx context.Context) {
 }
 
 func (j *job) step(ctx context.Context) error {
+	j.evict(ctx)
 	switch j.State {
 	case scheduled:
 		defer func() { j.graceOver = time.Now().Add(grace) }()
@@ -268,6 +273,22 @@ func (j *job) note(message string) {
 	defer j.mu.Unlock()
 	if message != j.message && j.update("message = nullif($2, '') WHERE state <> 'failing' AND", message) == nil {
 		j.message = message
+	}
+}
+
+// report notes how far a long transaction has come, which the job's counts show only once it has committed.
+func (j *job) report(ctx context.Context, doing string) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	before := j.carried.Load()
+	var reporter sync.WaitGroup
+	reporter.Go(func() {
+		for pause(ctx, reportInterval) {
+			j.note(doing + ": " + humanize.Comma(j.carried.Load()-before) + " rows so far")
+		}
+	})
+	return func() {
+		cancel()
+		reporter.Wait()
 	}
 }
 

@@ -9,6 +9,7 @@
 //     Meanwhile it samples the hashes, to size the slices by (sample.go).
 //  3. It moves each range in slices (cut.go, slice.go). A slice is one distributed transaction, which locks its lanes,
 //     takes their rows from the source to the target, and changes the guards and the map. One large key is copied first (ahead.go).
+//     Until someone has to wait, a whole range is one slice, and needs no index (atonce.go).
 //  4. It drops the indexes, and ends the job.
 //
 // So each row is on exactly one node in every snapshot, and that node is its owner in the map of
@@ -19,18 +20,21 @@ package rebalance
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
+	"sherd/internal/placement"
 )
 
 const (
 	// watchInterval is how often the coordinator in charge looks whether its job has been cancelled.
-	watchInterval = 200 * time.Millisecond
-	retryPause    = 250 * time.Millisecond
+	watchInterval  = 200 * time.Millisecond
+	reportInterval = 500 * time.Millisecond
+	retryPause     = 250 * time.Millisecond
 )
 
 // A coordinator that stalls is cut off, and another takes over. Should the first wake up,
@@ -104,6 +108,25 @@ func supervise(ctx context.Context, db *cluster.Database, home *node.Conn, id st
 			cancel()
 		}
 	}
+}
+
+// evict ends the transactions that the coordinator which was last in charge has left open. They hold writers up, and no
+// time-out ends them: one waits to send rows to a stalled coordinator, or has yet to notice that it is dead.
+// A node that cannot be reached fails the step, and is asked again before the next.
+func (j *job) evict(ctx context.Context) {
+	_ = j.session(ctx, func(c *cluster.Client, nodes *catalog.Map) error {
+		for _, n := range nodes.Nodes {
+			if slices.ContainsFunc(j.Moves, func(m move) bool {
+				return m.Frontier != nil && (n.ID == m.Source || n.ID == m.Target || n.ID == catalog.HomeID)
+			}) {
+				_ = c.Txn.Borrow(n, func(conn *node.Conn) error {
+					_, err := conn.Query(placement.EndMovers)
+					return err
+				})
+			}
+		}
+		return nil
+	})
 }
 
 // pause reports whether ctx has outlasted it.

@@ -21,6 +21,7 @@ var (
 	advance    = node.Prepared("SELECT sherd.advance($1, $2, $3, $4, $5)")
 	seizeLanes = node.Prepared("SELECT sherd.seize_lanes($1, $2, $3)")
 	countLoad  = node.Prepared("UPDATE sherd.moves SET rows_moved = rows_moved + $4, bytes_moved = bytes_moved + $5 WHERE (job_id, group_id, min_hash) = ($1, $2, $3)")
+	markMover  = node.Prepared(placement.MarkMover)
 	// A coordinator that stalls while it keeps writers waiting is cut off.
 	bePrompt = node.Prepared("SET LOCAL idle_in_transaction_session_timeout = '10s'")
 )
@@ -97,13 +98,27 @@ func (j *job) moveSlice(ctx context.Context, m move, s slice) (load placement.Lo
 			defer j.watch(ctx, c, nodes)()
 		} else if !s.whole {
 			// Writers have been queueing since it asked for its locks.
-			defer time.AfterFunc(max(sliceLimit-start.Sub(asked), keyTime), c.Txn.Cancel).Stop()
+			ctx, cancel := context.WithCancel(ctx)
+			defer cancel()
+			cancelAfter(ctx, c, max(sliceLimit-start.Sub(asked), keyTime))
 		}
 		load, err = j.carry(c, nodes, m, s, nil)
 		took = time.Since(start)
 		return err
 	}, m.Source, m.Target)
 	return load, took, err
+}
+
+// cancelAfter cancels c's statement when the timer fires, and then until ctx ends. Once is
+// not enough: a node ignores a request that gets there before the statement does.
+func cancelAfter(ctx context.Context, c *cluster.Client, wait time.Duration) *time.Timer {
+	const again = 100 * time.Millisecond
+	return time.AfterFunc(wait, func() {
+		for ctx.Err() == nil {
+			c.Txn.Cancel()
+			pause(ctx, again)
+		}
+	})
 }
 
 // carry gives a slice to the target, in the map, in the guards and in the tables. The transaction has its locks.
@@ -117,6 +132,7 @@ func (j *job) carry(c *cluster.Client, nodes *catalog.Map, m move, s slice, ahea
 	}
 	cargo, err := placement.ReadCargo(c, nodes, []int32{m.Group}, true)
 	if err == nil {
+		cargo.Meter = &j.carried
 		err = cargo.Loosen(c, source, s.Range)
 	}
 	if err == nil {
@@ -188,7 +204,7 @@ func (j *job) change(ctx context.Context, prompt bool, edit func(*cluster.Client
 			if err != nil {
 				return err
 			}
-			if prompt {
+			if conn.Queue(&markMover); prompt {
 				conn.Untimed = false
 				conn.Queue(&bePrompt)
 			}
