@@ -75,6 +75,15 @@ func TestDeadlocks(t *testing.T) {
 		requireCode(t, pgerrcode.DeadlockDetected, <-asking)
 		run(t, one, "ROLLBACK")
 	})
+	t.Run("through a write to a reference table", func(t *testing.T) {
+		const visit = "UPDATE branches SET visits = visits WHERE id = 0"
+		run(t, one, "BEGIN", visit)
+		run(t, two, "BEGIN", add(a, 0))
+		younger := later(two, visit)
+		run(t, one, add(a, 0), "COMMIT")
+		requireCode(t, pgerrcode.DeadlockDetected, <-younger)
+		run(t, two, "ROLLBACK")
+	})
 	t.Run("in deferred checks", func(t *testing.T) {
 		pgtest.Exec(t, r.URL, deferKey)
 		run(t, one, "BEGIN", entry(a, 1))

@@ -18,7 +18,7 @@ GRANT SELECT ON sherd.incoming TO PUBLIC;
 -- could overtake this one on a worker.
 CREATE FUNCTION sherd.lock_writers(rel oid) RETURNS void
 LANGUAGE sql
-RETURN pg_advisory_xact_lock(1936221556, rel::int);
+RETURN pg_advisory_xact_lock(1936221559, rel::int);
 
 CREATE FUNCTION sherd.stage_changes(secret uuid, first bigint, runs bigint[], names bytea[], olds bytea[], news bytea[]) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
