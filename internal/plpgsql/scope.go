@@ -37,10 +37,11 @@ func (s *scope) resolve(names []string) (*Var, int) {
 
 // ref returns the variable or the field that a whole dotted name means. Its Var is nil if there is none.
 func (s *scope) ref(names []string) Ref {
-	switch v, used := s.resolve(names); len(names) - used {
-	case 0:
+	switch v, used := s.resolve(names); {
+	case v == nil:
+	case used == len(names):
 		return Ref{Var: v}
-	case 1:
+	case used == len(names)-1:
 		return Ref{Var: v, Field: names[used]}
 	}
 	return Ref{}
