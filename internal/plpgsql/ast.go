@@ -186,6 +186,8 @@ type Loop struct {
 	Array   *SQL
 	Slice   int
 	Body    []Stmt
+	// Leaves says that the body has a statement that may end the loop early.
+	Leaves bool
 }
 
 // Range is the bounds of a FOR over integers. By may be nil.

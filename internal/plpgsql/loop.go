@@ -30,7 +30,9 @@ func (p *parser) loop(at Place, label string) Stmt {
 		s.Targets = []Ref{{Var: p.alias(own.Name, own)}}
 	}
 	p.expect("loop")
+	jumps := p.jumps
 	s.Body = p.statements("end")
+	s.Leaves = p.jumps > jumps
 	p.expect("end", "loop")
 	p.endLabel()
 	return s

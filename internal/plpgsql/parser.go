@@ -25,6 +25,8 @@ type parser struct {
 	scope    *scope
 	conflict Conflict
 	depth    int
+	// jumps counts the statements so far that may end a loop.
+	jumps int
 	// line is that of the byte at counted.
 	line, counted int
 }

@@ -144,6 +144,9 @@ func (p *parser) exit(at Place) Stmt {
 	if p.peek(0) != "when" && p.isName(0) {
 		s.Label = p.name()
 	}
+	if !s.Continue || s.Label != "" {
+		p.jumps++
+	}
 	if p.accept("when") {
 		s.When = p.expression(";")
 	}
@@ -159,6 +162,8 @@ func (p *parser) returnStatement(at Place) Stmt {
 	}
 	if s.Next = isWord("next"); s.Next {
 		s.Kind = "RETURN NEXT"
+	} else {
+		p.jumps++
 	}
 	if p.peek(0) != ";" {
 		s.Value = p.expression(";")

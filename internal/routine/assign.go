@@ -4,7 +4,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/catalog"
 	"sherd/internal/plpgsql"
+	"sherd/internal/sql"
 )
 
 func (f *frame) assign(s *plpgsql.Assign) error {
@@ -12,9 +16,21 @@ func (f *frame) assign(s *plpgsql.Assign) error {
 	if err != nil {
 		return err
 	}
-	v, err := f.evaluate(s.Value)
-	if err == nil && s.Path != nil {
-		v, err = f.withPart(s, subscripts, v)
+	l, err := f.link(s.Value, asExpression)
+	if err != nil {
+		return err
+	}
+	v, err := f.valueOf(l)
+	if err != nil {
+		return err
+	}
+	target, err := f.kindAt(s.Target)
+	switch {
+	case err != nil:
+	case s.Path != nil:
+		v, err = f.withPart(s, target, subscripts, v, l.untyped)
+	case l.untyped:
+		v, err = f.input(v, target.Type)
 	}
 	if err != nil {
 		return err
@@ -22,11 +38,19 @@ func (f *frame) assign(s *plpgsql.Assign) error {
 	return f.store(s.Target, v)
 }
 
+// input gives a string constant its type, where a cast of text would read it otherwise: '1' is one year as an interval year.
+func (f *frame) input(constant value, to catalog.Type) (value, error) {
+	if to.Base != pgtype.IntervalOID || to.Typmod < 0 || constant.isNull() {
+		return constant, nil
+	}
+	return f.ask("SELECT " + sql.QuoteLiteral(f.runner.Charset.Read(string(constant.data))) + "::" + to.SQL)
+}
+
 // maxSubscripts is what sherd.with_element takes.
 const maxSubscripts = 3
 
 // withPart returns the value of an assignment's target, with a part of it changed.
-func (f *frame) withPart(s *plpgsql.Assign, subscripts []value, part value) (value, error) {
+func (f *frame) withPart(s *plpgsql.Assign, target *kind, subscripts []value, part value, untyped bool) (value, error) {
 	whole, err := f.load(s.Target)
 	if err != nil {
 		return whole, err
@@ -40,7 +64,17 @@ func (f *frame) withPart(s *plpgsql.Assign, subscripts []value, part value) (val
 		return whole, err
 	}
 	if structure.Element == 0 || len(subscripts) > maxSubscripts || strings.Join(s.Path, "") != strings.Repeat("[]", len(subscripts)) {
+		if untyped {
+			part.oid = 0
+		}
 		return f.withAnyPart(whole, s.Path, append(subscripts, part))
+	}
+	element, err := schema.Type(structure.Element, target.Typmod)
+	if err == nil && untyped {
+		part, err = f.input(part, element)
+	}
+	if err != nil {
+		return whole, err
 	}
 	return f.withElement(whole, structure.Element, subscripts, part)
 }

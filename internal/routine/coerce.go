@@ -68,13 +68,7 @@ func (f *frame) expand(v value, like *shape) (value, error) {
 		}
 		v, own = read[0], &kind{shape: like}
 	}
-	texts, err := splitRecord(f.runner.Charset.Mask(v.data), len(own.shape.types))
-	fields := make([]value, len(texts))
-	for i, text := range texts {
-		fields[i] = null(own.shape.types[i])
-		fields[i].data = f.runner.Charset.Unmask(text)
-	}
-	return own.shape.of(fields), err
+	return own.shape.split(v.data, f.runner.Charset)
 }
 
 // coerceAll converts each value to the type at its place, in at most one round trip.
@@ -88,11 +82,14 @@ func (f *frame) coerceAll(values []value, types []catalog.Type) ([]value, error)
 		if converted[i], ok = coerceSimply(v, types[i]); ok {
 			continue
 		}
-		v, err := f.flatten(v)
+		v, err := f.renamed(v)
+		if err == nil {
+			v, err = f.flatten(v)
+		}
 		if err != nil {
 			return converted, err
 		}
-		cast, err := f.castSQL("$"+strconv.Itoa(len(params)+1), v.oid, types[i])
+		cast, err := f.castSQL("$"+strconv.Itoa(len(params)+1)+aliasCast(v.oid), v.oid, types[i])
 		if err != nil {
 			return converted, err
 		}

@@ -12,7 +12,7 @@ import (
 	"sherd/internal/sql"
 )
 
-// A variable or a field can have a collation or be of a domain. A parameter has neither, so they are spelled out where it is used.
+// A variable or a field can have a collation, a domain and a type modifier. A parameter has none, so they are spelled out where it is used.
 
 func typeOf(c catalog.Column) catalog.Type {
 	c.Type.Collation = c.Collation
@@ -36,11 +36,11 @@ func collationOf(t catalog.Type) string {
 }
 
 // applyDeclared leaves parameters bare where that makes no difference, since only so can they route a statement.
-func (k *linker) applyDeclared() (err error) {
+func (k *linker) applyDeclared(u use) (err error) {
 	if len(k.declared) == 0 {
 		return nil
 	}
-	var stored, equated, passed []*pg.Node
+	var stored, equated, passed, shown []*pg.Node
 	collations := map[string]bool{}
 	sql.Walk(k.tree, func(n *pg.Node) bool {
 		for _, row := range n.GetInsertStmt().GetSelectStmt().GetSelectStmt().GetValuesLists() {
@@ -53,6 +53,7 @@ func (k *linker) applyDeclared() (err error) {
 			equated = append(append(equated, e.Lexpr, e.Rexpr), e.Rexpr.GetList().GetItems()...)
 		}
 		passed = append(append(passed, n.GetFuncCall().GetArgs()...), n.GetAArrayExpr().GetElements()...)
+		shown = append(shown, keepModifiers(n)...)
 		if n.GetCollateClause() != nil {
 			collations["its own"] = true
 		} else if name := collationOf(k.declared[n.GetParamRef()]); name != "" {
@@ -60,13 +61,22 @@ func (k *linker) applyDeclared() (err error) {
 		}
 		return true
 	})
+	// Only the columns of a result show a modifier.
+	if query := k.tree.GetSelectStmt(); u.expression && len(query.GetTargetList()) == 1 {
+		shown = query.TargetList[0].GetResTarget().Val.GetRowExpr().GetArgs()
+	} else if insert := k.tree.GetInsertStmt(); insert != nil {
+		shown = nil
+		for _, n := range insert.ReturningList {
+			shown = append(shown, keepModifiers(n)...)
+		}
+	}
 	sql.Walk(k.tree, func(n *pg.Node) bool {
 		t, declared := k.declared[n.GetParamRef()]
 		if !declared || err != nil || slices.Contains(stored, n) {
 			return true
 		}
-		text, name := "$1", collationOf(t)
-		if t.OID != t.Base && !t.Hidden && slices.Contains(passed, n) {
+		text, name := "$1"+aliasCast(t.Base), collationOf(t)
+		if !t.Hidden && (t.OID != t.Base && slices.Contains(passed, n) || t.OID == t.Base && t.Typmod >= 0 && slices.Contains(shown, n)) {
 			text += "::" + t.SQL
 		}
 		if name != "" && slices.Contains(equated, n) {
@@ -92,16 +102,18 @@ func (k *linker) applyDeclared() (err error) {
 	return err
 }
 
+// keepModifiers returns the operands whose type modifier n can pass on.
+func keepModifiers(n *pg.Node) []*pg.Node {
+	return slices.Concat([]*pg.Node{n.GetResTarget().GetVal(), n.GetCaseWhen().GetResult(), n.GetCaseExpr().GetDefresult()},
+		n.GetCoalesceExpr().GetArgs(), n.GetMinMaxExpr().GetArgs())
+}
+
 // findCollations gives the columns of q's result theirs, which its description does not have.
 func (f *frame) findCollations(q *query, stmt *pg.Node, text string, types []uint32) error {
 	if q.result == nil || stmt.GetCallStmt() != nil || !slices.ContainsFunc(q.result.types, func(t catalog.Type) bool { return t.Collatable }) {
 		return nil
 	}
-	schema, err := f.schema()
-	if err != nil {
-		return err
-	}
-	tree, err := bind.Bind(stmt, schema)
+	tree, err := f.bind(stmt)
 	if err != nil {
 		return err
 	}
@@ -113,11 +125,7 @@ func (f *frame) findCollations(q *query, stmt *pg.Node, text string, types []uin
 			known = false
 		}
 	}
-	hasCollations := func(table *bind.Item) bool {
-		return slices.ContainsFunc(table.Relation.Columns, func(c catalog.Column) bool { return c.Collation != "" && collationOf(typeOf(c)) != "" })
-	}
-	if !known && !slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil }) &&
-		(slices.ContainsFunc(tree.Root.Tables, hasCollations) || sql.Contains(stmt, func(n *pg.Node) bool { return n.GetCollateClause() != nil })) {
+	if !known && isCollated(tree) && !writes(tree) {
 		collations, err = f.runner.Collations(text, types, len(collations))
 	}
 	for i := 0; err == nil && i < len(collations); i++ {
@@ -126,4 +134,16 @@ func (f *frame) findCollations(q *query, stmt *pg.Node, text string, types []uin
 		}
 	}
 	return err
+}
+
+// isCollated reports whether a statement involves any collation but the default.
+func isCollated(tree *bind.Tree) bool {
+	hasCollations := func(table *bind.Item) bool {
+		return slices.ContainsFunc(table.Relation.Columns, func(c catalog.Column) bool { return c.Collation != "" && collationOf(typeOf(c)) != "" })
+	}
+	return slices.ContainsFunc(tree.Root.Tables, hasCollations) || sql.Contains(tree.Root.Node, func(n *pg.Node) bool { return n.GetCollateClause() != nil })
+}
+
+func writes(tree *bind.Tree) bool {
+	return slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return level.Target != nil })
 }

@@ -89,6 +89,9 @@ func (f *frame) act(s plpgsql.Stmt) error {
 		return f.closeCursor(s.Var)
 	}
 	if end := s.(*plpgsql.End); f.atomic == 0 {
+		if f.unreached != nil {
+			return f.unreached
+		}
 		return f.host.End(end.Commit, end.Chain)
 	}
 	return pgerr.New(pgerrcode.InvalidTransactionTermination, "invalid transaction termination")

@@ -2,6 +2,7 @@ package routine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -9,6 +10,7 @@ import (
 	"sherd/internal/pgerr"
 	"sherd/internal/plpgsql"
 	"sherd/internal/sql"
+	"sherd/internal/txn"
 )
 
 // A routine's cursors are the session's own, so that its caller can read them too.
@@ -31,8 +33,15 @@ func (f *frame) open(s *plpgsql.Open) error {
 		held.data, held.binary = fmt.Appendf(nil, "<unnamed portal %d>", f.cursors), false
 	}
 	name, err := f.cursorName(s.Var)
-	if err == nil {
-		_, err = f.runQuery(&query, use{prefix: "DECLARE " + sql.QuoteIdent(name) + " " + s.Scroll + " CURSOR FOR "}, false)
+	if err != nil {
+		return err
+	}
+	r, err := f.runQuery(&query, use{prefix: "DECLARE " + sql.QuoteIdent(name) + " " + s.Scroll + " CURSOR FOR "}, false)
+	if delete(f.fetched, name); err == nil && r.query != nil && r.query.fetched != nil {
+		shapes := f.fetched
+		shapes[name] = r.query.fetched
+		forget := func() { delete(shapes, name) }
+		f.runner.Txn.AddHook(txn.Hook{Done: forget, Undone: forget})
 	}
 	return err
 }
@@ -79,6 +88,10 @@ func (f *frame) fetch(s *plpgsql.Fetch) error {
 	if f.setFound(f.rowCount > 0); s.Into == nil {
 		return nil
 	}
+	// The client may have closed it, and declared another of its name.
+	if known := f.fetched[name]; known != nil && slices.Equal(known.names, r.shape.names) && sameTypes(known, r.shape) {
+		r.shape = known
+	}
 	return f.storeRow(s.Into, r.shape, r.values(r.first))
 }
 
@@ -100,7 +113,7 @@ func (f *frame) overCursor(s *plpgsql.Loop, pass func() bool) error {
 		if err := f.passCursorArguments(&query); err != nil {
 			return err
 		}
-		return f.overRows(&plpgsql.Loop{Targets: s.Targets, Rows: &query}, pass)
+		return f.overQuery(s, &query, pass)
 	}
 	before := f.values[cursor.Slot]
 	err := f.open(&plpgsql.Open{Var: cursor, Scroll: cursor.Cursor.Scroll, Query: query})

@@ -64,3 +64,21 @@ func TestUnreadRowsLeaveNoWrites(t *testing.T) {
 		require.Equal(t, want, code+" "+pgtest.Value(t, c.URL, "WITH d AS (DELETE FROM log RETURNING k) SELECT count(*) FROM d"), "limit %d", limit)
 	}
 }
+
+// PostgreSQL runs these. Sherd cannot give the same answer, and no handler may hide that.
+func TestRefusalsPassHandlers(t *testing.T) {
+	t.Parallel()
+	cluster := clustertest.Shared(t, 2)
+	s := connect(t, clustertest.InSchema(cluster.URL, cluster.NewSchema(t)))
+	require.NotContains(t, s.run(t, tables+"; SELECT create_distributed_table('t', 'k')"), "ERROR")
+	for body, want := range map[string]string{
+		"SELECT ARRAY[ROW(1, 2)] AS a INTO r; PERFORM to_json(r)":                                          "whose fields are not known",
+		"SELECT (SELECT ROW(1, 2)) AS a INTO r; EXECUTE 'SELECT to_json($1)' USING r":                      "whose fields are not known",
+		"SELECT 'abs(int)'::regprocedure::regproc AS p INTO r; PERFORM r.p::regprocedure":                  "whose name is ambiguous",
+		"FOR r IN SELECT nextval('loc_id_seq') / (3 - i) FROM generate_series(1, 5) i LOOP EXIT; END LOOP": "fails on a later row",
+	} {
+		got := s.run(t, "DO $$ DECLARE r record; BEGIN PERFORM FROM t; "+body+"; EXCEPTION WHEN others THEN END $$")
+		require.Contains(t, got, "ERROR 0A000", body)
+		require.Contains(t, got, want, body)
+	}
+}

@@ -9,10 +9,16 @@ import (
 )
 
 func (f *frame) evaluate(s *plpgsql.SQL) (value, error) {
-	l, err := f.link(s, use{expression: true, limit: 2})
+	l, err := f.link(s, asExpression)
 	if err != nil {
 		return value{}, err
 	}
+	return f.valueOf(l)
+}
+
+var asExpression = use{expression: true, limit: 2}
+
+func (f *frame) valueOf(l *linked) (value, error) {
 	if l.direct.Var != nil {
 		return f.load(l.direct)
 	}

@@ -46,12 +46,15 @@ func (f *frame) catches(h plpgsql.Handler, e *pgerr.Error) (bool, error) {
 			continue
 		}
 		code, err := f.conditionCode(condition)
-		if class, isClass := strings.CutSuffix(code, "000"); err != nil || code == e.Code || isClass && strings.HasPrefix(e.Code, class) {
+		if class, isClass := strings.CutSuffix(code, "000"); err != nil || code == e.Code || namesakes[code] == e.Code && code != condition || isClass && strings.HasPrefix(e.Code, class) {
 			return err == nil, err
 		}
 	}
 	return false, nil
 }
+
+// namesakes holds the second code of each condition whose name has two. RAISE takes the first, and WHEN both.
+var namesakes = map[string]string{"22004": "39004", "2F002": "38002", "2F003": "38003", "2F004": "38004"}
 
 // isPostgres reports whether a refusal is PostgreSQL's or the routine's own, and not one of Sherd's, which has a hint.
 func isPostgres(e *pgerr.Error) bool {

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -95,47 +94,25 @@ func (f *frame) runDynamic(q *plpgsql.Query, prefix string, all bool) (r *rows, 
 			own, err = sql.Deparse(parts[i].Tree)
 		}
 		if err = cmp.Or(err, f.checkAllowed(parts[i].Tree)); err == nil {
-			r, err = f.runComputed(prefix+own, parts[i].Tree, slices.Clone(params[:usedParams(own, len(params))]), all)
+			r, err = f.runComputed(prefix, own, parts[i].Tree, slices.Clone(params[:usedParams(own, len(params))]), all)
 		}
 	}
 	return r, err
 }
 
-func (f *frame) runComputed(text string, tree *pg.Node, params []value, all bool) (*rows, error) {
+func (f *frame) runComputed(prefix, text string, tree *pg.Node, params []value, all bool) (*rows, error) {
 	types, err := f.typesOf(params)
 	if err != nil {
 		return nil, err
 	}
-	q, err := f.prepare(text, types)
+	q, err := f.prepare(prefix+text, types)
 	if err == nil {
-		err = f.findCollations(q, tree, text, types)
+		err = f.refine(q, probe{tree: tree, text: text, types: types})
 	}
 	if err != nil {
 		return nil, err
 	}
 	return f.run(q, params, all)
-}
-
-// spellRecords writes out the anonymous records among the values of USING, since no parameter can be one. It reports whether it has.
-func (f *frame) spellRecords(stmt *pg.Node, params []value) (found bool, err error) {
-	schema, err := f.schema()
-	sql.Walk(stmt, func(n *pg.Node) bool {
-		i := int(n.GetParamRef().GetNumber()) - 1
-		if err != nil || i < 0 || i >= len(params) || params[i].row == nil || params[i].oid != pgtype.RecordOID {
-			return err == nil
-		}
-		list := make([]string, len(params[i].row.fields))
-		for j := 0; err == nil && j < len(list); j++ {
-			list[j], err = f.constant(schema, params[i].row.fields[j])
-		}
-		if err == nil {
-			var record *pg.Node
-			record, err = bind.Expression(recordOf(list, params[i].row.names))
-			n.Node, found = record.GetNode(), true
-		}
-		return false
-	})
-	return found, err
 }
 
 // usedParams returns how many of the values of USING a statement needs.
@@ -173,11 +150,14 @@ func (f *frame) execute(s *plpgsql.Execute) error {
 
 // executed takes in a statement's result.
 func (f *frame) executed(s *plpgsql.Execute, r *rows) error {
+	if err := f.identify(r.objects); err != nil {
+		return err
+	}
 	if r.Verb == "CALL" && s.Static != nil {
 		return f.storeOutputs(s.Static, r)
 	}
 	f.rowCount = max(r.Count, r.count)
-	if s.Static != nil && !r.utility && (r.Count >= 0 || r.shape != nil) {
+	if s.Static != nil && r.query.stmt.Utility == nil && (r.Count >= 0 || r.shape != nil) {
 		f.setFound(f.rowCount > 0)
 	}
 	switch {

@@ -19,6 +19,8 @@ type frame struct {
 	*Interpreter
 	*program
 	caller *frame
+	// passed holds the objects that the arguments name.
+	passed objects
 
 	// values and kinds hold the variables by slot. A kind is nil until its declaration is reached.
 	values []value
@@ -29,6 +31,8 @@ type frame struct {
 	handling *pgerr.Error
 
 	batch batch
+	// prefetches says that PostgreSQL would fetch the rows of a FOR in groups, as it does where no COMMIT can come.
+	prefetches bool
 	// guards counts the running blocks that have handlers.
 	guards int
 
@@ -75,7 +79,8 @@ func (f *frame) call(args [][]byte, emit func([][]byte) error) error {
 		if !f.Function.Args[i].IsInput() || args[i] == nil {
 			continue
 		}
-		if f.values[slot].data = args[i]; f.kinds[slot].shape != nil {
+		f.values[slot].data = args[i]
+		if f.values[slot].object = f.passed.of(f.values[slot]); f.kinds[slot].shape != nil {
 			var err error
 			if f.values[slot], err = f.expand(f.values[slot], nil); err != nil {
 				return err
@@ -177,7 +182,7 @@ func (f *frame) load(r plpgsql.Ref) (value, error) {
 	}
 	whole := f.values[r.Var.Slot]
 	if r.Field == "" {
-		return whole, nil
+		return f.renamed(whole)
 	}
 	s, i, err := f.field(r)
 	switch {
@@ -186,7 +191,7 @@ func (f *frame) load(r plpgsql.Ref) (value, error) {
 	case whole.row == nil:
 		return null(s.types[i]), nil
 	}
-	return whole.row.fields[i], nil
+	return f.renamed(whole.row.fields[i])
 }
 
 // store assigns v to a variable or a field.
@@ -206,6 +211,10 @@ func (f *frame) put(r plpgsql.Ref, v value) error {
 	if err := f.await(r.Var); err != nil {
 		return err
 	}
+	v, err := f.durable(v)
+	if err != nil {
+		return err
+	}
 	slot := r.Var.Slot
 	if r.Field == "" {
 		if r.Var.NotNull && v.isNull() {
@@ -223,7 +232,10 @@ func (f *frame) put(r plpgsql.Ref, v value) error {
 		fields = slices.Clone(old.fields)
 	}
 	changed := s.of(fields)
-	if changed.row.fields[i], err = f.flatten(v); err == nil {
+	if changed.row.fields[i] = v; v.oid != pgtype.RecordOID {
+		changed.row.fields[i], err = f.flatten(v)
+	}
+	if err == nil {
 		err = f.checkDomain(changed, f.kinds[slot])
 	}
 	if err == nil {

@@ -29,6 +29,8 @@ type linked struct {
 	direct plpgsql.Ref
 	asRow  bool
 	simple *simple
+	// untyped says that it is a string constant, whose type an assignment chooses.
+	untyped bool
 }
 
 // param is a variable or a field. With exists, it is only whether a row is not NULL, and with an index one element.
@@ -68,7 +70,7 @@ func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {
 		}
 		return f.link(s, u)
 	}
-	k := &linker{Schema: schema, frame: f, linked: &linked{}, declared: map[*pg.ParamRef]catalog.Type{}}
+	k := &linker{Schema: schema, frame: f, linked: &linked{}, declared: map[*pg.ParamRef]catalog.Type{}, spelled: map[*pg.SubLink]*shape{}}
 	if k.tree, err = s.Parse(); err != nil {
 		return nil, err
 	}
@@ -106,8 +108,10 @@ type linker struct {
 	frame *frame
 	*linked
 	types []uint32
-	// declared holds the type of each parameter's use that has a collation or a domain, which the parameter lacks.
+	// declared holds the type of each parameter's use that has a collation, a domain or a modifier, which the parameter lacks.
 	declared map[*pg.ParamRef]catalog.Type
+	// spelled holds the fields of what stands for each anonymous record.
+	spelled map[*pg.SubLink]*shape
 	// inline puts in the values themselves. once says that the result is good for one run.
 	inline, once bool
 }
@@ -116,7 +120,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if k.tree, err = s.Link(k); err != nil {
 		return err
 	}
-	if err := cmp.Or(k.nameCursors(s), k.applyDeclared()); err != nil {
+	if err := cmp.Or(k.nameCursors(s), k.applyDeclared(u)); err != nil {
 		return err
 	}
 	filled, err := k.frame.fillTransitions(k.tree)
@@ -137,10 +141,13 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	}
 	k.stmt.Named = !k.once
 	if !u.expression || k.asRow {
-		return k.frame.findCollations(k.query, k.tree, text, k.types)
+		return k.frame.refine(k.query, probe{k.tree, text, k.types, k.spelled})
 	}
 	if k.result == nil || len(k.result.types) != 1 {
 		return pgerr.New(pgerrcode.SyntaxError, "query returned %d columns", len(k.tree.GetSelectStmt().GetTargetList()))
+	}
+	if targets := k.tree.GetSelectStmt().GetTargetList(); len(targets) == 1 {
+		k.untyped = targets[0].GetResTarget().Val.GetAConst().GetSval() != nil
 	}
 	if k.simple = k.simplify(k.tree.GetSelectStmt()); k.simple != nil && k.simple.oid != k.result.types[0].Base {
 		k.simple = nil
@@ -228,6 +235,11 @@ func (k *linker) Value(r plpgsql.Ref) (*pg.Node, error) {
 	if s := k.frame.shapeAt(r.Var); s != nil && r.Field == "" {
 		return k.wholeRow(r.Var, s)
 	}
+	return k.typed(r)
+}
+
+// typed is param with all that the variable's type says.
+func (k *linker) typed(r plpgsql.Ref) (*pg.Node, error) {
 	n, err := k.param(param{Ref: r})
 	if err != nil {
 		return nil, err
@@ -236,7 +248,7 @@ func (k *linker) Value(r plpgsql.Ref) (*pg.Node, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case n.GetParamRef() != nil && (collationOf(own.Type) != "" || own.OID != own.Base):
+	case n.GetParamRef() != nil && (collationOf(own.Type) != "" || own.OID != own.Base || own.Typmod >= 0 && own.OID != 0 || aliasCast(own.Base) != ""):
 		k.declared[n.GetParamRef()] = own.Type
 	case collationOf(own.Type) != "":
 		return bind.Expression("$1 COLLATE "+own.Collation, n)
@@ -258,54 +270,54 @@ func (k *linker) Element(array, index plpgsql.Ref) (*pg.Node, error) {
 
 func (k *linker) param(p param) (*pg.Node, error) {
 	v, err := k.frame.read(p)
+	if err != nil {
+		return nil, err
+	}
+	own, err := k.frame.kindAt(p.Ref)
 	switch {
 	case err != nil:
 		return nil, err
-	case v.oid == pgtype.RecordOID && v.isNull(), v.oid == 0:
+	case v.oid == 0, v.oid == pgtype.RecordOID && v.isNull() && p.Field == "":
 		return bind.Expression("NULL")
+	case isAnonymous(v.oid), own == record && p.Field != "":
+		k.once = true
+		n, err := k.frame.spell(v)
+		if v.row != nil {
+			k.spelled[n.GetSubLink()] = v.row.shape
+		}
+		return n, err
 	case k.inline:
-		return k.literal(v)
+		return k.frame.spell(v)
 	case !slices.Contains(k.params, p):
 		k.params, k.types = append(k.params, p), append(k.types, v.oid)
 	}
 	return pg.MakeParamRefNode(int32(slices.Index(k.params, p)+1), -1), nil
 }
 
-func (k *linker) literal(v value) (*pg.Node, error) {
-	constant, err := k.frame.constant(k.Schema, v)
-	if err != nil {
-		return nil, err
-	}
-	return bind.Expression(constant)
-}
-
 func (k *linker) wholeRow(v *plpgsql.Var, s *shape) (*pg.Node, error) {
 	var fields []*pg.Node
 	var list []string
+	link := k.typed
+	if s.composite.OID != 0 { // the cast gives the fields their types
+		link = func(r plpgsql.Ref) (*pg.Node, error) { return k.param(param{Ref: r}) }
+	}
 	for i := range s.names {
-		field, err := k.param(param{Ref: v.FieldAt(s.names, i)})
+		field, err := link(v.FieldAt(s.names, i))
 		if err != nil {
 			return nil, err
 		}
 		fields, list = append(fields, field), append(list, "$"+strconv.Itoa(i+1))
 	}
 	if s.composite.OID == 0 {
-		return bind.Expression(recordOf(list, s.names), fields...)
+		n, err := recordOf(fields, s.names)
+		k.spelled[n.GetSubLink()] = s
+		return n, err
 	}
 	exists, err := k.param(param{Ref: plpgsql.Ref{Var: v}, exists: true})
 	if err != nil {
 		return nil, err
 	}
 	return bind.Expression("CASE WHEN $"+strconv.Itoa(len(fields)+1)+" THEN ROW("+strings.Join(list, ", ")+")::"+s.composite.Bare+" END", append(fields, exists)...)
-}
-
-// recordOf returns the SQL of an anonymous record.
-func recordOf(values, names []string) string {
-	list := make([]string, len(values))
-	for i, value := range values {
-		list[i] = value + " AS " + sql.QuoteIdent(names[i])
-	}
-	return "(SELECT sherd_record FROM (SELECT " + strings.Join(list, ", ") + ") sherd_record)"
 }
 
 func (f *frame) read(p param) (value, error) {
@@ -327,7 +339,10 @@ func (f *frame) paramsOf(l *linked) ([]value, error) {
 	values := make([]value, len(l.params))
 	for i, p := range l.params {
 		var err error
-		if values[i], err = f.read(p); err != nil {
+		if values[i], err = f.read(p); err == nil {
+			err = values[i].checkReadable()
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -34,8 +34,10 @@ func (f *frame) loop(s *plpgsql.Loop) (j jump, failure error) {
 	switch {
 	case s.Range != nil:
 		err = f.overRange(s, pass)
+	case s.Rows != nil && s.Rows.Cursor != nil:
+		err = f.overCursor(s, pass)
 	case s.Rows != nil:
-		err = f.overRows(s, pass)
+		err = f.overQuery(s, s.Rows, pass)
 	case s.Array != nil:
 		err = f.overArray(s, pass)
 	default:
@@ -84,33 +86,6 @@ func (f *frame) overRange(s *plpgsql.Loop, pass func() bool) error {
 	return err
 }
 
-// overRows reads all the rows first, since the body needs the nodes' connections.
-func (f *frame) overRows(s *plpgsql.Loop, pass func() bool) error {
-	if s.Rows.Cursor != nil {
-		return f.overCursor(s, pass)
-	}
-	r, err := f.runQuery(s.Rows, use{}, true)
-	switch {
-	case err != nil:
-		return err
-	case r.shape == nil:
-		return pgerr.New(pgerrcode.InvalidCursorDefinition, "cannot open %s query as cursor", r.Verb)
-	case r.count == 0:
-		return f.storeRow(s.Targets, r.shape, nil)
-	}
-	left := r.count
-	err = r.each(func(fields []value) (bool, error) {
-		left--
-		err := f.storeRow(s.Targets, r.shape, fields)
-		return err == nil && pass(), err
-	})
-	if err == nil && left > 0 && r.WroteAhead {
-		return pgerr.Unsupported("cannot leave a loop early whose query calls a routine that writes across nodes for each row").
-			WithHint("Call the routine in the body of the loop.")
-	}
-	return err
-}
-
 func (f *frame) overArray(s *plpgsql.Loop, pass func() bool) error {
 	array, err := f.evaluate(s.Array)
 	if err != nil {
@@ -132,6 +107,7 @@ func (f *frame) overArray(s *plpgsql.Loop, pass func() bool) error {
 		query = "SELECT sherd.slices($1, " + strconv.Itoa(s.Slice) + ")"
 	}
 	r, err := f.runText(query, []value{array}, true)
+	defer r.close()
 	if err != nil {
 		return err
 	}

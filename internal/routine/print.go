@@ -1,6 +1,7 @@
 package routine
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -17,7 +18,34 @@ func (f *frame) portable(v value) ([]byte, error) {
 // display returns v as the client would see it. Text that was made under other settings may differ from that.
 func (f *frame) display(v value) ([]byte, error) {
 	return f.print(v, "pg_catalog.concat($1)", func(v value) bool {
-		return v.binary || v.oid == pgtype.TimestamptzOID || v.oid != pgtype.RecordOID && !f.printsExactly()
+		return v.binary || v.styled()
+	})
+}
+
+// styledTypes are the built-in types whose text depends on settings.
+var styledTypes = []uint32{
+	pgtype.DateOID, pgtype.DateArrayOID, pgtype.TimestampOID, pgtype.TimestampArrayOID, pgtype.TimestamptzOID, pgtype.TimestamptzArrayOID,
+	pgtype.DaterangeOID, pgtype.DaterangeArrayOID, pgtype.TsrangeOID, pgtype.TsrangeArrayOID, pgtype.TstzrangeOID, pgtype.TstzrangeArrayOID,
+	pgtype.DatemultirangeOID, pgtype.DatemultirangeArrayOID, pgtype.TsmultirangeOID, pgtype.TsmultirangeArrayOID,
+	pgtype.TstzmultirangeOID, pgtype.TstzmultirangeArrayOID, pgtype.IntervalOID, pgtype.IntervalArrayOID, pgtype.ByteaOID, pgtype.ByteaArrayOID,
+	pgtype.Float4OID, pgtype.Float4ArrayOID, pgtype.Float8OID, pgtype.Float8ArrayOID, pgtype.PointOID, pgtype.PointArrayOID,
+	pgtype.LsegOID, pgtype.LsegArrayOID, pgtype.PathOID, pgtype.PathArrayOID, pgtype.BoxOID, pgtype.BoxArrayOID,
+	pgtype.PolygonOID, pgtype.PolygonArrayOID, pgtype.LineOID, pgtype.LineArrayOID, pgtype.CircleOID, pgtype.CircleArrayOID,
+}
+
+// styled reports whether settings may have shaped v's text.
+func (v value) styled() bool {
+	return v.data != nil && !v.binary && (!catalog.Builtin(v.oid) || slices.Contains(styledTypes, v.oid))
+}
+
+// durable returns v in a form that a later change of settings cannot make mean something else, as it can 01/02/2020.
+func (f *frame) durable(v value) (value, error) {
+	if !v.styled() && v.row == nil || f.printsExactly() {
+		return v, nil
+	}
+	return v.mapped(func(v value) (_ value, err error) {
+		v.data, err = f.print(v, "sherd.portable($1)", value.styled)
+		return v, err
 	})
 }
 

@@ -1,6 +1,8 @@
 package routine
 
 import (
+	"slices"
+
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"sherd/internal/catalog"
@@ -13,6 +15,8 @@ type query struct {
 	stmt exec.Statement
 	// result is nil if it returns no rows, and for a utility statement, whose run will tell.
 	result *shape
+	// fetched is the result of the cursor that it declares, if the description of a FETCH would fall short of that.
+	fetched *shape
 }
 
 func (f *frame) prepare(text string, types []uint32) (*query, error) {
@@ -40,10 +44,10 @@ func (f *frame) describe(d *pgproto3.RowDescription) (*shape, error) {
 
 // start returns what q is run with, and what takes its result. It keeps every row if all is set.
 func (f *frame) start(q *query, params []value, all bool) (*exec.Args, *rows) {
-	r := &rows{shape: q.result, all: all, utility: q.stmt.Utility != nil}
+	r := &rows{query: q, shape: q.result, all: all, charset: f.runner.Charset}
 	if q.result != nil && !f.printsExactly() {
 		for _, t := range q.result.types {
-			r.formats = append(r.formats, formats[t.Binary && !t.PrintsExactly()])
+			r.formats = append(r.formats, formats[t.Binary && !t.PrintsExactly() || slices.Contains(styledTypes, t.Base)])
 		}
 	}
 	args := &exec.Args{
@@ -57,7 +61,7 @@ func (f *frame) start(q *query, params []value, all bool) (*exec.Args, *rows) {
 
 var formats = map[bool]int16{false: wire.Text, true: wire.Binary}
 
-// run runs q now, behind the statements that wait.
+// run runs q now, behind the statements that wait. If it fails, the result has the rows that came first. With all, the caller closes it.
 func (f *frame) run(q *query, params []value, all bool) (_ *rows, err error) {
 	e, joined := entry{query: q}, false
 	if e.args, e.rows = f.start(q, params, all); f.waiting() > 0 {
@@ -69,8 +73,8 @@ func (f *frame) run(q *query, params []value, all bool) (_ *rows, err error) {
 	if err == nil && !joined {
 		err = f.runAlone(e)
 	}
-	if err != nil {
-		e.rows.close()
+	if err == nil {
+		err = f.identify(e.rows.objects)
 	}
 	return e.rows, err
 }
@@ -81,6 +85,9 @@ func (f *frame) runAlone(e entry) (err error) {
 		var d pgproto3.RowDescription
 		if err = d.Decode(r.description); err == nil {
 			r.shape, err = f.describe(&d)
+		}
+		if err == nil && r.first != nil {
+			r.noteRow(r.first)
 		}
 	}
 	return err
@@ -103,7 +110,9 @@ func (f *frame) runText(text string, params []value, all bool) (*rows, error) {
 func (f *frame) typesOf(values []value) (types []uint32, err error) {
 	types = make([]uint32, len(values))
 	for i := 0; err == nil && i < len(values); i++ {
-		values[i], err = f.flatten(values[i])
+		if err = values[i].checkReadable(); err == nil {
+			values[i], err = f.flatten(values[i])
+		}
 		types[i] = values[i].oid
 	}
 	return types, err

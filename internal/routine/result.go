@@ -103,10 +103,10 @@ func (f *frame) giveRows(q *plpgsql.Query) error {
 		u.limit, f.gave = 1, true
 	}
 	r, err := f.runQuery(q, u, f.Function.Set)
+	defer r.close()
 	if err != nil {
 		return err
 	}
-	defer r.close()
 	wanted := cmp.Or(k.shape, &shape{types: []catalog.Type{k.Type}})
 	// A SQL function may also return a composite value as one column, and has its columns converted.
 	whole := k.shape == nil || isSQL && r.shape != nil && len(r.shape.types) == 1 && (len(wanted.types) > 1 || r.shape.types[0].Base == k.Base)
@@ -141,7 +141,15 @@ func (f *frame) sendWhole(v value) error {
 func (f *frame) send(values []value) (err error) {
 	texts := make([][]byte, len(values))
 	for i, v := range values {
-		if texts[i], err = f.portable(v); err != nil {
+		if len(f.Function.Config) > 0 { // the caller reads it under other settings
+			v, err = f.qualified(v)
+		} else {
+			v, err = f.renamed(v)
+		}
+		if err == nil {
+			texts[i], err = f.portable(v)
+		}
+		if err != nil {
 			return err
 		}
 	}

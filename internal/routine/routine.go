@@ -48,11 +48,15 @@ type Interpreter struct {
 	atomic  int
 	cursors int
 	splits  []split
+	// unreached is the error of a row that a running FOR has not come to. PostgreSQL would read on to it before the transaction ends.
+	unreached error
+	// fetched holds query.fetched of the open cursors, by their names.
+	fetched map[string]*shape
 }
 
 // New returns the Interpreter of a session.
 func New(host Host, runner *exec.Runner) *Interpreter {
-	return &Interpreter{host: host, runner: runner}
+	return &Interpreter{host: host, runner: runner, fetched: map[string]*shape{}}
 }
 
 // maxDepth bounds how deep routines call each other.
@@ -68,7 +72,7 @@ func (in *Interpreter) Do(body string) error {
 	if err != nil {
 		return err
 	}
-	return in.invoke(p, func(f *frame) error { return f.call(nil, func([][]byte) error { return nil }) })
+	return in.invoke(p, nil, func(f *frame) error { return f.call(nil, func([][]byte) error { return nil }) })
 }
 
 // Call runs a routine. args holds a value for each of its arguments, and emit gets the
@@ -88,21 +92,29 @@ func (in *Interpreter) Call(call *plan.Call, args [][]byte, emit func(row [][]by
 	if err != nil {
 		return err
 	}
-	return in.invoke(p, func(f *frame) error { return f.call(args, emit) })
+	var passed objects
+	for i, t := range call.Args {
+		passed.note(t.Base, args[i])
+	}
+	return in.invoke(p, passed, func(f *frame) error { return f.call(args, emit) })
 }
 
 // invoke gives use a frame of p, with the rights and the settings that p asks for.
-func (in *Interpreter) invoke(p *program, use func(*frame) error) error {
+func (in *Interpreter) invoke(p *program, passed objects, use func(*frame) error) error {
 	if in.depth >= maxDepth {
 		return pgerr.New(pgerrcode.StatementTooComplex, "stack depth limit exceeded").WithDetail("Routines that span nodes can nest %d deep.", maxDepth)
 	}
-	f, fn := &frame{Interpreter: in, program: p, caller: in.top}, p.Function
+	f, fn := &frame{Interpreter: in, program: p, caller: in.top, passed: passed}, p.Function
 	atomic := in.atomic
 	if alone := in.host.Enter(); !alone && in.depth == 0 || !fn.IsProcedure() || fn.Definer != "" || len(fn.Config) > 0 {
 		in.atomic++
 	}
 	in.top, in.depth = f, in.depth+1
 	defer func() { in.top, in.depth, in.atomic, in.splits = f.caller, in.depth-1, atomic, nil }()
+	f.prefetches = in.atomic > 0
+	if err := f.identify(passed); err != nil {
+		return err
+	}
 	run := func() error {
 		if len(fn.Config) == 0 {
 			return use(f)

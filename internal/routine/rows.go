@@ -3,6 +3,7 @@ package routine
 import (
 	"bytes"
 
+	"sherd/internal/charset"
 	"sherd/internal/exec"
 	"sherd/internal/spool"
 	"sherd/internal/wire"
@@ -11,12 +12,13 @@ import (
 // rows is a statement's result. It is the exec.Sink that keeps it, on disk if it is large.
 type rows struct {
 	exec.Result
+	query   *query
 	shape   *shape
+	charset charset.Charset
 	formats wire.Formats
 	count   int64
-	// utility says that the statement is no query, so that it leaves FOUND alone.
-	utility bool
 
+	objects     objects
 	description []byte
 	first       []byte
 	// rest holds the rows after the first, unless only that is wanted.
@@ -27,6 +29,9 @@ type rows struct {
 func (r *rows) Describe(body []byte) { r.description = bytes.Clone(body) }
 
 func (r *rows) Row(body []byte) error {
+	if r.count == 0 || r.all {
+		r.noteRow(body)
+	}
 	switch r.count++; {
 	case r.count == 1:
 		r.first = bytes.Clone(body)
@@ -48,6 +53,10 @@ func (r *rows) values(body []byte) []value {
 	for i, data := range wire.Row(nil, body) {
 		values[i] = null(r.shape.types[i])
 		values[i].data, values[i].binary = data, r.formats.At(i) == wire.Binary
+		values[i].object = r.objects.of(values[i])
+		if inner := r.shape.nested[i]; inner != nil && data != nil {
+			values[i], _ = inner.split(data, r.charset) // a node has printed it
+		}
 	}
 	return values
 }
@@ -69,7 +78,8 @@ func (r *rows) each(use func([]value) (bool, error)) error {
 }
 
 func (r *rows) close() {
-	if r.rest != nil {
+	if r != nil && r.rest != nil {
 		r.rest.Close()
+		r.rest = nil
 	}
 }

@@ -36,7 +36,7 @@ func (in *Interpreter) Fire(fired exec.Fired) error {
 	if err != nil {
 		return err
 	}
-	return in.invoke(p, func(f *frame) error {
+	return in.invoke(p, nil, func(f *frame) error {
 		if err := f.provideTrigger(&fired, table); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"sherd/internal/catalog"
+	"sherd/internal/charset"
 )
 
 // value is a value as a node has sent it, or a row that has been taken apart. With neither, it is NULL.
@@ -19,6 +20,8 @@ type value struct {
 	data   []byte
 	binary bool
 	row    *row
+	// object is set for a regclass or the like that a query or the caller has given.
+	object *object
 }
 
 type row struct {
@@ -32,6 +35,8 @@ type shape struct {
 	types []catalog.Type
 	// composite is set if the rows are of a named type.
 	composite catalog.Type
+	// nested holds, by their places, the shapes of the fields that are anonymous records, as far as they are known.
+	nested map[int]*shape
 }
 
 func shapeOf(columns []catalog.Column) *shape {
@@ -57,6 +62,32 @@ func (s *shape) of(fields []value) value {
 		v.oid = s.composite.Base
 	}
 	return v
+}
+
+// split returns the row that has this text.
+func (s *shape) split(text []byte, encoding charset.Charset) (value, error) {
+	texts, err := splitRecord(encoding.Mask(text), len(s.types))
+	fields := make([]value, len(texts))
+	for i, text := range texts {
+		fields[i] = null(s.types[i])
+		if fields[i].data = encoding.Unmask(text); s.nested[i] != nil && text != nil && err == nil {
+			fields[i], err = s.nested[i].split(fields[i].data, encoding)
+		}
+	}
+	return s.of(fields), err
+}
+
+// mapped returns v with change applied to it, or to each of its fields if it is a row that has been taken apart.
+func (v value) mapped(change func(value) (value, error)) (_ value, err error) {
+	if v.row == nil {
+		return change(v)
+	}
+	fields := slices.Clone(v.row.fields)
+	for i := 0; err == nil && i < len(fields); i++ {
+		fields[i], err = fields[i].mapped(change)
+	}
+	v.row = &row{v.row.shape, fields}
+	return v, err
 }
 
 func null(t catalog.Type) value { return value{oid: t.Base, typmod: t.Typmod} }

@@ -1,0 +1,77 @@
+package routine
+
+import (
+	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/bind"
+	"sherd/internal/pgerr"
+)
+
+// probe is a query that is only described.
+type probe struct {
+	tree  *pg.Node
+	text  string
+	types []uint32
+	// spelled holds the fields of what stands for each of the routine's own records.
+	spelled map[*pg.SubLink]*shape
+}
+
+func (f *frame) resultOf(p probe, from int) (*shape, error) {
+	q, err := f.prepare(p.text, p.types)
+	if err == nil {
+		err = f.findCollations(q, p.tree, p.text, p.types)
+	}
+	if err == nil {
+		err = f.findRecords(p, q.result, from)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return q.result, nil
+}
+
+func (f *frame) bind(stmt *pg.Node) (*bind.Tree, error) {
+	schema, err := f.schema()
+	if err != nil {
+		return nil, err
+	}
+	return bind.Bind(stmt, schema)
+}
+
+// refine adds to q's result what a description leaves out. p is q, or the query of the cursor that OPEN declares with q.
+func (f *frame) refine(q *query, p probe) error {
+	if q.result != nil {
+		if err := f.findCollations(q, p.tree, p.text, p.types); err != nil {
+			return err
+		}
+		return f.findRecords(p, q.result, 0)
+	}
+	if q.stmt.Utility.GetDeclareCursorStmt() == nil || p.tree.GetSelectStmt() == nil {
+		return nil
+	}
+	tree, err := f.bind(p.tree)
+	if err == nil && (isCollated(tree) || makesRecords(tree)) {
+		q.fetched, err = f.resultOf(p, 0)
+	}
+	return err
+}
+
+// attempt runs a look-up that PostgreSQL may reject, and returns only the errors that are not the look-up's own.
+func (f *frame) attempt(lookUp func() error) error {
+	if err := f.flush(); err != nil {
+		return err
+	}
+	undone, err := f.runner.Try(lookUp)
+	if undone && !circumstantial(err) {
+		return nil
+	}
+	return err
+}
+
+// circumstantial reports whether an error comes of what else is going on, and not of the statement.
+func circumstantial(err error) bool {
+	code := pgerr.From(err).Code
+	return interrupts(err) || aborted(err) || pgerr.From(err).Fatal() || pgerrcode.IsTransactionRollback(code) ||
+		pgerrcode.IsInsufficientResources(code) || code == pgerrcode.LockNotAvailable
+}
