@@ -181,6 +181,9 @@ func (p *parser) raise(at Place) Stmt {
 	if s.Level = p.peek(0); !p.accept(levels...) {
 		s.Level = "exception"
 	}
+	if s.Level == "exception" {
+		p.jumps++
+	}
 	if p.is(0, sql.String) {
 		format := p.literal()
 		if s.Format = &format; p.accept(",") {

@@ -38,9 +38,10 @@ func (f *frame) assign(s *plpgsql.Assign) error {
 	return f.store(s.Target, v)
 }
 
-// input gives a string constant its type, where a cast of text would read it otherwise: '1' is one year as an interval year.
+// input gives a string constant its type, where a cast of text would read it otherwise:
+// '1' is one year as an interval year, and an OID as a regclass.
 func (f *frame) input(constant value, to catalog.Type) (value, error) {
-	if to.Base != pgtype.IntervalOID || to.Typmod < 0 || constant.isNull() {
+	if constant.isNull() || (to.Base != pgtype.IntervalOID || to.Typmod < 0) && aliasTypes[to.Base] == "" {
 		return constant, nil
 	}
 	return f.ask("SELECT " + sql.QuoteLiteral(f.runner.Charset.Read(string(constant.data))) + "::" + to.SQL)

@@ -68,7 +68,10 @@ func (f *frame) expand(v value, like *shape) (value, error) {
 		}
 		v, own = read[0], &kind{shape: like}
 	}
-	return own.shape.split(v.data, f.runner.Charset)
+	if v, err = own.shape.split(v.data, f.runner.Charset); err != nil {
+		return v, err
+	}
+	return v, f.identifyFields(v.row.fields)
 }
 
 // coerceAll converts each value to the type at its place, in at most one round trip.

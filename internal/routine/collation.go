@@ -103,8 +103,11 @@ func (k *linker) applyDeclared(u use) (err error) {
 }
 
 // keepModifiers returns the operands whose type modifier n can pass on.
-func keepModifiers(n *pg.Node) []*pg.Node {
-	return slices.Concat([]*pg.Node{n.GetResTarget().GetVal(), n.GetCaseWhen().GetResult(), n.GetCaseExpr().GetDefresult()},
+func keepModifiers(n *pg.Node) (operands []*pg.Node) {
+	for _, row := range n.GetSelectStmt().GetValuesLists() {
+		operands = append(operands, row.GetList().Items...)
+	}
+	return slices.Concat(operands, []*pg.Node{n.GetResTarget().GetVal(), n.GetCaseWhen().GetResult(), n.GetCaseExpr().GetDefresult()},
 		n.GetCoalesceExpr().GetArgs(), n.GetMinMaxExpr().GetArgs())
 }
 

@@ -71,7 +71,10 @@ func TestRefusalsPassHandlers(t *testing.T) {
 	cluster := clustertest.Shared(t, 2)
 	s := connect(t, clustertest.InSchema(cluster.URL, cluster.NewSchema(t)))
 	require.NotContains(t, s.run(t, tables+"; SELECT create_distributed_table('t', 'k')"), "ERROR")
+	s.run(t, "CREATE FUNCTION keep(int) RETURNS int LANGUAGE sql AS 'INSERT INTO loc (n) VALUES ($1) RETURNING n'")
 	for body, want := range map[string]string{
+		"FOR r IN SELECT nextval('loc_id_seq') FROM generate_series(1, 5) LOOP EXIT; END LOOP":             "for each row",
+		"FOR r IN SELECT keep(i) FROM generate_series(1, 5) i LOOP EXIT; END LOOP":                         "for each row",
 		"SELECT ARRAY[ROW(1, 2)] AS a INTO r; PERFORM to_json(r)":                                          "whose fields are not known",
 		"SELECT (SELECT ROW(1, 2)) AS a INTO r; EXECUTE 'SELECT to_json($1)' USING r":                      "whose fields are not known",
 		"SELECT 'abs(int)'::regprocedure::regproc AS p INTO r; PERFORM r.p::regprocedure":                  "whose name is ambiguous",

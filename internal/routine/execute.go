@@ -18,13 +18,27 @@ import (
 // runQuery runs a statement that is written out, or computed.
 func (f *frame) runQuery(q *plpgsql.Query, u use, all bool) (*rows, error) {
 	if q.Dynamic != nil {
-		return f.runDynamic(q, u.prefix, all)
+		return f.runDynamic(q, u, all)
 	}
 	l, params, err := f.ready(q.Static, u)
 	if err != nil {
 		return nil, err
 	}
-	return f.run(l.query, params, all)
+	return f.runFor(u, l.query, params, all)
+}
+
+func (f *frame) runFor(u use, q *query, params []value, all bool) (r *rows, err error) {
+	if !u.tentative {
+		return f.run(q, params, all)
+	}
+	undone, err := f.try(func() (err error) {
+		r, err = f.run(q, params, all)
+		return err
+	})
+	if undone {
+		r.undone = true
+	}
+	return r, err
 }
 
 // ready links a statement, and reads its parameters.
@@ -65,7 +79,7 @@ func (f *frame) checkAllowed(stmt *pg.Node) error {
 }
 
 // runDynamic returns the result of the text's last statement.
-func (f *frame) runDynamic(q *plpgsql.Query, prefix string, all bool) (r *rows, err error) {
+func (f *frame) runDynamic(q *plpgsql.Query, u use, all bool) (r *rows, err error) {
 	text, given, err := f.text(q.Dynamic)
 	if err != nil {
 		return nil, err
@@ -94,25 +108,25 @@ func (f *frame) runDynamic(q *plpgsql.Query, prefix string, all bool) (r *rows, 
 			own, err = sql.Deparse(parts[i].Tree)
 		}
 		if err = cmp.Or(err, f.checkAllowed(parts[i].Tree)); err == nil {
-			r, err = f.runComputed(prefix, own, parts[i].Tree, slices.Clone(params[:usedParams(own, len(params))]), all)
+			r, err = f.runComputed(u, own, parts[i].Tree, slices.Clone(params[:usedParams(own, len(params))]), all)
 		}
 	}
 	return r, err
 }
 
-func (f *frame) runComputed(prefix, text string, tree *pg.Node, params []value, all bool) (*rows, error) {
+func (f *frame) runComputed(u use, text string, tree *pg.Node, params []value, all bool) (*rows, error) {
 	types, err := f.typesOf(params)
 	if err != nil {
 		return nil, err
 	}
-	q, err := f.prepare(prefix+text, types)
+	q, err := f.prepare(u.prefix+text, types)
 	if err == nil {
 		err = f.refine(q, probe{tree: tree, text: text, types: types})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return f.run(q, params, all)
+	return f.runFor(u, q, params, all)
 }
 
 // usedParams returns how many of the values of USING a statement needs.
@@ -141,7 +155,7 @@ func (f *frame) execute(s *plpgsql.Execute) error {
 	if s.Static != nil {
 		return f.postpone(s)
 	}
-	r, err := f.runDynamic(&s.Query, "", false)
+	r, err := f.runDynamic(&s.Query, use{}, false)
 	if err != nil {
 		return err
 	}

@@ -53,6 +53,8 @@ type use struct {
 	limit int
 	// prefix makes it part of another statement.
 	prefix string
+	// tentative runs it under a savepoint.
+	tentative bool
 }
 
 func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {

@@ -91,6 +91,18 @@ func (f *frame) identify(names objects) error {
 	return err
 }
 
+func (f *frame) identifyFields(fields []value) error {
+	var names objects
+	for _, field := range fields {
+		names.note(field.oid, field.data)
+	}
+	err := f.identify(names)
+	for i, field := range fields {
+		fields[i].object = names.of(field)
+	}
+	return err
+}
+
 // number finds the OIDs of objects of one type. A name that cannot be read fails the query, so it halves the list then.
 func (f *frame) number(typeOID uint32, list []*object) error {
 	name, oid := aliasTypes[typeOID], "oid"

@@ -59,14 +59,20 @@ func (f *frame) refine(q *query, p probe) error {
 
 // attempt runs a look-up that PostgreSQL may reject, and returns only the errors that are not the look-up's own.
 func (f *frame) attempt(lookUp func() error) error {
-	if err := f.flush(); err != nil {
+	if undone, err := f.try(lookUp); !undone {
 		return err
 	}
-	undone, err := f.runner.Try(lookUp)
-	if undone && !circumstantial(err) {
-		return nil
+	return nil
+}
+
+// try runs use under a savepoint, which the statements that wait must not fall under.
+// It reports whether use has failed by its own fault, and has been undone.
+func (f *frame) try(use func() error) (undone bool, err error) {
+	if err := f.flush(); err != nil {
+		return false, err
 	}
-	return err
+	undone, err = f.runner.Try(use)
+	return undone && !circumstantial(err), err
 }
 
 // circumstantial reports whether an error comes of what else is going on, and not of the statement.

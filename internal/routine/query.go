@@ -17,6 +17,8 @@ type query struct {
 	result *shape
 	// fetched is the result of the cursor that it declares, if the description of a FETCH would fall short of that.
 	fetched *shape
+	// onlyReads says that writesAsItGoes has found nothing in it.
+	onlyReads bool
 }
 
 func (f *frame) prepare(text string, types []uint32) (*query, error) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/jackc/pgerrcode"
+	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
@@ -15,21 +16,12 @@ import (
 // A FOR reads all its rows first, since its body needs the nodes' connections. PostgreSQL
 // computes them as it goes, so the error of a row is held back until the loop reaches it.
 
-func (f *frame) overQuery(s *plpgsql.Loop, q *plpgsql.Query, pass func() bool) (err error) {
-	var r *rows
-	read := func() (err error) {
-		r, err = f.runQuery(q, use{}, true)
-		return err
-	}
-	defer func() { r.close() }()
-	if !s.Leaves {
-		err = read()
-	} else if undone, failure := f.runner.Try(read); undone && r != nil && r.count > 0 && !circumstantial(failure) {
-		return f.untilFailure(s, r, failure, pass)
-	} else {
-		err = failure
-	}
+func (f *frame) overQuery(s *plpgsql.Loop, q *plpgsql.Query, pass func() bool) error {
+	r, err := f.runQuery(q, use{tentative: s.Leaves || f.guards > 0}, true) // otherwise nothing outlasts the error
+	defer r.close()
 	switch {
+	case r != nil && r.undone:
+		return f.untilFailure(s, r, err, pass)
 	case err != nil:
 		return err
 	case r.shape == nil:
@@ -38,10 +30,58 @@ func (f *frame) overQuery(s *plpgsql.Loop, q *plpgsql.Query, pass func() bool) (
 		return f.storeRow(s.Targets, r.shape, nil)
 	}
 	passed, _, err := f.overRows(s, r, r.count, pass)
-	if err == nil && passed < r.count && r.WroteAhead {
-		return cannotLeave("calls a routine that writes across nodes for each row")
+	if err != nil || f.group(s, passed-1).end >= r.count {
+		return err
 	}
-	return err
+	if !r.WroteAhead {
+		if writes, err := f.writesAsItGoes(r.query); !writes {
+			return err
+		}
+	}
+	return cannotLeave("calls a routine that writes, or draws from a sequence, for each row")
+}
+
+// span is a range of a result's rows, counted from 0.
+type span struct{ start, end int64 }
+
+// group returns the rows that PostgreSQL computes together with row i.
+func (f *frame) group(s *plpgsql.Loop, i int64) span {
+	const first, later = 10, 50
+	switch {
+	case !f.prefetches || s.Rows.Cursor != nil:
+		return span{i, i + 1}
+	case i < first:
+		return span{0, first}
+	}
+	start := i - (i-first)%later
+	return span{start, start + later}
+}
+
+// writesAsItGoes reports whether reading more of a query's rows changes more. A write, and a function in FROM, run whole at once.
+func (f *frame) writesAsItGoes(q *query) (found bool, err error) {
+	if q.onlyReads {
+		return false, nil
+	}
+	schema, err := f.schema()
+	if err != nil {
+		return false, err
+	}
+	parts, err := sql.Parse(q.stmt.Text)
+	if err != nil || parts[0].Tree.GetSelectStmt() == nil {
+		return false, err
+	}
+	sql.Walk(parts[0].Tree, func(n *pg.Node) bool {
+		if call := n.GetFuncCall(); call != nil && !found && err == nil {
+			var effects catalog.Effects
+			name := bind.ReadCall(call)
+			effects, err = schema.Code(sql.QuoteName(name.Schema, name.Name) + "()")
+			found = err == nil && (effects.Has(catalog.WritesTables) || name.Name == "nextval")
+		}
+		cte := n.GetCommonTableExpr()
+		return n.GetRangeFunction() == nil && (cte == nil || cte.Ctequery.GetSelectStmt() != nil)
+	})
+	q.onlyReads = !found && err == nil
+	return found, err
 }
 
 func cannotLeave(reason string) error {
@@ -61,11 +101,7 @@ func (f *frame) overRows(s *plpgsql.Loop, r *rows, limit int64, pass func() bool
 
 // untilFailure runs a loop whose query has failed after some rows, and has been undone.
 func (f *frame) untilFailure(s *plpgsql.Loop, r *rows, failure error, pass func() bool) error {
-	const first, later = 10, 50 // the sizes of PostgreSQL's groups
-	reached := r.count
-	if f.prefetches && s.Rows.Cursor == nil {
-		reached -= min(reached, (reached-first+later)%later)
-	}
+	reached := f.group(s, r.count).start
 	parts, err := sql.Parse(r.query.stmt.Text)
 	if err != nil || reached == 0 || r.shape == nil || parts[0].Tree.GetSelectStmt() == nil {
 		return failure
@@ -82,7 +118,7 @@ func (f *frame) untilFailure(s *plpgsql.Loop, r *rows, failure error, pass func(
 		return err
 	case !left:
 		return failure
-	case slices.ContainsFunc(tree.Queries, func(q *bind.Query) bool { return q.Locks || q.Effects.Has(catalog.Volatile) }):
+	case tree.Sites != nil || slices.ContainsFunc(tree.Queries, func(q *bind.Query) bool { return q.Locks || q.Effects.Has(catalog.Volatile) }):
 		return cannotLeave("locks rows or calls a volatile function, and fails on a later row")
 	}
 	return nil

@@ -146,6 +146,10 @@ func (f *frame) fieldsOfRow(p probe, row *pg.RowExpr) (*shape, error) {
 
 // fieldsOfColumn has PostgreSQL trace a column to the row that it stands for.
 func (f *frame) fieldsOfColumn(p probe, column int) (*shape, error) {
+	// It would follow only the first branch of a set operation.
+	if sql.Contains(p.tree, func(n *pg.Node) bool { return n.GetSelectStmt().GetLarg() != nil }) {
+		return nil, nil
+	}
 	names := make([]string, column+1)
 	for i := range names {
 		names[i] = "sherd_field" + strconv.Itoa(i)

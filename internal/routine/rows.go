@@ -17,6 +17,8 @@ type rows struct {
 	charset charset.Charset
 	formats wire.Formats
 	count   int64
+	// undone says that the statement has failed by its own fault, and that the transaction can go on.
+	undone bool
 
 	objects     objects
 	description []byte

@@ -141,3 +141,32 @@ BEGIN
   UPDATE t SET v = v WHERE id = 2 RETURNING t.* INTO r; RAISE NOTICE '%', r;
   SELECT (o).* INTO r FROM t o ORDER BY id; RAISE NOTICE '%', r;
 END $$;
+CREATE FUNCTION rows1() RETURNS SETOF t LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY SELECT o.* FROM t o ORDER BY id LIMIT 2; END $$;
+SELECT * FROM rows1();
+CREATE FUNCTION rows2() RETURNS SETOF t LANGUAGE sql AS 'SELECT o.* FROM t o ORDER BY id LIMIT 2';
+SELECT * FROM rows2();
+DO $$ DECLARE x int; BEGIN FOR x IN SELECT 1 / (3 - i) FROM generate_series(1, 5) i LOOP RAISE 'stop'; END LOOP; END $$; -- error
+DO $$ DECLARE c "char" := 'x'; b bit(3); g regclass; m name; x xml; f float4; BEGIN b := '101'; g := '1259'; m := 'a'; f := '1.1'; RAISE NOTICE '% % % % %', c, b, g, m, f; END $$;
+DO $$ DECLARE n numeric(4,1) := 1; r record; BEGIN CASE n WHEN 1, 2 THEN RAISE NOTICE 'y'; END CASE; FOR r IN VALUES (n) LOOP r.column1 := 1.26; RAISE NOTICE '%', r; END LOOP; END $$;
+DO $$ DECLARE r record; BEGIN FOR r IN SELECT 1 AS a, ROW(1, 'x'::text) AS b UNION ALL SELECT 2, ROW(2, 'y'::text, 3) LOOP RAISE NOTICE '%', r; END LOOP; END $$;
+DO $$ DECLARE r record; BEGIN FOR r IN SELECT x FROM (SELECT ROW(1) AS x UNION ALL SELECT ROW(2, 3)) v LOOP RAISE NOTICE '%', r; END LOOP; END $$;
+CREATE TYPE holder AS (c regclass);
+DO $$ DECLARE x holder; BEGIN x := (SELECT ROW('t')::holder); SET LOCAL search_path = pg_catalog; RAISE NOTICE '%', x.c::oid > 0; END $$;
+DO $$ DECLARE x int; BEGIN FOR x IN SELECT 0 / (12 - id) FROM t LOOP EXIT; END LOOP; RAISE NOTICE '%', x; END $$;
+CREATE FUNCTION keep(n int) RETURNS SETOF int LANGUAGE sql AS 'INSERT INTO loc (n) SELECT generate_series(1, n) RETURNING n';
+CREATE FUNCTION first() RETURNS int LANGUAGE plpgsql AS $$ DECLARE x int;
+BEGIN
+  FOR x IN SELECT * FROM keep(20) LOOP EXIT; END LOOP;
+  FOR x IN SELECT nextval('loc_id_seq') FROM generate_series(1, 10) LOOP EXIT; END LOOP;
+  RETURN nextval('loc_id_seq');
+END $$;
+SELECT first();
+DO $$ DECLARE x int;
+BEGIN
+  FOR k IN 20..22 LOOP
+    INSERT INTO log VALUES (0, k);
+    FOR x IN SELECT 1 / (3 - i) FROM generate_series(1, 5) i LOOP EXIT; END LOOP;
+    FOR x IN EXECUTE 'SELECT $1 / (3 - i) FROM generate_series(1, 5) i' USING (SELECT count(*) FROM keep(1)) LOOP EXIT; END LOOP;
+  END LOOP;
+END $$;
+SELECT (SELECT count(*) FROM log), (SELECT count(*) FROM loc);
