@@ -159,7 +159,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 
 // adapt has a query return no more than is wanted of it.
 func (k *linker) adapt(query *pg.SelectStmt, u use) {
-	if count := query.LimitCount; u.limit > 0 && (len(query.FromClause) > 0 || query.Larg != nil) {
+	if count := query.LimitCount; u.limit > 0 && (len(query.FromClause) > 0 || query.Larg != nil || !u.expression && k.callsSet(query)) {
 		query.LimitCount = pg.MakeAConstIntNode(int64(u.limit), -1)
 		switch own := count.GetAConst().GetIval(); {
 		case count == nil, own.GetIval() >= int32(u.limit):
@@ -187,6 +187,20 @@ func (k *linker) adapt(query *pg.SelectStmt, u use) {
 	for i, field := range fields {
 		query.TargetList = append(query.TargetList, pg.MakeResTargetNodeWithNameAndVal("f"+strconv.Itoa(i+1), field, -1))
 	}
+}
+
+// callsSet reports whether a query's outputs may call a built-in function that returns a set.
+func (k *linker) callsSet(query *pg.SelectStmt) bool {
+	return slices.ContainsFunc(query.TargetList, func(target *pg.Node) bool {
+		return sql.Contains(target, func(n *pg.Node) bool {
+			if n.GetFuncCall() == nil {
+				return false
+			}
+			name := bind.ReadCall(n.GetFuncCall())
+			functions, _ := k.Functions(name.Schema, name.Name) // preparing the query finds the error again
+			return slices.ContainsFunc(functions, func(f *catalog.Function) bool { return f.Set && f.Schema == "pg_catalog" })
+		})
+	})
 }
 
 // returnsFields reports whether a call surely returns one record, which is made of several outputs.

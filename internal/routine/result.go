@@ -142,7 +142,9 @@ func (f *frame) send(values []value) (err error) {
 	texts := make([][]byte, len(values))
 	for i, v := range values {
 		if len(f.Function.Config) > 0 { // the caller reads it under other settings
-			v, err = f.qualified(v)
+			if v, err = f.durable(v); err == nil {
+				v, err = f.qualified(v)
+			}
 		} else {
 			v, err = f.renamed(v)
 		}

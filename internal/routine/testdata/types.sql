@@ -170,3 +170,6 @@ BEGIN
   END LOOP;
 END $$;
 SELECT (SELECT count(*) FROM log), (SELECT count(*) FROM loc);
+DO $$ DECLARE x int; BEGIN SELECT 1 / generate_series(1, 0, -1) INTO x; RAISE NOTICE '%', x; END $$;
+CREATE FUNCTION spans() RETURNS span[] LANGUAGE plpgsql SET DateStyle = 'SQL, DMY' AS $$ BEGIN RETURN ARRAY[ROW(date '2020-01-02', NULL)::span]; END $$;
+SELECT spans();
