@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/jackc/pgerrcode"
-	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -19,13 +18,27 @@ import (
 // runQuery runs a statement that is written out, or computed.
 func (f *frame) runQuery(q *plpgsql.Query, u use, all bool) (*rows, error) {
 	if q.Dynamic != nil {
-		return f.runDynamic(q, u.prefix, all)
+		return f.runDynamic(q, u, all)
 	}
 	l, params, err := f.ready(q.Static, u)
 	if err != nil {
 		return nil, err
 	}
-	return f.run(l.query, params, all)
+	return f.runFor(u, l.query, params, all)
+}
+
+func (f *frame) runFor(u use, q *query, params []value, all bool) (r *rows, err error) {
+	if !u.tentative {
+		return f.run(q, params, all)
+	}
+	undone, err := f.try(func() (err error) {
+		r, err = f.run(q, params, all)
+		return err
+	})
+	if undone {
+		r.undone = true
+	}
+	return r, err
 }
 
 // ready links a statement, and reads its parameters.
@@ -66,7 +79,7 @@ func (f *frame) checkAllowed(stmt *pg.Node) error {
 }
 
 // runDynamic returns the result of the text's last statement.
-func (f *frame) runDynamic(q *plpgsql.Query, prefix string, all bool) (r *rows, err error) {
+func (f *frame) runDynamic(q *plpgsql.Query, u use, all bool) (r *rows, err error) {
 	text, given, err := f.text(q.Dynamic)
 	if err != nil {
 		return nil, err
@@ -95,47 +108,25 @@ func (f *frame) runDynamic(q *plpgsql.Query, prefix string, all bool) (r *rows, 
 			own, err = sql.Deparse(parts[i].Tree)
 		}
 		if err = cmp.Or(err, f.checkAllowed(parts[i].Tree)); err == nil {
-			r, err = f.runComputed(prefix+own, parts[i].Tree, slices.Clone(params[:usedParams(own, len(params))]), all)
+			r, err = f.runComputed(u, own, parts[i].Tree, slices.Clone(params[:usedParams(own, len(params))]), all)
 		}
 	}
 	return r, err
 }
 
-func (f *frame) runComputed(text string, tree *pg.Node, params []value, all bool) (*rows, error) {
+func (f *frame) runComputed(u use, text string, tree *pg.Node, params []value, all bool) (*rows, error) {
 	types, err := f.typesOf(params)
 	if err != nil {
 		return nil, err
 	}
-	q, err := f.prepare(text, types)
+	q, err := f.prepare(u.prefix+text, types)
 	if err == nil {
-		err = f.findCollations(q, tree, text, types)
+		err = f.refine(q, probe{tree: tree, text: text, types: types})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return f.run(q, params, all)
-}
-
-// spellRecords writes out the anonymous records among the values of USING, since no parameter can be one. It reports whether it has.
-func (f *frame) spellRecords(stmt *pg.Node, params []value) (found bool, err error) {
-	schema, err := f.schema()
-	sql.Walk(stmt, func(n *pg.Node) bool {
-		i := int(n.GetParamRef().GetNumber()) - 1
-		if err != nil || i < 0 || i >= len(params) || params[i].row == nil || params[i].oid != pgtype.RecordOID {
-			return err == nil
-		}
-		list := make([]string, len(params[i].row.fields))
-		for j := 0; err == nil && j < len(list); j++ {
-			list[j], err = f.constant(schema, params[i].row.fields[j])
-		}
-		if err == nil {
-			var record *pg.Node
-			record, err = bind.Expression(recordOf(list, params[i].row.names))
-			n.Node, found = record.GetNode(), true
-		}
-		return false
-	})
-	return found, err
+	return f.runFor(u, q, params, all)
 }
 
 // usedParams returns how many of the values of USING a statement needs.
@@ -164,7 +155,7 @@ func (f *frame) execute(s *plpgsql.Execute) error {
 	if s.Static != nil {
 		return f.postpone(s)
 	}
-	r, err := f.runDynamic(&s.Query, "", false)
+	r, err := f.runDynamic(&s.Query, use{}, false)
 	if err != nil {
 		return err
 	}
@@ -173,11 +164,14 @@ func (f *frame) execute(s *plpgsql.Execute) error {
 
 // executed takes in a statement's result.
 func (f *frame) executed(s *plpgsql.Execute, r *rows) error {
+	if err := f.identify(r.objects); err != nil {
+		return err
+	}
 	if r.Verb == "CALL" && s.Static != nil {
 		return f.storeOutputs(s.Static, r)
 	}
 	f.rowCount = max(r.Count, r.count)
-	if s.Static != nil && !r.utility && (r.Count >= 0 || r.shape != nil) {
+	if s.Static != nil && r.query.stmt.Utility == nil && (r.Count >= 0 || r.shape != nil) {
 		f.setFound(f.rowCount > 0)
 	}
 	switch {
