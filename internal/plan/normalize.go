@@ -15,10 +15,11 @@ import (
 // that the nodes cannot each compute their share of.
 func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
 	needsOpening := func(view *bind.Item) bool {
-		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome))
+		return view.Sub.Uses(catalog.Distributed) && (len(p.spreadItem(tree, view)) == 0 || view.Sub.Effects.Has(catalog.UsesHome) ||
+			failsLate(tree, view) && !view.Relation.Barrier && !p.needsOwner(tree, view) && expandError(tree, view) == nil)
 	}
 	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.expandCTE(tree) ||
-		dropUnused(tree) || p.lowerLimits(tree) || p.pageFirst(tree) || p.lowerLocks(tree) || p.decorrelate(tree) || p.openRecords(tree)) {
+		dropUnused(tree) || p.lowerFilters(tree) || peel(tree) || p.lowerLimits(tree) || p.pageFirst(tree) || p.lowerLocks(tree) || p.decorrelate(tree) || p.openRecords(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}
