@@ -67,6 +67,7 @@ func (p *planner) insertValues(tree *bind.Tree, in insertion) *Task {
 			hole.Kind = DrawnHole
 		}
 		if cell.Node = p.marker(hole).Node; at[1] == key {
+			value.Type = in.table.KeyType()
 			t.Rows[at[0]].Key = value
 		}
 	}

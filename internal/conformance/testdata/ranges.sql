@@ -115,3 +115,27 @@ ROLLBACK;
 BEGIN;
 DROP TABLE logs, lines, orders, tiers;
 ROLLBACK;
+
+-- case: keys that are drawn or computed
+CREATE TABLE tickets (id serial PRIMARY KEY, note text);
+CREATE TABLE days (day date NOT NULL DEFAULT current_date, n int);
+SELECT create_distributed_table('tickets', 'id', 'range'), create_distributed_table('days', 'day', 'range'); -- cluster
+SELECT sherd_create_range('tickets', NULL, 4), sherd_create_range('tickets', 4, 9), sherd_create_range('tickets', 9, NULL); -- cluster
+SELECT sherd_create_range('days', NULL, current_date - 3), sherd_create_range('days', current_date - 3, current_date + 3), sherd_create_range('days', current_date + 3, NULL); -- cluster
+INSERT INTO tickets (note) VALUES ('a') RETURNING id;
+INSERT INTO tickets (note) VALUES ('b'), ('c'), ('d'), ('e'), ('f') RETURNING id;
+INSERT INTO tickets (note) VALUES ('g'), ('h') ON CONFLICT (id) DO UPDATE SET note = 'again';
+INSERT INTO tickets (note) SELECT 'i' FROM generate_series(1, 3);
+COPY tickets (note) FROM STDIN;
+j
+k
+\.
+INSERT INTO tickets VALUES (length('B'::text) - 5, 'l'), (nextval('tickets_id_seq') + 20, 'm'), ((random() * 0)::int, 'n');
+MERGE INTO tickets USING (VALUES ('o')) v (note) ON false WHEN NOT MATCHED THEN INSERT (note) VALUES (v.note);
+UPDATE tickets SET id = nextval('tickets_id_seq') WHERE id = 1;
+SELECT * FROM tickets ORDER BY id;
+INSERT INTO days (n) VALUES (1);
+INSERT INTO days VALUES (DEFAULT, 2), (current_date - 9, 3), (current_date + 9, 4), (to_date('2001', 'YYYY'), 5);
+SELECT array_agg(n ORDER BY n) FROM days WHERE day BETWEEN current_date - 1 AND current_date + 1;
+SELECT count(*) FROM days;
+DROP TABLE tickets, days;
