@@ -153,7 +153,7 @@ func (r *run) check(t trial, s statement) (*difference, string) {
 			}
 			r.skip(skip)
 			got := r.answer(&r.sherd, s, req, t.commit)
-			if how, detail := differ(r.alsoRight(s, req, want, got), got, s.ordered); how != "" {
+			if how, detail := differ(r.alsoRight(t, s, req, want, got), got, s.ordered); how != "" {
 				return &difference{t, how, detail, skip, req}, how
 			}
 		}
@@ -162,13 +162,23 @@ func (r *run) check(t trial, s statement) (*difference, string) {
 }
 
 // alsoRight returns want, changed towards got where PostgreSQL itself has two answers.
-func (r *run) alsoRight(s statement, req request, want, got answer) answer {
+func (r *run) alsoRight(t trial, s statement, req request, want, got answer) answer {
 	conflicts := []string{pgerrcode.CardinalityViolation, pgerrcode.UniqueViolation}
 	switch {
 	case len(s.writes) > 1 && slices.Contains(conflicts, want.code) && slices.Contains(conflicts, got.code):
 		want.code = got.code // the writes of one statement run in no defined order
 	case want.code == "" && got.code == "" && !slices.Equal(want.columns, got.columns):
 		want.columns = r.plain.describe(req) // planning can give a column a type modifier that parsing did not
+	case slices.Contains([]string{"21000/", "/21000"}, want.code+"/"+got.code): // which rows a scalar subquery is run for depends on the plan
+		for _, method := range []string{"hashjoin", "mergejoin", "nestloop", "seqscan"} {
+			r.must(&r.plain, "SET enable_"+method+" = off")
+			r.limit("10s")
+			other := r.answer(&r.plain, s, req, t.commit)
+			if r.must(&r.plain, "RESET enable_"+method); other.code == got.code {
+				r.verdicts["as under another plan"]++
+				return other
+			}
+		}
 	}
 	return want
 }
