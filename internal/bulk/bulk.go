@@ -78,7 +78,7 @@ func Run(r *exec.Runner, text string, stmt *pg.CopyStmt, client Client) (int64, 
 		if fired = c.fired; errors.Is(err, errOutdated) {
 			continue
 		}
-		if txn.IsShifted(err) && !c.answered && !c.lastTry && stmt.Query == nil && fired == nil && r.Txn.Discard() == nil {
+		if (txn.IsShifted(err) || catalog.IsReplaced(err) && !stmt.IsFrom) && !c.answered && !c.lastTry && stmt.Query == nil && fired == nil && r.Txn.Discard() == nil {
 			continue
 		}
 		if err == nil || !alone || c.answered || c.lastTry || !c.outdated() || r.Txn.Canceled() != nil {
@@ -167,7 +167,7 @@ func (c *command) allAtHome() bool { return len(c.nodes()) == 1 && c.nodes()[0].
 // The Runner's own answer would not do: it starts afresh with each statement run on the way.
 func (c *command) outdated() bool { return !c.DB.IsCurrent(c.base) }
 
-// checkPlacement fails if the table was distributed while the statement waited for its lock.
+// checkPlacement fails if the table was distributed or replaced while the statement waited for its lock.
 func (c *command) checkPlacement() error {
 	if c.distributed() && (c.stmt.IsFrom || !c.Txn.KnowsMap()) {
 		if err := placement.CheckShift(c.Client, catalog.Reach{Group: c.table.Group, Anywhere: !c.stmt.IsFrom}); err != nil {
@@ -177,11 +177,22 @@ func (c *command) checkPlacement() error {
 	if c.table == nil || !c.outdated() || c.Changed() {
 		return nil
 	}
+	if err := c.checkName(); err != nil {
+		return err
+	}
 	current, err := c.DB.Current()
 	if err == nil && current.Map.Moved(c.table) {
-		return catalog.Stale(c.table.Name)
+		return current.Map.Stale(c.table)
 	}
 	return err
+}
+
+// checkName fails if the table's name has come to mean one that is laid out otherwise.
+func (c *command) checkName() error {
+	if !c.outdated() || c.Changed() {
+		return nil
+	}
+	return c.CheckNames(c.base.Map, false, c.table)
 }
 
 // answer puts the client in COPY mode with a CopyInResponse or a CopyOutResponse.

@@ -22,6 +22,9 @@ func (c *command) from() (int64, error) {
 	if c.table == nil {
 		return c.fromAtHome(catalog.Effects{Traits: catalog.UsesHome})
 	}
+	if err := c.CheckFrozenNames(c.table); err != nil {
+		return 0, err
+	}
 	if key := c.table.Stranded; key != nil && key.IsChild {
 		return 0, plan.StrandedError(c.table)
 	}
@@ -52,6 +55,8 @@ func (c *command) from() (int64, error) {
 	})
 	if err != nil && placement.Disowned(err) {
 		err = cmp.Or(c.checkPlacement(), err)
+	} else if err == nil {
+		err = c.checkName() // a node locks the table only when its first rows come
 	}
 	return rows, err
 }

@@ -53,7 +53,7 @@ type waiting struct {
 // fromEverywhere runs a COPY FROM STDIN whose rows the coordinator must read. It calls stage, if that is set, once the statement is known to be sound.
 func (c *command) fromEverywhere(defaults []usedDefault, stage func() error) (int64, error) {
 	p, err := c.probe(c.copyNothingIn)
-	if err = cmp.Or(err, c.checkPlacement()); err != nil {
+	if err = cmp.Or(err, c.checkPlacement()); err != nil && (!catalog.IsReplaced(err) || c.lastTry) {
 		return 0, err
 	}
 	if c.outdated() && !c.lastTry {

@@ -8,7 +8,7 @@ type Columnar struct {
 	Leaves []struct{ Schema, Name string }
 	// Unique has, for each unique or exclusion constraint of a leaf, the columns in which two rows that conflict are surely equal.
 	Unique [][]string
-	// Plain says that it is not partitioned, nor a partition, and has no row security, nor an index that could reject a row for its value or size.
+	// Plain says that it is not partitioned, nor a partition, and has no row security, no expression that uses tableoid, nor an index that could reject a row for its value or size.
 	Plain bool
 	// Bytewise names the columns whose collation orders text by its bytes.
 	Bytewise []string

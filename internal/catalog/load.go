@@ -39,6 +39,7 @@ func LoadMap(home Querier, pools *node.Pools, older *Map) (*Map, error) {
 		return nil, err
 	}
 	m := &Map{Groups: map[int32]*Group{}, Jobs: stored.Jobs, Packed: stored.Packed, placed: stored.Placed, eras: stored.Eras, snapshot: stored.Snapshot}
+	m.meanings = &memo[lookup, Meaning]{}
 	m.setNodes(&stored, pools)
 	if stored.Partial {
 		// Groups point to their nodes.

@@ -54,6 +54,7 @@ type Map struct {
 	movers []int32          // the groups that have rows due to move
 	// snapshot is that under which it was read, unless the reader had written.
 	snapshot string
+	meanings *memo[lookup, Meaning]
 }
 
 // Home returns the home node.
@@ -77,9 +78,11 @@ func (m *Map) GroupOf(root uint32) *Group { return m.Groups[m.placed[root]] }
 // Moved reports whether this map places r otherwise than r says, or r's rows have
 // moved since it was described, even if only there and back.
 func (m *Map) Moved(r *Relation) bool {
-	if r.Era != 0 && r.Era != max(m.eras[r.OID], 1) {
-		return true
-	}
+	return r.Era != 0 && r.Era != max(m.eras[r.OID], 1) || m.PlacesOtherwise(r)
+}
+
+// PlacesOtherwise reports whether this map gives r another placement or group than r says.
+func (m *Map) PlacesOtherwise(r *Relation) bool {
 	group, placed := m.placed[r.Root]
 	return placed != (r.Placement != Local) || r.Group != nil && r.Group.ID != group
 }

@@ -61,6 +61,10 @@ type Relation struct {
 	UniqueKeys        [][]string // column names; the primary key is first
 	Stranded          *StrandedKey
 	ReferredBy        []ForeignKey
+
+	// foundBy is not set if a worker has described it.
+	foundBy lookup
+	meaning Meaning
 }
 
 // ForeignKey is a key that refers to a relation. Tables are given by their Root.
@@ -195,6 +199,9 @@ func (t Type) inBlock(block, expr string, mask int32) string {
 	t.Spans = nil
 	return fmt.Sprintf("pg_catalog.int4or(%s, pg_catalog.int4and(%s, %d))", block, t.HashSQL(expr), mask)
 }
+
+// FromText returns the SQL that reads text with the input function of a type. A plain cast could call a user's function instead.
+func FromText(text, typeSQL string) string { return text + "::sherd.literal::" + typeSQL }
 
 // PrintsExactly reports whether the type's text is the same under any settings.
 func (t Type) PrintsExactly() bool {

@@ -62,12 +62,20 @@ func (s Schema) loadRelation(schema, name string) (*Relation, error) {
 		Relation
 		GroupID int32
 		KeyName string
+		Meaning Meaning
+		Path    []string
 	}
 	query := "SELECT sherd.describe_relation(" + findRelation + ")"
 	if err := queryJSON(s.Home, &stored, query, hexText(schema), hexText(name)); err != nil || stored == nil {
 		return nil, err
 	}
 	r := &stored.Relation
+	if schema != "" {
+		stored.Path = []string{schema}
+	}
+	if s.StandIn == nil {
+		r.foundBy, r.meaning = lookup{ArrayLiteral(stored.Path), name}, stored.Meaning
+	}
 	if err := s.StandIn.adoptRelation(r, s.Map); err != nil {
 		return nil, err
 	}
@@ -87,6 +95,20 @@ func (s Schema) loadRelation(schema, name string) (*Relation, error) {
 func Stale(table string) *pgerr.Error {
 	return pgerr.New(pgerrcode.SerializationFailure, "table %q was distributed while the statement ran", table).
 		WithHint("Run the transaction again.")
+}
+
+// Altered returns the error of a statement that was planned before a table's columns, rules of access or storage changed.
+func Altered(table string) *pgerr.Error {
+	return pgerr.New(pgerrcode.SerializationFailure, "table %q was altered while the statement ran", table).
+		WithHint("Run the transaction again.")
+}
+
+// Stale returns the error of a statement that was planned for r, which has Moved.
+func (m *Map) Stale(r *Relation) *pgerr.Error {
+	if m.PlacesOtherwise(r) {
+		return Stale(r.Name)
+	}
+	return Altered(r.Name)
 }
 
 // Type describes a type by its OID on the home node.

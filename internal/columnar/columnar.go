@@ -40,7 +40,7 @@ func findLeaf(c *cluster.Client, n *catalog.Node, schema, name string) (*leaf, e
 	}
 	r, err := view.Relation(schema, name)
 	if err == nil && (r == nil || r.Columnar == nil) {
-		err = catalog.Stale(name)
+		err = catalog.Altered(name)
 	}
 	return &leaf{r, c, n}, err
 }

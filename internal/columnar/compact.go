@@ -113,7 +113,7 @@ func compact(c *cluster.Client, b *backlog) error {
 		return err
 	}
 	if c.Outdated() { // the table may have changed before it was locked
-		return catalog.Stale(b.name)
+		return catalog.Altered(b.name)
 	}
 	if err := packRows([]*leaf{l}, compactRows); err != nil {
 		return err
@@ -157,7 +157,7 @@ func (l *leaf) merge(headers []header) error {
 		}
 		e, err := l.take(h.id)
 		if e == nil {
-			return cmp.Or(err, error(catalog.Stale(l.Name)))
+			return cmp.Or(err, error(catalog.Altered(l.Name)))
 		}
 		columns, err := l.decodeAll(e)
 		if err != nil {

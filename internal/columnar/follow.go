@@ -104,7 +104,7 @@ func eachWithin(c *cluster.Client, schema, name string, n *catalog.Node, r shard
 	headers, err := l.headers()
 	for _, h := range slices.DeleteFunc(headers, func(h header) bool { return h.hashes.Max < r.Min || h.hashes.Min > r.Max }) {
 		if there, err := use(l, h); err != nil || !there {
-			return cmp.Or(err, error(catalog.Stale(name)))
+			return cmp.Or(err, error(catalog.Altered(name)))
 		}
 	}
 	return err

@@ -88,7 +88,7 @@ func (l *leaf) take(id string) (*encoded, error) {
 	for _, row := range result.Rows[1:] {
 		i := l.Column(string(row[0]))
 		if i < 0 {
-			return nil, catalog.Stale(l.Name)
+			return nil, catalog.Altered(l.Name)
 		}
 		e.lows[i], e.highs[i], e.data[i] = string(row[4]), string(row[5]), row[6]
 	}

@@ -129,7 +129,7 @@ func (l *leaf) thaw(id string, sieve Sieve) (bool, error) {
 	read := make([]vector.Vector, len(sieve.Columns))
 	for i, c := range sieve.Columns {
 		if !slices.Contains(catalog.ColumnNames(l.Columns), c.Name) {
-			return false, catalog.Stale(l.Name)
+			return false, catalog.Altered(l.Name)
 		}
 		read[i] = columns[l.Column(c.Name)]
 	}
@@ -154,16 +154,17 @@ func (l *leaf) restore(columns []vector.Vector, rows []int64) error {
 		if c.Generated {
 			continue
 		}
-		element, elements := uint32(pgtype.TextOID), "pg_catalog.text"
+		unnest := func(of string) string { return fmt.Sprintf("pg_catalog.unnest($%d::%s[])", len(arrays)+1, of) }
+		element, value := uint32(pgtype.TextOID), catalog.FromText(unnest("pg_catalog.text"), c.Type.Bare)
 		if vector.IsBinary(c.Type.Base) {
-			element, elements = c.Type.Base, c.Type.Bare
+			element, value = c.Type.Base, unnest(c.Type.Bare)
 		}
 		array, encoder := wire.AppendArrayHeader(nil, element, len(rows)), vector.NewEncoder(&columns[i], c.Type.Base)
 		for _, row := range rows {
 			array = encoder.Append(array, int(row))
 		}
 		arrays, names = append(arrays, array), append(names, sql.QuoteIdent(c.Name))
-		values = append(values, fmt.Sprintf("pg_catalog.unnest($%d::%s[])::%s", len(arrays), elements, c.Type.Bare))
+		values = append(values, value)
 	}
 	door := "door_" + strings.ToLower(rand.Text())
 	begun, err := l.call(beginRestore, door, l.Schema, l.Name)

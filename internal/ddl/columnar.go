@@ -146,7 +146,7 @@ func (s *statement) checkThawed(thawed []*catalog.Relation, planned, committed *
 	packed, err := s.packedNow(tables)
 	for _, r := range packed {
 		if committed.RenewedSince(planned, r.OID) && !slices.ContainsFunc(thawed, func(other *catalog.Relation) bool { return other.OID == r.OID }) {
-			return catalog.Stale(r.Name)
+			return catalog.Altered(r.Name)
 		}
 	}
 	return err

@@ -164,7 +164,7 @@ func (x *run) blameShift(err error) error {
 	return err
 }
 
-// startOver undoes a run that has found its rows moved, and reports whether it could.
+// startOver undoes a run that has found its rows moved or a table replaced, and reports whether it could.
 func (x *run) startOver() bool {
 	switch {
 	case x.answered || x.shifts >= maxShifts:

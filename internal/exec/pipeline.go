@@ -210,10 +210,10 @@ func (s *Step) receive(sink Sink) (result Result, err error) {
 	for complete := false; ; {
 		kind, body, err := s.share.conn.Receive()
 		if err != nil {
-			return result, x.clientError(err, &s.share)
+			return result, x.blameNames(x.clientError(err, &s.share))
 		}
 		if !checked {
-			if err, checked = s.checkPlacement(), true; err != nil {
+			if err, checked = x.checkPlacement(), true; err != nil {
 				return result, err
 			}
 		}
@@ -237,23 +237,4 @@ func (s *Step) receive(sink Sink) (result Result, err error) {
 			}
 		}
 	}
-}
-
-// checkPlacement is run.checkPlacement, though a later step may have brought the session's catalog up to date.
-func (s *Step) checkPlacement() error {
-	x := &s.run
-	if x.DB.Has(x.nodes) {
-		return nil
-	}
-	if err := x.checkShift(); err != nil || x.nodes == x.Txn.Map && !x.Outdated() {
-		return err
-	}
-	current, err := x.DB.Current()
-	if err != nil || x.Changed() {
-		return err
-	}
-	if i := slices.IndexFunc(x.plan.Relations, current.Map.Displaced); i >= 0 {
-		return catalog.Stale(x.plan.Relations[i].Name)
-	}
-	return nil
 }

@@ -122,7 +122,7 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 // answer is the point of no return: the first node has replied, and the sink is about to hear of it.
 func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
 	stale := !x.DB.Has(x.nodes)
-	if stale && (t.Reads || t.Writes) {
+	if stale {
 		if err := x.checkAnswer(t, first); err != nil {
 			return err
 		}
@@ -141,12 +141,18 @@ func (x *run) answer(t *plan.Task, first *stream, sink Sink) error {
 }
 
 func (x *run) checkAnswer(t *plan.Task, first *stream) error {
+	if !t.Reads && !t.Writes {
+		return x.checkNames() // a view may have gained a table
+	}
 	if !t.Writes || x.Txn.Open() {
 		return x.checkPlacement()
 	}
-	// A write that has committed by itself and changed rows found its table, so it ran in time.
-	if err := x.checkCommitted(first); err != nil || first.row != nil || first.result.Count != 0 {
+	// A write that has committed by itself and changed rows cannot run again.
+	if err := x.checkCommitted(first); err != nil {
 		return err
+	}
+	if first.row != nil || first.result.Count != 0 {
+		return x.checkCommittedNames()
 	}
 	return x.checkPlacement()
 }

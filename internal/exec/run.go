@@ -3,7 +3,6 @@ package exec
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"sherd/internal/admin"
@@ -107,7 +106,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			x.variant.pace.note(time.Since(x.sent))
 		}
 		if err = x.original(err); err != nil {
-			err = placement.ExplainBounds(x.blameShift(err))
+			err = placement.ExplainBounds(x.blameNames(x.blameShift(err)))
 		}
 		var first *catalog.Node
 		if len(x.shares) > 0 {
@@ -135,7 +134,7 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 			options.Frozen = true
 		case errors.Is(err, errOnNodes):
 			options.OnNodes = true
-		case txn.IsShifted(err) && x.startOver():
+		case (txn.IsShifted(err) || catalog.IsReplaced(err)) && x.startOver():
 			shifts++
 		case alone && !x.answered && missedRow(err) && misses < maxMisses:
 			misses++
@@ -314,25 +313,6 @@ func (x *run) main(sink Sink) (Result, error) {
 		result.Verb = x.plan.Verb
 	}
 	return result, err
-}
-
-// checkPlacement fails if a table was distributed, or its rows moved, after the statement was planned.
-// The statement may have waited for that table's lock, and then found its rows gone.
-func (x *run) checkPlacement() error {
-	if x.DB.Has(x.nodes) {
-		return nil
-	}
-	if err := x.checkShift(); err != nil || !x.Outdated() || x.Changed() {
-		return err
-	}
-	current, err := x.DB.Current()
-	if err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(x.plan.Relations, current.Map.Displaced); i >= 0 {
-		return catalog.Stale(x.plan.Relations[i].Name)
-	}
-	return nil
 }
 
 func (x *run) release() {

@@ -110,9 +110,21 @@ func (r *Runner) CheckFrozen(tables ...*catalog.Relation) error {
 	}
 	for _, table := range tables {
 		if then.Moved(table) || now.Moved(table) {
-			return pgerr.New(pgerrcode.SerializationFailure, "table %q was distributed or moved after the transaction took its snapshot", table.Name).
+			what := "altered"
+			if then.PlacesOtherwise(table) || now.PlacesOtherwise(table) {
+				what = "distributed or moved"
+			}
+			return pgerr.New(pgerrcode.SerializationFailure, "table %q was %s after the transaction took its snapshot", table.Name, what).
 				WithHint("Retry the transaction.")
 		}
+	}
+	return r.CheckFrozenNames(tables...)
+}
+
+// CheckFrozenNames fails if tables were described as the transaction's snapshot shows them, and have been replaced since. A node looks names up afresh.
+func (r *Runner) CheckFrozenNames(tables ...*catalog.Relation) error {
+	if then := r.Txn.Frozen(); then != nil && !r.Changed() {
+		return r.CheckNames(then, false, tables...)
 	}
 	return nil
 }

@@ -69,7 +69,12 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 func unnested(in *plan.Input, arrays []string) []string {
 	values := make([]string, len(in.Columns))
 	for i, c := range in.Columns {
-		if values[i] = "pg_catalog.unnest(" + arrays[i] + ")::" + transportType(c.Type); c.Collation != "" {
+		if element := "pg_catalog.unnest(" + arrays[i] + ")"; c.Type.Binary {
+			values[i] = element + "::" + transportType(c.Type)
+		} else {
+			values[i] = catalog.FromText(element, transportType(c.Type))
+		}
+		if c.Collation != "" {
 			values[i] += " COLLATE " + c.Collation
 		}
 		values[i] += " AS " + plan.ColumnName(i)

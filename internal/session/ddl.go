@@ -15,6 +15,7 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
+	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
 
@@ -37,6 +38,7 @@ func (s *Session) define(stmt *exec.Statement, args *exec.Args) (exec.Result, er
 }
 
 func (s *Session) runDDL(text string, tree *pg.Node) (exec.Result, error) {
+	replaces := ddl.MayReplace(tree)
 	text, err := ddl.Run(s.runner.Client, ddl.Request{
 		Text: text, Tree: tree, InBlock: s.state != idle,
 		Execute: func(prefix, query string) (string, error) {
@@ -45,6 +47,11 @@ func (s *Session) runDDL(text string, tree *pg.Node) (exec.Result, error) {
 		},
 		Firing: s.runner.Firing,
 	})
+	if c := s.runner.Client; err == nil && replaces && !s.replacing && c.Changed() {
+		s.replacing = true
+		end := func() { s.replacing = false }
+		c.Txn.AddHook(txn.Hook{Committing: func() error { return ddl.TurnAwayWrites(c) }, Done: end, Undone: end})
+	}
 	return tag(text), err
 }
 

@@ -39,6 +39,9 @@ type Session struct {
 	lastEnd     time.Time // of a statement, or of the login
 	draining    atomic.Bool
 
+	// replacing says that the transaction may have given a relation's name another meaning.
+	replacing bool
+
 	routines *routine.Interpreter // nil until one is run
 	hubs     *Hubs
 	listener *listener // nil until LISTEN

@@ -178,7 +178,7 @@ BEGIN
             'OID', c.oid::int8, 'Root', coalesce(pg_partition_root(c.oid)::oid, c.oid)::int8, 'Schema', n.nspname, 'Name', c.relname,
             'Placement', sherd.placement(c.oid), 'GroupID', t.group_id,
             'Era', coalesce((SELECT era FROM sherd.eras e WHERE e.relation = c.oid), 1),
-            'Columnar', sherd.describe_columnar(c.oid),
+            'Columnar', sherd.describe_columnar(c.oid), 'Meaning', sherd.describe_meaning(c.oid), 'Path', path,
             'KeyName', (SELECT attname FROM pg_attribute WHERE attrelid = t.relation AND attnum = t.key_attnum),
             'View', CASE WHEN c.relkind = 'v' AND n.nspname NOT IN ('pg_catalog', 'information_schema') THEN pg_get_viewdef(c.oid) END,
             'Invoker', EXISTS (SELECT FROM pg_options_to_table(c.reloptions) WHERE option_name = 'security_invoker' AND option_value::bool),

@@ -68,3 +68,9 @@ BEGIN
         RETURN NEXT line;
     END LOOP;
 END $$;
+
+-- Text from which no cast is defined, so a cast of it always calls the input function of its target.
+CREATE TYPE sherd.literal;
+CREATE FUNCTION sherd.literal_in(cstring) RETURNS sherd.literal LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'textin';
+CREATE FUNCTION sherd.literal_out(sherd.literal) RETURNS cstring LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'textout';
+CREATE TYPE sherd.literal (INPUT = sherd.literal_in, OUTPUT = sherd.literal_out, LIKE = pg_catalog.text, CATEGORY = 'S');

@@ -87,6 +87,8 @@ BEGIN
                      UNION ALL SELECT FROM pg_constraint WHERE contypid = ANY (array_remove(ARRAY(SELECT sherd.types_within(rel)), 0)) AND (NOT convalidated OR sherd.may_change(conbin))
                      UNION ALL SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = rel AND attgenerated = 's' AND sherd.may_change(adbin))
             THEN 'a check or a generated column is not immutable or calls a user''s function, or a domain has a check that is not valid'
+        -- Packing would compute it for every row, and PostgreSQL does so only where it is read.
+        WHEN EXISTS (SELECT FROM pg_attribute WHERE attrelid = rel AND attgenerated = 'v' AND NOT attisdropped) THEN 'it has a virtual generated column'
         WHEN c.relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = rel) THEN 'it has a rule'
         WHEN c.reloftype <> 0 OR NOT c.relispartition AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = rel UNION ALL SELECT FROM pg_inherits WHERE inhparent = rel)
             THEN 'it is a typed table, or inherits or is inherited from'
@@ -175,6 +177,8 @@ BEGIN
                               AND NOT indisexclusion AND NOT indnullsnotdistinct ORDER BY i))
                         FROM pg_index WHERE indrelid = ANY (leaves) AND (indisunique OR indisexclusion)),
         'Plain', relkind = 'r' AND NOT relispartition AND NOT relrowsecurity
+                 AND NOT EXISTS (SELECT FROM (SELECT adbin FROM pg_attrdef WHERE adrelid = rel UNION ALL SELECT conbin FROM pg_constraint WHERE conrelid = rel) e
+                                 WHERE adbin::text ~ ':varattno -')
                  AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = rel AND (indexprs IS NOT NULL OR indpred IS NOT NULL
                                      OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = indexrelid AND attlen < 0))),
         'Bytewise', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = rel AND attcollation <> 0 AND sherd.bytewise(attcollation)),
