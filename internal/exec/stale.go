@@ -71,9 +71,8 @@ func (x *run) checkCommittedNames() error {
 }
 
 // turnedAway reports whether err can be the work of ddl.TurnAwayWrites.
-func (x *run) turnedAway(err error) bool {
-	return pgerr.Is(err, pgerrcode.QueryCanceled) && !strings.Contains(pgerr.From(err).Message, "timeout") &&
-		x.plan.Writes && x.Txn.Canceled() == nil && !x.DB.Has(x.nodes)
+func (r *Runner) turnedAway(err error) bool {
+	return pgerr.Is(err, pgerrcode.QueryCanceled) && !strings.Contains(pgerr.From(err).Message, "timeout") && r.Txn.Canceled() == nil && r.Outdated()
 }
 
 // blameNames replaces an error that the plan may have caused by not fitting the tables that it has met.
@@ -82,7 +81,7 @@ func (x *run) blameNames(err error) error {
 		return err
 	}
 	var replaced error
-	if x.turnedAway(err) {
+	if x.plan.Writes && x.turnedAway(err) {
 		replaced = catalog.Replaced("a relation")
 	} else if slices.Contains([]string{"0A", "21", "22", "23", "42", "P0"}, pgerr.From(err).Code[:2]) {
 		replaced = x.checkNames()

@@ -36,8 +36,8 @@ func create(name, layout string) string {
 type waiter struct {
 	begin, statement, tag string
 	prepared              bool
-	// mayFail allows 40001.
-	mayFail bool
+	// mayFail allows 40001, and fresh says that it has not been planned before.
+	mayFail, fresh bool
 }
 
 var waiters = []waiter{
@@ -49,6 +49,9 @@ var waiters = []waiter{
 	{statement: "UPDATE r SET n = n + 1 WHERE k = 3", tag: "UPDATE 10"},
 	{statement: "UPDATE r SET n = n + 1 WHERE k = 4", tag: "UPDATE 10", prepared: true},
 	{statement: "UPDATE r SET n = n + 1 WHERE k = 5", tag: "UPDATE 10", begin: "BEGIN", mayFail: true},
+	{statement: "UPDATE r SET n = n WHERE k = 6", tag: "UPDATE 10", fresh: true},
+	{statement: "DELETE FROM r WHERE k = 7", tag: "DELETE 10", begin: "BEGIN", fresh: true},
+	{statement: "SELECT v FROM r WHERE k = 8", tag: "SELECT 10", fresh: true},
 	{statement: "COPY r TO STDOUT", tag: "COPY 100", begin: "BEGIN"},
 }
 
@@ -78,10 +81,13 @@ func behind(t *testing.T, url, change string, waiters []waiter) {
 			require.NoError(t, err)
 		}
 		// With its plan cached, it waits on a node and not to be described.
-		run(t, conn, "BEGIN")
-		_, err := w.run(t, conn)
-		require.NoError(t, err, w.statement)
-		run(t, conn, "ROLLBACK", w.begin)
+		if !w.fresh {
+			run(t, conn, "BEGIN")
+			_, err := w.run(t, conn)
+			require.NoError(t, err, w.statement)
+			run(t, conn, "ROLLBACK")
+		}
+		run(t, conn, w.begin)
 	}
 	changer := pgtest.Connect(t, url)
 	run(t, changer, "BEGIN", change)

@@ -24,6 +24,11 @@ func (r *Runner) withCatalog(s *Statement, work func() (*plan.Plan, error)) erro
 		err = s.see(r.View())
 	case !stoodIn && err != nil && r.CanStandIn() && node.IsLoss(err):
 		return r.withCatalog(s, work)
+	case err != nil && r.turnedAway(err): // to describe a write is to wait as one
+		if r.Txn.Holds(catalog.HomeID) {
+			return catalog.Replaced("a relation")
+		}
+		return r.withCatalog(s, work)
 	default:
 		return err
 	}

@@ -132,6 +132,11 @@ func (x *run) bind(t *plan.Task, s *share, shares int, main bool) (err error) {
 	if x.alone && t.Writes && !x.Txn.Open() && !x.DB.Has(x.nodes) && x.dueToMove() {
 		return txn.Shifted()
 	}
+	if shares == 1 && t.Writes && !x.DB.Has(x.nodes) {
+		if err := x.checkNames(); err != nil {
+			return err
+		}
+	}
 	x.acted = x.acted || t.Writes || t.Locks || x.portal || x.args.Prefix != "" || x.plan.Has(catalog.Volatile) && !x.plan.Writes
 	if t.Locks && !t.Probes {
 		x.Txn.Locked(s.node)
