@@ -63,7 +63,9 @@ func TestOnlyBatchesWithoutRoutinesAreHastened(t *testing.T) {
 		{"CREATE DOMAIN checked AS int CHECK (one(VALUE) = 1)", "checked(v)", "DROP DOMAIN checked"},
 		{"CREATE INDEX by_one ON t (one(v))", "v + 1", "DROP INDEX by_one"},
 	} {
-		require.True(t, hastened("abs(v) + (random() * 0)::int"), c.value)
+		const plain = "abs(v) + (random() * 0)::int"
+		// An attempt is given up at any wait for a lock, such as autovacuum's.
+		require.True(t, hastened(plain) || hastened(plain) || hastened(plain), c.value)
 		run(t, conn, c.create)
 		require.False(t, hastened(c.value), c.value)
 		run(t, conn, c.drop)

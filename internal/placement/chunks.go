@@ -56,7 +56,7 @@ func findPacked(c *cluster.Client, schema, name string) (*catalog.Relation, *cat
 	}
 	r, err := view.Relation(schema, name)
 	if r == nil || r.Columnar == nil {
-		return nil, nil, cmp.Or(err, error(catalog.Stale(name)))
+		return nil, nil, cmp.Or(err, error(catalog.Altered(name)))
 	}
 	return r, view.Map, nil
 }
