@@ -1,6 +1,7 @@
 package exec_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -63,9 +64,8 @@ func TestOnlyBatchesWithoutRoutinesAreHastened(t *testing.T) {
 		{"CREATE DOMAIN checked AS int CHECK (one(VALUE) = 1)", "checked(v)", "DROP DOMAIN checked"},
 		{"CREATE INDEX by_one ON t (one(v))", "v + 1", "DROP INDEX by_one"},
 	} {
-		const plain = "abs(v) + (random() * 0)::int"
 		// An attempt is given up at any wait for a lock, such as autovacuum's.
-		require.True(t, hastened(plain) || hastened(plain) || hastened(plain), c.value)
+		require.True(t, slices.ContainsFunc(slices.Repeat([]string{"abs(v) + (random() * 0)::int"}, 3), hastened), c.value)
 		run(t, conn, c.create)
 		require.False(t, hastened(c.value), c.value)
 		run(t, conn, c.drop)
