@@ -16,7 +16,11 @@ import (
 func TestMain(m *testing.M) { clustertest.Main(m) }
 
 func connect(t *testing.T, statements ...string) *pgx.Conn {
-	conn := clustertest.Shared(t, 2).Connect(t)
+	return connectTo(t, clustertest.Shared(t, 2), statements...)
+}
+
+func connectTo(t *testing.T, cluster *clustertest.Cluster, statements ...string) *pgx.Conn {
+	conn := cluster.Connect(t)
 	for _, statement := range append([]string{
 		"CREATE TABLE t (k int PRIMARY KEY, v int)",
 		"SELECT create_distributed_table('t', 'k')",

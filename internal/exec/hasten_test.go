@@ -1,12 +1,13 @@
 package exec_test
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/stretchr/testify/require"
+
+	"sherd/internal/clustertest"
 )
 
 // Code that catches errors must not be shown a lock time-out that the client has not set.
@@ -37,7 +38,8 @@ func TestCodeInBatchesWaitsForLocks(t *testing.T) {
 
 func TestOnlyBatchesWithoutRoutinesAreHastened(t *testing.T) {
 	const guarded = " LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 1; EXCEPTION /* any */ WHEN OTHERS THEN RETURN 0; END'"
-	conn := connect(t, "CREATE FUNCTION one(int) RETURNS int"+guarded, "CREATE FUNCTION of_row(t) RETURNS int"+guarded,
+	// Another test's operator would count, whatever its schema.
+	conn := connectTo(t, clustertest.New(t, 2, 0), "CREATE FUNCTION one(int) RETURNS int"+guarded, "CREATE FUNCTION of_row(t) RETURNS int"+guarded,
 		"CREATE FUNCTION of_record(record) RETURNS int"+guarded, "CREATE FUNCTION of_date(date) RETURNS int"+guarded)
 	// An attempt runs behind a savepoint, so its rows have another xmin than the transaction's earlier ones.
 	hastened := func(value string) bool {
@@ -64,8 +66,7 @@ func TestOnlyBatchesWithoutRoutinesAreHastened(t *testing.T) {
 		{"CREATE DOMAIN checked AS int CHECK (one(VALUE) = 1)", "checked(v)", "DROP DOMAIN checked"},
 		{"CREATE INDEX by_one ON t (one(v))", "v + 1", "DROP INDEX by_one"},
 	} {
-		// An attempt is given up at any wait for a lock, such as autovacuum's.
-		require.True(t, slices.ContainsFunc(slices.Repeat([]string{"abs(v) + (random() * 0)::int"}, 3), hastened), c.value)
+		require.True(t, hastened("abs(v) + (random() * 0)::int"), c.value)
 		run(t, conn, c.create)
 		require.False(t, hastened(c.value), c.value)
 		run(t, conn, c.drop)
