@@ -58,10 +58,13 @@ func (s *statement) createAs(create *pg.CreateTableAsStmt) error {
 func (s *statement) createAndFill(create *pg.CreateTableAsStmt, empty string) error {
 	table := s.subjects[0]
 	fills := table.kind == "" && !create.Into.SkipData
-	insert := s.insertInto(table, create.Query)
+	insert, err := s.insertInto(table, create.Query)
+	if err != nil {
+		return err
+	}
 	// Workers get the columns and not the query, whose names may mean nothing there.
 	s.mentions = nil
-	err := s.change(empty, func() error {
+	err = s.change(empty, func() error {
 		if table.kind != "" {
 			return nil
 		}
@@ -85,8 +88,21 @@ func (s *statement) createAndFill(create *pg.CreateTableAsStmt, empty string) er
 
 // insertInto returns the INSERT that fills a new table. Names that the table is going
 // to hide are qualified.
-func (s *statement) insertInto(table *object, query *pg.Node) *pg.Node {
+func (s *statement) insertInto(table *object, query *pg.Node) (*pg.Node, error) {
 	query = sql.Clone(query)
+	var types []*pg.TypeName
+	sql.WalkTypes(query, func(*pg.Node) bool { return true }, func(t *pg.TypeName) {
+		if schema, name := splitName(t.Names); schema == "" && name == table.Name {
+			types = append(types, t)
+		}
+	})
+	for _, t := range types {
+		hidden := fromNames(typeClass, t.Names)
+		if err := s.lookUp([]*object{hidden}); err != nil {
+			return nil, err
+		}
+		t.Names = []*pg.Node{pg.MakeStrNode(hidden.Schema), pg.MakeStrNode(hidden.Name)}
+	}
 	for _, name := range relationsIn(query) {
 		if name.Relname == table.Name {
 			name.Schemaname = s.mention(name).Schema
@@ -100,7 +116,7 @@ func (s *statement) insertInto(table *object, query *pg.Node) *pg.Node {
 	// A WITH clause that writes must be at the top of its statement.
 	top := query.GetSelectStmt()
 	insert.WithClause, top.WithClause = top.WithClause, nil
-	return &pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: insert}}
+	return &pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: insert}}, nil
 }
 
 // columnsQuery returns a query with the columns that table has on the home node. It
