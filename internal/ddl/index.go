@@ -15,6 +15,17 @@ func (s *statement) createIndex(index *pg.IndexStmt) error {
 	if err := s.checkEvaluable(table, "the index's expression", append(slices.Clip(index.IndexParams), index.WhereClause)...); err != nil {
 		return err
 	}
+	if index.IfNotExists {
+		// The home node is going to skip it, so a worker that lacks it must too.
+		invalid, err := s.ask("SELECT FROM pg_catalog.pg_index WHERE indexrelid = pg_catalog.to_regclass($1) AND indrelid = $2 AND NOT indisvalid",
+			sql.QuoteName(table.Schema, index.Idxname), table.oidText())
+		if err != nil {
+			return err
+		}
+		if len(invalid.Rows) > 0 {
+			return s.onHome(s.Text)
+		}
+	}
 	if index.Idxname != "" && !index.Concurrent {
 		return s.everywhere(s.Text)
 	}
@@ -67,13 +78,13 @@ func (s *statement) checkConcurrentUnique(index *pg.IndexStmt) error {
 	}
 	if slices.ContainsFunc(index.IndexParams, func(n *pg.Node) bool {
 		part := n.GetIndexElem()
-		return part.Name == table.key && len(part.Collation) == 0
+		return part.Name == table.key && len(part.Collation)+len(part.Opclass) == 0
 	}) {
 		return nil
 	}
 	return pgerr.Unsupported("a unique index on the distributed table %q must include its distribution column %q", table.Name, table.key).
 		WithDetail("Each node sees only its own rows.").
-		WithHint("Add %s to the index's columns, with no COLLATE clause.", sql.QuoteIdent(table.key))
+		WithHint("Add %s to the index's columns, with no COLLATE clause or operator class.", sql.QuoteIdent(table.key))
 }
 
 func (s *statement) subjectIsAppended() bool {

@@ -42,6 +42,13 @@ BEGIN
         SELECT FROM generate_series(0, indnkeyatts - 1) i
         WHERE indkey[i] = key.attnum
           AND NOT EXISTS (SELECT FROM pg_collation WHERE oid = indcollation[i] AND NOT collisdeterministic)
+          -- Keys that the operator class takes for equal must hash alike. bpchar's ignore trailing spaces.
+          AND NOT EXISTS (
+               SELECT FROM pg_opclass o WHERE o.oid = indclass[i] AND (
+                   opcintype = 'bpchar'::regtype AND opcintype <> (sherd.base_type(key.atttypid, -1)).base
+                   OR indisunique AND NOT opcdefault AND NOT EXISTS (
+                       SELECT FROM pg_amop own JOIN pg_amop usual USING (amopopr) JOIN pg_opclass d ON d.opcfamily = usual.amopfamily
+                       WHERE (own.amopfamily, own.amoplefttype, own.amopstrategy) = (o.opcfamily, o.opcintype, 3) AND d.opcdefault)))
           AND (NOT indisexclusion OR EXISTS (
                SELECT FROM pg_constraint JOIN pg_operator o ON o.oid = conexclop[i + 1]
                WHERE conrelid = rel AND conindid = indexrelid AND oprname = '=' AND oprcanhash)));
