@@ -27,9 +27,15 @@ func (s *statement) alterTable() error {
 			return err
 		}
 	}
+	if err := s.placePartition(table); err != nil {
+		return err
+	}
+	partial, err := s.checksAcrossNodes(table)
+	if err != nil {
+		return err
+	}
 	var fills []*fill
-	if table.placed() {
-		var err error
+	if (table.kind == "r" || table.kind == "p") && !table.homeOnly() {
 		if fills, err = s.findFills(table, tree); err != nil {
 			return err
 		}
@@ -40,7 +46,7 @@ func (s *statement) alterTable() error {
 			return err
 		}
 	}
-	err := s.change(text, func() error {
+	err = s.change(text, func() error {
 		for _, cmd := range commands(tree) {
 			if err := s.adaptCommand(cmd); err != nil {
 				return err
@@ -57,7 +63,7 @@ func (s *statement) alterTable() error {
 		}
 		return s.followKey(table)
 	})
-	if pgerr.Is(err, pgerrcode.ForeignKeyViolation) && s.addsForeignKeyAcrossNodes() {
+	if pgerr.Is(err, pgerrcode.ForeignKeyViolation) && partial {
 		return pgerr.Unsupported("a foreign key from the %s table %q cannot be checked, because the rows that it refers to may be on other nodes", table.Placement, table.Name).
 			WithHint("Refer to a reference table, or to a co-located table by the distribution columns.")
 	}
@@ -112,11 +118,17 @@ func (s *statement) followKey(table *object) error {
 	return nil
 }
 
-// addsForeignKeyAcrossNodes reports whether a violation may be due only to a node's
+// checksAcrossNodes reports whether a violation of a foreign key may be due only to a node's
 // partial view, which hides package placement's own refusal.
-func (s *statement) addsForeignKeyAcrossNodes() bool {
-	child := s.subjects[0]
+func (s *statement) checksAcrossNodes(child *object) (bool, error) {
 	for _, cmd := range commands(s.Tree) {
+		if cmd.Subtype == pg.AlterTableType_AT_ValidateConstraint && !child.placed() {
+			found, err := s.ask(`SELECT FROM pg_catalog.pg_constraint WHERE conrelid = $1 AND conname = $2
+				AND sherd.placement(confrelid) = 'distributed'`, child.oidText(), cmd.Name)
+			if err != nil || len(found.Rows) > 0 {
+				return true, err
+			}
+		}
 		for _, n := range append(slices.Clip(cmd.Def.GetColumnDef().GetConstraints()), cmd.Def) {
 			key := n.GetConstraint()
 			if key.GetPktable() == nil {
@@ -126,18 +138,41 @@ func (s *statement) addsForeignKeyAcrossNodes() bool {
 			byKey := child.key == "" || slices.ContainsFunc(key.FkAttrs, func(name *pg.Node) bool { return name.GetString_().Sval == child.key })
 			if parent.Placement == catalog.Local && child.placed() ||
 				parent.Placement == catalog.Distributed && (!byKey || parent.group != child.group) {
-				return true
+				return true, nil
 			}
 		}
 	}
-	return false
+	return false, nil
+}
+
+// placePartition distributes a local table that is about to be attached, if its rows must be checked against a co-located table's.
+func (s *statement) placePartition(parent *object) error {
+	cmd := commands(s.Tree)[0]
+	if cmd.Subtype != pg.AlterTableType_AT_AttachPartition || parent.kind != "p" || parent.Placement != catalog.Distributed || !s.view.Map.Divided() {
+		return nil
+	}
+	call, err := s.ask(`
+		SELECT pg_catalog.format('SELECT pg_catalog.create_distributed_table(%L, %L, %L, %L)', c.oid::pg_catalog.regclass, nullif($3, ''),
+		                         CASE method WHEN 'r' THEN 'range' ELSE 'hash' END, pg_catalog.pg_partition_root($1))
+		FROM pg_catalog.pg_class c, sherd.groups WHERE c.oid = $2 AND group_id = $4 AND relkind IN ('r', 'p') AND NOT relispartition AND sherd.placement(c.oid) = 'local'
+		  AND EXISTS (SELECT FROM sherd.tree(c.oid) part WHERE pg_catalog.pg_relation_size(part) > 0)
+		  AND EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = $1::pg_catalog.regclass AND sherd.placement(confrelid) = 'distributed')`,
+		parent.oidText(), s.mention(cmd.Def.GetPartitionCmd().Name).oidText(), parent.key, parent.group)
+	if err == nil && len(call.Rows) > 0 {
+		_, err = s.Execute("", call.Value())
+	}
+	return err
 }
 
 // checkCommand refuses a part of ALTER TABLE that the nodes could not carry out on their own rows.
 func (s *statement) checkCommand(table *object, cmd *pg.AlterTableCmd) error {
 	switch cmd.Subtype {
 	case pg.AlterTableType_AT_AddColumn:
-		for _, n := range cmd.Def.GetColumnDef().Constraints {
+		def := cmd.Def.GetColumnDef()
+		if err := s.checkEvaluable(table, "the checks of the new column's type", &pg.Node{Node: &pg.Node_TypeName{TypeName: def.TypeName}}); err != nil {
+			return err
+		}
+		for _, n := range def.Constraints {
 			what, on := "the new column's expression", table
 			if n.GetConstraint().Contype == pg.ConstrType_CONSTR_DEFAULT {
 				// What a default needs of the home node, fillOnWorkers brings from there.
@@ -148,7 +183,7 @@ func (s *statement) checkCommand(table *object, cmd *pg.AlterTableCmd) error {
 			}
 		}
 	case pg.AlterTableType_AT_AlterColumnType:
-		return s.checkEvaluable(table, "the USING expression", cmd.Def)
+		return s.checkEvaluable(table, "the conversion of column "+sql.QuoteIdent(cmd.Name), cmd.Def)
 	case pg.AlterTableType_AT_AddConstraint, pg.AlterTableType_AT_SetExpression:
 		return s.checkEvaluable(table, "the expression", cmd.Def)
 	case pg.AlterTableType_AT_ValidateConstraint:
@@ -183,15 +218,15 @@ func (s *statement) adaptCommand(cmd *pg.AlterTableCmd) error {
 	return nil
 }
 
-// findFills returns the columns of a placed table that tree may fill with something
+// findFills returns the columns of a table that tree may fill with something
 // other than a constant. It makes each USING expression in tree read one clock.
 func (s *statement) findFills(table *object, tree *pg.Node) ([]*fill, error) {
 	var fills []*fill
 	for _, cmd := range commands(tree) {
 		def := cmd.Def.GetColumnDef()
 		switch {
-		case cmd.Subtype == pg.AlterTableType_AT_AlterColumnType && def.RawDefault != nil:
-			if err := s.stopClock(def.RawDefault); err != nil {
+		case cmd.Subtype == pg.AlterTableType_AT_AlterColumnType && def.RawDefault != nil && table.placed():
+			if err := s.stopClock(table, def.RawDefault, def.TypeName); err != nil {
 				return nil, err
 			}
 			effects, err := s.effectsOf(def.RawDefault)

@@ -9,11 +9,13 @@ import (
 )
 
 // isConstant reports whether n is a literal that has one value on every node.
-func isConstant(n *pg.Node) bool {
+func isConstant(n *pg.Node) bool { return uncast(n).GetAConst() != nil && !namesClock(uncast(n)) }
+
+func uncast(n *pg.Node) *pg.Node {
 	for n.GetTypeCast() != nil {
 		n = n.GetTypeCast().Arg
 	}
-	return n.GetAConst() != nil && !namesClock(n)
+	return n
 }
 
 // namesClock reports whether n is the input of a date or time that depends on when it is read.
@@ -44,13 +46,37 @@ func readsClock(n *pg.Node) bool {
 	case *pg.Node_SqlvalueFunction:
 		return v.SqlvalueFunction.Op <= pg.SQLValueFunctionOp_SVFOP_LOCALTIMESTAMP_N
 	case *pg.Node_TypeCast:
-		return v.TypeCast.Arg.GetAConst() != nil && !isConstant(n)
+		return namesClock(uncast(n))
 	}
 	return false
 }
 
-// stopClock replaces each reading of the clock under expr with the home node's.
-func (s *statement) stopClock(expr *pg.Node) error {
+// castClockWords gives each bare input such as 'now' under expr, an expression over table, the type that PostgreSQL finds for it.
+func (s *statement) castClockWords(table *object, expr *pg.Node) (err error) {
+	sql.Walk(expr, func(n *pg.Node) bool {
+		if err != nil || !namesClock(n) {
+			return err == nil
+		}
+		word := n.Node
+		n.Node = pg.MakeParamRefNode(1, -1).Node
+		var text string
+		var cast *pg.Node
+		if text, err = expressionText(expr); err == nil {
+			cast, err = s.storedExpression("SELECT 'NULL::' || sherd.time_parameter($1)", "SELECT "+text+" FROM "+table.SQL())
+		}
+		if n.Node = word; cast != nil {
+			cast.GetTypeCast().Arg.Node, n.Node = word, cast.Node
+		}
+		return false
+	})
+	return err
+}
+
+// stopClock replaces each reading of the clock under expr, which is cast to a column's type, with the home node's.
+func (s *statement) stopClock(table *object, expr *pg.Node, to *pg.TypeName) error {
+	if err := s.castClockWords(table, &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: expr, TypeName: to}}}); err != nil {
+		return err
+	}
 	var readings []*pg.Node
 	sql.Walk(expr, func(n *pg.Node) bool {
 		found := readsClock(n)

@@ -11,27 +11,37 @@ import (
 	"sherd/internal/sql"
 )
 
-// effectsOf returns what the functions and operators under trees may do. A tree may be nil.
+// effectsOf returns what the functions, operators and types under trees may do. A tree may be nil.
 func (s *statement) effectsOf(trees ...*pg.Node) (catalog.Effects, error) {
 	var calls []string
 	for _, tree := range trees {
-		sql.Walk(tree, func(n *pg.Node) bool {
+		sql.WalkTypes(tree, func(n *pg.Node) bool {
+			for _, field := range n.GetAIndirection().GetIndirection() {
+				if name := field.GetString_(); name != nil { // it may be a call
+					calls = append(calls, sql.QuoteName("pg_catalog", name.Sval))
+				}
+			}
 			if call := n.GetFuncCall(); call != nil {
-				_, name := splitName(call.Funcname)
-				calls = append(calls, sql.QuoteIdent(name)+"()")
+				calls = append(calls, sql.QuoteName(splitName(call.Funcname))+"()")
 			} else if e := n.GetAExpr(); e.GetKind() == pg.A_Expr_Kind_AEXPR_OP || e.GetKind() == pg.A_Expr_Kind_AEXPR_OP_ANY ||
 				e.GetKind() == pg.A_Expr_Kind_AEXPR_OP_ALL {
 				_, name := splitName(e.Name)
 				calls = append(calls, name)
 			}
 			return true
+		}, func(t *pg.TypeName) {
+			if schema, name := splitName(t.Names); schema != "pg_catalog" {
+				calls = append(calls, sql.QuoteName(schema, name))
+			}
 		})
 	}
 	if len(calls) == 0 {
 		return catalog.Effects{}, nil
 	}
 	slices.Sort(calls)
-	return s.view.Code(strings.Join(slices.Compact(calls), " , "))
+	effects, err := s.view.Code(strings.Join(slices.Compact(calls), " , "))
+	s.timed = s.timed || effects.Has(catalog.ReadsClock)
+	return effects, err
 }
 
 // checkEvaluable refuses expressions that the nodes which hold table's rows cannot

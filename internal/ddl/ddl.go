@@ -46,6 +46,8 @@ type statement struct {
 	// alone says that each node runs the statement in a transaction of its own.
 	alone bool
 	tag   string // of the home node's last statement
+	// timed says that effectsOf has met a routine which uses the transaction's start time.
+	timed bool
 
 	subjects []*object // what the statement creates, changes or drops
 	mentions []*object // the other relations that it names

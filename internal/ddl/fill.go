@@ -9,7 +9,7 @@ import (
 	"sherd/internal/sql"
 )
 
-// fill is a column of a placed table whose existing rows ALTER TABLE gives a value.
+// fill is a column of a table whose existing rows ALTER TABLE gives a value.
 // The nodes must end with the values that one server could have given.
 type fill struct {
 	column string
@@ -21,6 +21,8 @@ type fill struct {
 	stored    string // the column's default
 	value     string // the expression that an added column is filled from
 	sequence  string // the one that the statement has created for the column
+
+	replaced bool // the workers add the column with another default
 }
 
 var serialTypes = []string{"smallserial", "serial2", "serial", "serial4", "bigserial", "serial8"}
@@ -63,7 +65,7 @@ func (f *fill) retype(using string) string {
 
 // fillOnWorkers runs tree, an ALTER TABLE that has run on the home node.
 func (s *statement) fillOnWorkers(table *object, tree *pg.Node, fills []*fill) error {
-	var fixed, varying []*fill
+	var varying []*fill
 	for _, f := range fills {
 		if err := s.describeFill(table, f); err != nil {
 			return err
@@ -75,16 +77,17 @@ func (s *statement) fillOnWorkers(table *object, tree *pg.Node, fills []*fill) e
 		if err != nil {
 			return err
 		}
-		if once {
-			fixed = append(fixed, f)
-		} else {
+		if !once {
 			varying = append(varying, f)
 		}
 	}
 	if err := s.numberOnWorkers(table, tree, varying); err != nil {
 		return err
 	}
-	for _, f := range fixed {
+	for _, f := range fills {
+		if !f.replaced {
+			continue
+		}
 		action := "DROP DEFAULT"
 		if f.stored != "" {
 			action = "SET DEFAULT " + f.stored
@@ -100,7 +103,7 @@ func (s *statement) fillOnWorkers(table *object, tree *pg.Node, fills []*fill) e
 }
 
 // fixValue reports whether a new column has one value for all rows. If so, it makes
-// the home node's value the column's default in the tree.
+// the home node's value the column's default in the tree. If not, it stops the default's clock.
 func (s *statement) fixValue(table *object, f *fill) (bool, error) {
 	if f.added == nil {
 		return false, nil
@@ -113,18 +116,31 @@ func (s *statement) fixValue(table *object, f *fill) (bool, error) {
 	if err == nil {
 		err = refuseEffects("the new column's default", effects)
 	}
-	if err != nil || effects.Has(catalog.Volatile) {
+	switch {
+	case err != nil:
+		return false, err
+	case !table.placed() && (effects.Has(catalog.Volatile) || !effects.Has(catalog.UsesHome)):
+		return false, nil // workers have no rows of it, but do compute a single value
+	case effects.Has(catalog.Volatile):
+		stopped := sql.Clone(expr)
+		if err = s.stopClock(table, stopped, f.added.TypeName); err == nil && !sql.Equal(stopped, expr) {
+			f.replaceDefault(stopped)
+		}
 		return false, err
 	}
 	value, err := s.storedExpression("SELECT pg_catalog.quote_nullable(sherd.portable(coalesce((SELECT " + sql.QuoteIdent(f.column) +
 		" FROM " + table.SQL() + " LIMIT 1), CAST(" + f.value + " AS " + f.typeName + "))))")
-	if err != nil {
-		return false, err
+	if err == nil {
+		f.replaceDefault(value)
 	}
+	return true, err
+}
+
+func (f *fill) replaceDefault(value *pg.Node) {
+	f.replaced = true
 	if explicit := constraint(f.added, pg.ConstrType_CONSTR_DEFAULT); explicit != nil {
 		explicit.RawExpr = value
 	} else {
 		f.added.Constraints = append(f.added.Constraints, pg.MakeDefaultConstraintNode(value, -1))
 	}
-	return true, nil
 }

@@ -74,6 +74,13 @@ func (s *statement) onHome(text string) error { return s.onNodes(s.view.Map.Node
 func (s *statement) onWorkers(text string) error { return s.onSomeWorkers(s.view.Map.Workers(), text) }
 
 func (s *statement) onSomeWorkers(workers []*catalog.Node, text string) error {
+	if s.timed && !s.alone { // their routines get the time that the home node's have had
+		now, err := s.ask("SELECT sherd.portable(pg_catalog.now())")
+		if err != nil {
+			return err
+		}
+		defer s.client.Txn.Also("sherd.now", now.Value())()
+	}
 	err := s.onNodes(workers, text)
 	if e, ok := errors.AsType[*pgerr.Error](err); ok && slices.Contains(undefinedObject, e.Code) {
 		return pgerr.Unsupported("the statement uses an object that only the home node has").

@@ -21,10 +21,7 @@ func sequencesOf(expr *pg.Node) []string {
 		if _, name := splitName(call.GetFuncname()); name != "nextval" || len(call.Args) != 1 {
 			return true
 		}
-		arg := call.Args[0]
-		for arg.GetTypeCast() != nil {
-			arg = arg.GetTypeCast().Arg
-		}
+		arg := uncast(call.Args[0])
 		if name := arg.GetAConst().GetSval(); name != nil {
 			sequences, n.Node = append(sequences, name.Sval), arg.Node
 		}
@@ -36,7 +33,7 @@ func sequencesOf(expr *pg.Node) []string {
 // numberOnWorkers runs tree, whose fills may draw on sequences. A worker numbers its rows of a distributed table
 // from its own copies of those. So the workers take turns, and each goes on from where the one before has stopped.
 func (s *statement) numberOnWorkers(table *object, tree *pg.Node, fills []*fill) error {
-	if table.Placement == catalog.Reference {
+	if table.Placement != catalog.Distributed {
 		return s.treeOnWorkers(tree)
 	}
 	var names []string
