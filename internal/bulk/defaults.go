@@ -99,6 +99,8 @@ func (l *loader) fileSQL(f *fill) string {
 	case f.Type.Base == pgtype.TimestamptzOID:
 		// Under some date styles, the zone's abbreviation would read back as another zone.
 		value = "(pg_catalog.to_json(" + value + ") OPERATOR(pg_catalog.#>>) '{}')"
+	case f.Type.Base == pgtype.BPCharOID: // its cast would drop trailing spaces
+		value = "pg_catalog.textin(pg_catalog.bpcharout(" + value + "))"
 	}
 	return "pg_catalog.convert_to(" + value + "::pg_catalog.text, " + sql.QuoteLiteral(l.file) + ")"
 }

@@ -17,13 +17,14 @@ type place struct{ start, end int }
 
 // find returns the first of these keywords or signs outside parentheses, or the end of the text.
 func (c *command) find(words ...string) place {
-	depth := 0
+	depth, word := 0, ""
 	for token := range sql.Tokens(c.text) {
-		word := strings.ToLower(c.text[token.Start:token.End])
+		isName := word == "."
+		word = strings.ToLower(c.text[token.Start:token.End])
 		if word == ")" {
 			depth--
 		}
-		if depth == 0 && slices.Contains(words, word) {
+		if depth == 0 && !isName && slices.Contains(words, word) {
 			return place{token.Start, token.End}
 		}
 		if word == "(" {
@@ -102,19 +103,19 @@ func (c *command) fileColumns() []string {
 	return list
 }
 
-// forced reports whether a FORCE option applies to a column.
-func (c *command) forced(option, column string) bool {
+// forced reports whether a FORCE option applies to column i. A name means the first column that has it.
+func (c *command) forced(option string, columns []string, i int) bool {
 	arg := c.option(option).GetArg()
-	return arg.GetAStar() != nil || slices.Contains(bind.Names(arg.GetList().GetItems()), column)
+	return arg.GetAStar() != nil || slices.Contains(bind.Names(arg.GetList().GetItems()), columns[i]) && slices.Index(columns, columns[i]) == i
 }
 
 // fileOptions describes a file of these columns. A node must have accepted the statement.
 func (c *command) fileOptions(columns []string) copyfmt.Options {
 	format := map[string]copyfmt.Format{"csv": copyfmt.CSV, "binary": copyfmt.Binary}[c.value("format")]
 	o := copyfmt.NewOptions(format, nil)
-	for _, name := range columns {
+	for i, name := range columns {
 		o.Columns = append(o.Columns, copyfmt.Column{
-			Name: name, ForceNull: c.forced("force_null", name), ForceNotNull: c.forced("force_not_null", name), ForceQuote: c.forced("force_quote", name),
+			Name: name, ForceNull: c.forced("force_null", columns, i), ForceNotNull: c.forced("force_not_null", columns, i), ForceQuote: c.forced("force_quote", columns, i),
 		})
 	}
 	for name, char := range map[string]*byte{"delimiter": &o.Delimiter, "quote": &o.Quote, "escape": &o.Escape} {

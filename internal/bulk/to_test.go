@@ -62,6 +62,7 @@ func TestQueryTo(t *testing.T) {
 		"(SELECT nope FROM t) TO STDOUT",
 		"(SELECT k FROM t) TO STDOUT (nope)",
 		"(SELECT k FROM t) TO STDOUT (FORMAT csv, FORCE_QUOTE (n))",
+		"(SELECT k, n AS k FROM t ORDER BY 1, 2) TO STDOUT (FORMAT csv, FORCE_QUOTE (k))",
 		"(SELECT '€') TO STDOUT (ENCODING 'latin1')",
 	} {
 		require.Equal(t, p.plain.dump(t, "COPY "+sql), p.sherd.dump(t, "COPY "+sql), sql)
