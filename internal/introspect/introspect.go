@@ -37,6 +37,7 @@ var conditions = map[string]string{
 	"pg_index":      ofUsers("indrelid"),
 	"pg_sequence":   ofUsers("seqrelid"),
 	"pg_policy":     ofUsers("polrelid"),
+	"pg_aggregate":  "NOT EXISTS (SELECT FROM pg_catalog.pg_proc sherd_p WHERE sherd_p.oid = %s.aggfnoid AND sherd_p.pronamespace = " + ownSchema + ")",
 	// Scripts end all of a database's back ends before they drop it, and may not be allowed to end the service role's.
 	"pg_stat_activity": "%s.application_name IS DISTINCT FROM 'sherd'",
 	// Sherd's advisory locks have two keys, of which the first is one of these.
