@@ -38,8 +38,12 @@ func (s *Session) define(stmt *exec.Statement, args *exec.Args) (exec.Result, er
 }
 
 func (s *Session) runDDL(text string, tree *pg.Node) (exec.Result, error) {
+	twins, err := s.holdCursorTables(tree)
+	if err != nil {
+		return exec.Result{}, err
+	}
 	replaces := ddl.MayReplace(tree)
-	text, err := ddl.Run(s.runner.Client, ddl.Request{
+	text, err = ddl.Run(s.runner.Client, ddl.Request{
 		Text: text, Tree: tree, InBlock: s.state != idle,
 		Execute: func(prefix, query string) (string, error) {
 			result, err := s.runner.Query(query, exec.Args{Prefix: prefix}, exec.Discard)
@@ -47,6 +51,9 @@ func (s *Session) runDDL(text string, tree *pg.Node) (exec.Result, error) {
 		},
 		Firing: s.runner.Firing,
 	})
+	for i := 0; i < len(twins) && err == nil; i++ { // after an error, the rollback closes them
+		err = s.closeCursor(twins[i])
+	}
 	if err == nil && tree.GetAlterTableStmt() != nil {
 		s.runner.UseClock(s.home()) // new columns have been filled by it
 	}

@@ -21,7 +21,10 @@ func (s *Session) discard(stmt *exec.Statement, discard *pg.DiscardStmt) (exec.R
 		s.deallocateAll()
 		clear(s.cursors)
 		s.unlisten("")
-		return tag("DISCARD ALL"), s.resetAll(true)
+		if err := s.resetAll(true); err != nil {
+			return exec.Result{}, err
+		}
+		return tag("DISCARD ALL"), s.commit() // a later error in its pipeline does not undo it
 	case pg.DiscardMode_DISCARD_SEQUENCES:
 		s.runner.DiscardSequences()
 		return tag("DISCARD SEQUENCES"), nil

@@ -32,7 +32,10 @@ func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, las
 	if err := s.freezePortals(stmt); err != nil {
 		return exec.Result{}, err
 	}
-	if stmt.Utility == nil {
+	if l := s.listener; l != nil && (stmt.Utility.GetNotifyStmt() != nil || strings.Contains(stmt.Text, "pg_notify")) {
+		l.notified = true
+	}
+	if s.running = stmt.Text; stmt.Utility == nil {
 		return s.runner.Run(stmt, args, sink)
 	}
 	return s.utility(stmt, args, sink)
@@ -110,17 +113,19 @@ func (s *Session) utility(stmt *exec.Statement, args *exec.Args, sink exec.Sink)
 	case *pg.Node_ExplainStmt:
 		return s.explain(stmt, n.ExplainStmt, args, sink)
 	case *pg.Node_DeclareCursorStmt:
-		return s.declare(stmt, n.DeclareCursorStmt, args)
+		result, err := s.declare(stmt, n.DeclareCursorStmt, args)
+		if err == nil {
+			s.noteReader(n.DeclareCursorStmt.Portalname, stmt, args)
+		}
+		return result, err
 	case *pg.Node_FetchStmt:
 		return s.fetchSQL(stmt, n.FetchStmt, args, sink)
 	case *pg.Node_ClosePortalStmt:
+		delete(s.readers, n.ClosePortalStmt.Portalname)
 		return s.closeSQL(stmt, n.ClosePortalStmt.Portalname)
 	case *pg.Node_VariableShowStmt:
 		return s.show(stmt, strings.ToLower(n.VariableShowStmt.Name), args, sink)
 	case *pg.Node_NotifyStmt:
-		if s.listener != nil {
-			s.listener.notified = true
-		}
 		return s.runner.AtHome(stmt, catalog.Effects{Traits: catalog.UsesHome}, args, sink)
 	case *pg.Node_DoStmt:
 		return s.do(stmt, n.DoStmt, args, sink)

@@ -61,7 +61,7 @@ func (h *host) End(commit, chain bool) (err error) {
 }
 
 func (h *host) With(settings map[string]string, use func() error) error {
-	s, before := (*Session)(h), h.runner.Txn.Settings
+	s, before, lasting := (*Session)(h), h.runner.Txn.Settings, h.settings.lasting
 	err := s.change(true, func(values map[string]string) { maps.Copy(values, settings) })
 	if err == nil {
 		err = use()
@@ -71,7 +71,12 @@ func (h *host) With(settings map[string]string, use func() error) error {
 	}
 	err = s.change(true, func(values map[string]string) {
 		for name := range settings {
-			if value, ok := before.Get(name); ok {
+			source := before
+			was, _ := lasting.Get(name)
+			if is, _ := s.settings.lasting.Get(name); is != was { // a SET for the session outlives the routine
+				source = s.settings.lasting
+			}
+			if value, ok := source.Get(name); ok {
 				values[name] = value
 			} else {
 				s.resetIn(values, name)

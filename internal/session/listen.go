@@ -23,7 +23,7 @@ type listener struct {
 	// wanted is as of the open transaction, and tuned as the hub knows it. Neither is edited in place.
 	wanted, tuned channels
 	listens       int // counts the LISTEN statements
-	// notified says that the session has run NOTIFY, and should hear it before it is ready again.
+	// notified says that the session has run NOTIFY or pg_notify, and should hear it before it is ready again.
 	notified bool
 
 	// turn is the right to write to the client. The session gives it up only between transactions.

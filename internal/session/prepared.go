@@ -168,6 +168,7 @@ func (s *Session) executeSQL(stmt *pg.ExecuteStmt, args *exec.Args, sink exec.Si
 	if p.Utility != nil {
 		return s.utility(&p.Statement, inner, sink)
 	}
+	s.running = p.Text
 	return s.runner.Run(&p.Statement, inner, sink)
 }
 

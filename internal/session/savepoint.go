@@ -1,12 +1,16 @@
 package session
 
-import "sherd/internal/node"
+import (
+	"sherd/internal/node"
+	"sherd/internal/txn"
+)
 
 // savepoint is the session's own state as of one of the transaction's savepoints.
 type savepoint struct {
 	name             string
 	binds            uint64
 	current, lasting *node.Settings
+	mode             txn.Mode
 }
 
 func (s *Session) setSavepoint(name string) error {
@@ -16,7 +20,7 @@ func (s *Session) setSavepoint(name string) error {
 	if err := s.runner.Txn.Savepoint(name); err != nil {
 		return err
 	}
-	s.savepoints = append(s.savepoints, savepoint{name, s.binds, s.runner.Txn.Settings, s.settings.lasting})
+	s.savepoints = append(s.savepoints, savepoint{name, s.binds, s.runner.Txn.Settings, s.settings.lasting, s.runner.Txn.Mode()})
 	return nil
 }
 

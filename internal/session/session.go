@@ -20,6 +20,7 @@ import (
 	"sherd/internal/pgerr"
 	"sherd/internal/routine"
 	"sherd/internal/stats"
+	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
 
@@ -48,15 +49,19 @@ type Session struct {
 
 	state      state
 	savepoints []savepoint
+	chained    txn.Mode // what AND CHAIN has given the transaction
 	settings   settings
 	prepared   map[string]*prepared
 	portals    map[string]*portal
 	held       holdings
 	queue      *pipeline         // nil while no Execute is put off
 	cursors    map[string]cursor // nil until DECLARE
+	readers    map[string]reader // by cursor; nil until DECLARE
 	binds      uint64            // counts portals
 	// source is the text of the running Query, if there is one.
 	source string
+	// running is the text of the innermost statement.
+	running string
 	// alone says that the running statement is the first of a transaction that is no block.
 	alone bool
 	// These spare the home node questions about kinds of cursor that were never declared.

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,7 +21,7 @@ import (
 
 // set runs SET or RESET.
 func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error) {
-	name, result := strings.ToLower(stmt.Name), tag("SET")
+	name, result := settingName(stmt.Name), tag("SET")
 	if stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL {
 		result = tag("RESET")
 	}
@@ -36,17 +37,17 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	case stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL:
 		return result, s.resetAll(false)
 	case form == "transaction":
-		return result, s.runner.Txn.SetMode(mode(stmt.Args))
+		return result, s.setMode(mode(stmt.Args))
 	case form == "transaction snapshot":
 		return result, s.runner.ImportSnapshot(stmt.Args[0].GetAConst().GetSval().GetSval())
 	case form == "session characteristics":
 		return result, s.setAtHome(text, stmt.IsLocal, defaultNames(stmt.Args)...)
 	case slices.Contains(modeNames, name):
-		return result, s.setModeByName(name, stmt)
+		return result, s.setModeByName(text, name, stmt)
 	case name == "seed":
 		_, err := s.runner.AtHome(&exec.Statement{Text: text}, catalog.Effects{Traits: catalog.PinsHome}, &exec.Args{}, exec.Discard)
 		return result, err
-	case stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_SET_DEFAULT:
+	case resets(stmt):
 		return result, s.reset(text, name, stmt.IsLocal)
 	}
 	value, plain := s.plainValue(stmt)
@@ -61,6 +62,18 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	}
 	return result, s.setAtHome(text, stmt.IsLocal, name)
 }
+
+func resets(stmt *pg.VariableSetStmt) bool {
+	return stmt.Kind == pg.VariableSetKind_VAR_RESET || stmt.Kind == pg.VariableSetKind_VAR_SET_DEFAULT
+}
+
+// settingName returns the one name that a parameter is kept by.
+func settingName(name string) string {
+	name = strings.ToLower(name)
+	return cmp.Or(formerNames[name], name)
+}
+
+var formerNames = map[string]string{"sort_mem": "work_mem", "vacuum_mem": "maintenance_work_mem"}
 
 // paths leads from a SET of the search path to its value. Where each tenant has a schema, every request starts with one.
 var paths = expirable.NewLRU[string, string](1<<14, nil, 5*time.Minute)
@@ -126,17 +139,20 @@ func defaultNames(options []*pg.Node) []string {
 }
 
 // setModeByName handles SET transaction_isolation and its like, by having the home node check the value.
-func (s *Session) setModeByName(name string, stmt *pg.VariableSetStmt) error {
+func (s *Session) setModeByName(text, name string, stmt *pg.VariableSetStmt) error {
 	check := sql.Clone(stmt)
 	check.Name, check.IsLocal = "default_"+name, false
-	text, err := sql.Deparse(&pg.Node{Node: &pg.Node_VariableSetStmt{VariableSetStmt: check}})
+	checkText, err := sql.Deparse(&pg.Node{Node: &pg.Node_VariableSetStmt{VariableSetStmt: check}})
 	if err != nil {
 		return err
 	}
 	var values map[string]string
 	err = s.runner.ConsultAny(func(c *node.Conn) error {
 		defer c.Assume(nil)
-		values, err = trySetting(c, text, check.Name)
+		if resets(stmt) { // PostgreSQL refuses that from version 16 on
+			c.Send(&node.Statement{SQL: withoutLocal(text, stmt.IsLocal), Mute: true})
+		}
+		values, err = trySetting(c, checkText, check.Name)
 		return err
 	})
 	if err != nil {
@@ -146,7 +162,7 @@ func (s *Session) setModeByName(name string, stmt *pg.VariableSetStmt) error {
 	if name != "transaction_isolation" {
 		value = pg.MakeAConstIntNode(map[string]int64{"on": 1}[values[check.Name]], -1)
 	}
-	return s.runner.Txn.SetMode(mode([]*pg.Node{pg.MakeSimpleDefElemNode(name, value, -1)}))
+	return s.setMode(mode([]*pg.Node{pg.MakeSimpleDefElemNode(name, value, -1)}))
 }
 
 // setAtHome has the home node check a SET, and keeps the values that it leaves.

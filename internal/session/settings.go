@@ -41,7 +41,7 @@ func (s *Session) startSettings(parameters map[string]string) error {
 	t := s.runner.Txn
 	t.Settings = node.NewSettings(maps.Clone(parameters))
 	err := s.runner.ConsultAny(func(c *node.Conn) error {
-		names := append(slices.Collect(maps.Keys(parameters)), "default_transaction_isolation", isSuperuser)
+		names := append(slices.Collect(maps.Keys(parameters)), "default_transaction_isolation", "role", isSuperuser)
 		values, err := currentSettings(c, append(names, timeoutNames[:]...))
 		if err != nil {
 			return err
@@ -52,6 +52,9 @@ func (s *Session) startSettings(parameters map[string]string) error {
 		t.DefaultIsolation = values["default_transaction_isolation"]
 		for name := range parameters {
 			parameters[name] = values[name]
+		}
+		if values["role"] != "none" { // as after ALTER ROLE ... SET role
+			parameters["role"] = values["role"]
 		}
 		t.Settings = node.NewSettings(parameters)
 		c.Assume(t.Settings)
@@ -206,7 +209,7 @@ func (s *Session) keepMode(next *node.Settings) error {
 		mode.Isolation = t.Isolation()
 	}
 	if t.Mode().ReadOnly == "" && changes("default_transaction_read_only") {
-		mode.ReadOnly = accessModes[s.reportedValue("default_transaction_read_only") == "on"]
+		mode.ReadOnly = s.accessMode()
 	}
 	return t.SetMode(mode)
 }
@@ -235,7 +238,10 @@ func (s *Session) store(name, value string, local bool) error {
 		return err
 	}
 	return s.change(local, func(values map[string]string) {
-		if values[name] = value; name == "session_authorization" || name == "role" && value == "none" {
+		if values[name] = value; name == "session_authorization" {
+			values["role"] = "none"
+		}
+		if _, initial := s.settings.initial.Get("role"); values["role"] == "none" && !initial {
 			delete(values, "role")
 		}
 	})
@@ -263,52 +269,4 @@ func (s *Session) resetAll(identity bool) error {
 			}
 		}
 	})
-}
-
-// readSettings takes over what code has set in the transaction's back end on the home node.
-func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChange) error {
-	c, err := s.runner.Txn.ConnFor(home, txn.Read, catalog.NoTables)
-	if err != nil {
-		return err
-	}
-	if i := slices.Index(changes, catalog.NotedChanges); i >= 0 {
-		noted, err := notedChanges(c)
-		if err != nil {
-			return err
-		}
-		changes = slices.Concat(changes[:i], changes[i+1:], noted)
-	}
-	names := []string{isSuperuser}
-	for _, change := range changes {
-		names = append(names, change.Name)
-	}
-	values, err := currentSettings(c, names)
-	for _, change := range changes {
-		value, exists := values[change.Name]
-		if err == nil && exists && strings.HasPrefix(change.Name, "transaction_") && change.Name != "transaction_timeout" {
-			err = pgerr.Unsupported("%s cannot be set by a function", change.Name).WithHint("Use SET TRANSACTION.")
-		} else if err == nil && exists {
-			err = s.store(change.Name, value, change.Local)
-		}
-	}
-	if err == nil {
-		s.settings.superuser[s.currentRole()] = values[isSuperuser]
-	}
-	// The back end drops its local values by itself when the transaction ends.
-	c.Assume(s.runner.Txn.Settings)
-	c.Assume(nil)
-	return err
-}
-
-var notedStatement = node.Prepared("SELECT * FROM sherd.take_settings()")
-
-// notedChanges returns what sherd.set_config has set in a back end since it was last asked.
-func notedChanges(c *node.Conn) (changes []catalog.SettingChange, err error) {
-	query := notedStatement
-	query.ResultFormats = wire.Formats{wire.Binary}
-	result, err := c.Run(&query)
-	for _, row := range result.Rows {
-		changes = append(changes, catalog.SettingChange{Name: string(row[0]), Local: row[1][0] == 1})
-	}
-	return changes, err
 }

@@ -119,6 +119,7 @@ func (s *Session) restartStatementTimer() {
 }
 
 func (s *Session) endStatement() {
+	s.running = ""
 	s.stopTimer(statementTimeout)
 	s.runner.Txn.EndStatement()
 }

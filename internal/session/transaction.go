@@ -1,6 +1,8 @@
 package session
 
 import (
+	"cmp"
+
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -35,14 +37,14 @@ func (s *Session) commit() error {
 			return err
 		}
 	}
-	s.state, s.savepoints = idle, nil
+	s.state, s.savepoints, s.chained = idle, nil, txn.Mode{}
 	s.closePortals()
 	defer s.stopTimer(transactionTimeout)
 	return s.runner.Txn.Commit()
 }
 
 func (s *Session) rollback() {
-	s.state, s.savepoints = idle, nil
+	s.state, s.savepoints, s.chained = idle, nil, txn.Mode{}
 	s.closePortals()
 	s.runner.Txn.Rollback()
 	s.stopTimer(transactionTimeout)
@@ -52,7 +54,7 @@ func (s *Session) rollback() {
 func (s *Session) abort() {
 	s.runner.Aborted()
 	inBlock := s.state >= explicit
-	if mode := s.runner.Txn.Mode(); len(s.savepoints) > 0 {
+	if len(s.savepoints) > 0 {
 		s.runner.Txn.Quiesce()
 		last := s.savepoints[len(s.savepoints)-1]
 		s.restore(last.current, last.lasting)
@@ -61,7 +63,7 @@ func (s *Session) abort() {
 			p.fail() // its name lasts until the client ends the block
 		}
 		s.runner.Txn.Rollback()
-		_ = s.runner.Txn.SetMode(mode) // for AND CHAIN; it reaches no node
+		_ = s.runner.Txn.SetMode(s.chained) // for AND CHAIN; it reaches no node
 	} else {
 		s.rollback()
 	}
@@ -100,11 +102,30 @@ func (s *Session) begin(mode txn.Mode) error {
 		s.warn(pgerrcode.ActiveSQLTransaction, "there is already a transaction in progress")
 	}
 	s.beginImplicit()
-	if err := s.runner.Txn.SetMode(mode); err != nil {
+	if err := s.setMode(mode); err != nil {
 		return err
 	}
 	s.state = explicit
 	return nil
+}
+
+// setMode makes the checks under a savepoint itself, since no node may have joined yet.
+func (s *Session) setMode(m txn.Mode) error {
+	t := s.runner.Txn
+	switch {
+	case len(s.savepoints) == 0 || t.First() != nil:
+	case m.Isolation != "" && m.Isolation != t.Isolation():
+		return pgerr.New(pgerrcode.ActiveSQLTransaction, "SET TRANSACTION ISOLATION LEVEL must not be called in a subtransaction")
+	case m.ReadOnly == accessModes[false] && s.accessMode() != m.ReadOnly:
+		return pgerr.New(pgerrcode.ActiveSQLTransaction, "cannot set transaction read-write mode inside a read-only transaction")
+	case m.Deferrable != "":
+		return pgerr.New(pgerrcode.ActiveSQLTransaction, "SET TRANSACTION [NOT] DEFERRABLE cannot be called within a subtransaction")
+	}
+	return t.SetMode(m)
+}
+
+func (s *Session) accessMode() string {
+	return cmp.Or(s.runner.Txn.Mode().ReadOnly, accessModes[s.reportedValue("default_transaction_read_only") == "on"])
 }
 
 func (s *Session) end(command string, chain bool) (exec.Result, error) {
@@ -115,6 +136,9 @@ func (s *Session) end(command string, chain bool) (exec.Result, error) {
 		s.warn(pgerrcode.NoActiveSQLTransaction, "there is no transaction in progress")
 	}
 	mode := s.runner.Txn.Mode()
+	if len(s.savepoints) > 0 && s.state == failed {
+		mode = s.savepoints[len(s.savepoints)-1].mode
+	}
 	if command == "ROLLBACK" || s.state == failed {
 		command = "ROLLBACK"
 		s.rollback()
@@ -122,6 +146,7 @@ func (s *Session) end(command string, chain bool) (exec.Result, error) {
 		return exec.Result{}, err
 	}
 	if chain {
+		s.chained = mode
 		return tag(command), s.begin(mode)
 	}
 	return tag(command), nil
