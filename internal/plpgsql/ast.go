@@ -5,7 +5,10 @@
 // such a piece, and tells the variables in it from columns.
 package plpgsql
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Header is what a body is parsed with.
 type Header struct {
@@ -15,6 +18,8 @@ type Header struct {
 	Args []string
 	// Implicit names the variables that the caller provides besides FOUND, such as a trigger's.
 	Implicit []string
+	// Conflict holds unless the body chooses otherwise.
+	Conflict Conflict
 }
 
 // Body is a parsed routine. It is immutable.
@@ -29,8 +34,8 @@ type Body struct {
 	Transactional, Dynamic bool
 	// Opened lists the variables of OPEN.
 	Opened []*Var
-	// Positions says that it has WHERE CURRENT OF.
-	Positions bool
+	// Inert is PL/pgSQL that compiles if the body does, and does nothing.
+	Inert string
 }
 
 // Conflict says what a name means that is both a variable and a column.
@@ -42,6 +47,13 @@ const (
 	UseVariable
 	UseColumn
 )
+
+// ConflictSetting is the setting that chooses among them.
+const ConflictSetting = "plpgsql.variable_conflict"
+
+func conflictOf(name string) Conflict {
+	return map[string]Conflict{"use_variable": UseVariable, "use_column": UseColumn}[strings.ToLower(name)]
+}
 
 // Var is a variable.
 type Var struct {
@@ -58,6 +70,8 @@ type Var struct {
 	Fields   []string
 	// Sources lists those statements. CALL is not among them: only the catalog knows which arguments it stores to.
 	Sources []Source
+	// builtin says that it is an argument whose type is surely no user's.
+	builtin bool
 }
 
 // Source is what a statement stores to a variable: the Value of an expression, or with Each
@@ -188,6 +202,8 @@ type Loop struct {
 	Body    []Stmt
 	// Leaves says that the body has a statement that may end the loop early.
 	Leaves bool
+	// Positions says that the body may use the cursor that the loop reads.
+	Positions bool
 }
 
 // Range is the bounds of a FOR over integers. By may be nil.

@@ -9,6 +9,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
+	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
@@ -16,6 +17,7 @@ import (
 // Linker says what stands for the variables of a statement.
 type Linker interface {
 	bind.Catalog
+	Functions(schema, name string) ([]*catalog.Function, error)
 	// Value returns the expression for a variable or a field.
 	Value(Ref) (*pg.Node, error)
 	// Fields returns the names of a variable's fields. It reports false for one that cannot have any.
@@ -28,7 +30,9 @@ type ElementLinker interface {
 }
 
 // Link parses s, and replaces each reference to a variable.
-func (s *SQL) Link(l Linker) (*pg.Node, error) {
+func (s *SQL) Link(l Linker) (*pg.Node, error) { return s.link(l, map[int]bool{}) }
+
+func (s *SQL) link(l Linker, cleared map[int]bool) (*pg.Node, error) {
 	stmt, err := s.Parse()
 	if err != nil {
 		return nil, err
@@ -37,7 +41,7 @@ func (s *SQL) Link(l Linker) (*pg.Node, error) {
 	if query == nil {
 		return stmt, nil
 	}
-	k := &linking{SQL: s, linker: l}
+	k := &linking{SQL: s, linker: l, cleared: cleared}
 	if k.tree, err = bind.Bind(query, l); err != nil {
 		return nil, err
 	}
@@ -48,7 +52,20 @@ func (s *SQL) Link(l Linker) (*pg.Node, error) {
 			}
 		}
 	}
+	k.survey(query)
 	sql.Walk(query, k.visit)
+	prober, asks := l.(Prober)
+	if k.err != nil || k.doubted == nil || !asks {
+		return stmt, k.err
+	}
+	valid, undefined, err := prober.Probe(query)
+	if slices.Contains(k.doubted, undefined) {
+		cleared[slices.Index(k.references, undefined)] = true
+		return s.link(l, cleared)
+	}
+	if k.err = err; valid {
+		k.conflicts(bind.Names(k.doubted[0].GetColumnRef().Fields)...)
+	}
 	return stmt, k.err
 }
 
@@ -99,6 +116,13 @@ type linking struct {
 	outputNames []*pg.Node
 	done        map[*pg.Node]bool
 	err         error
+
+	// references lists the names in the statement. cleared holds the places there of those that have proved to be no columns.
+	references, doubted []*pg.Node
+	cleared             map[int]bool
+	// expandsRows says that some output is the fields of a value, and takesRows which functions may be passed a row.
+	expandsRows bool
+	takesRows   map[*bind.Item]bool
 }
 
 func (k *linking) visit(n *pg.Node) bool {
@@ -110,6 +134,11 @@ func (k *linking) visit(n *pg.Node) bool {
 		k.selectStmt(node.SelectStmt)
 	case *pg.Node_InsertStmt:
 		k.outputs(&node.InsertStmt.ReturningList)
+		for _, element := range node.InsertStmt.OnConflictClause.GetInfer().GetIndexElems() {
+			if name := element.GetIndexElem().Name; k.scope.find("", name) != nil {
+				k.conflicts(name)
+			}
+		}
 	case *pg.Node_UpdateStmt:
 		k.outputs(&node.UpdateStmt.ReturningList)
 	case *pg.Node_DeleteStmt:
@@ -118,6 +147,8 @@ func (k *linking) visit(n *pg.Node) bool {
 		k.outputs(&node.MergeStmt.ReturningList)
 	case *pg.Node_MergeWhenClause:
 		node.MergeWhenClause.Values = k.expand(node.MergeWhenClause.Values)
+	case *pg.Node_XmlExpr:
+		k.outputs(&node.XmlExpr.NamedArgs)
 	case *pg.Node_RowExpr:
 		node.RowExpr.Args = k.expand(node.RowExpr.Args)
 	case *pg.Node_AIndirection:
@@ -240,13 +271,22 @@ func (k *linking) meaning(n *pg.Node) Ref {
 	isColumn := column.Plain() || column.Column == bind.SystemColumn ||
 		column.Column == bind.WholeRow && (len(n.GetColumnRef().Fields) == 1 || r.Field == "*")
 	switch {
-	case r.Var == nil || !isColumn || k.conflict == UseVariable:
+	case r.Var == nil || k.conflict == UseVariable:
 		return r
-	case k.conflict == Ambiguous && k.err == nil:
-		k.err = pgerr.New(pgerrcode.AmbiguousColumn, "column reference %q is ambiguous", strings.Join(bind.Names(n.GetColumnRef().Fields), ".")).
-			WithDetail("It could refer to either a PL/pgSQL variable or a table column.")
+	case isColumn:
+		k.conflicts(bind.Names(n.GetColumnRef().Fields)...)
+	case !k.doubts(n, column):
+		return r
 	}
 	return Ref{}
+}
+
+// conflicts takes a name that is both a variable and a column.
+func (k *linking) conflicts(names ...string) {
+	if k.conflict == Ambiguous && k.err == nil {
+		k.err = pgerr.New(pgerrcode.AmbiguousColumn, "column reference %q is ambiguous", strings.Join(names, ".")).
+			WithDetail("It could refer to either a PL/pgSQL variable or a table column.")
+	}
 }
 
 // field returns r, unless it is a field of a variable that has none.

@@ -22,6 +22,8 @@ func (quoter) Routine(_, _ string) (*catalog.Routine, error) { return nil, nil }
 
 func (quoter) Structure(uint32) (*catalog.Structure, error) { return nil, nil }
 
+func (quoter) Functions(_, _ string) ([]*catalog.Function, error) { return nil, nil }
+
 func (quoter) Code(string) (catalog.Effects, error) { return catalog.Effects{}, nil }
 
 func (quoter) Fields(*Var) ([]string, bool) { return []string{"i", "j"}, true }

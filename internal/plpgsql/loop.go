@@ -1,7 +1,10 @@
 package plpgsql
 
 import (
+	"slices"
 	"strconv"
+
+	"sherd/internal/sql"
 )
 
 func (p *parser) loop(at Place, label string) Stmt {
@@ -30,12 +33,25 @@ func (p *parser) loop(at Place, label string) Stmt {
 		s.Targets = []Ref{{Var: p.alias(own.Name, own)}}
 	}
 	p.expect("loop")
-	jumps := p.jumps
+	jumps, body := p.jumps, p.next
 	s.Body = p.statements("end")
 	s.Leaves = p.jumps > jumps
+	s.Positions = s.Rows != nil && s.Rows.Cursor != nil && p.usesCursor(s.Rows.Cursor, body)
 	p.expect("end", "loop")
 	p.endLabel()
 	return s
+}
+
+// usesCursor reports whether the tokens from start on have WHERE CURRENT OF, or may move a cursor or pass it on.
+func (p *parser) usesCursor(cursor *Var, start int) bool {
+	leads := []string{"fetch", "move", "from", "in", "using", "(", ",", "||", ":=", "=>"}
+	for i := start - p.next; i < 0; i++ {
+		named := p.is(i, sql.Word, sql.QuotedIdent) && p.tokens[p.next+i].Name(p.text) == cursor.Name
+		if p.peek(i) == "current" && p.peek(i+1) == "of" || named && p.peek(i+1) != "." && slices.Contains(leads, p.peek(i-1)) {
+			return true
+		}
+	}
+	return false
 }
 
 // forHead parses up to LOOP. It returns the variable that the loop declares, if it does.

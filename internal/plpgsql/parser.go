@@ -32,7 +32,7 @@ type parser struct {
 }
 
 func newParser(text string, h Header) *parser {
-	p := &parser{text: text, tokens: slices.Collect(sql.Tokens(text)), body: &Body{}, line: 1}
+	p := &parser{text: text, tokens: slices.Collect(sql.Tokens(text)), body: &Body{}, conflict: h.Conflict, line: 1}
 	p.enter(h.Name)
 	for i, name := range h.Args {
 		p.alias("$"+strconv.Itoa(i+1), p.declare(name))
@@ -48,7 +48,11 @@ func Parse(text string, h Header) (*Body, error) {
 	p := newParser(text, h)
 	p.body.Found = p.declare("found")
 	p.options()
-	p.body.Block = p.block(p.label())
+	first := p.next
+	if p.body.Block = p.block(p.label()); p.err == nil {
+		start := p.tokens[first].Start
+		p.body.Inert = text[:start] + "BEGIN RETURN; " + text[start:p.tokens[p.next-1].End] + "; END"
+	}
 	if p.accept(";"); p.next < len(p.tokens) {
 		p.unexpected()
 	}
@@ -85,7 +89,7 @@ func (p *parser) options() {
 	for p.accept("#") {
 		option, value := p.name(), p.name()
 		if option == "variable_conflict" {
-			p.conflict = map[string]Conflict{"use_variable": UseVariable, "use_column": UseColumn}[value]
+			p.conflict = conflictOf(value)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package plpgsql
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -31,21 +30,30 @@ func (p *parser) sqlStatement(at Place) Stmt {
 		s.Static = p.piece(p.definition())
 		return s
 	}
-	text := p.until(";", "into")
-	for p.peek(0) == "into" {
-		previous := p.tokens[p.next-1].Name(p.text)
-		if p.next++; previous == "insert" || previous == "merge" {
-			text += " INTO"
-		} else {
-			p.into(s)
-		}
-		if p.peek(0) != ";" {
-			text += " " + p.until(";", "into")
+	if !p.isName(0) {
+		p.unexpected()
+	}
+	s.Static = p.piece(p.withoutInto(s))
+	return s
+}
+
+// withoutInto returns a statement's text, and gives s its INTO, which may stand at any depth.
+func (p *parser) withoutInto(s *Execute) (text string) {
+	first, imports := p.next, p.peek(0) == "import"
+	if p.until(";"); p.err != nil {
+		return ""
+	}
+	end, from := p.next, p.tokens[first].Start
+	for p.next = first + 1; p.next < end; {
+		if p.next++; p.peek(-1) == "into" && !imports && !slices.Contains([]string{"insert", "merge", "."}, p.peek(-2)) {
+			text += p.text[from:p.tokens[p.next-1].Start]
+			if p.into(s); p.err != nil {
+				return ""
+			}
+			from = p.tokens[p.next-1].End
 		}
 	}
-	p.body.Positions = p.body.Positions || currentOf.MatchString(text)
-	s.Static = p.piece(text)
-	return s
+	return strings.TrimSpace(text + p.text[from:p.tokens[end-1].End])
 }
 
 // definition returns a CREATE, which may have semicolons between BEGIN ATOMIC and its END.
@@ -62,8 +70,6 @@ func (p *parser) definition() string {
 	}
 	return p.text[start:p.tokens[p.next-1].End]
 }
-
-var currentOf = regexp.MustCompile(`(?i)\bcurrent\s+of\b`)
 
 func (p *parser) into(s *Execute) {
 	if s.Into != nil {

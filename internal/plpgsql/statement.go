@@ -155,12 +155,11 @@ func (p *parser) exit(at Place) Stmt {
 
 func (p *parser) returnStatement(at Place) Stmt {
 	s := &Return{Place: at}
-	isWord := func(word string) bool { return p.scope.find("", word) == nil && p.accept(word) }
-	if isWord("query") {
+	if p.accept("query") {
 		s.Kind, s.Rows = "RETURN QUERY", p.query(";")
 		return s
 	}
-	if s.Next = isWord("next"); s.Next {
+	if s.Next = p.accept("next"); s.Next {
 		s.Kind = "RETURN NEXT"
 	} else {
 		p.jumps++

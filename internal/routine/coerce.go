@@ -92,6 +92,9 @@ func (f *frame) coerceAll(values []value, types []catalog.Type) ([]value, error)
 		if err != nil {
 			return converted, err
 		}
+		if v.oid == pgtype.RecordArrayOID { // only its text can be a parameter
+			v = plain(pgtype.TextOID, v.data)
+		}
 		cast, err := f.castSQL("$"+strconv.Itoa(len(params)+1)+aliasCast(v.oid), v.oid, types[i])
 		if err != nil {
 			return converted, err

@@ -42,6 +42,7 @@ func (k *linker) applyDeclared(u use) (err error) {
 	}
 	var stored, equated, passed, shown []*pg.Node
 	collations := map[string]bool{}
+	matched := false // PostgreSQL matches expressions with each other, so they must be spelled alike
 	sql.Walk(k.tree, func(n *pg.Node) bool {
 		for _, row := range n.GetInsertStmt().GetSelectStmt().GetSelectStmt().GetValuesLists() {
 			stored = append(stored, row.GetList().Items...)
@@ -54,6 +55,7 @@ func (k *linker) applyDeclared(u use) (err error) {
 		}
 		passed = append(append(passed, n.GetFuncCall().GetArgs()...), n.GetAArrayExpr().GetElements()...)
 		shown = append(shown, keepModifiers(n)...)
+		matched = matched || n.GetSelectStmt().GetDistinctClause() != nil || n.GetGroupingSet() != nil
 		if n.GetCollateClause() != nil {
 			collations["its own"] = true
 		} else if name := collationOf(k.declared[n.GetParamRef()]); name != "" {
@@ -76,7 +78,8 @@ func (k *linker) applyDeclared(u use) (err error) {
 			return true
 		}
 		text, name := "$1"+aliasCast(t.Base), collationOf(t)
-		if !t.Hidden && (t.OID != t.Base && slices.Contains(passed, n) || t.OID == t.Base && t.Typmod >= 0 && slices.Contains(shown, n)) {
+		shows := slices.Contains(shown, n) || matched && !slices.Contains(equated, n)
+		if !t.Hidden && (t.OID != t.Base && slices.Contains(passed, n) || t.OID == t.Base && t.Typmod >= 0 && shows) {
 			text += "::" + t.SQL
 		}
 		if name != "" && slices.Contains(equated, n) {

@@ -7,6 +7,8 @@ import (
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"sherd/internal/catalog"
+	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/plpgsql"
 	"sherd/internal/sql"
@@ -29,8 +31,11 @@ func (f *frame) open(s *plpgsql.Open) error {
 		return err
 	}
 	if held := &f.values[s.Var.Slot]; held.isNull() {
-		f.cursors++
-		held.data, held.binary = fmt.Appendf(nil, "<unnamed portal %d>", f.cursors), false
+		name, err := f.unusedName()
+		if err != nil {
+			return err
+		}
+		held.data, held.binary = []byte(name), false
 	}
 	name, err := f.cursorName(s.Var)
 	if err != nil {
@@ -44,6 +49,21 @@ func (f *frame) open(s *plpgsql.Open) error {
 		f.runner.Txn.AddHook(txn.Hook{Done: forget, Undone: forget})
 	}
 	return err
+}
+
+// unusedName returns a name for a cursor. Routines that run on the home node choose theirs in the same way.
+func (in *Interpreter) unusedName() (_ string, err error) {
+	var taken node.Result
+	if in.runner.Txn.Holds(catalog.HomeID) {
+		taken, err = in.consultHome("SELECT name FROM pg_catalog.pg_cursor()")
+	}
+	for {
+		in.cursors++
+		name := fmt.Sprintf("<unnamed portal %d>", in.cursors)
+		if !slices.ContainsFunc(taken.Rows, func(row [][]byte) bool { return string(row[0]) == name }) {
+			return name, err
+		}
+	}
 }
 
 // passCursorArguments turns the use of a bound cursor into that of its query.
@@ -82,9 +102,7 @@ func (f *frame) fetch(s *plpgsql.Fetch) error {
 	if err != nil {
 		return err
 	}
-	if f.rowCount = r.count; s.Into == nil {
-		_, _ = fmt.Sscanf(r.Verb, "MOVE %d", &f.rowCount)
-	}
+	f.rowCount = r.processed()
 	if f.setFound(f.rowCount > 0); s.Into == nil {
 		return nil
 	}
@@ -109,7 +127,7 @@ func (f *frame) overCursor(s *plpgsql.Loop, pass func() bool) error {
 	if err := f.declare(s.Targets[0].Var); err != nil {
 		return err
 	}
-	if !f.body.Positions {
+	if !s.Positions {
 		if err := f.passCursorArguments(&query); err != nil {
 			return err
 		}
@@ -118,8 +136,14 @@ func (f *frame) overCursor(s *plpgsql.Loop, pass func() bool) error {
 	before := f.values[cursor.Slot]
 	err := f.open(&plpgsql.Open{Var: cursor, Scroll: cursor.Cursor.Scroll, Query: query})
 	for more := true; more && err == nil; {
+		if err = f.flush(); err != nil {
+			break
+		}
+		found, count := f.values[f.body.Found.Slot], f.rowCount
 		err = f.fetch(&plpgsql.Fetch{Place: plpgsql.Place{Kind: "FETCH"}, Var: cursor, Into: s.Targets})
-		more = err == nil && f.rowCount > 0 && pass()
+		more = err == nil && f.rowCount > 0
+		f.values[f.body.Found.Slot], f.rowCount = found, count
+		more = more && pass()
 	}
 	if err == nil {
 		err = f.closeCursor(cursor)

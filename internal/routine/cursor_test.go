@@ -75,6 +75,7 @@ func TestRefusalsPassHandlers(t *testing.T) {
 	for body, want := range map[string]string{
 		"FOR r IN SELECT nextval('loc_id_seq') FROM generate_series(1, 5) LOOP EXIT; END LOOP":             "for each row",
 		"FOR r IN SELECT keep(i) FROM generate_series(1, 5) i LOOP EXIT; END LOOP":                         "for each row",
+		"DECLARE c refcursor; BEGIN OPEN c FOR DELETE FROM t RETURNING id; END":                            "only for a query",
 		"SELECT ARRAY[ROW(1, 2)] AS a INTO r; PERFORM to_json(r)":                                          "whose fields are not known",
 		"SELECT (SELECT ROW(1, 2)) AS a INTO r; EXECUTE 'SELECT to_json($1)' USING r":                      "whose fields are not known",
 		"SELECT 'abs(int)'::regprocedure::regproc AS p INTO r; PERFORM r.p::regprocedure":                  "whose name is ambiguous",

@@ -32,6 +32,9 @@ func (f *frame) valueOf(l *linked) (value, error) {
 		}
 	}
 	r, err := f.run(l.query, params, false)
+	if err == nil && l.counts {
+		f.rowCount = r.count
+	}
 	switch {
 	case err != nil:
 		return value{}, err

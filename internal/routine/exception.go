@@ -56,9 +56,9 @@ func (f *frame) catches(h plpgsql.Handler, e *pgerr.Error) (bool, error) {
 // namesakes holds the second code of each condition whose name has two. RAISE takes the first, and WHEN both.
 var namesakes = map[string]string{"22004": "39004", "2F002": "38002", "2F003": "38003", "2F004": "38004"}
 
-// isPostgres reports whether a refusal is PostgreSQL's or the routine's own, and not one of Sherd's, which has a hint.
+// isPostgres reports whether a refusal is PostgreSQL's or the routine's own, and not one that Sherd's SQL raises on a node, which has a hint.
 func isPostgres(e *pgerr.Error) bool {
-	return e.Routine != "" && (e.Routine != raisedBy || e.Hint == "")
+	return e.Routine != "" && (e.Routine != raisedBy || e.Hint == "" || e.File == "")
 }
 
 func (f *frame) handle(b *plpgsql.Block, h plpgsql.Handler, e *pgerr.Error) (jump, error) {

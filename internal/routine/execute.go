@@ -10,6 +10,7 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
+	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
 	"sherd/internal/plpgsql"
 	"sherd/internal/sql"
@@ -107,7 +108,7 @@ func (f *frame) runDynamic(q *plpgsql.Query, u use, all bool) (r *rows, err erro
 		} else if (filled || spelled) && err == nil {
 			own, err = sql.Deparse(parts[i].Tree)
 		}
-		if err = cmp.Or(err, f.checkAllowed(parts[i].Tree)); err == nil {
+		if err = cmp.Or(err, f.checkAllowed(parts[i].Tree), u.check(parts[i].Tree)); err == nil {
 			r, err = f.runComputed(u, own, parts[i].Tree, slices.Clone(params[:usedParams(own, len(params))]), all)
 		}
 	}
@@ -170,7 +171,7 @@ func (f *frame) executed(s *plpgsql.Execute, r *rows) error {
 	if r.Verb == "CALL" && s.Static != nil {
 		return f.storeOutputs(s.Static, r)
 	}
-	f.rowCount = max(r.Count, r.count)
+	f.rowCount = r.processed()
 	if s.Static != nil && r.query.stmt.Utility == nil && (r.Count >= 0 || r.shape != nil) {
 		f.setFound(f.rowCount > 0)
 	}
@@ -206,21 +207,36 @@ func (f *frame) storeOutputs(s *plpgsql.SQL, r *rows) error {
 	}
 	call := bind.ReadCall(stmt.GetCallStmt().Funccall)
 	candidates, err := schema.Functions(call.Schema, call.Name)
+	if err != nil {
+		return err
+	}
+	var chosen []plpgsql.Ref
 	for _, procedure := range candidates {
 		var targets []plpgsql.Ref
 		positions := procedure.Match(call.Names, true)
 		for i, a := range procedure.Args {
-			if passed := slices.Index(positions, i); a.IsOutput() && passed >= 0 {
+			if passed := slices.Index(positions, i); a.IsOutput() && passed >= 0 && r.shape.has(len(targets), a) {
 				targets = append(targets, s.Variable(call.Args[passed]))
 			}
 		}
-		if len(targets) != len(r.shape.types) || slices.ContainsFunc(targets, func(t plpgsql.Ref) bool { return t.Var == nil }) {
-			continue
+		switch {
+		case len(targets) != len(r.shape.types) || slices.ContainsFunc(targets, func(t plpgsql.Ref) bool { return t.Var == nil }):
+		case chosen != nil && !slices.Equal(chosen, targets):
+			return pgerr.Unsupported("cannot tell which arguments of the overloaded procedure %q are its outputs", call.Name).WithHint("Pass them by name.")
+		default:
+			chosen = targets
 		}
-		for i, v := range r.values(r.first) {
-			err = cmp.Or(err, f.store(targets[i], v))
-		}
-		return err
 	}
-	return cmp.Or(err, error(pgerr.New(pgerrcode.SyntaxError, "an output parameter of procedure %q has an argument that is not writable", call.Name)))
+	if chosen == nil {
+		return pgerr.New(pgerrcode.SyntaxError, "an output parameter of procedure %q has an argument that is not writable", call.Name)
+	}
+	for i, v := range r.values(r.first) {
+		err = cmp.Or(err, f.store(chosen[i], v))
+	}
+	return err
+}
+
+// has reports whether field i can be an output parameter's.
+func (s *shape) has(i int, a catalog.Argument) bool {
+	return i < len(s.types) && (a.Name == "" || a.Name == s.names[i]) && (a.Type.Pseudo || a.Type.Base == s.types[i].Base)
 }

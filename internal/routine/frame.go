@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -44,6 +45,8 @@ type frame struct {
 	// emit takes a row of the result. returned says that RETURN has been reached, and gave that the result is out.
 	emit           func(row [][]byte) error
 	returned, gave bool
+	// result is the value of RETURN. It is converted once every block is left, so no handler catches an error of that.
+	result *value
 }
 
 // provide gives the first variables their types, and leaves them NULL.
@@ -120,6 +123,9 @@ func (f *frame) declare(v *plpgsql.Var) (err error) {
 	f.kinds[v.Slot], f.values[v.Slot] = k, null(k.Type)
 	initial := f.values[v.Slot]
 	switch {
+	case v.Cursor != nil && strings.HasPrefix(f.host.Setting("server_version"), "15"): // later versions leave it NULL
+		initial = f.textValue(v.Name)
+		initial.oid = k.Base
 	case v.Default != nil:
 		if initial, err = f.evaluate(v.Default); err != nil {
 			return err

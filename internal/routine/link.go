@@ -31,6 +31,8 @@ type linked struct {
 	simple *simple
 	// untyped says that it is a string constant, whose type an assignment chooses.
 	untyped bool
+	// counts says that PL/pgSQL runs it as a query, which sets ROW_COUNT.
+	counts bool
 }
 
 // param is a variable or a field. With exists, it is only whether a row is not NULL, and with an index one element.
@@ -55,6 +57,14 @@ type use struct {
 	prefix string
 	// tentative runs it under a savepoint.
 	tentative bool
+}
+
+// check refuses a statement that cannot follow the prefix.
+func (u use) check(stmt *pg.Node) error {
+	if u.prefix == "" || stmt.GetSelectStmt() != nil {
+		return nil
+	}
+	return pgerr.Unsupported("a routine that spans nodes can open a cursor only for a query").WithHint("Read its rows with FOR, or RETURN QUERY.")
 }
 
 func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {
@@ -82,6 +92,7 @@ func (f *frame) link(s *plpgsql.SQL, u use) (*linked, error) {
 			k.direct = plpgsql.Ref{}
 		}
 	}
+	k.counts = u.expression && (!isBare(k.tree.GetSelectStmt()) || sql.Contains(k.tree, func(n *pg.Node) bool { return n.GetSubLink() != nil }))
 	// Of the statements that take variables, these take no parameters.
 	k.once = k.tree.GetCreateTableAsStmt() != nil
 	k.inline = k.once
@@ -122,11 +133,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if k.tree, err = s.Link(k); err != nil {
 		return err
 	}
-	if err := cmp.Or(k.nameCursors(s), k.applyDeclared(u)); err != nil {
-		return err
-	}
-	filled, err := k.frame.fillTransitions(k.tree)
-	if k.once = k.once || filled; err != nil {
+	if err := cmp.Or(u.check(k.tree), k.nameCursors(s), k.applyDeclared(u), k.fillTransitions(k.tree)); err != nil {
 		return err
 	}
 	text := s.Text

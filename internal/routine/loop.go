@@ -49,8 +49,9 @@ func (f *frame) loop(s *plpgsql.Loop) (j jump, failure error) {
 		failure = f.located(err)
 	}
 	if s.Targets != nil {
-		failure = f.settle(failure)
-		f.setFound(rounds > 0)
+		if failure = f.settle(failure); failure == nil {
+			f.setFound(rounds > 0)
+		}
 	}
 	return j, failure
 }

@@ -1,11 +1,15 @@
 package routine
 
 import (
+	"unicode/utf8"
+
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
 	"sherd/internal/pgerr"
+	"sherd/internal/plpgsql"
+	"sherd/internal/sql"
 )
 
 // probe is a query that is only described.
@@ -55,6 +59,36 @@ func (f *frame) refine(q *query, p probe) error {
 		q.fetched, err = f.resultOf(p, 0)
 	}
 	return err
+}
+
+// Probe has PostgreSQL describe a query whose names are in doubt.
+func (k *linker) Probe(query *pg.Node) (valid bool, undefined *pg.Node, err error) {
+	if err := k.fillTransitions(query); err != nil {
+		return false, nil, err
+	}
+	text, err := sql.Deparse(query)
+	if err != nil {
+		return false, nil, err
+	}
+	undone, err := k.frame.try(func() error {
+		_, err := k.frame.prepare(text, k.types)
+		return err
+	})
+	if !undone {
+		return err == nil, nil, err
+	}
+	failure := pgerr.From(err)
+	parts, err := sql.Parse(text)
+	if err != nil || failure.Code != pgerrcode.UndefinedColumn {
+		return false, nil, err
+	}
+	own := plpgsql.References(query)
+	for i, n := range plpgsql.References(parts[0].Tree) {
+		if i < len(own) && utf8.RuneCountInString(text[:n.GetColumnRef().Location])+1 == int(failure.Position) {
+			return false, own[i], nil
+		}
+	}
+	return false, nil, nil
 }
 
 // attempt runs a look-up that PostgreSQL may reject, and returns only the errors that are not the look-up's own.

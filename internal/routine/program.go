@@ -21,8 +21,10 @@ type program struct {
 	linked []*linked // by the index of the SQL
 }
 
-func newProgram(call *plan.Call) (*program, error) {
-	body, args, err := plpgsql.ParseFunction(call.Function)
+func (in *Interpreter) newProgram(call *plan.Call) (*program, error) {
+	fn := *call.Function
+	fn.Config = slices.Concat([]string{plpgsql.ConflictSetting + "=" + in.host.Setting(plpgsql.ConflictSetting)}, fn.Config)
+	body, args, err := plpgsql.ParseFunction(&fn)
 	return &program{Call: call, body: body, args: args}, err
 }
 
@@ -36,7 +38,7 @@ func (in *Interpreter) program(call *plan.Call) (*program, error) {
 	if in.programs == nil || len(in.programs) >= maxPrograms {
 		in.programs = map[*catalog.Function]*program{}
 	}
-	p, err := newProgram(call)
+	p, err := in.newProgram(call)
 	if err == nil {
 		in.programs[call.Function] = p
 	}

@@ -29,6 +29,9 @@ func (f *frame) overQuery(s *plpgsql.Loop, q *plpgsql.Query, pass func() bool) e
 	case r.count == 0:
 		return f.storeRow(s.Targets, r.shape, nil)
 	}
+	if r.Verb != "SELECT" {
+		defer f.forbidEnd(pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "cannot perform transaction commands inside a cursor loop that is not read-only"))()
+	}
 	passed, _, err := f.overRows(s, r, r.count, pass)
 	if err != nil || f.group(s, passed-1).end >= r.count {
 		return err
@@ -39,6 +42,13 @@ func (f *frame) overQuery(s *plpgsql.Loop, q *plpgsql.Query, pass func() bool) e
 		}
 	}
 	return cannotLeave("calls a routine that writes, or draws from a sequence, for each row")
+}
+
+// forbidEnd has COMMIT and ROLLBACK fail, until allow is called.
+func (in *Interpreter) forbidEnd(failure error) (allow func()) {
+	outer := in.unreached
+	in.unreached = failure
+	return func() { in.unreached = outer }
 }
 
 // span is a range of a result's rows, counted from 0.
@@ -110,9 +120,7 @@ func (f *frame) untilFailure(s *plpgsql.Loop, r *rows, failure error, pass func(
 	if err != nil || writes(tree) || f.identify(r.objects) != nil {
 		return failure
 	}
-	outer := f.unreached
-	defer func() { f.unreached = outer }()
-	f.unreached = failure
+	defer f.forbidEnd(failure)()
 	switch _, left, err := f.overRows(s, r, reached, pass); {
 	case err != nil:
 		return err

@@ -26,16 +26,21 @@ func (f *frame) give(s *plpgsql.Return) error {
 	if err != nil {
 		return err
 	}
-	if f.returned, f.gave = !s.Next, true; f.fired != nil {
-		return f.checkLetsThrough(v)
+	if s.Next {
+		return f.giveValue(v)
 	}
-	return f.giveValue(v)
+	f.returned, f.result = true, &v
+	return nil
 }
 
 // finish follows the body's last statement.
 func (f *frame) finish() error {
 	fn := f.Function
 	switch {
+	case f.result != nil && f.fired != nil:
+		return f.located(f.checkLetsThrough(*f.result))
+	case f.result != nil:
+		return f.located(f.giveValue(*f.result))
 	case fn.Set || f.gave:
 		return nil
 	case slices.ContainsFunc(fn.Args, catalog.Argument.IsOutput):
@@ -98,14 +103,14 @@ func (f *frame) giveRows(q *plpgsql.Query) error {
 	if err != nil {
 		return err
 	}
-	u, isSQL := use{}, f.Function.Language == "sql"
+	u, isSQL := use{tentative: f.guards > 0}, f.Function.Language == "sql"
 	if !f.Function.Set {
 		u.limit, f.gave = 1, true
 	}
-	r, err := f.runQuery(q, u, f.Function.Set)
+	r, failure := f.runQuery(q, u, f.Function.Set)
 	defer r.close()
-	if err != nil {
-		return err
+	if failure != nil && (r == nil || !r.undone || r.count == 0 || f.identify(r.objects) != nil) { // the rows before a caught error stay in the result
+		return failure
 	}
 	wanted := cmp.Or(k.shape, &shape{types: []catalog.Type{k.Type}})
 	// A SQL function may also return a composite value as one column, and has its columns converted.
@@ -113,9 +118,11 @@ func (f *frame) giveRows(q *plpgsql.Query) error {
 	if r.shape == nil || !isSQL && !sameTypes(r.shape, wanted) {
 		return pgerr.New(pgerrcode.DatatypeMismatch, "structure of query does not match function result type")
 	}
-	f.rowCount = r.count
-	f.setFound(r.count > 0)
-	return r.each(func(fields []value) (bool, error) {
+	if failure == nil {
+		f.rowCount = r.count
+		f.setFound(r.count > 0)
+	}
+	err = r.each(func(fields []value) (bool, error) {
 		v := r.shape.of(fields)
 		if whole {
 			v = fields[0]
@@ -126,6 +133,7 @@ func (f *frame) giveRows(q *plpgsql.Query) error {
 		}
 		return true, err
 	})
+	return cmp.Or(failure, err)
 }
 
 func (f *frame) sendWhole(v value) error {

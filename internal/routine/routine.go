@@ -13,8 +13,10 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/exec"
+	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
+	"sherd/internal/sql"
 )
 
 // Host is the session that routines run in.
@@ -48,7 +50,7 @@ type Interpreter struct {
 	atomic  int
 	cursors int
 	splits  []split
-	// unreached is the error of a row that a running FOR has not come to. PostgreSQL would read on to it before the transaction ends.
+	// unreached is the error that PostgreSQL would meet if it read a running FOR to its end, as it does before the transaction ends.
 	unreached error
 	// fetched holds query.fetched of the open cursors, by their names.
 	fetched map[string]*shape
@@ -65,14 +67,30 @@ const maxDepth = 400
 // Do runs a DO block.
 func (in *Interpreter) Do(body string) error {
 	f := &catalog.Function{Signature: "inline_code_block", Kind: "p", Volatility: "v", Language: "plpgsql", Body: body, Executable: true}
-	p, err := newProgram(&plan.Call{Function: f})
-	for i := 0; err == nil && i < len(p.body.SQL); i++ {
-		_, err = p.body.SQL[i].Parse() // as PostgreSQL does, before any of it runs
-	}
+	p, err := in.newProgram(&plan.Call{Function: f})
 	if err != nil {
 		return err
 	}
+	// Unlike a routine, it has not been checked by PostgreSQL yet.
+	if _, err := in.consultHome("DO " + sql.QuoteLiteral(p.body.Inert)); err != nil {
+		e := *pgerr.From(err)
+		e.Position = 0
+		return &e
+	}
 	return in.invoke(p, nil, func(f *frame) error { return f.call(nil, func([][]byte) error { return nil }) })
+}
+
+// consultHome runs a statement there, without bringing the node into the transaction.
+func (in *Interpreter) consultHome(text string) (result node.Result, err error) {
+	view, err := in.runner.View()
+	if err != nil {
+		return result, err
+	}
+	err = in.runner.Txn.Consult(view.Map.Home(), func(c *node.Conn) (err error) {
+		result, err = c.Query(text)
+		return err
+	})
+	return result, err
 }
 
 // Call runs a routine. args holds a value for each of its arguments, and emit gets the

@@ -2,6 +2,8 @@ package routine
 
 import (
 	"bytes"
+	"strconv"
+	"strings"
 
 	"sherd/internal/charset"
 	"sherd/internal/exec"
@@ -44,6 +46,12 @@ func (r *rows) Row(body []byte) error {
 		r.rest = spool.NewRows()
 	}
 	return r.rest.Add(body)
+}
+
+// processed returns ROW_COUNT. A utility statement has any count in its verb.
+func (r *rows) processed() int64 {
+	tagged, _ := strconv.ParseInt(r.Verb[strings.LastIndexByte(r.Verb, ' ')+1:], 10, 64)
+	return max(r.Count, r.count, tagged)
 }
 
 // values returns a row's values, which refer to body.

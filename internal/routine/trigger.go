@@ -76,7 +76,7 @@ func (f *frame) provideTrigger(fired *exec.Fired, table *catalog.Relation) error
 	}
 	f.rowShape = rowType.shape
 	for slot, texts := range [][]string{fired.New, fired.Old} {
-		if row && texts != nil && err == nil {
+		if f.values[slot].oid = fired.RowType; row && texts != nil && err == nil {
 			f.values[slot], err = f.expand(text(fired.RowType, texts[0]), nil)
 		}
 	}
@@ -117,6 +117,12 @@ func (k *linker) Relation(schema, name string) (*catalog.Relation, error) {
 		return k.frame.table, nil
 	}
 	return k.Schema.Relation(schema, name)
+}
+
+func (k *linker) fillTransitions(stmt *pg.Node) error {
+	filled, err := k.frame.fillTransitions(stmt)
+	k.once = k.once || filled
+	return err
 }
 
 // fillTransitions writes the rows of the transition tables into a statement, and reports whether it has any.

@@ -22,6 +22,8 @@ import (
 // identityWidth is how many columns that takes for one table: its key, tableoid and ctid.
 const identityWidth = 3
 
+func hiddenName(table, column int) string { return fmt.Sprintf("sherd_row_%d_%d", table, column) }
+
 // withIdentities returns the query with those columns for each distributed table that
 // it locks, and the tables. It returns nothing if there are none.
 func (s *Session) withIdentities(query *pg.Node) (text string, tables []uint32, err error) {
@@ -45,7 +47,7 @@ func (s *Session) withIdentities(query *pg.Node) (text string, tables []uint32, 
 					return "", nil, err
 				}
 			}
-			stmt.TargetList = append(stmt.TargetList, pg.MakeResTargetNodeWithNameAndVal(fmt.Sprintf("sherd_row_%d_%d", len(tables), i), value, -1))
+			stmt.TargetList = append(stmt.TargetList, pg.MakeResTargetNodeWithNameAndVal(hiddenName(len(tables), i), value, -1))
 		}
 		tables = append(tables, r.OID)
 	}
@@ -78,6 +80,19 @@ func lockedTables(stmt *pg.SelectStmt) (tables []*pg.RangeVar) {
 
 // hidden returns how many of a cursor's last columns are not the client's.
 func (s *Session) hidden(name string) int { return identityWidth * len(s.cursors[name].tables) }
+
+// recheck forgets a cursor with hidden columns if a routine on the home node has closed it. Another may have its name by now.
+func (s *Session) recheck(name string) error {
+	tables := s.cursors[name].tables
+	if tables == nil {
+		return nil
+	}
+	d, err := s.describeAtHome("FETCH FROM "+sql.QuoteIdent(name), nil)
+	if err == nil && (d.Row == nil || len(d.Row.Fields) == 0 || string(d.Row.Fields[len(d.Row.Fields)-1].Name) != hiddenName(len(tables)-1, identityWidth-1)) {
+		delete(s.cursors, name)
+	}
+	return err
+}
 
 // withHidden completes the formats that a client has given for a cursor's columns.
 func (s *Session) withHidden(name string, formats wire.Formats) wire.Formats {
@@ -146,6 +161,9 @@ func (s *Session) currentRow(n *pg.Node) (bool, error) {
 
 // identity returns where the row of table is that a cursor stands on.
 func (s *Session) identity(name string, table *catalog.Relation) ([][]byte, error) {
+	if err := s.recheck(name); err != nil {
+		return nil, err
+	}
 	c, declared := s.cursors[name]
 	index := slices.Index(c.tables, table.OID)
 	switch {

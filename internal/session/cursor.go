@@ -104,6 +104,9 @@ func (s *Session) noteCursor(name string, c cursor, held bool) {
 
 // describeCursor describes a FETCH from the named cursor.
 func (s *Session) describeCursor(name, fetch string, declared []uint32) (*exec.Description, error) {
+	if err := s.recheck(name); err != nil {
+		return nil, err
+	}
 	d, err := s.describeAtHome(fetch, declared)
 	if err != nil || d.Row == nil || s.hidden(name) == 0 {
 		return d, err
@@ -217,6 +220,9 @@ func (s *Session) fetchSQL(stmt *exec.Statement, fetch *pg.FetchStmt, args *exec
 		if args.ResultFormats, err = s.cursorFormats(fetch.Portalname); err != nil {
 			return result, err
 		}
+	}
+	if err := s.recheck(fetch.Portalname); err != nil {
+		return result, err
 	}
 	hidden := s.hidden(fetch.Portalname)
 	if hidden > 0 && (fetch.Direction == pg.FetchDirection_FETCH_BACKWARD) != (fetch.HowMany < 0) && fetch.Direction != pg.FetchDirection_FETCH_ABSOLUTE {
