@@ -2,6 +2,8 @@ package rebalance
 
 import (
 	"context"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgerrcode"
@@ -12,6 +14,22 @@ import (
 	"sherd/internal/pgerr"
 	"sherd/internal/placement"
 )
+
+// earlyCopy is rows that were copied ahead, and the definitions that they were copied by.
+type earlyCopy struct {
+	*placement.Ahead
+	tables []placement.Table
+}
+
+// settle fails if the tables have changed. They were read before they were locked, so the copy could lack a new column.
+func (e *earlyCopy) settle(c *cluster.Client, source *catalog.Node, now *placement.Cargo) error {
+	for _, then := range e.tables {
+		if !slices.ContainsFunc(now.Tables, func(t placement.Table) bool { return reflect.DeepEqual(t, then) }) {
+			return errOvertaken
+		}
+	}
+	return e.Settle(c, source, now)
+}
 
 // moveAhead moves a slice that is too large and cannot be cut. Its rows are copied while their writers go on,
 // who then wait only for the source to delete them, and for what they have changed meanwhile to follow.
@@ -33,7 +51,7 @@ func (j *job) moveAhead(ctx context.Context, m move, s slice) (load placement.Lo
 			if err != nil {
 				return err
 			}
-			load, err = j.carry(c, nodes, m, s, ahead)
+			load, err = j.carry(c, nodes, m, s, &earlyCopy{ahead, cargo.Tables})
 			return err
 		}, m.Source, m.Target)
 	})

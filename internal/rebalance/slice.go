@@ -28,7 +28,7 @@ var (
 
 const blockedMessage = "waiting for a transaction that writes the shard or a reference table, or changes the schema"
 
-// errOvertaken says that the range is not as the job last saw it: it has been dropped, or another coordinator has moved on.
+// errOvertaken says that the range is not as the job last saw it: it has been dropped or altered, or another coordinator has moved on.
 var errOvertaken = pgerr.New(pgerrcode.SerializationFailure, "the shard has changed")
 
 // slice is the hashes that one transaction moves.
@@ -122,7 +122,7 @@ func cancelAfter(ctx context.Context, c *cluster.Client, wait time.Duration) *ti
 }
 
 // carry gives a slice to the target, in the map, in the guards and in the tables. The transaction has its locks.
-func (j *job) carry(c *cluster.Client, nodes *catalog.Map, m move, s slice, ahead *placement.Ahead) (load placement.Load, err error) {
+func (j *job) carry(c *cluster.Client, nodes *catalog.Map, m move, s slice, ahead *earlyCopy) (load placement.Load, err error) {
 	source, target := nodes.Node(m.Source), nodes.Node(m.Target)
 	next, err := c.Txn.Everywhere(nodes.Nodes[:1], txn.Write, advance.With(j.id, text(m.Group), text(m.Min), text(s.Min), text(s.Max)))
 	if err != nil {
@@ -139,7 +139,7 @@ func (j *job) carry(c *cluster.Client, nodes *catalog.Map, m move, s slice, ahea
 		err = cargo.Guard(c, source, target)
 	}
 	if err == nil && ahead != nil {
-		err = ahead.Settle(c, source, cargo)
+		err = ahead.settle(c, source, cargo)
 	}
 	if err == nil {
 		load, err = cargo.Carry(c, source, target, s.Range)
