@@ -57,6 +57,7 @@ func addNode(c *cluster.Client, id int32) error {
 // install creates Sherd's schema and the user's on a new worker.
 func install(c *cluster.Client, worker *catalog.Node, schema string) error {
 	defer cluster.Shield(c)()
+	defer cluster.Override(c, map[string]string{"default_table_access_method": "heap"})()
 	conn, err := c.Txn.Conn(worker, txn.Write)
 	if err != nil {
 		return err

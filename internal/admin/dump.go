@@ -34,9 +34,17 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 			WithDetail("%s", strings.TrimSpace(complaint.String()))
 	}
 	own, err := queryHome(db, ownNamesQuery)
+	if err != nil {
+		return "", err
+	}
+	orders, err := queryHome(db, sql.ColumnOrdersQuery)
+	if err != nil {
+		return "", err
+	}
+	schema, err := sql.KeepColumnOrders(postgres.WithoutRestriction(string(script)), orders.Value())
 	// A worker has no management functions or views to take grants.
-	grants := regexp.MustCompile(`(?m)^(GRANT|REVOKE) .* ON (TABLE|FUNCTION) pg_catalog\.(` + own.Value() + `)[ (].*;$`)
-	return stopInlining + grants.ReplaceAllString(sql.PassTimeInRoutines(postgres.WithoutRestriction(string(script))), "") + dropEventTriggers + resumeInlining, err
+	grants := regexp.MustCompile(`^(GRANT|REVOKE) .* ON (TABLE|FUNCTION) pg_catalog\.(` + own.Value() + `)[ (]`)
+	return stopInlining + sql.WithoutStatements(sql.PassTimeInRoutines(schema), grants) + dropEventTriggers + resumeInlining, err
 }
 
 const (

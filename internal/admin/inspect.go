@@ -16,7 +16,8 @@ import (
 // meaningSettings change what a statement means, and each node applies its own default. One that a
 // database or a role sets does not count, since that is copied.
 const meaningSettings = `'TimeZone', 'timezone_abbreviations', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'xmlbinary', 'xmloption',
-	'default_text_search_config', 'standard_conforming_strings', 'array_nulls', 'transform_null_equals', 'row_security', 'max_identifier_length'`
+	'default_text_search_config', 'standard_conforming_strings', 'array_nulls', 'transform_null_equals', 'row_security', 'max_identifier_length',
+	'search_path', 'default_transaction_isolation', 'session_replication_role', 'lc_monetary', 'lc_numeric', 'lc_time', 'quote_all_identifiers', 'gin_fuzzy_search_limit'`
 
 // factsQuery is about the connection's database. Any object made since initdb has an
 // OID of 16384 or more and lives in a schema, or is of one of the few other kinds.
@@ -28,8 +29,11 @@ const factsQuery = `
 		'Superuser', current_setting('is_superuser')::boolean,
 		'Encoding', getdatabaseencoding(), 'Collate', j ->> 'datcollate', 'Ctype', j ->> 'datctype', 'Provider', j ->> 'datlocprovider',
 		'Locale', coalesce(j ->> 'datlocale', j ->> 'daticulocale'), 'Rules', j ->> 'daticurules',
-		'Settings', (SELECT json_object_agg(name, CASE WHEN reset_val ~* '^(Etc/)?(UTC|UCT|GMT)$' THEN 'UTC' ELSE reset_val END) FROM pg_settings
-		             WHERE source IN ('default', 'environment variable', 'configuration file', 'command line') AND name IN (` + meaningSettings + `)),
+		'Settings', (SELECT json_object_agg(name, CASE WHEN reset_val ~* '^(Etc/)?(UTC|UCT|GMT)$' THEN 'UTC' WHEN reset_val ~* '^(POSIX|C\.utf-?8)$' THEN 'C'
+		                                          ELSE regexp_replace(reset_val, '\.utf-?8$', '.UTF-8', 'i') END) FROM pg_settings
+		             WHERE name IN (` + meaningSettings + `) AND NOT EXISTS (
+		                 SELECT FROM pg_db_role_setting, unnest(setconfig) item WHERE split_part(item, '=', 1) = name
+		                 AND setdatabase IN (0, (j ->> 'oid')::oid) AND (setrole = 0 OR pg_get_userbyid(setrole) = session_user))),
 		'InDoubt', (SELECT min(gid) FROM pg_prepared_xacts WHERE database = current_database()),
 		'Table', (SELECT min(c.oid::regclass::text) FROM pg_class c WHERE c.oid >= 16384 AND relkind IN ('r', 'p') AND relpersistence <> 't'
 		          AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')),

@@ -59,7 +59,10 @@ func TestNodesComeAndGo(t *testing.T) {
 	c.StartNode(t, c.WorkerURLs[0])
 	pgtest.Exec(t, c.WorkerURLs[0], "CREATE TABLE mine (n int)")
 	require.Contains(t, failure(t, conn, "SELECT citus_add_node("+first+")").Message, "after it left")
-	pgtest.Exec(t, c.WorkerURLs[0], "DROP TABLE mine")
+	// The cluster that this one was restored from may still keep rows there.
+	pgtest.Exec(t, c.WorkerURLs[0], "DROP TABLE mine; UPDATE pg_trigger SET tgenabled = 'D' WHERE tgrelid = 'b'::regclass; INSERT INTO b VALUES (1)")
+	require.Contains(t, failure(t, conn, "SELECT citus_add_node("+first+")").Message, "holds rows of table public.b")
+	pgtest.Exec(t, c.WorkerURLs[0], "DELETE FROM b")
 	run(t, conn, "SELECT citus_add_node("+first+")")
 	require.Equal(t, "2", pgtest.Value(t, c.WorkerURLs[0], "SELECT count(*) FROM r"))
 	run(t, conn, "SELECT rebalance_table_shards()")

@@ -40,6 +40,26 @@ const foreignTableQuery = `
 	SELECT FROM pg_class c WHERE c.oid >= 16384 AND relkind = 'r' AND sherd.is_user_table(c)
 	  AND NOT EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = c.oid AND sherd.is_guard(t))`
 
+const distributedTablesQuery = `SELECT DISTINCT tgrelid::regclass, tgrelid FROM pg_trigger WHERE tgfoid = 'sherd.lift_strays'::regproc`
+
+// checkEmptied refuses a worker that has rows of its own. A restored cluster takes its original's nodes for its own former ones.
+func checkEmptied(conn *node.Conn) error {
+	tables, err := conn.Query(distributedTablesQuery)
+	if err != nil {
+		return err
+	}
+	for _, t := range tables.Rows {
+		found, err := conn.Query("SELECT WHERE sherd.has_chunks($1) OR EXISTS (SELECT FROM "+string(t[0])+")", string(t[1]))
+		if err != nil {
+			return err
+		} else if len(found.Rows) > 0 {
+			return unfit(conn.Address(), "it holds rows of table %s, so it may serve the cluster that this one was restored from", t[0]).
+				WithHint("If they are not needed, drop the database there.")
+		}
+	}
+	return nil
+}
+
 // clearRetired drops the database of a worker that was disabled or removed, so that it
 // can be added again. Such a worker held no shard, and its copies are out of date.
 func clearRetired(db *cluster.Database, pool *node.Pool) error {
@@ -63,6 +83,9 @@ func clearRetired(db *cluster.Database, pool *node.Pool) error {
 	}
 	if len(foreign.Rows) > 0 {
 		return unfit(pool.Address(), "tables were made in its database %q after it left the cluster", db.Name).WithHint("Drop them, or the database.")
+	}
+	if err := once(pool, db.Name, checkEmptied); err != nil {
+		return err
 	}
 	return once(pool, "template1", func(conn *node.Conn) error {
 		return conn.Script("DROP DATABASE " + sql.QuoteIdent(db.Name) + " WITH (FORCE)")

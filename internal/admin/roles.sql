@@ -11,6 +11,20 @@ script (step, statement) AS (
                      rolconnlimit, rolpassword, ' VALID UNTIL ' || quote_literal(to_json(rolvaliduntil) #>> '{}'))
     FROM roles
     UNION ALL
+    -- The server may have the roles already, as they were when it last was a node.
+    SELECT 2, format('ALTER ROLE %1$s RESET ALL; ALTER ROLE %1$s IN DATABASE %2$I RESET ALL', who, current_database())
+    FROM (SELECT quote_ident(rolname) FROM roles UNION ALL SELECT 'ALL') r (who)
+    UNION ALL
+    SELECT 2, format('DO %L', format($$
+        DECLARE m record;
+        BEGIN
+            FOR m IN SELECT * FROM pg_auth_members
+                     WHERE ARRAY[pg_get_userbyid(roleid), pg_get_userbyid(member)] <@ %L::name[] AND pg_get_userbyid(member) !~ '^pg_' LOOP
+                EXECUTE format('REVOKE %%s FROM %%s %%s CASCADE', m.roleid::regrole, m.member::regrole,
+                               CASE WHEN to_jsonb(m) ? 'set_option' THEN 'GRANTED BY ' || m.grantor::regrole END);
+            END LOOP;
+        END $$, ARRAY(SELECT rolname FROM pg_authid)))
+    UNION ALL
     -- Since PostgreSQL 16 a membership has more options, and a grantor who must be a member first.
     SELECT 3 + (m.grantor <> 10)::int + (NOT admin_option)::int * (m.grantor <> 10)::int,
            format('GRANT %s TO %s', roleid::regrole, member::regrole) ||
