@@ -149,7 +149,7 @@ func (d *delta) insert(ctx context.Context, w *worker) error {
 	if err != nil {
 		return err
 	}
-	_, err = remote.CopyIn(ctx, w.target.PgConn(), d.copyIn(), func(out io.Writer) error {
+	_, err = remote.CopyIn(ctx, w.loader.PgConn(), d.copyIn(), func(out io.Writer) error {
 		var line []byte
 		for _, c := range d.fresh {
 			line = encoder.AppendRow(line[:0], c.values)

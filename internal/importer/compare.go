@@ -99,7 +99,7 @@ func (im *importer) verifyOnce(ctx context.Context, tables []*table) (left []*ta
 // and im.target holds a snapshot from before the application was told to use it.
 func (im *importer) compareAtCutOver(ctx context.Context) error {
 	for _, t := range im.streamed() {
-		if err := im.compare(ctx, &worker{im.source, im.target}, t); err != nil {
+		if err := im.compare(ctx, &worker{source: im.source, target: im.target}, t); err != nil {
 			return err
 		}
 	}

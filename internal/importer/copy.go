@@ -80,7 +80,7 @@ func (im *importer) copyTables(ctx context.Context, snapshot string, tables []*t
 			return nil
 		}
 		t.current = true
-		return execf(ctx, w.target, "ANALYZE %s", t.Name)
+		return execf(ctx, w.loader, "ANALYZE %s", t.Name)
 	})
 }
 
@@ -94,7 +94,7 @@ func (t *table) empty(ctx context.Context, w *worker) error {
 
 func (w *worker) copy(ctx context.Context, c chunk) (rows int64, err error) {
 	query := fmt.Sprintf("COPY (SELECT %s FROM ONLY %s WHERE %s) TO STDOUT", columnList("", c.columnNames()), c.Name, c.condition)
-	return remote.CopyIn(ctx, w.target.PgConn(), c.copyIn(), func(out io.Writer) error {
+	return remote.CopyIn(ctx, w.loader.PgConn(), c.copyIn(), func(out io.Writer) error {
 		_, err := w.source.PgConn().CopyTo(ctx, out, query)
 		return err
 	})

@@ -118,7 +118,13 @@ func (im *importer) replicate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := im.copyTables(ctx, snapshot, im.streamed()); err != nil {
+	first := im.streamed()
+	if views, err := values[string](ctx, im.source, populatedViews); err != nil {
+		return err
+	} else if len(views) > 0 { // They may read the late tables, and are filled before the cut-over.
+		first = append(first, im.late()...)
+	}
+	if err := im.copyTables(ctx, snapshot, first); err != nil {
 		return err
 	}
 	if err := im.stream.start(ctx); err != nil {
@@ -203,6 +209,7 @@ func (im *importer) close() {
 	for _, w := range im.workers {
 		remote.Close(w.source)
 		remote.Close(w.target)
+		remote.Close(w.loader)
 	}
 	remote.Close(im.source)
 	remote.Close(im.target)

@@ -24,7 +24,7 @@ import (
 func TestLive(t *testing.T) {
 	server := logicalServer(t)
 	for name, test := range map[string]func(*testing.T, string){
-		"pgbench": testPgbench, "awkward": testAwkward, "failures": testFailures, "advice": testAdvice,
+		"pgbench": testPgbench, "awkward": testAwkward, "failures": testFailures, "advice": testAdvice, "meaning": testMeaning,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, newDatabase(t, server)) })
 	}

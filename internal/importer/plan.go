@@ -47,8 +47,7 @@ func (im *importer) takeNotes(ctx context.Context) error {
 	if im.sameEncoding = encoding[0] == encoding[1]; !im.sameEncoding {
 		im.note("Text is converted from %s to %s.", encoding[0], encoding[1])
 	}
-	plain := strings.NewReplacer("utf8", "UTF-8", "POSIX", "C")
-	if plain.Replace(collation[0]) != plain.Replace(collation[1]) {
+	if plainLocale(collation[0]) != plainLocale(collation[1]) {
 		im.note("The source sorts text as %s and the target as %s, so ORDER BY may differ. To avoid that, import into a database made with the source's locale.",
 			collation[0], collation[1])
 	}
@@ -75,6 +74,9 @@ func (im *importer) describe() {
 	}
 	if len(im.roles.superusers) > 0 {
 		im.say("    of which these are superusers: %s", strings.Join(im.roles.superusers, ", "))
+	}
+	if len(im.roles.defaults) > 0 {
+		im.say("  - give the database these defaults of the source's server: %s", strings.Join(im.roles.defaults, "; "))
 	}
 	im.say("  - create the schema, and distribute it with:\n")
 	for line := range strings.Lines(strings.TrimSpace(im.Distribution)) {

@@ -3,6 +3,7 @@ package importer
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 // roles is what the target lacks of the source's roles, and of its database's settings and rights.
 type roles struct {
 	created, superusers []string
+	defaults            []string // of the source's server
 	script              []string // holds verifiers, so it is never shown
 }
 
@@ -39,10 +41,12 @@ const (
 		    FROM this, aclexplode(datacl)) s (step, statement)
 		ORDER BY step`
 
+	// Roles that the target has keep their settings, other than the meaningSettings in this database. Those that prevail come last.
 	settingsQuery = `
-		SELECT json_build_object('role', CASE setrole WHEN 0 THEN 'ALL' ELSE setrole::regrole::text END, 'here', setdatabase <> 0, 'setting', unnest(setconfig))
-		FROM pg_db_role_setting LEFT JOIN pg_database d ON d.oid = setdatabase
-		WHERE datname = current_database() OR setdatabase = 0 AND pg_get_userbyid(setrole) = ANY ($1::text[])`
+		SELECT json_build_object('role', CASE setrole WHEN 0 THEN 'ALL' ELSE setrole::regrole::text END, 'here', setdatabase <> 0 OR NOT created, 'setting', item)
+		FROM pg_db_role_setting LEFT JOIN pg_database d ON d.oid = setdatabase, unnest(setconfig) item,
+		LATERAL (SELECT pg_get_userbyid(setrole) = ANY ($1::text[])) r (created)
+		WHERE datname = current_database() OR setdatabase = 0 AND (created OR split_part(item, '=', 1) = ANY ($2::text[])) ORDER BY setdatabase`
 )
 
 func (im *importer) readRoles(ctx context.Context) error {
@@ -84,9 +88,14 @@ func (im *importer) readRoles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	settings, err := values[*roleSetting](ctx, im.source, settingsQuery, r.created)
+	defaults, err := im.serverSettings(ctx)
+	if err != nil {
+		return err
+	}
+	r.defaults = mapped(defaults, func(s *roleSetting) string { return s.Setting })
+	settings, err := values[*roleSetting](ctx, im.source, settingsQuery, r.created, meaningSettings)
 	// That is how a source is kept idle, and not meant for its successor.
-	settings = filter(settings, func(s *roleSetting) bool {
+	settings = filter(append(defaults, settings...), func(s *roleSetting) bool {
 		return s.Role != "ALL" || !strings.HasPrefix(s.Setting, "default_transaction_read_only=")
 	})
 	r.script = slices.Concat(r.script, grants, mapped(settings, func(s *roleSetting) string { return s.statement(database) }))
@@ -99,19 +108,16 @@ type roleSetting struct {
 	Here          bool
 }
 
+var listItem = regexp.MustCompile(`"((?:[^"]|"")*)"|([^,\s]+)`)
+
 func (s *roleSetting) statement(database string) string {
 	name, value, _ := strings.Cut(s.Setting, "=")
 	items := []string{value}
 	// PostgreSQL stores these lists as identifiers, and every other value as it was given.
 	if slices.Contains([]string{"search_path", "temp_tablespaces", "session_preload_libraries", "local_preload_libraries"}, name) && value != "" {
-		items = nil
-		for token := range sql.Tokens(value) {
-			if item := value[token.Start:token.End]; token.Kind == sql.Word {
-				items = append(items, strings.ToLower(item))
-			} else if item != "," {
-				items = append(items, strings.ReplaceAll(strings.TrimSuffix(strings.TrimPrefix(item, `"`), `"`), `""`, `"`))
-			}
-		}
+		items = mapped(listItem.FindAllStringSubmatch(value, -1), func(item []string) string {
+			return strings.ReplaceAll(item[1], `""`, `"`) + strings.ToLower(item[2])
+		})
 	}
 	who := s.Role
 	if s.Here {

@@ -24,14 +24,22 @@ func (im *importer) dumpSchema(ctx context.Context) error {
 	}
 	dump := im.Source.Command(ctx, programs.Path("pg_dump"), "--schema-only", "--no-publications", "--no-subscriptions", "--no-tablespaces",
 		"--encoding=UTF8", "--lock-wait-timeout=20s")
-	dump.Env = append(dump.Env, "PGOPTIONS=-c standard_conforming_strings=on")
+	dump.Env = append(dump.Env, "PGOPTIONS=-c standard_conforming_strings=on -c lc_monetary=C")
 	var complaint bytes.Buffer
 	dump.Stderr = &complaint
 	script, err := dump.Output()
 	if err != nil {
 		return fmt.Errorf("pg_dump failed: %w\n%s", err, strings.TrimSpace(complaint.String()))
 	}
-	if im.script, err = statements(postgres.WithoutRestriction(string(script))); err != nil {
+	var orders string
+	if err := im.source.QueryRow(ctx, sql.ColumnOrdersQuery).Scan(&orders); err != nil {
+		return err
+	}
+	schema, err := sql.KeepColumnOrders(postgres.WithoutRestriction(string(script)), orders)
+	if err == nil {
+		im.script, err = statements(schema)
+	}
+	if err != nil {
 		return fmt.Errorf("cannot read the source's schema: %w", err)
 	}
 	return nil

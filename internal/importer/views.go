@@ -16,12 +16,12 @@ func (im *importer) refreshViews(ctx context.Context) error {
 	if err != nil || len(views) == 0 {
 		return err
 	}
-	conn, err := im.Target.Connect(ctx)
+	conn, err := im.Target.ConnectAsApplication(ctx)
 	if err != nil {
 		return err
 	}
 	defer remote.Close(conn)
-	if err := execf(ctx, conn, `SET search_path = "$user", public; SET row_security = on`); err != nil {
+	if err := execf(ctx, conn, "SET default_transaction_isolation = 'read committed'"); err != nil {
 		return err
 	}
 	for failures := 0; len(views) > 0; views = views[1:] {

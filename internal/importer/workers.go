@@ -12,9 +12,18 @@ import (
 )
 
 // worker is a connection to each side, for rows.
-type worker struct{ source, target *pgx.Conn }
+type worker struct {
+	source, target *pgx.Conn
+	loader         *pgx.Conn // to the target, for whatever runs the tables' own expressions
+}
 
-func (im *importer) connectWorkers(ctx context.Context) (err error) {
+func (im *importer) connectWorkers(ctx context.Context) error {
+	// The source has checked its foreign keys and run their cascades, and tables arrive in any order.
+	const replica = "SET session_replication_role = replica;"
+	settings, err := im.loaderSettings(ctx)
+	if err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
 	for range im.Jobs {
 		w := &worker{}
 		im.workers = append(im.workers, w)
@@ -24,8 +33,10 @@ func (im *importer) connectWorkers(ctx context.Context) (err error) {
 		if w.target, err = im.Target.Connect(ctx); err != nil {
 			return fmt.Errorf("the target: %w", err)
 		}
-		// The source has checked its foreign keys and run their cascades, and tables arrive in any order.
-		if err := execf(ctx, w.target, "SET session_replication_role = replica"); err != nil {
+		if w.loader, err = im.Target.Connect(ctx); err != nil {
+			return fmt.Errorf("the target: %w", err)
+		}
+		if err := errors.Join(execf(ctx, w.target, replica), execf(ctx, w.loader, "%s", replica+settings)); err != nil {
 			return err
 		}
 	}
