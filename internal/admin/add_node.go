@@ -42,9 +42,21 @@ func addNode(c *cluster.Client, id int32) error {
 	if err := prepareServer(c.DB, home, worker.Pool); err != nil {
 		return err
 	}
+	var joined facts
+	// A setting of the server's own roles or database, which is gone now, may have hidden an unfit default.
+	err = once(worker.Pool, c.DB.Name, func(conn *node.Conn) (err error) {
+		joined, err = inspect(conn)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := checkServer(worker.Pool.Address(), joined, home); err != nil {
+		return err
+	}
 	var schema string
 	if home.HasObjects {
-		if schema, err = dumpSchema(c.DB, home.major()); err != nil {
+		if schema, err = dumpSchema(c.DB, home.major(), joined.major()); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -16,7 +17,7 @@ import (
 )
 
 // dumpSchema returns a script that creates the user's objects as the home node has them.
-func dumpSchema(db *cluster.Database, version int) (string, error) {
+func dumpSchema(db *cluster.Database, version, workerVersion int) (string, error) {
 	programs, err := postgres.Find("", version)
 	if err != nil {
 		return "", pgerr.New(pgerrcode.UndefinedFile, "cannot copy the schema without the pg_dump of PostgreSQL %d", version).WithDetail("%s", err)
@@ -37,7 +38,7 @@ func dumpSchema(db *cluster.Database, version int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	orders, err := queryHome(db, sql.ColumnOrdersQuery)
+	orders, err := queryHome(db, sql.ColumnOrdersQuery, strconv.Itoa(workerVersion))
 	if err != nil {
 		return "", err
 	}

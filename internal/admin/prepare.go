@@ -18,8 +18,8 @@ import (
 //go:embed roles.sql
 var rolesQuery string
 
-// prepareServer checks a new node and gives it the database and the roles. It can be repeated. It changes
-// nothing on a server that it refuses, unless a setting of the server's own roles or database has hidden the cause.
+// prepareServer checks a new node and gives it the database and the roles. It changes
+// nothing on a server that it refuses, and can be repeated.
 func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
 	if err := clearRetired(db, pool); err != nil {
 		return err
@@ -40,15 +40,11 @@ func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
 	if missing {
 		entrance = "template1"
 	}
-	check := func(conn *node.Conn) error {
+	return once(pool, entrance, func(conn *node.Conn) error {
 		f, err := inspect(conn)
-		if err != nil {
-			return err
+		if err == nil {
+			err = checkServer(pool.Address(), f, home)
 		}
-		return checkServer(pool.Address(), f, home)
-	}
-	err = once(pool, entrance, func(conn *node.Conn) error {
-		err := check(conn)
 		if err == nil && missing {
 			err = conn.Script(createDatabase(db.Name, home.locale))
 		}
@@ -57,10 +53,6 @@ func prepareServer(db *cluster.Database, home facts, pool *node.Pool) error {
 		}
 		return conn.Script(roles.Value())
 	})
-	if err != nil {
-		return err
-	}
-	return once(pool, db.Name, check)
 }
 
 // checkOwnership refuses a server that another cluster uses through another database,

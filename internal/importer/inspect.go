@@ -14,11 +14,12 @@ const oldestSource = 14 // for reading a range of pages
 
 // inventory is what an import knows before it changes anything.
 type inventory struct {
-	version      int // the source's major version
-	tables       []*table
-	sameEncoding bool
-	leftovers    bool     // the target holds an unfinished import
-	notes        []string // what the user should know first
+	version       int // the source's major version
+	targetVersion int
+	tables        []*table
+	sameEncoding  bool
+	leftovers     bool     // the target holds an unfinished import
+	notes         []string // what the user should know first
 }
 
 // inspect connects, and finds every obstacle that it can without changing anything.
@@ -70,7 +71,9 @@ func (im *importer) checkSource(ctx context.Context) error {
 
 func (im *importer) checkTarget(ctx context.Context) error {
 	var sherd, superuser bool
-	err := im.target.QueryRow(ctx, `SELECT to_regclass('pg_catalog.citus_tables') IS NOT NULL, current_setting('is_superuser')::bool`).Scan(&sherd, &superuser)
+	err := im.target.QueryRow(ctx, `
+		SELECT to_regclass('pg_catalog.citus_tables') IS NOT NULL, current_setting('is_superuser')::bool,
+		       current_setting('server_version_num')::int / 10000`).Scan(&sherd, &superuser, &im.targetVersion)
 	switch {
 	case err != nil:
 		return err

@@ -32,7 +32,7 @@ func (im *importer) dumpSchema(ctx context.Context) error {
 		return fmt.Errorf("pg_dump failed: %w\n%s", err, strings.TrimSpace(complaint.String()))
 	}
 	var orders string
-	if err := im.source.QueryRow(ctx, sql.ColumnOrdersQuery).Scan(&orders); err != nil {
+	if err := im.source.QueryRow(ctx, sql.ColumnOrdersQuery, im.targetVersion).Scan(&orders); err != nil {
 		return err
 	}
 	schema, err := sql.KeepColumnOrders(postgres.WithoutRestriction(string(script)), orders)

@@ -9,7 +9,8 @@ import (
 	"strings"
 )
 
-// ColumnOrdersQuery returns what KeepColumnOrders needs. No schema of the user's may be on the search path.
+// ColumnOrdersQuery returns what KeepColumnOrders needs, given the major version that is to run the script.
+// No schema of the user's may be on the search path.
 //
 //go:embed dump.sql
 var ColumnOrdersQuery string
