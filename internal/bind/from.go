@@ -137,7 +137,7 @@ func (b *binder) cteReference(s *scope, item *Item, cte *CTE) {
 }
 
 // function binds a function, XMLTABLE or JSON_TABLE. Only the names that the
-// query itself gives to its columns are known.
+// query or the function's declaration gives to its columns are known.
 func (b *binder) function(s *scope, item *Item) {
 	item.Kind, item.Open = Function, true
 	b.filter(s, item.Node)
@@ -162,7 +162,34 @@ func (b *binder) function(s *scope, item *Item) {
 			item.Columns = append(item.Columns, "ordinality")
 		}
 	}
+	if call := f.Functions[0].GetList().Items[0].GetFuncCall(); call != nil && item.Columns == nil && f.Alias.GetColnames() == nil {
+		item.Columns = b.declaredColumns(ReadCall(call))
+	}
 	item.alias(f.Alias)
+}
+
+// declaredColumns returns the names of the columns of a call in FROM, if all functions of its name agree on them.
+func (b *binder) declaredColumns(call Call) (agreed []string) {
+	functions, _ := b.catalog.Functions(call.Schema, call.Name) // a query can do without them, as it must while the home node is away
+	for i, f := range functions {
+		var names []string
+		for _, a := range f.Args {
+			if a.IsOutput() {
+				names = append(names, a.Name)
+			}
+		}
+		if !catalog.Builtin(f.Returns.Base) {
+			structure, err := b.catalog.Structure(f.Returns.Base)
+			if b.fail(err); structure != nil && structure.Fields != nil {
+				names = catalog.ColumnNames(structure.Fields)
+			}
+		}
+		if len(names) == 1 && f.Returns.Pseudo || slices.Contains(names, "") || i > 0 && !slices.Equal(names, agreed) {
+			return nil
+		}
+		agreed = names
+	}
+	return agreed
 }
 
 var oneColumn = []string{"generate_series", "generate_subscripts", "regexp_split_to_table", "string_to_table"}

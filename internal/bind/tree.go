@@ -18,6 +18,7 @@ import (
 type Catalog interface {
 	Relation(schema, name string) (*catalog.Relation, error)
 	Routine(schema, name string) (*catalog.Routine, error)
+	Functions(schema, name string) ([]*catalog.Function, error)
 	Code(source string) (catalog.Effects, error)
 	Structure(oid uint32) (*catalog.Structure, error)
 }

@@ -29,7 +29,7 @@ func (p *planner) disambiguate(tree *bind.Tree) *bind.Tree {
 		if item.WholeRow && slices.ContainsFunc(all, hidesRow) {
 			changed = qualifyRows(item) || changed
 		}
-		if needsSchema(item, all) {
+		if needsSchema(item, all) || item.Name == rowsAlias && aliasOf(item) != nil {
 			rename(item, p.newAlias("sherd_table"))
 			changed = true
 		}
@@ -64,9 +64,21 @@ func qualifyRows(item *bind.Item) (changed bool) {
 	return changed
 }
 
-// rename gives a relation an alias. Its Name stays, so that its namesakes are renamed too.
+// aliasOf returns where a named item or a subquery keeps its alias. It is nil for a function, whose alias can name a column too.
+func aliasOf(item *bind.Item) **pg.Alias {
+	if item.Range != nil {
+		return &item.Range.Alias
+	}
+	if sub := item.Node.GetRangeSubselect(); sub != nil {
+		return &sub.Alias
+	}
+	return nil
+}
+
+// rename gives such an item another alias. Its Name stays, so that its namesakes are renamed too.
 func rename(item *bind.Item, alias string) {
-	item.Range.Alias = &pg.Alias{Aliasname: alias}
+	slot := aliasOf(item)
+	*slot = &pg.Alias{Aliasname: alias, Colnames: (*slot).GetColnames()}
 	for _, n := range item.Mentions {
 		ref := n.GetColumnRef()
 		ref.Fields = append([]*pg.Node{pg.MakeStrNode(alias)}, ref.Fields[max(len(ref.Fields)-1, 1):]...)

@@ -53,7 +53,7 @@ func interprets(tree *bind.Tree, nodes ...*pg.Node) bool {
 func (p *planner) exposeCalls(tree *bind.Tree) *bind.Tree {
 	p.edited = true
 	for p.err == nil && p.expandViews(tree, func(view *bind.Item) bool { return view.Sub.Effects.Has(catalog.Interpreted) }) {
-		tree = p.bind(tree.Root.Node)
+		tree = p.passDefaults(p.bind(tree.Root.Node))
 	}
 	if p.err != nil || len(tree.Root.Tables) == 0 {
 		return tree

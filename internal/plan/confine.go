@@ -233,11 +233,12 @@ func (a *confiner) writeSpans(tree *bind.Tree, q *bind.Query) bool {
 func (a *confiner) callSpans(tree *bind.Tree, site bind.Site) bool {
 	found := a.overloads(site.Node.GetFuncCall(), site.Node == tree.Root.Call)
 	return len(found) == 0 || slices.ContainsFunc(found, func(o overload) bool {
-		inner := a.confine(o.Function)
-		if inner == nil {
+		inner, defaults := a.confine(o.Function), a.omitted(o)
+		if inner == nil || defaults.Has(catalog.UsesHome) {
 			return true
 		}
 		a.confinement.merge(inner)
+		a.timed = a.timed || defaults.Has(catalog.ReadsClock)
 		return slices.ContainsFunc(inner.keys, func(key confinedKey) bool { return o.recollates(tree, key.typ) || !a.add(a.passed(o, key)) })
 	})
 }

@@ -131,7 +131,7 @@ func (a *confiner) possible(e keyExpr, t catalog.Type) []keyExpr {
 		}
 	case index != nil && !a.isChoice(array):
 		whole := a.function.Args[array.GetParamRef().Number-1].Type
-		if element := a.related(whole, func(s *catalog.Structure) uint32 { return s.Element }); element != whole && keeps(element) {
+		if element := a.related(whole, elementOf); element != whole && keeps(element) {
 			return []keyExpr{{expr: array, array: true}}
 		}
 	}

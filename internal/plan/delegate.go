@@ -21,10 +21,11 @@ func (p *planner) delegate(tree *bind.Tree) *Task {
 	for _, site := range tree.Sites {
 		o := p.resolve(tree, site)
 		c := p.confine(o.Function)
-		if c == nil || p.err != nil {
+		if c == nil || p.err != nil || p.omitted(o).Has(catalog.UsesHome) {
 			return nil
 		}
 		all.merge(c)
+		all.timed = all.timed || p.omitted(o).Has(catalog.ReadsClock)
 		for _, key := range c.keys {
 			if isOwnKey(tree, o, key) {
 				continue

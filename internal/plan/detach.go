@@ -15,6 +15,42 @@ import (
 // detach mends what relied on item being a table, now that a subquery stands in for it.
 func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
 	p.groupDependents(tree, item)
+	restateRows(tree, item, func(ref *pg.ColumnRef) *pg.Node { return p.typedRow(item, ref, item.Relation.SQL()) })
+}
+
+// detachFunction is detach for a function whose whole row has type t. If that is not
+// composite, the row is the value of its subquery's one column.
+func (p *planner) detachFunction(tree *bind.Tree, item *bind.Item, t catalog.Type, column string) {
+	if t.Pseudo || p.err != nil {
+		return
+	}
+	structure, err := p.env.Structure(t.Base)
+	if p.fail(err); err != nil {
+		return
+	}
+	restateRows(tree, item, func(ref *pg.ColumnRef) *pg.Node {
+		switch names := bind.Names(ref.Fields); {
+		case structure.Fields == nil && (len(names) == 1 || names[1] == "*"):
+			return bind.ColumnRef(item.Name, column)
+		case structure.Fields == nil || len(names) == 1 && slices.Contains(catalog.ColumnNames(structure.Fields), item.Name): // it is a column after all
+			return pg.MakeColumnRefNode(ref.Fields, ref.Location)
+		}
+		return p.typedRow(item, ref, t.SQL)
+	})
+}
+
+// detachCall is detachFunction for an item that can be described on its own.
+func (p *planner) detachCall(tree *bind.Tree, item *bind.Item, columns []catalog.Column) {
+	if item.Kind != bind.Function || !item.WholeRow || len(columns) == 0 {
+		return
+	}
+	if row := p.describe(selectNode(newSelect([]*pg.Node{target("", qualifiedRow(item))}, item.Node))); len(row) == 1 {
+		p.detachFunction(tree, item, row[0].Type, columns[0].Name)
+	}
+}
+
+// restateRows replaces each reference to item's whole row.
+func restateRows(tree *bind.Tree, item *bind.Item, restate func(*pg.ColumnRef) *pg.Node) {
 	expanded := map[*pg.Node]bool{}
 	for _, q := range tree.Queries {
 		for _, row := range q.Select.GetValuesLists() {
@@ -36,15 +72,15 @@ func (p *planner) detach(tree *bind.Tree, item *bind.Item) {
 		}
 		// The row of a lent table has been cast already.
 		if tree.Var(n) == (bind.Var{Item: item, Column: bind.WholeRow}) && !isLent(item) && (!expanded[n] || ref.Fields[len(ref.Fields)-1].GetAStar() == nil) {
-			n.Node = p.typedRow(item, ref).Node
+			n.Node = restate(ref).Node
 			return false
 		}
 		return true
 	})
 }
 
-// typedRow restates ref, which is item's whole row or f(item) written as item.f, with the row cast to its table's type.
-func (p *planner) typedRow(item *bind.Item, ref *pg.ColumnRef) *pg.Node {
+// typedRow restates ref, which is item's whole row or f(item) written as item.f, with the row cast to its type.
+func (p *planner) typedRow(item *bind.Item, ref *pg.ColumnRef, typeSQL string) *pg.Node {
 	fields, last := ref.Fields, ref.Fields[len(ref.Fields)-1]
 	isCall := len(fields) > 1 && last.GetAStar() == nil
 	if isCall {
@@ -52,7 +88,7 @@ func (p *planner) typedRow(item *bind.Item, ref *pg.ColumnRef) *pg.Node {
 	}
 	row := pg.MakeColumnRefNode(fields, ref.Location)
 	// A cast alone would turn an outer join's NULL into a row of NULLs.
-	row = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, item.Relation.SQL()))
+	row = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, typeSQL))
 	if isCall {
 		row = expr("f($1)", row)
 		row.GetFuncCall().Funcname = []*pg.Node{last}

@@ -23,7 +23,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		}
 	}
 	plan := p.plan
-	tree = p.callNow(p.qualifyClocks(p.disambiguate(tree)))
+	tree = p.callNow(p.qualifyClocks(p.disambiguate(p.passDefaults(tree))))
 	p.examineAppended(tree)
 	p.noteFootprints(tree)
 	plan.Effects, plan.Relations = tree.Root.Effects, tree.Relations
@@ -34,7 +34,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 			p.noteOperations(q)
 		}
 	}
-	timed = timed || slices.ContainsFunc(items(tree), isTimedView)
+	timed = timed || slices.ContainsFunc(items(tree), isTimedView) || p.omitsTime(tree)
 	plan.Firing.Timed, plan.Traits = plan.Firing.Timed || plan.Has(catalog.ReadsClock), plan.Traits&^(catalog.ReadsClock|catalog.WritesTables|catalog.Introspects)
 	// Under a view or a rule, policies go by its owner.
 	hasViews := slices.ContainsFunc(tree.Relations, func(r *catalog.Relation) bool { return r.View != "" || r.Rules })

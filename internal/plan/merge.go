@@ -83,7 +83,7 @@ func (p *planner) joinedKey(tree *bind.Tree, table *catalog.Relation) (joined bi
 	for _, condition := range conjuncts(q.Node.GetMergeStmt().JoinCondition) {
 		a, b, _ := equality(condition)
 		for _, pair := range [][2]bind.Var{{tree.Var(a), tree.Var(b)}, {tree.Var(b), tree.Var(a)}} {
-			if pair[0] == key && pair[1].Plain() && pair[1].Item == q.From[1] && q.From[1].Kind != bind.Join {
+			if pair[0] == key && pair[1].Plain() && pair[1].Item == q.From[1] && q.From[1].Kind != bind.Join && len(q.From[1].System) == 0 {
 				columns := p.describe(selectNode(newSelect([]*pg.Node{target("", bind.ColumnRef(q.From[1].Name, q.From[1].Columns[pair[1].Column]))}, q.From[1].Node)))
 				if len(columns) == 1 && sameHash(columns[0].Type, table.KeyType()) && !columns[0].Nondeterministic {
 					return pair[1], mayRound(columns[0].Type, table.KeyType())
@@ -119,6 +119,7 @@ func (p *planner) colocateSource(tree *bind.Tree, joined bind.Var, table *catalo
 		// If PostgreSQL flattens the subquery, a missing source row becomes a row of NULLs.
 		reader.LimitOffset, reader.LimitOption = integer(0), pg.LimitOption_LIMIT_OPTION_COUNT
 	}
+	p.detachCall(tree, tree.Root.From[1], columns)
 	source.Node.Node = subselect(selectNode(reader), name, catalog.ColumnNames(columns)).Node
 	if source = tree.Root.From[1]; source.Relation != nil {
 		p.detach(tree, source)

@@ -103,7 +103,7 @@ func (m *mergeSplit) readSource(joined bind.Var) {
 			return bind.ColumnRef(v.Item.Name, bind.OutputName(n))
 		case !v.Item.Within(q.From[1]):
 			return nil
-		case v.Column == bind.WholeRow && v.Item.Sub != nil && v.Item.Relation == nil && !v.Item.Open: // a record cannot travel
+		case v.Column == bind.WholeRow && isRecord(v.Item): // a record cannot travel
 			row := newSelect(nil)
 			for _, name := range v.Item.Columns {
 				row.TargetList = append(row.TargetList, target(name, shippedColumn(ship(bind.ColumnRef(v.Item.Name, name)))))
@@ -131,6 +131,11 @@ func (m *mergeSplit) readSource(joined bind.Var) {
 	columns := m.describe(selectNode(query))
 	m.source = m.keep(m.statement(selectNode(query)), columns, m.group(), m.key, unmodified(m.table.KeyType()))
 	m.source.Number = 1
+}
+
+// isRecord reports whether item's whole row is an anonymous record of known fields.
+func isRecord(item *bind.Item) bool {
+	return !item.Open && (item.Sub != nil && item.Relation == nil || item.Node.GetRangeFunction().GetColdeflist() != nil)
 }
 
 // group returns the group that the source is split among, or nil.

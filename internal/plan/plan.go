@@ -67,7 +67,6 @@ type Options struct {
 type Env interface {
 	bind.Catalog
 	Type(oid uint32, typmod int32) (catalog.Type, error)
-	Functions(schema, name string) ([]*catalog.Function, error)
 	Triggers(r *catalog.Relation) []*catalog.Trigger
 	TriggerFunction(t *catalog.Trigger) (*catalog.Function, error)
 	Structure(oid uint32) (*catalog.Structure, error)
@@ -107,7 +106,7 @@ type Plan struct {
 	OneRow bool
 	// Functions names the management functions that the statement calls.
 	Functions []string
-	// Stages counts the tasks, and Reads those that read tables.
+	// Stages counts the tasks, and Reads those that read tables. Under NodeTime, Main's calls are a stage too.
 	Stages, Reads int
 	// Writes says that some task writes or locks rows.
 	Writes bool

@@ -75,20 +75,25 @@ func (p *planner) resolve(tree *bind.Tree, site bind.Site) overload {
 	return best[0]
 }
 
-// score is higher for more arguments of exactly their types, and then for more constants that
-// can be text. It is negative if some argument does not fit.
+// preferredTypes are those that PostgreSQL would rather convert to than to others of their kind.
+var preferredTypes = []uint32{pgtype.Float8OID, pgtype.OIDOID, pgtype.TimestamptzOID, pgtype.TextOID, pgtype.InetOID, pgtype.VarbitOID}
+
+// score is higher for more arguments of exactly their types, then for more that convert to a
+// preferred type, and then for more constants that can be strings. It is negative if some argument does not fit.
 func (p *planner) score(tree *bind.Tree, q *bind.Query, o overload) (score int) {
-	const exact = 1000
+	const preferred, exact = 1 << 10, 1 << 20
 	for i, a := range o.Args {
 		wanted := p.parameterType(o, i)
 		for _, arg := range o.given[i] {
 			t := p.typeIn(tree, q, arg)
 			switch {
-			case !a.IsInput() || wanted.Pseudo || p.err != nil:
-			case t.OID == 0:
-				if wanted.Base == pgtype.TextOID {
-					score++
+			case !a.IsInput() || p.err != nil:
+			case wanted.Pseudo:
+				if t.OID != 0 && !t.Pseudo && takesArray(o, i) && p.related(t, elementOf) == t {
+					return -1
 				}
+			case t.OID == 0:
+				score += map[uint32]int{pgtype.TextOID: 2, pgtype.VarcharOID: 1, pgtype.BPCharOID: 1, pgtype.NameOID: 1}[wanted.Base]
 			case t.Base == wanted.Base:
 				score += exact
 			default:
@@ -96,11 +101,23 @@ func (p *planner) score(tree *bind.Tree, q *bind.Query, o overload) (score int) 
 				if p.fail(err); coercion != catalog.Implicit {
 					return -1
 				}
+				if slices.Contains(preferredTypes, wanted.Base) {
+					score += preferred
+				}
 			}
 		}
 	}
 	return score
 }
+
+func isAnyArray(t catalog.Type) bool { return t.SQL == "anyarray" || t.SQL == "anycompatiblearray" }
+
+// takesArray reports whether a call must give polymorphic argument i an array.
+func takesArray(o overload, i int) bool {
+	return isAnyArray(o.Args[i].Type) && (o.Args[i].Mode != "v" || !o.spread)
+}
+
+func elementOf(s *catalog.Structure) uint32 { return s.Element }
 
 // parameterType returns the type that each of the given arguments is converted to.
 func (p *planner) parameterType(o overload, i int) catalog.Type {
@@ -108,7 +125,7 @@ func (p *planner) parameterType(o overload, i int) catalog.Type {
 	if o.Args[i].Mode != "v" || !o.spread || t.Pseudo {
 		return t
 	}
-	return p.related(t, func(s *catalog.Structure) uint32 { return s.Element })
+	return p.related(t, elementOf)
 }
 
 func (p *planner) related(t catalog.Type, which func(*catalog.Structure) uint32) catalog.Type {
@@ -161,7 +178,6 @@ func (p *planner) describeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) *ca
 
 // specialize returns a function that turns each polymorphic type of a call into its actual one.
 func (p *planner) specialize(tree *bind.Tree, q *bind.Query, o overload) func(catalog.Type) catalog.Type {
-	isArray := func(t catalog.Type) bool { return t.SQL == "anyarray" || t.SQL == "anycompatiblearray" }
 	family := func(t catalog.Type) bool { return strings.HasPrefix(t.SQL, "anycompatible") }
 	polymorphic := func(t catalog.Type) bool {
 		return t.Pseudo && strings.HasPrefix(t.SQL, "any") && !strings.HasSuffix(t.SQL, "range")
@@ -173,8 +189,8 @@ func (p *planner) specialize(tree *bind.Tree, q *bind.Query, o overload) func(ca
 				continue
 			}
 			t := p.typeIn(tree, q, arg)
-			if isArray(a.Type) && (a.Mode != "v" || !o.spread) {
-				t = p.related(t, func(s *catalog.Structure) uint32 { return s.Element })
+			if takesArray(o, i) {
+				t = p.related(t, elementOf)
 			}
 			known, seen := elements[family(a.Type)]
 			elements[family(a.Type)], unsure = t, unsure || seen && known.OID != t.OID
@@ -185,7 +201,7 @@ func (p *planner) specialize(tree *bind.Tree, q *bind.Query, o overload) func(ca
 			if element.Typmod, element.SQL = -1, element.Bare; element.OID != element.Base {
 				element, _ = p.env.Type(element.OID, -1)
 			}
-			if t, element = element, t; isArray(element) {
+			if t, element = element, t; isAnyArray(element) {
 				t = p.related(t, func(s *catalog.Structure) uint32 { return s.Array })
 			}
 		}
@@ -206,6 +222,8 @@ func (p *planner) argument(o overload, i int, t catalog.Type) *pg.Node {
 		return p.cast(p.stored(o.Args[i].Default), t.SQL)
 	case o.Args[i].Mode == "v" && o.spread:
 		return p.cast(&pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: &pg.A_ArrayExpr{Elements: given}}}, t.SQL)
+	case lengthCheck(t) != "": // a cast to the domain would cut it short
+		return p.cast(expr(lengthCheck(t), p.cast(given[0], t.Bare), integer(int(t.Typmod))), t.SQL)
 	}
 	return p.cast(given[0], t.SQL)
 }

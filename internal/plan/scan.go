@@ -181,6 +181,7 @@ func (p *planner) stageItem(tree *bind.Tree, pins *pinner, o obstacle) (edit fun
 	if item.Relation == nil {
 		in := p.input(selectNode(s.query), nil, nil, 0)
 		return func() {
+			p.detachCall(tree, item, in.Columns)
 			item.Node.Node = subselect(selectNode(newSelect(star(), in.from(rowsAlias))), item.Name, catalog.ColumnNames(in.Columns)).Node
 		}
 	}

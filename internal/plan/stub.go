@@ -104,7 +104,7 @@ var answersHole = Hole{Kind: AnswersHole, Type: pgtype.JSONBOID}
 func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls {
 	calls := &Calls{}
 	var nodes []*pg.Node
-	var edits []func()
+	var edits, detachments []func()
 	answer := func(call *Call, args []*pg.Node) *pg.Node {
 		// Equal calls must stay equal for GROUP BY.
 		i := slices.IndexFunc(calls.Sites, func(other *Call) bool {
@@ -135,6 +135,7 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 		}
 		if item := fromItem(site); item != nil {
 			p.nameColumns(item)
+			detachments = append(detachments, func() { p.detachStub(tree, item, call) })
 			edits = append(edits, func() { p.stubInFrom(item, site.Node, call, rows()) })
 		} else {
 			edits = append(edits, p.stubInExpression(tree, site.Node, call, rows))
@@ -145,6 +146,10 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 			t.Name = bind.OutputName(t.Val)
 		}
 		facts := tree.Inspect(n)
+		if name := tree.Builtin(n); name != "" && tree.Routine(n).Has(catalog.PinsHome) && !facts.Closed() && len(nodes) > 0 {
+			p.fail(pgerr.Unsupported("cannot call %s for each row beside a routine that spans nodes", name).
+				WithHint("Call it in a statement of its own, or use a transaction's advisory lock."))
+		}
 		if n.GetFuncCall() == nil || !facts.Closed() || !facts.Has(catalog.Volatile) && !usesSequenceState(n) || facts.Has(catalog.Interpreted) {
 			return true
 		}
@@ -156,7 +161,7 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 		return false
 	})
 	calls.Independent = independent(tree, tree.Root, nodes)
-	for _, edit := range slices.Backward(edits) {
+	for _, edit := range slices.Backward(append(edits, detachments...)) {
 		edit()
 	}
 	return calls
@@ -245,6 +250,14 @@ func (p *planner) nameColumns(item *bind.Item) {
 	if functions := item.Node.GetRangeFunction(); len(functions.Functions) > 1 && !item.Lateral {
 		names := catalog.ColumnNames(p.describe(selectNode(newSelect(star(), item.Node))))
 		functions.Alias = subselect(nil, item.Name, names).GetRangeSubselect().Alias
+	}
+}
+
+// detachStub keeps the meaning of the whole row of a call in FROM.
+func (p *planner) detachStub(tree *bind.Tree, item *bind.Item, call *Call) {
+	if f := item.Node.GetRangeFunction(); item.WholeRow && !call.Record && !f.Ordinality && len(f.Functions) == 1 {
+		names := append(bind.Names(f.Alias.GetColnames()), cmp.Or(call.Results[0].Name, item.Name))
+		p.detachFunction(tree, item, call.Results[0].Type, names[0])
 	}
 }
 

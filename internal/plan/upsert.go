@@ -34,7 +34,7 @@ func (p *planner) countConflicts(tree *bind.Tree) *bind.Tree {
 	}
 	insert := root.CTEs[0].Query
 	conflict := insert.Node.GetInsertStmt().GetOnConflictClause()
-	if !sql.Equal(conflict.GetWhereClause(), expr(countDown)) || insert.Source == nil || len(insert.Source.Tables) > 0 || !readsAll(root.CTEs[0]) {
+	if !sql.Equal(conflict.GetWhereClause(), expr(countDown)) || insert.Source == nil || len(insert.Source.Tables) > 0 || !readsAll(tree, root.CTEs[0]) {
 		return tree
 	}
 	if table, _ := written(insert.Target); table.Placement != catalog.Distributed {
@@ -73,12 +73,15 @@ func (p *planner) countConflicts(tree *bind.Tree) *bind.Tree {
 	return p.bind(root.Node)
 }
 
-// readsAll reports whether a CTE is read once, in FROM, and under no LIMIT.
-func readsAll(cte *bind.CTE) bool {
+// readsAll reports whether a CTE is read once, in FROM, and under no LIMIT or condition that could spare reading it.
+func readsAll(tree *bind.Tree, cte *bind.CTE) bool {
 	if len(cte.Refs) != 1 {
 		return false
 	}
-	for q := cte.Refs[0].Query; !q.Limited(); q = q.Parent {
+	gates := func(condition *pg.Node) bool {
+		return len(tree.Inspect(condition).Vars) == 0 && !sql.Equal(condition, expr("true"))
+	}
+	for q := cte.Refs[0].Query; !q.Limited() && !slices.ContainsFunc(conjuncts(q.Where), gates); q = q.Parent {
 		if q == cte.Owner {
 			return true
 		}
