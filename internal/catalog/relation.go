@@ -93,6 +93,7 @@ type Column struct {
 	Type             Type
 	Collation        string // as SQL; empty for the default
 	Nondeterministic bool   // values that differ may be equal under the collation
+	Bytewise         bool   // it is a result's text, and ordered by the bytes of its UTF-8
 	NotNull          bool
 	Readable         bool // the scope's role may read it
 	Generated        bool

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/jackc/pgx/v5/pgtype"
+
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/plan"
@@ -65,7 +67,7 @@ func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, erro
 		c.Name = e.run.Charset.Read(string(field.Name))
 		oid, typmod := field.DataTypeOID, field.TypeModifier
 		if len(exact.Rows) > 0 {
-			row := exact.Rows[0][3*i:]
+			row := exact.Rows[i]
 			number, _ := strconv.ParseUint(string(row[0]), 10, 32)
 			own := uint32(number)
 			if err := e.StandIn.HomeType(&own); err != nil {
@@ -77,7 +79,7 @@ func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, erro
 			if string(row[1]) != `"default"` {
 				c.Collation = string(row[1])
 			}
-			c.Nondeterministic = string(row[2]) == "t"
+			c.Nondeterministic, c.Bytewise = string(row[2]) == "t", string(row[3]) == "t"
 		}
 		if c.Type, err = e.Type(oid, typmod); err != nil {
 			return nil, err
@@ -102,24 +104,25 @@ func (r *Runner) Collations(query string, types []uint32, width int) ([]string, 
 	})
 	collations := make([]string, width)
 	for i := 0; err == nil && i < width; i++ {
-		if name := r.Charset.Read(string(exact.Rows[0][3*i+1])); name != `"default"` {
+		if name := r.Charset.Read(string(exact.Rows[i][1])); name != `"default"` {
 			collations[i] = name
 		}
 	}
 	return collations, withoutPosition(err)
 }
 
-// exactTypesQuery returns one row with the type, the collation and whether that is
-// nondeterministic, for each column of query. It does not run query.
+// exactTypesQuery returns a row for each column of query: its type, its collation, whether that is
+// nondeterministic, and whether the column is text that it orders by bytes. It does not run query.
 func exactTypesQuery(query string, width int) string {
 	names, facts := make([]string, width), make([]string, width)
 	for i := range width {
 		names[i] = plan.ColumnName(i)
-		facts[i] = fmt.Sprintf("pg_catalog.pg_typeof(%[1]s)::pg_catalog.oid, pg_catalog.pg_collation_for(%[1]s::pg_catalog.text), "+
-			"sherd.nondeterministic(pg_catalog.pg_collation_for(%[1]s::pg_catalog.text))", names[i])
+		facts[i] = fmt.Sprintf("(%d, pg_catalog.pg_typeof(%[2]s)::pg_catalog.oid, pg_catalog.pg_collation_for(%[2]s::pg_catalog.text))", i, names[i])
 	}
-	return fmt.Sprintf("SELECT %s FROM (SELECT) one LEFT JOIN (SELECT * FROM (%s) q (%s) WHERE false OFFSET 0) q ON true",
-		strings.Join(facts, ", "), query, strings.Join(names, ", "))
+	return fmt.Sprintf("SELECT type, name, sherd.nondeterministic(name), "+
+		"type OPERATOR(pg_catalog.=) ANY ('{%d,%d}') AND sherd.bytewise(name::pg_catalog.regcollation) "+
+		"FROM (SELECT) one LEFT JOIN (SELECT * FROM (%s) q (%s) WHERE false OFFSET 0) q ON true, LATERAL (VALUES %s) facts (i, type, name) ORDER BY i",
+		pgtype.TextOID, pgtype.VarcharOID, query, strings.Join(names, ", "), strings.Join(facts, ", "))
 }
 
 func (e *env) Estimate(query *plan.Template, n *catalog.Node) (float64, error) {

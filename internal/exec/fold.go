@@ -38,18 +38,18 @@ func (x *run) fold(f *plan.Fold) (rows [][][]byte, ok bool) {
 	from, to, ok := x.window(&f.Finish)
 	t := x.tables[f.Input]
 	p := t.part(everyNode)
-	if !ok || t.failure != nil || len(p.chunks) > 0 || p.rows == 0 && len(f.Groups) == 0 {
+	if !ok || t.failure != nil || len(p.chunks) > 0 || p.rows == 0 && !slices.Contains(f.Ops, plan.Grouped) {
 		return nil, false
 	}
 	groups, ok := combine(f, p)
 	if !ok {
 		return nil, false
 	}
-	rows = groups.first(to, f.Order)
+	rows = groups.first(to, f)
 	return rows[min(from, int64(len(rows))):], true
 }
 
-// folded holds a row for each group. It has no pointer to a value, so the collector has little to do.
+// folded holds a row for each group, with a cell for each column of the input. It has no pointer to a value, so the collector has little to do.
 type folded struct {
 	width int
 	cells []cell
@@ -71,9 +71,9 @@ func (f *folded) keep(value []byte) cell {
 	return cell{int32(len(f.data) - len(value)), int32(len(f.data))}
 }
 
-// combine puts a part's rows into groups, or fails if a sum overflows.
+// combine puts a part's rows into groups, or fails if a node must compute a sum.
 func combine(f *plan.Fold, p *part) (groups *folded, ok bool) {
-	groups = &folded{width: len(f.Terms), cells: make([]cell, 0, p.rows*len(f.Terms)), data: make([]byte, 1, 1+p.size)}
+	groups = &folded{width: len(f.Ops), cells: make([]cell, 0, p.rows*len(f.Ops)), data: make([]byte, 1, 1+p.size)}
 	var (
 		columns = slices.Clone(p.open)
 		values  = make([][]byte, len(columns))
@@ -88,7 +88,7 @@ func combine(f *plan.Fold, p *part) (groups *folded, ok bool) {
 			if values[i], columns[i] = column[4:end], column[end:]; size < 0 {
 				values[i] = nil
 			}
-			if slices.Contains(f.Groups, i) {
+			if f.Ops[i] == plan.Grouped {
 				key = append(key, column[:end]...)
 			}
 		}
@@ -97,12 +97,16 @@ func combine(f *plan.Fold, p *part) (groups *folded, ok bool) {
 			first, known[string(key)] = len(groups.cells), len(groups.cells)
 			groups.cells = groups.cells[:first+groups.width]
 		}
-		for i, term := range f.Terms {
-			switch c, value := &groups.cells[first+i], values[term.Column]; {
-			case value == nil:
+		for i, op := range f.Ops {
+			switch c, value := &groups.cells[first+i], values[i]; {
+			case value == nil || op == plan.Unused:
+			case f.Input.Columns[i].Type.Base == pgtype.NumericOID:
+				if !groups.addNumeric(c, value) {
+					return nil, false
+				}
 			case c.end == 0:
 				*c = groups.keep(value)
-			case term.Op != plan.Grouped && !accumulate(term.Op, groups.value(*c), value):
+			case op != plan.Grouped && !accumulate(op, groups.value(*c), value):
 				return nil, false
 			}
 		}
@@ -110,7 +114,19 @@ func combine(f *plan.Fold, p *part) (groups *folded, ok bool) {
 	return groups, true
 }
 
-// accumulate takes value into total, and reports whether the result fits.
+// addNumeric adds value to a cell, and reports whether it is an ordinary one.
+func (f *folded) addNumeric(c *cell, value []byte) bool {
+	if !isOrdinary(value) {
+		return false
+	}
+	if c.end != 0 {
+		value = readNumeric(f.value(*c)).plus(readNumeric(value)).binary()
+	}
+	*c = f.keep(value)
+	return true
+}
+
+// accumulate takes an integer value into total, and reports whether the result fits.
 func accumulate(op plan.Op, total, value []byte) bool {
 	a, b := integer(total), integer(value)
 	if op == plan.Sum {
@@ -123,14 +139,31 @@ func accumulate(op plan.Op, total, value []byte) bool {
 	return true
 }
 
-// first returns the first count rows in order.
-func (f *folded) first(count int64, order []plan.SortKey) (rows [][][]byte) {
+// term computes a column of a group's result.
+func (f *folded) term(fold *plan.Fold, t plan.Term, cells []cell) []byte {
+	value := f.value(cells[t.Column])
+	if !t.Divided || value == nil {
+		return value
+	}
+	divisor := f.value(cells[t.Divisor])
+	switch {
+	case divisor == nil || integer(divisor) == 0:
+		return nil
+	case fold.Input.Columns[t.Column].Type.Base == pgtype.NumericOID:
+		return readNumeric(value).over(integer(divisor)).binary()
+	}
+	return wholeNumeric(integer(value)).over(integer(divisor)).binary()
+}
+
+// first returns the first count rows of the result, in order.
+func (f *folded) first(count int64, fold *plan.Fold) (rows [][][]byte) {
 	const few = 256
+	order := fold.Order
 	compare := func(a, b [][]byte) int { return compareRows(order, a, b) }
-	row := make([][]byte, f.width)
+	row := make([][]byte, len(fold.Terms))
 	for cells := range slices.Chunk(f.cells, f.width) {
-		for i, c := range cells {
-			row[i] = f.value(c)
+		for i, t := range fold.Terms {
+			row[i] = f.term(fold, t, cells)
 		}
 		if n := len(rows); count > few {
 			rows = append(rows, slices.Clone(row))
@@ -151,8 +184,11 @@ func (x *run) sendFolded(f *plan.Fold, rows [][][]byte, sink Sink) (Result, erro
 	for _, row := range rows {
 		body = binary.BigEndian.AppendUint16(body[:0], uint16(f.Width))
 		for i, value := range row[:f.Width] {
-			oid := f.Input.Columns[f.Terms[i].Column].Type.Base
-			if value != nil && oid != pgtype.TextOID && oid != pgtype.VarcharOID && x.args.ResultFormats.At(i) == wire.Text {
+			switch oid := f.Type(i); {
+			case value == nil || isText(oid) || x.args.ResultFormats.At(i) != wire.Text:
+			case oid == pgtype.NumericOID:
+				value = readNumeric(value).text()
+			default:
 				text = strconv.AppendInt(text[:0], integer(value), 10)
 				value = text
 			}

@@ -9,7 +9,11 @@ import (
 
 // finishFormats returns the client's formats, and binary for the columns that are only sorted by.
 func (x *run) finishFormats(f *plan.Finish) wire.Formats {
-	formats := make(wire.Formats, f.Width+len(f.Order))
+	width := f.Width
+	for _, key := range f.Order {
+		width = max(width, key.Column+1)
+	}
+	formats := make(wire.Formats, width)
 	for i := range formats {
 		if formats[i] = wire.Binary; i < f.Width {
 			formats[i] = x.args.ResultFormats.At(i)

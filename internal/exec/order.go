@@ -3,8 +3,8 @@ package exec
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -36,7 +36,7 @@ func compareRows(order []plan.SortKey, a, b [][]byte) int {
 
 func compareValues(oid uint32, a, b []byte) int {
 	switch oid {
-	case pgtype.UUIDOID:
+	case pgtype.UUIDOID, pgtype.TextOID, pgtype.VarcharOID:
 		return bytes.Compare(a, b)
 	case pgtype.NumericOID:
 		return compareNumerics(a, b)
@@ -53,34 +53,14 @@ func integer(value []byte) int64 {
 	return n
 }
 
-// A numeric is a count of digits, the weight of the first, a sign and a scale, and
-// then the digits. Each takes 2 bytes, and no zero leads or trails.
-func compareNumerics(a, b []byte) int {
-	rank := numericRank(a)
-	if c := cmp.Compare(rank, numericRank(b)); c != 0 || rank != 1 && rank != -1 {
-		return c
-	}
-	return rank * cmp.Or(cmp.Compare(integer(a[2:4]), integer(b[2:4])), bytes.Compare(a[8:], b[8:]))
-}
-
-// numericRank is the sign of a finite number. The infinities and then NaN lie beyond.
-func numericRank(value []byte) int {
-	switch binary.BigEndian.Uint16(value[4:]) {
-	case 0x4000:
-		return -1
-	case 0xF000:
-		return -2
-	case 0xD000:
-		return 2
-	case 0xC000:
-		return 3
-	}
-	return min(len(value)-8, 1)
-}
+func isText(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
 
 // window returns the positions of the first row that a Finish keeps, and of the first
-// after them. It fails if PostgreSQL must judge the values.
+// after them. It fails if PostgreSQL must judge the values, or the order of text in the client's encoding.
 func (x *run) window(f *plan.Finish) (from, to int64, ok bool) {
+	if x.Charset != "" && slices.ContainsFunc(f.Order, func(key plan.SortKey) bool { return isText(key.Type) }) {
+		return 0, 0, false
+	}
 	from, ok = x.rowCount(f.Offset, 0)
 	count, counted := x.rowCount(f.Limit, math.MaxInt64)
 	return from, from + min(count, math.MaxInt64-from), ok && counted

@@ -71,7 +71,7 @@ var (
 	errFixNow  = errors.New("the nodes' clocks would disagree")
 	errFrozen  = errors.New("the transaction has one snapshot anyway")
 	errVoid    = errors.New("the statement can give no rows")
-	errOnNodes = errors.New("a node must judge the values of LIMIT and OFFSET")
+	errOnNodes = errors.New("a node must sort the rows, and judge the values of LIMIT and OFFSET")
 )
 
 // Run runs a query. If the transaction is not open, it opens it where the statement

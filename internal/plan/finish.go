@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -23,7 +24,7 @@ type Finish struct {
 	Width int
 }
 
-// SortKey is a column in binary format, to sort by.
+// SortKey is a column in binary format, to sort by. Text is sorted by the bytes of its UTF-8.
 type SortKey struct {
 	Column                 int
 	Type                   uint32
@@ -33,28 +34,39 @@ type SortKey struct {
 // Fold combines the partial groups of an input, as its task's query would.
 type Fold struct {
 	Input *Input
-	// Groups holds the input's columns that make a group.
-	Groups []int
-	Terms  []Term
+	// Ops says how each of the input's columns is combined.
+	Ops   []Op
+	Terms []Term
 	Finish
 }
 
-// Term is a column of a Fold's result.
+// Term is a column of a Fold's result: one of the combined columns, or the numeric quotient of two.
 type Term struct {
-	Column int
-	Op     Op
+	Column, Divisor int
+	Divided         bool
 }
 
-// Op says what a Term makes of a group's values. All but Grouped take integers.
+// Op says what a Fold makes of a group's values. Min and Max take integers, and Sum takes bigint or numeric.
 type Op uint8
 
 // The operations.
 const (
-	Grouped Op = iota
+	Unused Op = iota
+	Grouped
 	Sum
 	Min
 	Max
 )
+
+// Type returns the base type of one of the result's columns.
+func (f *Fold) Type(term int) uint32 { return f.column(f.Terms[term]).Type.Base }
+
+func (f *Fold) column(t Term) catalog.Column {
+	if t.Divided {
+		return catalog.Column{Type: catalog.Type{Base: pgtype.NumericOID}}
+	}
+	return f.Input.Columns[t.Column]
+}
 
 var (
 	integers = []uint32{pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID}
@@ -64,8 +76,8 @@ var (
 )
 
 // finishing returns the merge's ORDER BY and LIMIT, if the coordinator can do them. column
-// gives the position and type of a sort expression.
-func (s *splitter) finishing(column func(*pg.Node) (int, uint32)) (f Finish, ok bool) {
+// gives the position and description of a sort expression.
+func (s *splitter) finishing(column func(*pg.Node) (int, catalog.Column)) (f Finish, ok bool) {
 	m := s.merge
 	if s.depth > 0 || s.q.Node != s.stmt.Tree || s.options.OnNodes || s.options.Skip != 0 || s.q.Locks ||
 		m.LimitOption == pg.LimitOption_LIMIT_OPTION_WITH_TIES {
@@ -73,11 +85,11 @@ func (s *splitter) finishing(column func(*pg.Node) (int, uint32)) (f Finish, ok 
 	}
 	for _, n := range m.SortClause {
 		by := n.GetSortBy()
-		key := SortKey{Descending: by.SortbyDir == pg.SortByDir_SORTBY_DESC, NullsFirst: nullsFirst(by)}
-		if key.Column, key.Type = column(by.Node); len(by.UseOp) > 0 || !slices.Contains(sortable, key.Type) {
+		i, c := column(by.Node)
+		if len(by.UseOp) > 0 || !c.Bytewise && !slices.Contains(sortable, c.Type.Base) {
 			return f, false
 		}
-		f.Order = append(f.Order, key)
+		f.Order = append(f.Order, SortKey{Column: i, Type: c.Type.Base, Descending: by.SortbyDir == pg.SortByDir_SORTBY_DESC, NullsFirst: nullsFirst(by)})
 	}
 	var limited, skips bool
 	f.Limit, limited = s.rowCount(m.LimitCount)
@@ -106,12 +118,15 @@ func (s *splitter) interleaved(partial *Task, columns []catalog.Column) *Task {
 		return nil
 	}
 	names := inputNames(len(columns))
-	// A key is sent again, since the client may want it in another format.
+	// A key is sent again, since the client may want it in another format. Text is the same in both.
 	sent := slices.Clone(names[:len(s.merge.TargetList)])
-	f, ok := s.finishing(func(key *pg.Node) (int, uint32) {
+	f, ok := s.finishing(func(key *pg.Node) (int, catalog.Column) {
 		i := shippedIndex(key, len(columns))
+		if columns[i].Bytewise && i < len(s.merge.TargetList) {
+			return i, columns[i]
+		}
 		sent = append(sent, names[i])
-		return len(sent) - 1, columns[i].Type.Base
+		return len(sent) - 1, columns[i]
 	})
 	if !ok {
 		return nil
@@ -142,13 +157,13 @@ func (s *splitter) fold(in *Input) *Fold {
 		m.HavingClause != nil || len(m.DistinctClause) > 0 || len(m.TargetList) == 0 || s.err != nil {
 		return nil
 	}
-	f := &Fold{Input: in}
+	f := &Fold{Input: in, Ops: make([]Op, len(in.Columns))}
 	for _, n := range m.GroupClause {
 		i := shippedIndex(n, len(in.Columns))
 		if i < 0 || !equalAsBytes(in.Columns[i]) {
 			return nil
 		}
-		f.Groups = append(f.Groups, i)
+		f.Ops[i] = Grouped
 	}
 	for _, n := range m.TargetList {
 		if !s.addTerm(f, n.GetResTarget().Val) {
@@ -156,14 +171,14 @@ func (s *splitter) fold(in *Input) *Fold {
 		}
 	}
 	var ok bool
-	f.Finish, ok = s.finishing(func(key *pg.Node) (int, uint32) {
+	f.Finish, ok = s.finishing(func(key *pg.Node) (int, catalog.Column) {
 		i := len(f.Terms)
 		if position := key.GetAConst().GetIval(); position != nil {
 			i = int(position.Ival) - 1
 		} else if !s.addTerm(f, key) {
-			return 0, 0
+			return 0, catalog.Column{}
 		}
-		return i, in.Columns[f.Terms[i].Column].Type.Base
+		return i, f.column(f.Terms[i])
 	})
 	if !ok {
 		return nil
@@ -177,25 +192,40 @@ func equalAsBytes(c catalog.Column) bool {
 }
 
 func (s *splitter) addTerm(f *Fold, value *pg.Node) bool {
-	for i, c := range f.Input.Columns {
-		column, whole := shippedColumn(i), c.Type.Binary && sameHash(c.Type, int8Type)
-		is := func(form *pg.Node) bool { return sql.Equal(value, form) }
-		var op Op
-		switch {
-		case slices.Contains(f.Groups, i) && is(column):
-			op = Grouped
-		case whole && is(expr("pg_catalog.min($1)", column)):
-			op = Min
-		case whole && is(expr("pg_catalog.max($1)", column)):
-			op = Max
-		// No count is NULL, so their sum is not.
-		case c.Type.OID == pgtype.Int8OID && (is(count(column)) || is(s.cast(expr("pg_catalog.sum($1)", column), c.Type.Bare))):
-			op = Sum
-		default:
-			continue
+	var used []int
+	sql.Walk(value, func(n *pg.Node) bool {
+		if n.GetColumnRef() != nil {
+			used = append(used, shippedIndex(n, len(f.Ops)))
 		}
-		f.Terms = append(f.Terms, Term{i, op})
 		return true
+	})
+	if len(used) == 0 || slices.Contains(used, -1) {
+		return false
 	}
-	return false
+	i, divisor := used[0], used[len(used)-1]
+	c, column := f.Input.Columns[i], shippedColumn(i)
+	whole, summable := c.Type.Binary && sameHash(c.Type, int8Type), c.Type.OID == pgtype.Int8OID || c.Type.OID == pgtype.NumericOID
+	is := func(form *pg.Node) bool { return sql.Equal(value, form) }
+	term, ok := Term{Column: i}, false
+	switch {
+	case is(column):
+		ok = f.Ops[i] == Grouped
+	case whole && is(expr("pg_catalog.min($1)", column)):
+		ok = f.combine(i, Min)
+	case whole && is(expr("pg_catalog.max($1)", column)):
+		ok = f.combine(i, Max)
+	// No count is NULL, so their sum is not.
+	case c.Type.OID == pgtype.Int8OID && is(count(column)), summable && is(s.cast(expr(combinedSums, column), c.Type.Bare)):
+		ok = f.combine(i, Sum)
+	case summable && f.Input.Columns[divisor].Type.OID == pgtype.Int8OID && is(expr(combinedMeans, column, shippedColumn(divisor))):
+		term, ok = Term{Column: i, Divisor: divisor, Divided: true}, f.combine(i, Sum) && f.combine(divisor, Sum)
+	}
+	f.Terms = append(f.Terms, term)
+	return ok
+}
+
+// combine gives a column its operation, unless it has another.
+func (f *Fold) combine(column int, op Op) bool {
+	f.Ops[column] = cmp.Or(f.Ops[column], op)
+	return f.Ops[column] == op
 }
