@@ -9,8 +9,9 @@ import "sherd/internal/node"
 var flushStatement = node.Prepared("SELECT sherd.flush_log()")
 
 // SecureSequence returns once the home node, whatever happens to it, will not give out again the values that
-// the sequence had given when sherd.logged_ahead returned logged. It asks once for each log record.
-func (c *Client) SecureSequence(name, logged string) error {
+// the sequence had given when sherd.logged_ahead returned logged. It asks once for each log record, and not if
+// flushed says that a synchronous commit on the home node has followed that call.
+func (c *Client) SecureSequence(name, logged string, flushed bool) error {
 	if c.base == nil {
 		return nil
 	}
@@ -18,12 +19,16 @@ func (c *Client) SecureSequence(name, logged string) error {
 	if known, _ := secured.Load(name); logged != "" && known == logged {
 		return nil
 	}
-	return c.DB.Service(func(home *node.Conn) error {
-		home.Queue(&durably)
-		_, err := home.Run(&flushStatement)
-		if err == nil {
-			secured.Store(name, logged)
+	if !flushed {
+		err := c.DB.Service(func(home *node.Conn) error {
+			home.Queue(&durably)
+			_, err := home.Run(&flushStatement)
+			return err
+		})
+		if err != nil {
+			return err
 		}
-		return err
-	})
+	}
+	secured.Store(name, logged)
+	return nil
 }

@@ -201,5 +201,6 @@ func (x *run) drawMany(d plan.Draw, count int) ([][][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return result.Rows, x.SecureSequence(d.Sequence, string(result.Rows[count][0]))
+	logged := result.Rows[count]
+	return result.Rows, x.SecureSequence(d.Sequence, string(logged[0]), string(logged[2]) == "t")
 }

@@ -29,8 +29,10 @@ type freshValue struct{ sequence, logged string }
 var (
 	lastSequenceUser atomic.Uint64
 	discardStatement = node.Prepared("DISCARD SEQUENCES")
-	loggedStatement  = node.Prepared("SELECT sherd.logged_ahead($1), (SELECT seqcache FROM pg_catalog.pg_sequence WHERE seqrelid OPERATOR(pg_catalog.=) $1::pg_catalog.regclass)")
 	stateStatement   = node.Prepared("SELECT * FROM sherd.sequence_state($1)")
+	// Its last column says whether the transaction has written, as by logging values, and will commit synchronously.
+	loggedStatement = node.Prepared(`SELECT sherd.logged_ahead($1), (SELECT seqcache FROM pg_catalog.pg_sequence WHERE seqrelid OPERATOR(pg_catalog.=) $1::pg_catalog.regclass),
+		pg_catalog.pg_current_xact_id_if_assigned() IS NOT NULL AND pg_catalog.current_setting('synchronous_commit') OPERATOR(pg_catalog.=) ANY ('{on,remote_apply}')`)
 )
 
 // claim queues the clearing of any state in c's back end that is not this session's latest.
@@ -82,7 +84,7 @@ func (r *Runner) secureSequences() error {
 		if r.Changed() || strings.HasPrefix(f.sequence, "pg_temp") {
 			continue
 		}
-		if err := r.SecureSequence(f.sequence, f.logged); err != nil {
+		if err := r.SecureSequence(f.sequence, f.logged, false); err != nil {
 			return err
 		}
 	}
