@@ -115,7 +115,7 @@ var (
 		"pg_trigger_depth", "pg_client_encoding", "pg_has_role", "pg_get_serial_sequence",
 	}
 	needsHome         = []string{"set_config", "format_type", "obj_description", "col_description", "shobj_description", "version"}
-	needsHomePrefixes = []string{"pg_", "txid_", "has_", "to_reg", "dblink"}
+	needsHomePrefixes = []string{"pg_", "txid_", "has_", "to_reg", "dblink", "inet_server_"}
 )
 
 var listsOwnObjects = regexp.MustCompile(

@@ -59,10 +59,7 @@ func needsRestart(options []*pg.Node) bool {
 // and it may name objects that only the home node has.
 func (s *statement) createFunctionOnWorkers() error {
 	defer s.setTemporarily("check_function_bodies", "off")()
-	// Past the name, the time can also stand outside quotes: in a default, or a standard body.
-	tokens := s.tokens()
-	open := tokens[slices.IndexFunc(tokens, func(t sql.Token) bool { return s.Text[t.Start:t.End] == "(" })].Start
-	return s.onWorkers(sql.PassTimeInRoutines(s.Text[:open] + sql.PassTime(s.Text[open:])))
+	return s.onWorkers(sql.PassTimeInRoutines(s.Text))
 }
 
 func (s *statement) createTableOnWorkers() error {

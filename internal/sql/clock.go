@@ -14,44 +14,55 @@ var TimeTypes = map[string]string{
 // PassTime returns the body of a routine with sherd.now(), under the name that it would give a column, for each use of the transaction's start time.
 func PassTime(body string) string {
 	w := readWords(body)
-	return w.replace(func(i int) (first, last int, with string) {
-		word, first := w.at(i), i
-		if w.at(i-1) == "." && w.at(i-2) == "pg_catalog" {
-			first -= 2
-		}
-		switch typeName := TimeTypes[word]; {
-		case w.at(first-1) == "." || w.at(first-1) == "as":
-		case (word == "now" || word == "transaction_timestamp") && w.at(i+1) == "(" && w.at(i+2) == ")":
-			return first, i + 2, "sherd." + word + "()"
-		case typeName != "" && w.at(i+1) == "(" && w.at(i+3) == ")":
-			return i, i + 3, "CAST(sherd." + word + "() AS pg_catalog." + typeName + "(" + w.at(i+2) + "))"
-		case typeName != "":
-			return i, i, "CAST(sherd." + word + "() AS pg_catalog." + typeName + ")"
-		}
-		return 0, 0, ""
-	})
+	return w.replace(w.passTime)
 }
 
-// PassTimeInRoutines applies PassTime to each quoted body of a SQL or PL/pgSQL routine that a script creates.
+func (w words) passTime(i int) (first, last int, with string) {
+	word, first := w.at(i), i
+	if w.at(i-1) == "." && w.at(i-2) == "pg_catalog" {
+		first -= 2
+	}
+	switch typeName := TimeTypes[word]; {
+	case w.at(first-1) == "." || w.at(first-1) == "as":
+	case (word == "now" || word == "transaction_timestamp") && w.at(i+1) == "(" && w.at(i+2) == ")":
+		return first, i + 2, "sherd." + word + "()"
+	case typeName != "" && w.at(i+1) == "(" && w.at(i+3) == ")":
+		return i, i + 3, "CAST(sherd." + word + "() AS pg_catalog." + typeName + "(" + w.at(i+2) + "))"
+	case typeName != "":
+		return i, i, "CAST(sherd." + word + "() AS pg_catalog." + typeName + ")"
+	}
+	return 0, 0, ""
+}
+
+// PassTimeInRoutines applies PassTime to the routines that a script creates: to their defaults, and to bodies in SQL or PL/pgSQL.
 func PassTimeInRoutines(script string) string {
 	w := readWords(script)
-	var creates, readable bool
+	var creates, readable, named, atomic bool
 	return w.replace(func(i int) (first, last int, with string) {
-		if i == 0 || w.at(i-1) == ";" {
+		if i == 0 || w.at(i-1) == ";" && !atomic {
 			kind := i + 1
 			if w.at(kind) == "or" {
 				kind += 2
 			}
-			creates, readable = w.at(i) == "create" && (w.at(kind) == "function" || w.at(kind) == "procedure"), false
+			creates, readable, named = w.at(i) == "create" && (w.at(kind) == "function" || w.at(kind) == "procedure"), false, false
 			for j := i; creates && w.at(j) != ";" && w.at(j) != ""; j++ {
 				readable = readable || w.at(j) == "language" && slices.Contains([]string{"sql", "plpgsql"}, strings.ToLower(strings.Trim(w.at(j+1), `'"`)))
 			}
 		}
-		if !readable || w.at(i-1) != "as" || w.tokens[i].Kind != String {
-			return 0, 0, ""
-		}
-		if body, ok := w.tokens[i].Value(script); ok && PassTime(body) != body {
-			return i, i, QuoteLiteral(PassTime(body))
+		switch word, before := w.at(i), w.at(i-1); {
+		case !creates:
+		case !named:
+			named = word == "("
+		case word == "atomic" && before == "begin":
+			atomic = true
+		case word == "end" && (before == ";" || before == "atomic"):
+			atomic = false
+		case w.tokens[i].Kind != String:
+			return w.passTime(i)
+		case readable && before == "as":
+			if body, ok := w.tokens[i].Value(script); ok && PassTime(body) != body {
+				return i, i, QuoteLiteral(PassTime(body))
+			}
 		}
 		return 0, 0, ""
 	})

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,6 +15,9 @@ func TestPassTimeInRoutines(t *testing.T) {
 	} {
 		require.Equal(t, head+QuoteLiteral(want), PassTimeInRoutines(head+"$$"+body+"$$"))
 	}
+	const script = "CREATE FUNCTION now() RETURNS date RETURN @; CREATE VIEW v AS SELECT now(); CREATE PROCEDURE p(a date = @) " +
+		"BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; SELECT @; END; CREATE TABLE t (a date DEFAULT now())"
+	require.Equal(t, strings.ReplaceAll(script, "@", "sherd.now()"), PassTimeInRoutines(strings.ReplaceAll(script, "@", "now()")))
 	for _, untouched := range []string{
 		head + `$$ a := 'now()' || mine.now() || t.current_date || "current_date" || now(1) /* now() */ $$`,
 		"CREATE FUNCTION f() RETURNS text LANGUAGE plperl AS 'now()'",
