@@ -34,6 +34,8 @@ func (m Mode) sql() string {
 	return strings.Join([]string{m.Isolation, m.ReadOnly, m.Deferrable}, " ")
 }
 
+const setMode = "SET TRANSACTION "
+
 var (
 	beginStatement    = node.Prepared("BEGIN")
 	commitStatement   = node.Prepared("COMMIT")
@@ -70,7 +72,7 @@ func (t *Txn) SetMode(m Mode) error {
 		return nil
 	}
 	if len(t.begun()) > 0 || len(t.savepoints) > 0 {
-		if err := t.Broadcast("SET TRANSACTION " + m.sql()); err != nil {
+		if err := t.Broadcast(setMode + m.sql()); err != nil {
 			return err
 		}
 	}
@@ -139,7 +141,7 @@ func (t *Txn) findSavepoint(name string) (int, error) {
 	return 0, pgerr.New(pgerrcode.InvalidSavepointSpecification, "savepoint %q does not exist", name)
 }
 
-// Release drops a savepoint and those after it, and keeps their work.
+// Release drops a savepoint and those after it, and keeps their work. A mode that was set under them ends.
 func (t *Txn) Release(name string) error {
 	depth, err := t.findSavepoint(name)
 	if err != nil {
@@ -149,9 +151,10 @@ func (t *Txn) Release(name string) error {
 		return err
 	}
 	for _, s := range t.savepoints[depth:] {
-		t.savepoints[depth-1].replay = append(t.savepoints[depth-1].replay, s.replay...)
+		kept := slices.DeleteFunc(s.replay, func(sql string) bool { return strings.HasPrefix(sql, setMode) })
+		t.savepoints[depth-1].replay = append(t.savepoints[depth-1].replay, kept...)
 	}
-	t.savepoints = t.savepoints[:depth]
+	t.savepoints, t.mode = t.savepoints[:depth], t.savepoints[depth].mode
 	return nil
 }
 

@@ -149,3 +149,12 @@ COPY c_state.where (k) FROM STDIN;
 3
 \.
 SELECT k, octet_length(code) FROM c_state.where ORDER BY k;
+
+-- case: a mode that was set under a savepoint ends with it
+BEGIN;
+SAVEPOINT a;
+SET TRANSACTION READ ONLY;
+RELEASE a;
+SHOW transaction_read_only;
+UPDATE items SET v = v;
+ROLLBACK;
