@@ -204,7 +204,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 	// The release of the savepoint would have to go past the first rows of a portal.
 	x.portal = x.args.Portal != "" && !p.Main.Writes && p.Main.Matches == nil && !x.retry.saved && len(p.After) == 0 && !p.Has(catalog.UsesHome|catalog.Manages)
 	staged := p.Stages > 1
-	if p.NodeTime && (staged || p.Packing.Needed() || len(p.Firing.Before) > 0 || len(p.Main.Draws) > 0) {
+	if p.NodeTime && (staged || p.Packing.Needed() || len(p.Firing.Before) > 0 || len(p.Main.Draws) > 0 || p.Main.Calls != nil) {
 		return result, errFixNow
 	}
 	if x.nodes.Moving && !oneStep(p) {

@@ -305,8 +305,4 @@ func (p *planner) summarize() {
 	if merges := plan.Stages == 2 && plan.Reads == 1 && !plan.Main.Reads; plan.Stages > 1 && !merges {
 		plan.Tier = max(plan.Tier, Staged)
 	}
-	// The calls come first, and may take the time from another node. To start again then would make them twice.
-	if plan.NodeTime && plan.Main.Calls != nil {
-		plan.Stages++
-	}
 }

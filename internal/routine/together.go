@@ -109,7 +109,8 @@ func (f *frame) postpone(s *plpgsql.Execute) error {
 		f.batch.targets = append(f.batch.targets, target.Var)
 	}
 	f.batch.judged = f.batch.judged || s.Into != nil || l.result != nil && !s.Discards
-	if s.Into != nil && f.guards > 0 { // a handler must find it stored, which may take a node that has not failed
+	// A handler must find INTO stored, which may take a node that has not failed. The variables that CALL sets are not yet known.
+	if s.Into != nil && f.guards > 0 || s.Kind == "CALL" && l.result != nil {
 		return f.flush()
 	}
 	return nil

@@ -26,6 +26,7 @@ func TestCheckFindsDamageAndNothingElse(t *testing.T) {
 	}
 	bank := banktest.Open(t, banktest.Config{Accounts: 600}, c.URL)
 	pgtest.Exec(t, c.URL, "CREATE TABLE own (k int)", "CREATE TABLE plain (k int, n int)", "SELECT create_distributed_table('plain', 'k')", "CREATE INDEX by_n ON plain (n)",
+		"CREATE FUNCTION clocks() RETURNS text LANGUAGE sql AS 'SELECT concat(NOW( ), pg_catalog.transaction_timestamp(), current_date, LocalTime (2))'",
 		"SELECT citus_set_node_property(nodename, nodeport, 'shouldhaveshards', true) FROM pg_dist_node WHERE nodeid = 0", "SELECT citus_rebalance_start()")
 	for range 8 {
 		require.Empty(t, problems())

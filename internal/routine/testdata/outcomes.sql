@@ -54,3 +54,10 @@ BEGIN EXECUTE 'SELECT json_build_array(row_to_json($1), ($2).id)' INTO j USING O
 CREATE TRIGGER audit AFTER INSERT OR DELETE ON t FOR EACH ROW EXECUTE FUNCTION audit();
 INSERT INTO t VALUES (1, 100);
 DELETE FROM t WHERE id = 100;
+
+-- The statement after a CALL finds its outputs, also once both have plans.
+CREATE PROCEDURE bump(INOUT x int) LANGUAGE plpgsql AS 'begin x := x + 1; end';
+CREATE FUNCTION after_call(p int) RETURNS int LANGUAGE plpgsql AS $$ DECLARE x int := p; BEGIN CALL bump(x); x := x * 10; RETURN x; END $$;
+SELECT after_call(1);
+SELECT after_call(1);
+SELECT after_call(1);

@@ -51,7 +51,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT format('trigger %I of %s', tgname, rel), concat(sherd.pg_get_triggerdef(t.oid), CASE WHEN rel::text <> ALL (copies) THEN tgenabled END)
         FROM relations JOIN pg_trigger t ON tgrelid = rel WHERE NOT tgisinternal AND NOT sherd.is_guard(t)
         UNION ALL
-        SELECT 'routine ' || p.oid::regprocedure, concat_ws(' ', prokind, prorettype::regtype, provolatile, prosecdef, prosrc) FROM pg_proc p WHERE pronamespace IN (TABLE schemas)
+        -- A worker's copy spells the transaction's time in its own way.
+        SELECT 'routine ' || p.oid::regprocedure, concat_ws(' ', prokind, prorettype::regtype, provolatile, prosecdef, regexp_replace(prosrc,
+                   'CAST\(sherd\.\w+\(\) AS pg_catalog\.\w+(\(\w+\))?\)|((sherd|pg_catalog)\s*\.\s*)?\m(now|transaction_timestamp)\s*\(\s*\)|'
+                   '\m(current_date|current_time|current_timestamp|localtime|localtimestamp)\M(\s*\(\s*\w+\s*\))?', 'now()', 'gi'))
+        FROM pg_proc p WHERE pronamespace IN (TABLE schemas)
           AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
         UNION ALL
         SELECT 'type ' || enumtypid::regtype, array_agg(enumlabel ORDER BY enumsortorder)::text FROM pg_enum JOIN pg_type t ON t.oid = enumtypid WHERE typnamespace IN (TABLE schemas) GROUP BY enumtypid
