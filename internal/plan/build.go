@@ -273,6 +273,11 @@ func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	if r != nil && r.Spans && n.planner.native {
 		return &catalog.Routine{Effects: catalog.Effects{Traits: r.Traits & (catalog.Stable | catalog.Volatile)}, ReturnsSet: r.ReturnsSet}, err
 	}
+	if r != nil && n.planner.missesTime(r, schema, name) {
+		spanning := *r
+		spanning.Spans = true
+		return &spanning, err
+	}
 	if r != nil && schema == "sherd" && n.planner.edited {
 		helper := *r
 		if name != "next_identity" && name != "pg_get_triggerdef" && name != "set_config" {

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/bind"
@@ -39,6 +40,11 @@ type Call struct {
 	Collation string
 
 	Expression *Template
+}
+
+// Anonymous reports whether the call returns records whose fields only its run will tell.
+func (c *Call) Anonymous() bool {
+	return c.Function != nil && !c.Record && len(c.Results) == 1 && c.Results[0].Type.OID == pgtype.RecordOID
 }
 
 // changes reports whether running t may change what a later task reads.

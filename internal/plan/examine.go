@@ -23,7 +23,7 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 		}
 	}
 	plan := p.plan
-	tree = p.callNow(p.qualifyClocks(p.disambiguate(p.passDefaults(tree))))
+	tree = p.callNow(p.qualifyClocks(p.disambiguate(p.passDefaults(p.exposeOmittedTime(tree)))))
 	p.examineAppended(tree)
 	p.noteFootprints(tree)
 	plan.Effects, plan.Relations = tree.Root.Effects, tree.Relations
@@ -139,8 +139,8 @@ func StrandedError(r *catalog.Relation) error {
 // its triggers, which needs more than the node that the row is on.
 func (p *planner) checkWriteCode(r *catalog.Relation) {
 	sources := r.WriteCode
-	if r.Placement != catalog.Distributed {
-		sources = r.WorkerCode
+	if r.Placement != catalog.Distributed { // WriteCode lacks the triggers that checkTriggers judges
+		sources = slices.DeleteFunc(slices.Clone(r.WorkerCode), func(source string) bool { return !slices.Contains(r.WriteCode, source) })
 	} else if r.Rules {
 		p.fail(pgerr.Unsupported("cannot write the distributed table %q, which has a rule", r.Name).WithHint("Drop the rule, and use a trigger."))
 	}

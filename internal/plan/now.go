@@ -79,6 +79,18 @@ func (p *planner) qualifyClocks(tree *bind.Tree) *bind.Tree {
 	return p.bind(tree.Root.Node)
 }
 
+// missesTime reports whether the coordinator must run a routine of the home node, whose copy cannot be given the
+// transaction's time. That is too slow for the rows of a table, and cannot take every owner's rights.
+func (p *planner) missesTime(r *catalog.Routine, schema, name string) bool {
+	if !p.options.FixNow || p.native || !r.Readable || !r.Has(catalog.ReadsClock) || !r.Has(catalog.UsesHome) ||
+		sql.Contains(p.stmt.Tree, func(n *pg.Node) bool { return n.GetRangeVar() != nil }) {
+		return false
+	}
+	found, err := p.env.Functions(schema, name)
+	p.fail(err)
+	return len(found) == 1 && found[0].Definer == ""
+}
+
 // storedValues calls visit for each expression that a write gives to a column.
 func storedValues(q *bind.Query, visit func(value *pg.Node, c *catalog.Column)) {
 	if q.Target == nil {

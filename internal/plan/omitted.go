@@ -54,6 +54,24 @@ func (p *planner) timedCalls(tree *bind.Tree) (calls []bind.Site) {
 	return calls
 }
 
+// exposeOmittedTime expands the views whose calls leave out the time, if the home node may run them. Its defaults keep its own time.
+func (p *planner) exposeOmittedTime(tree *bind.Tree) *bind.Tree {
+	omits := func(n *pg.Node) bool {
+		return n.GetFuncCall() != nil && tree.Routine(n).Has(catalog.ReadsClock) &&
+			slices.ContainsFunc(p.overloads(n.GetFuncCall(), false), func(o overload) bool { return p.omitted(o).Has(catalog.ReadsClock) })
+	}
+	var inside func(view *bind.Item) bool
+	inside = func(view *bind.Item) bool {
+		return view.Sub != nil && (sql.Contains(view.Sub.Node, omits) || slices.ContainsFunc(view.Sub.Leaves(), inside))
+	}
+	for p.options.FixNow && p.err == nil && tree.Root.Effects.Has(catalog.ReadsClock) && p.expandViews(tree, func(view *bind.Item) bool {
+		return !view.Sub.Uses(catalog.Distributed) && inside(view) && !p.needsOwner(tree, view) && expandError(tree, view) == nil
+	}) {
+		p.edited, tree = true, p.bind(tree.Root.Node)
+	}
+	return tree
+}
+
 // passDefaults writes live defaults into the calls, where they are planned as any other expression.
 func (p *planner) passDefaults(tree *bind.Tree) *bind.Tree {
 	changed := false

@@ -68,6 +68,11 @@ func (p *planner) resolve(tree *bind.Tree, site bind.Site) overload {
 	if len(found) == 1 {
 		best = found
 	}
+	if len(best) > 1 {
+		best = slices.DeleteFunc(slices.Clone(best), func(o overload) bool {
+			return slices.ContainsFunc(best, func(other overload) bool { return !p.isPreferred(o, other) })
+		})
+	}
 	if len(best) != 1 {
 		p.fail(pgerr.Unsupported("cannot tell which function %q is meant", bind.OutputName(site.Node)).WithHint("Cast each argument to its parameter's type."))
 		return overload{Function: &catalog.Function{}}
@@ -108,6 +113,24 @@ func (p *planner) score(tree *bind.Tree, q *bind.Query, o overload) (score int) 
 		}
 	}
 	return score
+}
+
+// isPreferred reports whether o differs from other only where a constant has no type, and has there the preferred type of other's kind.
+func (p *planner) isPreferred(o, other overload) bool {
+	for i := range o.Args {
+		for _, arg := range o.given[i] {
+			j := slices.IndexFunc(other.given, func(args []*pg.Node) bool { return slices.Contains(args, arg) })
+			own, theirs := p.parameterType(o, i).Base, p.parameterType(other, j).Base
+			if own == theirs {
+				continue
+			}
+			coercion, err := p.env.Coercion(theirs, own)
+			if p.fail(err); !untyped(arg) || coercion != catalog.Implicit || !slices.Contains(preferredTypes, own) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func isAnyArray(t catalog.Type) bool { return t.SQL == "anyarray" || t.SQL == "anycompatiblearray" }

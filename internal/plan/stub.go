@@ -38,7 +38,7 @@ func (p *planner) describeCall(tree *bind.Tree, site bind.Site) (*Call, []*pg.No
 	}
 	switch call.Record = o.IsProcedure() || len(call.Results) > 1; {
 	case call.Record || call.Results != nil:
-	case o.Returns.OID != pgtype.RecordOID:
+	case o.Returns.OID != pgtype.RecordOID, fromItem(site) == nil && (!o.Set || o.Language == "sql"):
 		call.Results = []catalog.Column{{Type: actual(o.Returns)}}
 	case fromItem(site) == nil:
 		p.fail(pgerr.Unsupported("%s spans nodes and returns a record of unknown fields", o.Signature).WithHint("Call it in FROM, with a column definition list."))
@@ -169,6 +169,9 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 
 // field returns one of the values in a row of an answer.
 func (p *planner) field(row *pg.Node, call *Call, i int) *pg.Node {
+	if call.Anonymous() {
+		return expr("sherd.as_record($1 ->> 0)", row)
+	}
 	value := p.cast(expr("$1 ->> $2", row, integer(i)), call.Results[i].Type.SQL)
 	if call.Collation == "" || call.Record || !call.Results[i].Type.Collatable {
 		return value

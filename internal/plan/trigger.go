@@ -78,15 +78,31 @@ func (p *planner) noteOperations(q *bind.Query) {
 	for _, n := range slices.Concat(assignments(q)...) {
 		assigned = append(assigned, n.GetResTarget().Name)
 	}
+	table, assigned := firedOn(q.Target, assigned)
 	if inserts(q) {
-		p.noteBefore(q.Target.Relation, "INSERT", nil)
+		p.noteBefore(table, "INSERT", nil)
 	}
 	if assigned != nil {
-		p.noteBefore(q.Target.Relation, "UPDATE", assigned)
+		p.noteBefore(table, "UPDATE", assigned)
 	}
 	if deletes(q) {
-		p.noteBefore(q.Target.Relation, "DELETE", nil)
+		p.noteBefore(table, "DELETE", nil)
 	}
+}
+
+// firedOn returns the relation whose triggers a write fires, and its names for some of the target's columns.
+func firedOn(target *bind.Item, columns []string) (*catalog.Relation, []string) {
+	view := target.Relation
+	if target.Sub == nil || view.Triggers || view.Rules || len(target.Sub.From) != 1 || target.Sub.From[0].Relation == nil {
+		return view, columns
+	}
+	var below []string
+	for i, o := range target.Sub.Outputs {
+		if c := o.Var.Definition(); c != nil && slices.Contains(columns, view.Columns[i].Name) {
+			below = append(below, c.Name)
+		}
+	}
+	return firedOn(target.Sub.From[0], below)
 }
 
 // runsOnNode reports whether a trigger whose function has these effects is right on the node that fires it.

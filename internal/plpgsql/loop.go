@@ -44,7 +44,7 @@ func (p *parser) loop(at Place, label string) Stmt {
 
 // usesCursor reports whether the tokens from start on have WHERE CURRENT OF, or may move a cursor or pass it on.
 func (p *parser) usesCursor(cursor *Var, start int) bool {
-	leads := []string{"fetch", "move", "from", "in", "using", "(", ",", "||", ":=", "=>"}
+	leads := []string{"open", "close", "fetch", "move", "from", "in", "using", "(", ",", "||", ":=", "=>"}
 	for i := start - p.next; i < 0; i++ {
 		named := p.is(i, sql.Word, sql.QuotedIdent) && p.tokens[p.next+i].Name(p.text) == cursor.Name
 		if p.peek(i) == "current" && p.peek(i+1) == "of" || named && p.peek(i+1) != "." && slices.Contains(leads, p.peek(i-1)) {

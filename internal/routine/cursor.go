@@ -42,6 +42,9 @@ func (f *frame) open(s *plpgsql.Open) error {
 		return err
 	}
 	r, err := f.runQuery(&query, use{prefix: "DECLARE " + sql.QuoteIdent(name) + " " + s.Scroll + " CURSOR FOR "}, false)
+	if pgerr.Is(err, pgerrcode.DuplicateCursor) {
+		return pgerr.New(pgerrcode.DuplicateCursor, "cursor %q already in use", name)
+	}
 	if delete(f.fetched, name); err == nil && r.query != nil && r.query.fetched != nil {
 		shapes := f.fetched
 		shapes[name] = r.query.fetched
@@ -121,13 +124,13 @@ func (f *frame) closeCursor(v *plpgsql.Var) error {
 	return err
 }
 
-// overCursor is a FOR over a bound cursor. That needs a real one only if the routine may ask where it stands.
+// overCursor is a FOR over a bound cursor. That needs a real one only if the routine may ask where it stands, or may have it open.
 func (f *frame) overCursor(s *plpgsql.Loop, pass func() bool) error {
 	cursor, query := s.Rows.Cursor, *s.Rows
 	if err := f.declare(s.Targets[0].Var); err != nil {
 		return err
 	}
-	if !s.Positions {
+	if !s.Positions && (f.values[cursor.Slot].isNull() || !slices.Contains(f.body.Opened, cursor)) {
 		if err := f.passCursorArguments(&query); err != nil {
 			return err
 		}

@@ -122,7 +122,7 @@ func (f *frame) runComputed(u use, text string, tree *pg.Node, params []value, a
 	}
 	q, err := f.prepare(u.prefix+text, types)
 	if err == nil {
-		err = f.refine(q, probe{tree: tree, text: text, types: types})
+		err = f.refine(q, probe{tree: tree, text: text, types: types}, u)
 	}
 	if err != nil {
 		return nil, err

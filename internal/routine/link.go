@@ -57,6 +57,8 @@ type use struct {
 	prefix string
 	// tentative runs it under a savepoint.
 	tentative bool
+	// returned says that its rows are the routine's, and must have exactly their types.
+	returned bool
 }
 
 // check refuses a statement that cannot follow the prefix.
@@ -136,6 +138,14 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if err := cmp.Or(u.check(k.tree), k.nameCursors(s), k.applyDeclared(u), k.fillTransitions(k.tree)); err != nil {
 		return err
 	}
+	if u.expression {
+		k.simple = k.simplify(k.tree.GetSelectStmt())
+	}
+	if u.expression && k.simple == nil && !k.counts && len(k.params) > 0 {
+		if err := k.hideValues(); err != nil {
+			return err
+		}
+	}
 	text := s.Text
 	if query := k.tree.GetSelectStmt(); query != nil {
 		k.adapt(query, u)
@@ -150,7 +160,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	}
 	k.stmt.Named = !k.once
 	if !u.expression || k.asRow {
-		return k.frame.refine(k.query, probe{k.tree, text, k.types, k.spelled})
+		return k.frame.refine(k.query, probe{k.tree, text, k.types, k.spelled}, u)
 	}
 	if k.result == nil || len(k.result.types) != 1 {
 		return pgerr.New(pgerrcode.SyntaxError, "query returned %d columns", len(k.tree.GetSelectStmt().GetTargetList()))
@@ -158,7 +168,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if targets := k.tree.GetSelectStmt().GetTargetList(); len(targets) == 1 {
 		k.untyped = targets[0].GetResTarget().Val.GetAConst().GetSval() != nil
 	}
-	if k.simple = k.simplify(k.tree.GetSelectStmt()); k.simple != nil && k.simple.oid != k.result.types[0].Base {
+	if k.simple != nil && k.simple.oid != k.result.types[0].Base {
 		k.simple = nil
 	}
 	return nil

@@ -44,7 +44,12 @@ func (f *frame) bind(stmt *pg.Node) (*bind.Tree, error) {
 }
 
 // refine adds to q's result what a description leaves out. p is q, or the query of the cursor that OPEN declares with q.
-func (f *frame) refine(q *query, p probe) error {
+func (f *frame) refine(q *query, p probe, u use) error {
+	if q.result != nil && u.returned {
+		if err := f.findDomains(q, p.tree); err != nil {
+			return err
+		}
+	}
 	if q.result != nil {
 		if err := f.findCollations(q, p.tree, p.text, p.types); err != nil {
 			return err
@@ -59,6 +64,23 @@ func (f *frame) refine(q *query, p probe) error {
 		q.fetched, err = f.resultOf(p, 0)
 	}
 	return err
+}
+
+// findDomains fills in q.exact.
+func (f *frame) findDomains(q *query, stmt *pg.Node) error {
+	tree, err := f.bind(stmt)
+	if err != nil || tree.Root.Left != nil || tree.Root.Unclear || len(tree.Root.Outputs) != len(q.result.types) {
+		return err
+	}
+	q.exact = make([]uint32, len(q.result.types))
+	for i, o := range tree.Root.Outputs {
+		if c := o.Var.Definition(); c != nil && o.Var.Item.Relation != nil {
+			q.exact[i] = c.Type.OID
+		} else if o.Expr.GetAConst() != nil || tree.Builtin(o.Expr) == "count" || o.Expr.GetAExpr() != nil && o.Expr.GetAExpr().Kind == pg.A_Expr_Kind_AEXPR_OP && !tree.MayBeUsers(o.Expr) {
+			q.exact[i] = q.result.types[i].Base
+		}
+	}
+	return nil
 }
 
 // Probe has PostgreSQL describe a query whose names are in doubt.

@@ -17,6 +17,8 @@ type query struct {
 	result *shape
 	// fetched is the result of the cursor that it declares, if the description of a FETCH would fall short of that.
 	fetched *shape
+	// exact holds the type of each column where that is sure, and otherwise 0. A description has a domain's base type.
+	exact []uint32
 	// onlyReads says that writesAsItGoes has found nothing in it.
 	onlyReads bool
 }

@@ -41,8 +41,7 @@ func (f *frame) spell(v value) (*pg.Node, error) {
 	case v.oid == pgtype.RecordOID && v.isNull():
 		return bind.Expression("NULL::pg_catalog.record")
 	case isAnonymous(v.oid) && !v.isNull():
-		return nil, pgerr.Unsupported("a routine that spans nodes cannot pass on an anonymous record whose fields are not known").
-			WithHint("Cast it to a named type where it is made.")
+		return nil, unknownFields()
 	}
 	schema, err := f.schema()
 	if err != nil {
@@ -53,6 +52,11 @@ func (f *frame) spell(v value) (*pg.Node, error) {
 		return nil, err
 	}
 	return bind.Expression(constant)
+}
+
+func unknownFields() error {
+	return pgerr.Unsupported("a routine that spans nodes cannot pass on an anonymous record whose fields are not known").
+		WithHint("Cast it to a named type where it is made.")
 }
 
 func (f *frame) spellRow(r *row) (_ *pg.Node, err error) {

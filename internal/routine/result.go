@@ -9,6 +9,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
 	"sherd/internal/plpgsql"
+	"sherd/internal/sql"
 )
 
 // give runs RETURN, RETURN NEXT or RETURN QUERY.
@@ -98,12 +99,23 @@ func sameTypes(a, b *shape) bool {
 	return slices.EqualFunc(a.types, b.types, func(x, y catalog.Type) bool { return x.Base == y.Base })
 }
 
+// lacksDomains reports whether q, whose base types are those wanted, surely differs in a domain.
+func (q *query) lacksDomains(wanted *shape) bool {
+	for i, oid := range q.exact {
+		if oid != 0 && oid != wanted.types[i].OID {
+			return true
+		}
+	}
+	return false
+}
+
 func (f *frame) giveRows(q *plpgsql.Query) error {
 	k, err := f.resultKind()
 	if err != nil {
 		return err
 	}
-	u, isSQL := use{tentative: f.guards > 0}, f.Function.Language == "sql"
+	isSQL := f.Function.Language == "sql"
+	u := use{tentative: f.guards > 0, returned: !isSQL}
 	if !f.Function.Set {
 		u.limit, f.gave = 1, true
 	}
@@ -115,7 +127,12 @@ func (f *frame) giveRows(q *plpgsql.Query) error {
 	wanted := cmp.Or(k.shape, &shape{types: []catalog.Type{k.Type}})
 	// A SQL function may also return a composite value as one column, and has its columns converted.
 	whole := k.shape == nil || isSQL && r.shape != nil && len(r.shape.types) == 1 && (len(wanted.types) > 1 || r.shape.types[0].Base == k.Base)
-	if r.shape == nil || !isSQL && !sameTypes(r.shape, wanted) {
+	if k == record && r.shape != nil {
+		if whole, err = f.isOneRow(r.shape); err != nil {
+			return err
+		}
+	}
+	if r.shape == nil || !isSQL && (!sameTypes(r.shape, wanted) || r.query.lacksDomains(wanted)) {
 		return pgerr.New(pgerrcode.DatatypeMismatch, "structure of query does not match function result type")
 	}
 	if failure == nil {
@@ -136,8 +153,35 @@ func (f *frame) giveRows(q *plpgsql.Query) error {
 	return cmp.Or(failure, err)
 }
 
+// isOneRow reports whether a result's only column holds rows.
+func (f *frame) isOneRow(s *shape) (bool, error) {
+	if len(s.types) != 1 {
+		return false, nil
+	}
+	k, err := f.kindOf(s.types[0])
+	return err == nil && k.holdsRows(), err
+}
+
+// sendRecord gives a record whose fields the caller has not named, as the query that sherd.as_record takes.
+func (f *frame) sendRecord(v value) error {
+	if v.row == nil {
+		return unknownFields()
+	}
+	spelled, err := f.spellRow(v.row)
+	if err != nil {
+		return err
+	}
+	text, err := sql.Deparse(spelled.GetSubLink().Subselect.GetSelectStmt().FromClause[0].GetRangeSubselect().Subquery)
+	if err != nil {
+		return err
+	}
+	return f.emit([][]byte{f.textValue(text).data})
+}
+
 func (f *frame) sendWhole(v value) error {
 	switch {
+	case f.Anonymous() && !v.isNull():
+		return f.sendRecord(v)
 	case !f.Record:
 		return f.send([]value{v})
 	case v.row == nil:
