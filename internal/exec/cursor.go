@@ -1,15 +1,24 @@
 package exec
 
+import (
+	"sherd/internal/catalog"
+	"sherd/internal/plan"
+	"sherd/internal/txn"
+)
+
 // Cursor is a read whose rows wait in portals on the nodes. It lasts as long as its transaction.
 type Cursor struct {
 	runner *Runner
 	portal string
 	left   []share // those that have rows left
 	all    []share
+	// stages, if it is set, has the cursors that the portals read.
+	stages     *txn.Stages
+	passesTime bool
 }
 
 func (x *run) openCursor(b batch) (Result, error) {
-	c := &Cursor{runner: x.Runner, portal: x.args.Portal}
+	c := &Cursor{runner: x.Runner, portal: x.args.Portal, stages: x.stages, passesTime: x.plan.PassesTime}
 	for i := range b.shares {
 		s := &b.shares[i]
 		if c.all = append(c.all, share{node: s.node, conn: s.conn, missed: s.missed}); i == 0 {
@@ -25,10 +34,22 @@ func (x *run) openCursor(b batch) (Result, error) {
 // Fetch passes up to limit rows to sink, or all if limit is 0. Like a portal, it is
 // suspended whenever it has passed limit rows, even if no more follow.
 func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err error) {
+	err = c.runner.Firing(plan.Firing{}, c.passesTime, func() (err error) {
+		count, suspended, err = c.fetch(limit, sink)
+		return err
+	})
+	return count, suspended, err
+}
+
+func (c *Cursor) fetch(limit int, sink Sink) (count int, suspended bool, err error) {
 	for len(c.left) > 0 && (limit == 0 || count < limit) {
 		conn, missed, before := c.left[0].conn, c.left[0].missed, len(c.left)
 		c.runner.Source = c.left[0].node
 		if !conn.Busy() { // the first fetch went with the statement
+			// The statements in between may have left the node with other settings than the session's.
+			if _, err := c.runner.Txn.ConnFor(c.left[0].node, txn.Read, catalog.NoTables); err != nil {
+				return count, false, err
+			}
 			conn.Execute(c.portal, max(limit-count, 0))
 			if err := conn.Sync(); err != nil {
 				return count, false, err
@@ -59,5 +80,8 @@ func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err err
 func (c *Cursor) Close() {
 	for _, s := range c.all {
 		s.conn.ClosePortal(c.portal)
+	}
+	if c.stages != nil {
+		c.stages.CloseCursors()
 	}
 }
