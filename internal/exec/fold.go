@@ -1,7 +1,9 @@
 package exec
 
 import (
+	"bytes"
 	"encoding/binary"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -159,7 +161,13 @@ func (f *folded) term(fold *plan.Fold, t plan.Term, cells []cell) []byte {
 func (f *folded) first(count int64, fold *plan.Fold) (rows [][][]byte) {
 	const few = 256
 	order := fold.Order
-	compare := func(a, b [][]byte) int { return compareRows(order, a, b) }
+	// The nodes answer in any order. Ties are broken so that pages of one result do not overlap.
+	compare := func(a, b [][]byte) int {
+		if c := compareRows(order, a, b); c != 0 {
+			return c
+		}
+		return slices.CompareFunc(a, b, bytes.Compare)
+	}
 	row := make([][]byte, len(fold.Terms))
 	for cells := range slices.Chunk(f.cells, f.width) {
 		for i, t := range fold.Terms {
@@ -172,7 +180,7 @@ func (f *folded) first(count int64, fold *plan.Fold) (rows [][][]byte) {
 			rows = slices.Insert(rows, i, slices.Clone(row))[:min(int64(n+1), count)]
 		}
 	}
-	if count > few && len(order) > 0 {
+	if count > few && (len(order) > 0 || count < math.MaxInt64) {
 		slices.SortFunc(rows, compare)
 	}
 	return rows[:min(count, int64(len(rows)))]

@@ -79,3 +79,14 @@ func TestSortsAWideResult(t *testing.T) {
 	rows := rawRows(t, connect(t), "SELECT "+strings.Repeat("v + 1, ", 1000)+"k FROM t ORDER BY k DESC LIMIT 1", pgx.TextFormatCode)
 	require.Equal(t, "1000", string(rows[0][1000]))
 }
+
+func TestPagesOfGroupsDoNotOverlap(t *testing.T) {
+	conn := connect(t)
+	for _, order := range []string{"", "ORDER BY count(*)"} {
+		var groups []int
+		for page := range 5 {
+			groups = append(groups, column[int](t, conn, "SELECT v FROM t GROUP BY v "+order+" LIMIT 2 OFFSET $1", 2*page)...)
+		}
+		require.ElementsMatch(t, []int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}, groups, order)
+	}
+}
