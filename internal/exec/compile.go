@@ -118,13 +118,13 @@ func (r *Runner) describe(s *Statement) (*Description, error) {
 	if err := s.CheckSyntax(); err != nil {
 		return nil, err
 	}
-	err := s.view.Ask(func(c *node.Conn) error {
+	err := s.view.Ask(harmless(func(c *node.Conn) error {
 		described, err := s.view.StandIn.Describe(c, s.Text, s.Declared)
 		if err == nil {
 			s.description, err = NewDescription(described)
 		}
 		return err
-	})
+	}))
 	return s.description, err
 }
 
@@ -198,6 +198,9 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 	v := &variant{options: options, description: description, text: strings.Clone(source.Text), id: node.NewID(), expires: time.Now().Add(estimateLifetime)}
 	e := &env{Schema: s.view.Schema, run: run{Runner: r, stmt: s, args: args, dry: true}}
 	p, err := plan.Build(stmt, s.view.Map, e, options)
+	if err == nil && !options.Home { // a new table takes the types of its query
+		err = e.dropLaxDomains(p, description)
+	}
 	if errors.Is(err, plan.ErrRuns) {
 		return v, nil
 	} else if err != nil {

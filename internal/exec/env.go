@@ -50,14 +50,14 @@ func (e *env) Columns(query *plan.Template, writes bool) ([]catalog.Column, erro
 	}
 	var described node.Description
 	var exact node.Result
-	err = e.run.stmt.view.Ask(func(c *node.Conn) error {
+	err = e.run.stmt.view.Ask(harmless(func(c *node.Conn) error {
 		if described, err = e.StandIn.Describe(c, stmt.SQL, stmt.ParamTypes); err != nil || writes || len(described.Row.Fields) == 0 {
 			return err
 		}
 		stmt.SQL = exactTypesQuery(stmt.SQL, len(described.Row.Fields))
 		exact, err = c.Run(stmt)
 		return err
-	})
+	}))
 	if err != nil || described.Row == nil {
 		return nil, withoutPosition(err)
 	}
@@ -140,13 +140,13 @@ func (e *env) Estimate(query *plan.Template, n *catalog.Node) (float64, error) {
 	if n.ID == catalog.HomeID {
 		n = e.run.stmt.view.Describer()
 	}
-	err = e.run.Txn.Consult(n, func(c *node.Conn) error {
+	err = e.run.Txn.Consult(n, harmless(func(c *node.Conn) error {
 		result, err := c.Run(stmt)
 		if err != nil {
 			return withoutPosition(err)
 		}
 		return json.Unmarshal([]byte(e.run.Charset.Read(result.Value())), &explained)
-	})
+	}))
 	if err != nil {
 		return 0, err
 	}

@@ -44,7 +44,7 @@ func hashQuery(t catalog.Type, elements string) string {
 
 // ask runs a query that returns hashes, and leaves out the NULLs.
 func (r *Runner) ask(view cluster.View, stmt *node.Statement) (hashes []int32, err error) {
-	err = r.consult(view, func(c *node.Conn) error {
+	err = r.consult(view, harmless(func(c *node.Conn) error {
 		result, err := c.Run(stmt)
 		for _, row := range result.Rows {
 			if hash, err := strconv.ParseInt(string(row[0]), 10, 32); err == nil {
@@ -52,7 +52,7 @@ func (r *Runner) ask(view cluster.View, stmt *node.Statement) (hashes []int32, e
 			}
 		}
 		return withoutPosition(err)
-	})
+	}))
 	return hashes, err
 }
 

@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"bytes"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -148,6 +149,23 @@ func (t *table) part(id int32) *part {
 		return p
 	}
 	return &part{open: make([][]byte, len(t.input.Columns))}
+}
+
+// holdsNull reports whether a value may be an array with a NULL in it, or if whole is set, may be NULL.
+func (t *table) holdsNull(whole bool) bool {
+	for _, p := range t.parts {
+		for i, c := range t.input.Columns {
+			if (whole || !c.Type.Binary) && len(p.chunks) > 0 {
+				return true
+			}
+			for f := wire.NewFields(p.open[i]); f.More(); {
+				if value := f.Value(); whole && value == nil || !c.Type.Binary && bytes.Contains(value, []byte("NULL")) {
+					return true
+				}
+			}
+		}
+	}
+	return false
 }
 
 func (t *table) close() { t.store.Close() }

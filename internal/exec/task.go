@@ -54,6 +54,9 @@ func (x *run) start(t *plan.Task, main bool) (batch, error) {
 	if err := x.inputs(inputs); err != nil {
 		return batch{}, err
 	}
+	if err := x.checkNulls(t, inputs, main); err != nil {
+		return batch{}, err
+	}
 	if err := x.gatherState(t, main); err != nil {
 		return batch{}, err
 	}

@@ -79,6 +79,23 @@ func recoverStage(c *node.Conn) error {
 	return err
 }
 
+// harmless keeps the failure of a question from aborting a node's transaction, in which the earlier steps of a pipeline have yet to run.
+func harmless(ask func(*node.Conn) error) func(*node.Conn) error {
+	return func(c *node.Conn) error {
+		if c.Status() != node.InBlock {
+			return ask(c)
+		}
+		c.Queue(&savepointStatement)
+		err := ask(c)
+		if err == nil {
+			c.Queue(&releaseStatement)
+		} else if !c.Broken() {
+			_ = recoverStage(c) // a failure shows at the next statement
+		}
+		return err
+	}
+}
+
 // raising returns a condition that raises e.
 func raising(e *pgerr.Error) string {
 	return "sherd.raise(" + sql.QuoteLiteral(e.Code) + ", " + sql.QuoteLiteral(e.Message) + ")"

@@ -8,6 +8,7 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
+	"sherd/internal/pgerr"
 	"sherd/internal/plan"
 	"sherd/internal/txn"
 	"sherd/internal/wire"
@@ -63,6 +64,21 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 	}
 	r.inputs[in] = "(" + withDomains(in, text+from) + ")"
 	return r.inputs[in]
+}
+
+// checkNulls refuses a task that would read a NULL in an input's text as a string. Under a shared snapshot, all of an input is text.
+func (x *run) checkNulls(task *plan.Task, inputs []*plan.Input, main bool) error {
+	if len(inputs) == 0 || x.dry {
+		return nil
+	}
+	if value, _ := x.Txn.Settings.Get("array_nulls"); value != "off" {
+		return nil
+	}
+	asText := x.staged(task, main) || x.stages != nil && task.Matches != nil
+	if slices.ContainsFunc(inputs, func(in *plan.Input) bool { return x.tables[in].holdsNull(asText) }) {
+		return pgerr.Unsupported("cannot send NULL between nodes while array_nulls is off").WithHint("Reset it.")
+	}
+	return nil
 }
 
 // unnested returns the select list that makes an input's rows of an array for each column.

@@ -1,0 +1,42 @@
+-- Values that a node has stored, but that another would not accept as they are.
+CREATE DOMAIN email AS varchar(20);
+CREATE DOMAIN work_email AS email;
+CREATE DOMAIN due AS timestamptz CHECK (VALUE > now());
+CREATE DOMAIN short AS int CHECK (VALUE < coalesce(nullif(current_setting('app.most', true), '')::int, 100));
+CREATE TABLE users (id int PRIMARY KEY, boss int, mail email, work work_email, size short, expires due, tags text[]);
+SELECT create_distributed_table('users', 'id'); -- cluster
+INSERT INTO users SELECT i, 13 - i, 'u' || i, 'w' || i % 3, i, 'infinity', ARRAY['a', NULL] FROM generate_series(1, 12) i;
+ALTER DOMAIN email ADD CHECK (VALUE LIKE '%@%') NOT VALID;
+
+-- case: values from before a NOT VALID constraint can be read
+SELECT mail FROM users ORDER BY mail LIMIT 3;
+SELECT DISTINCT work FROM users ORDER BY 1;
+SELECT u.id, b.mail, upper(b.work) FROM users u JOIN users b ON b.id = u.boss ORDER BY 1;
+BEGIN;
+SELECT id, (SELECT b.mail FROM users b WHERE b.boss = u.id) FROM users u ORDER BY 1;
+UPDATE users u SET size = length(b.mail) FROM users b WHERE b.id = u.boss;
+SELECT sum(size) FROM users;
+ROLLBACK;
+
+-- case: so can those of a check that is not immutable
+SET app.most = 3;
+SELECT size, expires FROM users ORDER BY size::float8 DESC LIMIT 3;
+
+-- case: a statement that asks for the domain gets it
+SELECT pg_typeof(size), pg_typeof(expires) FROM (SELECT size, expires FROM users ORDER BY id LIMIT 1) s;
+
+-- case: array_nulls does not matter without NULLs
+SET array_nulls = off;
+BEGIN;
+SELECT u.id, b.size FROM users u JOIN users b ON b.id = u.boss ORDER BY 1;
+ROLLBACK;
+
+-- case: a NULL in an array stays one under array_nulls [may-refuse]
+SET array_nulls = off;
+SELECT tags FROM users ORDER BY id::float8 LIMIT 2;
+
+-- case: and so does a NULL in a transaction block [may-refuse]
+SET array_nulls = off;
+BEGIN;
+SELECT u.id, b.note FROM users u JOIN (SELECT id, nullif(id::text, '1') AS note FROM users ORDER BY id LIMIT 2) b ON b.id = u.boss ORDER BY 1;
+ROLLBACK;
