@@ -2,10 +2,12 @@ package exec
 
 import (
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
+	"sherd/internal/plan"
 	"sherd/internal/txn"
 	"sherd/internal/wire"
 )
@@ -65,6 +67,24 @@ func (c *clock) fix(t *txn.Txn) error {
 		c.value = result.Rows[0][0]
 	}
 	return err
+}
+
+// fixTime fixes the time for a plan. Routines on the home node have only that node's own, so it is the one to take if they need it.
+func (x *run) fixTime() error {
+	p := x.plan
+	if p.PassesTime && !x.dry && slices.ContainsFunc(p.Tasks(), func(t *plan.Task) bool { return t.Target.Place == plan.Home && (t.Writes || t == p.Main) }) {
+		if p.Writes {
+			x.Txn.Begin()
+		}
+		x.UseClock(x.home())
+	}
+	return x.clock.fix(x.Txn)
+}
+
+// pass gives value to the workers' routines until restore is called.
+func (c *clock) pass(t *txn.Txn) (restore func()) {
+	now := time.UnixMicro(postgresEpoch.UnixMicro() + int64(binary.BigEndian.Uint64(c.value)))
+	return t.Also("sherd.now", now.UTC().Format("2006-01-02 15:04:05.999999+00"))
 }
 
 // statementStart equals now() in a transaction's first statement, as in PostgreSQL.

@@ -2,7 +2,6 @@ package exec
 
 import (
 	"sherd/internal/catalog"
-	"sherd/internal/plan"
 	"sherd/internal/txn"
 )
 
@@ -34,14 +33,9 @@ func (x *run) openCursor(b batch) (Result, error) {
 // Fetch passes up to limit rows to sink, or all if limit is 0. Like a portal, it is
 // suspended whenever it has passed limit rows, even if no more follow.
 func (c *Cursor) Fetch(limit int, sink Sink) (count int, suspended bool, err error) {
-	err = c.runner.Firing(plan.Firing{}, c.passesTime, func() (err error) {
-		count, suspended, err = c.fetch(limit, sink)
-		return err
-	})
-	return count, suspended, err
-}
-
-func (c *Cursor) fetch(limit int, sink Sink) (count int, suspended bool, err error) {
+	if c.passesTime {
+		defer c.runner.clock.pass(c.runner.Txn)()
+	}
 	for len(c.left) > 0 && (limit == 0 || count < limit) {
 		conn, missed, before := c.left[0].conn, c.left[0].missed, len(c.left)
 		c.runner.Source = c.left[0].node

@@ -2,11 +2,9 @@ package exec
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -61,8 +59,7 @@ func (r *Runner) Firing(f plan.Firing, passTime bool, write func() error) error 
 		if err := r.clock.fix(r.Txn); err != nil {
 			return err
 		}
-		now := time.UnixMicro(postgresEpoch.UnixMicro() + int64(binary.BigEndian.Uint64(r.clock.value)))
-		defer r.Txn.Also("sherd.now", now.UTC().Format("2006-01-02 15:04:05.999999+00"))()
+		defer r.clock.pass(r.Txn)()
 	}
 	if !f.Diverts {
 		return write()

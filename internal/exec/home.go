@@ -83,6 +83,9 @@ func (r *Runner) AtHome(s *Statement, effects catalog.Effects, args *Args, sink 
 	if err != nil {
 		return Result{}, err
 	}
+	if s.Utility.GetDoStmt() != nil {
+		r.UseClock(home)
+	}
 	conn.Send(&node.Statement{
 		SQL: s.Text, ParamTypes: s.Declared, Params: args.Params, ParamFormats: args.ParamFormats,
 		ResultFormats: args.ResultFormats, Describe: args.Describe,

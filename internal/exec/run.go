@@ -192,7 +192,7 @@ func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error
 		return result, err
 	}
 	if options.FixNow {
-		if err := x.clock.fix(x.Txn); err != nil {
+		if err := x.fixTime(); err != nil {
 			return result, err
 		}
 	}
