@@ -33,7 +33,7 @@ func (b *binder) filter(s *scope, nodes ...*pg.Node) {
 }
 
 func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
-	var calls, selections, jsonAggregates []*pg.Node
+	var calls, casts, selections, jsonAggregates []*pg.Node
 	visit := func(node *pg.Node) bool {
 		switch n := node.Node.(type) {
 		case *pg.Node_ColumnRef:
@@ -57,6 +57,7 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 				b.implied(s, node, "SELECT =")
 			}
 		case *pg.Node_TypeCast:
+			casts = append(casts, node)
 			if names := Names(n.TypeCast.TypeName.Names); names[0] != "pg_catalog" {
 				b.implied(s, node, "SELECT ::"+sql.QuoteIdent(names[len(names)-1]))
 			}
@@ -84,6 +85,9 @@ func (b *binder) expressions(s *scope, nodes ...*pg.Node) {
 	}
 	for _, node := range nodes {
 		sql.Walk(node, visit)
+	}
+	for _, node := range append(casts, calls...) {
+		b.lookUpOIDs(s, node)
 	}
 	for _, node := range calls {
 		b.classify(s.query, node)

@@ -113,10 +113,20 @@ var (
 		"pg_sleep", "pg_sleep_for", "pg_sleep_until", "pg_typeof", "pg_collation_for", "pg_column_size",
 		"pg_column_compression", "pg_size_pretty", "pg_size_bytes", "pg_input_is_valid", "pg_input_error_info",
 		"pg_trigger_depth", "pg_client_encoding", "pg_has_role", "pg_get_serial_sequence",
+		"pg_lsn", "pg_wal_lsn_diff", "pg_encoding_to_char", "pg_char_to_encoding", "pg_snapshot_xmin", "pg_snapshot_xmax", "pg_visible_in_snapshot",
+		// These are given what only the row's own node knows.
+		"pg_xact_commit_timestamp", "pg_xact_commit_timestamp_origin", "pg_column_toast_chunk_id",
 	}
-	needsHome         = []string{"set_config", "format_type", "obj_description", "col_description", "shobj_description", "version"}
+	needsHome = []string{"set_config", "format_type", "obj_description", "col_description", "shobj_description", "version",
+		"oidvectortypes", "acldefault", "aclexplode", "makeaclitem", "cursor_to_xmlschema"}
 	needsHomePrefixes = []string{"pg_", "txid_", "has_", "to_reg", "dblink", "inet_server_"}
 )
+
+// TakesOIDs reports whether a built-in function that runs anywhere, or a cast to the type of this name, looks up an object by its OID if it is given one.
+func TakesOIDs(name string) bool {
+	return slices.Contains([]string{"pg_has_role", "row_security_active", "regclass", "regtype", "regproc", "regprocedure", "regoper", "regoperator",
+		"regrole", "regnamespace", "regcollation", "regconfig", "regdictionary"}, name)
+}
 
 var listsOwnObjects = regexp.MustCompile(
 	`^pg_(namespace|class|type|constraint|proc|trigger|rewrite|attribute|attrdef|index|sequence|policy|policies|views|rules|stats|locks|\w*(tables|indexes|sequences|functions))$`)
