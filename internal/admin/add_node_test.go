@@ -35,7 +35,7 @@ func TestNewNodeGetsEverything(t *testing.T) {
 		CREATE TABLE r (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, m mood); CREATE TABLE l (id int);
 		CREATE TABLE early (k int, id int REFERENCES r ON DELETE CASCADE);
 		INSERT INTO r (m) VALUES ('sad'), ('glad'); INSERT INTO l VALUES (1); INSERT INTO early VALUES (1, 1), (2, 2);
-		GRANT ALL ON r TO staff;
+		GRANT ALL ON r TO staff; ALTER TABLE r ADD CHECK (m <> 'sad') NOT VALID;
 		SELECT create_reference_table('r'), create_distributed_table('early', 'k')`)
 	// The same password has another salt there.
 	password, _ := parse(t, spareURL).User.Password()

@@ -2,6 +2,7 @@ package ddl
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -145,22 +146,29 @@ func (s *statement) checksAcrossNodes(child *object) (bool, error) {
 	return false, nil
 }
 
-// placePartition distributes a local table that is about to be attached, if its rows must be checked against a co-located table's.
+// placePartition places a table that is about to be attached as its parent is, if it comes from another
+// distributed schema, or is local and its rows must be checked against a co-located table's.
 func (s *statement) placePartition(parent *object) error {
 	cmd := commands(s.Tree)[0]
-	if cmd.Subtype != pg.AlterTableType_AT_AttachPartition || parent.kind != "p" || parent.Placement != catalog.Distributed || !s.view.Map.Divided() {
+	if cmd.Subtype != pg.AlterTableType_AT_AttachPartition || parent.kind != "p" || parent.Placement != catalog.Distributed {
 		return nil
 	}
+	partition := s.mention(cmd.Def.GetPartitionCmd().Name).oidText()
 	call, err := s.ask(`
 		SELECT pg_catalog.format('SELECT pg_catalog.create_distributed_table(%L, %L, %L, %L)', c.oid::pg_catalog.regclass, nullif($3, ''),
-		                         CASE method WHEN 'r' THEN 'range' ELSE 'hash' END, pg_catalog.pg_partition_root($1))
-		FROM pg_catalog.pg_class c, sherd.groups WHERE c.oid = $2 AND group_id = $4 AND relkind IN ('r', 'p') AND NOT relispartition AND sherd.placement(c.oid) = 'local'
-		  AND EXISTS (SELECT FROM sherd.tree(c.oid) part WHERE pg_catalog.pg_relation_size(part) > 0)
-		  AND EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = $1::pg_catalog.regclass AND sherd.placement(confrelid) = 'distributed')`,
-		parent.oidText(), s.mention(cmd.Def.GetPartitionCmd().Name).oidText(), parent.key, parent.group)
-	if err == nil && len(call.Rows) > 0 {
-		_, err = s.Execute("", call.Value())
+		                         CASE method WHEN 'r' THEN 'range' ELSE 'hash' END, pg_catalog.pg_partition_root($1)), tenant IS NOT NULL
+		FROM pg_catalog.pg_class c, sherd.groups WHERE c.oid = $2 AND group_id = $4 AND relkind IN ('r', 'p') AND NOT relispartition
+		  AND (tenant IS NOT NULL AND sherd.tenant_group(c.oid) <> group_id OR $5 AND sherd.placement(c.oid) = 'local'
+		       AND EXISTS (SELECT FROM sherd.tree(c.oid) part WHERE pg_catalog.pg_relation_size(part) > 0)
+		       AND EXISTS (SELECT FROM pg_catalog.pg_constraint WHERE conrelid = $1::pg_catalog.regclass AND sherd.placement(confrelid) = 'distributed'))`,
+		parent.oidText(), partition, parent.key, parent.group, strconv.FormatBool(s.view.Map.Divided()))
+	if err != nil || len(call.Rows) == 0 {
+		return err
 	}
+	if isTrue(call.Rows[0][1]) {
+		return placement.JoinTenant(s.client, s.view.Map, partition, parent.group)
+	}
+	_, err = s.Execute("", call.Value())
 	return err
 }
 
@@ -207,8 +215,11 @@ func (s *statement) adaptCommand(cmd *pg.AlterTableCmd) error {
 		if attach := cmd.Def.GetPartitionCmd(); attach.Bound != nil {
 			return s.copyBound(s.mention(attach.Name), &attach.Bound)
 		}
-	case pg.AlterTableType_AT_ColumnDefault:
+	case pg.AlterTableType_AT_ColumnDefault, pg.AlterTableType_AT_SetExpression:
 		return s.copyDefault(cmd.Name, cmd.Def)
+	case pg.AlterTableType_AT_AddColumn:
+		def := cmd.Def.GetColumnDef()
+		return s.copyDefault(def.Colname, constraint(def, pg.ConstrType_CONSTR_GENERATED).GetRawExpr())
 	case pg.AlterTableType_AT_SetIdentity:
 		if options := cmd.Def.GetList(); needsRestart(options.Items) {
 			options.Items = append(options.Items, pg.MakeSimpleDefElemNode("restart", nil, -1))

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"fmt"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -23,17 +24,66 @@ func namesClock(n *pg.Node) bool {
 	return sql.ClockWords.MatchString(n.GetAConst().GetSval().GetSval())
 }
 
-// copyDefault replaces a default that has such an input with what the home node has made of it.
-func (s *statement) copyDefault(column string, expr *pg.Node) error {
-	if !sql.Contains(expr, namesClock) {
+// copyStored replaces a definition that has such an input with what the home node has made of it. query returns that, as a statement.
+func (s *statement) copyStored(definition *pg.Node, query string, args ...string) error {
+	if !sql.Contains(definition, namesClock) {
 		return nil
 	}
-	stored, err := s.storedExpression(`SELECT pg_catalog.pg_get_expr(adbin, adrelid) FROM pg_catalog.pg_attrdef JOIN pg_catalog.pg_attribute
-		ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = $1::pg_catalog.regclass AND attname = $2`, s.subjects[0].SQL(), column)
-	if stored != nil {
-		expr.Node = stored.Node
+	defer s.setTemporarily("datestyle", "ISO")()
+	defer s.setTemporarily("extra_float_digits", "3")()
+	found, err := s.ask(query, args...)
+	if err != nil || found.Value() == "" {
+		return err
 	}
-	return err
+	stored, err := parseStatement(found.Value())
+	if err != nil {
+		return err
+	}
+	if definition.GetSelectStmt() == nil {
+		stored = stored.GetSelectStmt().TargetList[0].GetResTarget().Val
+	}
+	definition.Node = stored.Node
+	return nil
+}
+
+// copyDefault is copyStored for the expression of a column: its default, or what generates it.
+func (s *statement) copyDefault(column string, expr *pg.Node) error {
+	return s.copyStored(expr, `SELECT 'SELECT ' || pg_catalog.pg_get_expr(adbin, adrelid) FROM pg_catalog.pg_attrdef JOIN pg_catalog.pg_attribute
+		ON (attrelid, attnum) = (adrelid, adnum) WHERE adrelid = $1::pg_catalog.regclass AND attname = $2`, s.subjects[0].SQL(), column)
+}
+
+// defineOnWorkers runs the definition of a view, a domain or a policy, with the moments that the home node has read into it.
+func (s *statement) defineOnWorkers() (err error) {
+	if !sql.ReadsClock(s.Text) {
+		return s.onWorkers(s.Text)
+	}
+	const domainDefault = "SELECT 'SELECT ' || pg_catalog.pg_get_expr(typdefaultbin, 0) FROM pg_catalog.pg_type WHERE oid = $1::pg_catalog.regtype"
+	tree, subject := sql.Clone(s.Tree), s.subjects[0].SQL()
+	copyPolicy := func(name string, using, check *pg.Node) error {
+		const query = "SELECT 'SELECT ' || pg_catalog.pg_get_expr(%s, polrelid) FROM pg_catalog.pg_policy WHERE polrelid = $1::pg_catalog.regclass AND polname = $2"
+		if err := s.copyStored(using, fmt.Sprintf(query, "polqual"), subject, name); err != nil {
+			return err
+		}
+		return s.copyStored(check, fmt.Sprintf(query, "polwithcheck"), subject, name)
+	}
+	switch n := tree.Node.(type) {
+	case *pg.Node_ViewStmt:
+		err = s.copyStored(n.ViewStmt.Query, "SELECT pg_catalog.pg_get_viewdef($1::pg_catalog.regclass)", subject)
+	case *pg.Node_CreateDomainStmt:
+		err = s.copyStored(constraint(&pg.ColumnDef{Constraints: n.CreateDomainStmt.Constraints}, pg.ConstrType_CONSTR_DEFAULT).GetRawExpr(), domainDefault, subject)
+	case *pg.Node_AlterDomainStmt:
+		if n.AlterDomainStmt.Subtype == "T" { // SET DEFAULT
+			err = s.copyStored(n.AlterDomainStmt.Def, domainDefault, subject)
+		}
+	case *pg.Node_CreatePolicyStmt:
+		err = copyPolicy(n.CreatePolicyStmt.PolicyName, n.CreatePolicyStmt.Qual, n.CreatePolicyStmt.WithCheck)
+	case *pg.Node_AlterPolicyStmt:
+		err = copyPolicy(n.AlterPolicyStmt.PolicyName, n.AlterPolicyStmt.Qual, n.AlterPolicyStmt.WithCheck)
+	}
+	if err != nil {
+		return err
+	}
+	return s.treeOnWorkers(tree)
 }
 
 // readsClock reports whether n is the time at which the transaction or the statement began.

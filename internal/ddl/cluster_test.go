@@ -55,9 +55,14 @@ func TestFailedConcurrentIndexIsRepairedByDropAndRetry(t *testing.T) {
 		pgtest.Exec(t, inSchema, "INSERT INTO t VALUES ("+key+", true)")
 		require.Equal(t, "23505", run("CREATE UNIQUE INDEX CONCURRENTLY ON t (k)").Code)
 		require.Equal(t, "false", pgtest.Value(t, c.URL, valid))
+		const duplicate = "BEGIN; INSERT INTO t SELECT generate_series(1, 30), true; ROLLBACK"
+		pgtest.Exec(t, inSchema, duplicate)
 		require.NotEmpty(t, run("REINDEX INDEX t_k_idx").Code)
 		require.Equal(t, "false", pgtest.Value(t, c.URL, valid))
-		pgtest.Exec(t, inSchema, "DROP INDEX t_k_idx", "DELETE FROM t WHERE copy", "CREATE UNIQUE INDEX CONCURRENTLY ON t (k)")
+		pgtest.Exec(t, inSchema, duplicate, "DELETE FROM t WHERE copy", "REINDEX INDEX t_k_idx")
+		require.Equal(t, []string{"true", "true", "true"}, onEachNode(t, c, valid))
+		require.Equal(t, "23505", run("INSERT INTO t VALUES ("+key+")").Code)
+		pgtest.Exec(t, inSchema, "DROP INDEX t_k_idx", "CREATE UNIQUE INDEX CONCURRENTLY ON t (k)")
 		require.Equal(t, []string{"true", "true", "true"}, onEachNode(t, c, valid))
 		pgtest.Exec(t, inSchema, "DROP INDEX CONCURRENTLY t_k_idx")
 	}
@@ -151,6 +156,7 @@ func TestTableClausesOfPostgres18(t *testing.T) {
 	pgtest.Exec(t, inSchema, create, "INSERT INTO t VALUES (1), (2), (3)", "SELECT create_distributed_table('t', 'k')",
 		"INSERT INTO t SELECT generate_series(4, 6)", "ALTER TABLE t ADD CONSTRAINT n NOT NULL v NOT VALID, ADD thrice int GENERATED ALWAYS AS (k * 3) VIRTUAL")
 	require.Equal(t, "105", pgtest.Value(t, inSchema, "SELECT sum(twice + thrice) FROM t"))
+	pgtest.Exec(t, inSchema, "SELECT undistribute_table('t')", "SELECT create_distributed_table('t', 'k')")
 	require.Equal(t, "23502", run("INSERT INTO t VALUES (7)").Code)
 	pgtest.Exec(t, inSchema, "UPDATE t SET v = 10 WHERE k = 1")
 	require.Equal(t, "10", pgtest.Value(t, inSchema, "SELECT avg(v)::int FROM t"), "the older rows still have NULLs")
@@ -159,4 +165,20 @@ func TestTableClausesOfPostgres18(t *testing.T) {
 	require.Equal(t, "6", pgtest.Value(t, inSchema, "SELECT count(DISTINCT n) FROM t"))
 	require.Equal(t, "23502", run("INSERT INTO t (k, v) VALUES (7, 7)").Code)
 	require.Equal(t, "0A000", run("ALTER TABLE t ADD at timestamptz DEFAULT now(), ALTER v TYPE text USING now(), ADD CHECK (k < 0) NOT ENFORCED").Code)
+}
+
+func TestFilledTablesAreAttachedInADistributedSchema(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	tenant, other := c.NewSchema(t), c.NewSchema(t)
+	inSchema := clustertest.InSchema(c.URL, c.NewSchema(t))
+	run := session(t, inSchema)
+	pgtest.Exec(t, inSchema, fmt.Sprintf(`SELECT citus_schema_distribute('%[1]s'), citus_schema_distribute('%[2]s');
+		CREATE TABLE %[1]s.users (id int PRIMARY KEY); CREATE TABLE %[1]s.visits (id int REFERENCES %[1]s.users, day int) PARTITION BY LIST (day);
+		INSERT INTO %[1]s.users VALUES (1);
+		CREATE TABLE near AS SELECT 1 AS id, 1 AS day; CREATE TABLE %[2]s.far AS SELECT 1 AS id, 2 AS day; CREATE TABLE wrong AS SELECT 2 AS id, 3 AS day`, tenant, other))
+	attach := "ALTER TABLE " + tenant + ".visits ATTACH PARTITION "
+	pgtest.Exec(t, inSchema, attach+"near FOR VALUES IN (1)", attach+other+".far FOR VALUES IN (2)")
+	require.Equal(t, "23503", run(attach+"wrong FOR VALUES IN (3)").Code)
+	require.Equal(t, "3", pgtest.Value(t, inSchema, "SELECT sum(day) FROM "+tenant+".visits"))
+	require.Equal(t, "23503", run("DELETE FROM "+tenant+".users").Code)
 }

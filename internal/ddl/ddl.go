@@ -122,6 +122,8 @@ func (s *statement) dispatch() error {
 		return s.alterTable()
 	case *pg.Node_IndexStmt:
 		return s.createIndex(n.IndexStmt)
+	case *pg.Node_ViewStmt, *pg.Node_CreateDomainStmt, *pg.Node_AlterDomainStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt:
+		return s.change(s.Text, s.defineOnWorkers)
 	case *pg.Node_DropStmt:
 		return s.change(s.Text, s.dropOnWorkers)
 	case *pg.Node_GrantStmt:

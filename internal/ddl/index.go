@@ -3,11 +3,14 @@ package ddl
 import (
 	"slices"
 
+	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/sql"
+	"sherd/internal/txn"
 )
 
 func (s *statement) createIndex(index *pg.IndexStmt) error {
@@ -112,13 +115,29 @@ func (s *statement) buildOnWorkers(index, text string) error {
 		s.client.DB.Cluster.Log.Warn("cannot mark an index as invalid", "index", index, "error", undoErr)
 		return pgerr.From(err).WithHint("Index %s shows as valid, but some nodes lack it. Drop it.", index)
 	}
+	s.stopEnforcing(err, index)
 	return err
 }
 
-// checkRebuildable refuses to make an index valid on the home node if a worker lacks it.
-func (s *statement) checkRebuildable(reindex *pg.ReindexStmt) error {
+var shelveIndex = node.Statement{SQL: "SELECT sherd.shelve_index($1, $2, $3)"}
+
+// stopEnforcing keeps the nodes that have built a unique index from turning down rows that the others take, if failure says that one has found duplicates.
+func (s *statement) stopEnforcing(failure error, index string) {
+	if !pgerr.Is(failure, pgerrcode.UniqueViolation) {
+		return
+	}
+	for _, step := range []string{"1", "2"} {
+		if _, err := cluster.Call(s.client, s.view.Map.Nodes, txn.Write, shelveIndex, index, step); err != nil {
+			s.client.DB.Cluster.Log.Warn("cannot stop enforcing an invalid index", "index", index, "error", err)
+			return
+		}
+	}
+}
+
+// checkRebuildable refuses to make an index valid on the home node if a worker lacks it. It returns the invalid ones that are to be rebuilt.
+func (s *statement) checkRebuildable(reindex *pg.ReindexStmt) ([]string, error) {
 	if reindex.Kind != pg.ReindexObjectType_REINDEX_OBJECT_INDEX && standaloneName(s.Tree) == "REINDEX CONCURRENTLY" {
-		return nil // it skips invalid indexes
+		return nil, nil // it skips invalid indexes
 	}
 	var target, schema string
 	if reindex.Relation != nil {
@@ -136,13 +155,13 @@ func (s *statement) checkRebuildable(reindex *pg.ReindexStmt) error {
 		for _, worker := range s.view.Map.Workers() {
 			found, err := s.askNode(worker, node.Statement{SQL: "SELECT pg_catalog.to_regclass($1)"}.With(index))
 			if err != nil {
-				return err
+				return nil, err
 			}
 			if found.Value() == "" {
-				return pgerr.Unsupported("cannot rebuild the invalid index %s, which some nodes lack", index).
+				return nil, pgerr.Unsupported("cannot rebuild the invalid index %s, which some nodes lack", index).
 					WithHint("Drop the index and create it again.")
 			}
 		}
 	}
-	return err
+	return column(invalid), err
 }

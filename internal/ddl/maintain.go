@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 
+	pg "github.com/pganalyze/pg_query_go/v6"
+
 	"sherd/internal/catalog"
 	"sherd/internal/node"
 	"sherd/internal/sql"
@@ -11,8 +13,10 @@ import (
 
 // maintain runs VACUUM, ANALYZE, CLUSTER, REINDEX or CHECKPOINT.
 func (s *statement) maintain() error {
+	var invalid []string
+	var err error
 	if reindex := s.Tree.GetReindexStmt(); reindex != nil {
-		if err := s.checkRebuildable(reindex); err != nil {
+		if invalid, err = s.checkRebuildable(reindex); err != nil {
 			return err
 		}
 	}
@@ -23,12 +27,14 @@ func (s *statement) maintain() error {
 	if len(s.subjects) > 0 && !slices.ContainsFunc(s.subjects, spread) {
 		return s.onHome(s.Text)
 	}
-	var err error
 	switch {
 	case s.alone && s.Tree.GetReindexStmt() != nil:
 		// An index becomes valid on the home node only once it is valid elsewhere.
 		if err = s.onNodes(s.view.Map.Workers(), s.Text); err == nil {
 			err = s.onHome(s.Text)
+		}
+		if s.Tree.GetReindexStmt().Kind == pg.ReindexObjectType_REINDEX_OBJECT_INDEX && len(invalid) > 0 {
+			s.stopEnforcing(err, invalid[0])
 		}
 	case s.alone && every(s.subjects, spread):
 		err = s.onNodes(s.view.Map.Nodes, s.Text)

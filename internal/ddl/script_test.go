@@ -82,7 +82,9 @@ func runScript(t *testing.T, script string, sherd, postgres func(string) outcome
 
 const schemaQuery = `
 	SELECT coalesce(string_agg(line, E'\n' ORDER BY line), '') FROM pg_class c, LATERAL (
-		SELECT concat_ws(' ', relname, relkind, relpersistence, reloptions, relacl, pg_get_expr(relpartbound, c.oid), pg_get_indexdef(c.oid))
+		SELECT concat_ws(' ', relname, relkind, relpersistence, reloptions, relacl, pg_get_expr(relpartbound, c.oid), pg_get_indexdef(c.oid), pg_get_viewdef(c.oid))
+		UNION ALL
+		SELECT concat_ws(' ', relname, polname, pg_get_expr(polqual, c.oid), pg_get_expr(polwithcheck, c.oid)) FROM pg_policy WHERE polrelid = c.oid
 		UNION ALL
 		SELECT concat_ws(' ', relname, attname, format_type(atttypid, atttypmod), attcollation, attnotnull, pg_get_expr(adbin, adrelid))
 		FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum) WHERE attrelid = c.oid AND attnum > 0

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -69,7 +70,8 @@ func (s *statement) createTableOnWorkers() error {
 	tree := sql.Clone(s.Tree)
 	for _, n := range tree.GetCreateStmt().TableElts {
 		if def := n.GetColumnDef(); def != nil {
-			if err := s.copyDefault(def.Colname, constraint(def, pg.ConstrType_CONSTR_DEFAULT).GetRawExpr()); err != nil {
+			expr := cmp.Or(constraint(def, pg.ConstrType_CONSTR_DEFAULT), constraint(def, pg.ConstrType_CONSTR_GENERATED)).GetRawExpr()
+			if err := s.copyDefault(def.Colname, expr); err != nil {
 				return err
 			}
 		}

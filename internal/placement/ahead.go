@@ -95,7 +95,7 @@ func (a *Ahead) Settle(c *cluster.Client, source *catalog.Node, now *Cargo) erro
 			err = from.Start(&node.Statement{SQL: "DELETE FROM ONLY " + t.Name + " WHERE " + a.old[i]})
 		}
 		for j := 0; err == nil && j < len(places); j++ {
-			err = a.dropRows(c, t, places[j])
+			err = t.table.unchecked(c, []*catalog.Node{a.target}, func() error { return a.dropRows(c, t, places[j]) })
 		}
 		if err != nil {
 			from.Abandon()

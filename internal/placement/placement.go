@@ -31,6 +31,7 @@ var (
 	settleSpans   = node.Prepared("SELECT sherd.settle_spans($1, $2)")
 	redraw        = node.Prepared("SELECT sherd.redraw($1, $2)")
 	rekey         = node.Prepared("SELECT sherd.rekey($1, $2, $3)")
+	joinTenant    = node.Prepared("SELECT sherd.join_tenant($1, $2, $3)")
 )
 
 // Before keeps nodes from being added until the open transaction ends. Call it
@@ -106,6 +107,16 @@ func Retyped(c *cluster.Client, table uint32, exact bool) error {
 	}
 	_, err = cluster.Call(c, view.Map.Nodes[:1], txn.Write, rekey, oid, strconv.FormatBool(rehashed))
 	return err
+}
+
+// JoinTenant moves a table, given by its OID, into the group of a distributed schema. The caller then attaches it to a table there.
+func JoinTenant(c *cluster.Client, m *catalog.Map, table, group string) error {
+	if _, err := cluster.Call(c, m.Nodes[:1], txn.Write, joinTenant, table, group); err != nil {
+		return err
+	}
+	c.CatalogChanged()
+	defer c.CatalogChanged()
+	return Reconcile(c)
 }
 
 // Redraw follows a change to the ranges of a range distribution.

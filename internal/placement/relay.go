@@ -49,6 +49,10 @@ func (t *table) relay(c *cluster.Client, source *catalog.Node, query string, tar
 
 // pipe is relay from a given connection.
 func (t *table) pipe(c *cluster.Client, from *node.Conn, query string, targets []*catalog.Node, route func(line []byte, to []*stream) error) error {
+	return t.unchecked(c, targets, func() error { return t.copyRows(c, from, query, targets, route) })
+}
+
+func (t *table) copyRows(c *cluster.Client, from *node.Conn, query string, targets []*catalog.Node, route func(line []byte, to []*stream) error) error {
 	// The data is never converted, so it cannot hold a character that fails to.
 	options := " (ENCODING " + sql.QuoteLiteral(from.Reported()["server_encoding"]) + ")"
 	streams, err := openStreams(c, targets, "COPY "+t.Name+" ("+t.columnList()+") FROM STDIN"+options)

@@ -20,8 +20,9 @@ import (
 // The table is too large to scan for each slice. Its first row takes longer to insert than any slice with a time limit may.
 func TestRangeMovesAtOnceUnlessSomeoneWaits(t *testing.T) {
 	r := shared(t)
-	r.run("CREATE TABLE a (k int PRIMARY KEY CHECK (k <> 1 OR pg_sleep(1) IS NOT NULL), n int, pad char(1000) DEFAULT '')",
+	r.run("CREATE TABLE a (k int PRIMARY KEY, n int, pad char(1000) DEFAULT '')",
 		"SELECT create_distributed_table('a', 'k', shard_count => 1, colocate_with => 'none')", "INSERT INTO a SELECT generate_series(1, 20000), 0")
+	r.onArrival("PERFORM pg_sleep(1) WHERE r.k = 1")
 	move := func(meanwhile func()) (transactions string) {
 		target := r.WorkerURLs[2-r.nodeOf("a", 1)]
 		moved := later(r.connect(r.URL), moveKey("a", 1))
@@ -57,7 +58,7 @@ func (r *rig) largeShard() {
 func TestMoveAtOnceReportsAndStops(t *testing.T) {
 	r := shared(t)
 	r.largeShard()
-	r.run("ALTER TABLE a ADD CHECK (pg_sleep(3600) IS NOT NULL) NOT VALID")
+	r.onArrival("PERFORM pg_sleep(3600)")
 	source := r.nodeOf("a", 1)
 	moved := later(r.connect(r.URL), moveKey("a", 1))
 	await(t, "the job counts the rows that are on their way", func() bool {

@@ -173,10 +173,26 @@ func TestReferenceWritesSeeMovingRows(t *testing.T) {
 	}
 }
 
+// onArrival has a move run a statement of PL/pgSQL for each row r that it stores in the table a.
+func (r *rig) onArrival(statement string) {
+	r.run(`CREATE FUNCTION arrives(r a) RETURNS bool IMMUTABLE LANGUAGE plpgsql AS $$
+		BEGIN IF current_setting('application_name') = 'sherd move' THEN `+statement+`; END IF; RETURN false; END $$`, "CREATE INDEX ON a (k) WHERE arrives(a)")
+}
+
+func TestRowsThatBreakChecksMove(t *testing.T) {
+	r := shared(t)
+	r.accounts()
+	r.run("ALTER TABLE a ADD CHECK (v > 0) NOT VALID", moveKey("a", 1))
+	require.Equal(t, "1000", r.value("SELECT count(*) FROM a"))
+	requireCode(t, pgerrcode.CheckViolation, try(r.conn, "UPDATE a SET v = 0 WHERE k = 1"))
+	r.requireTidy(r.WorkerURLs...)
+}
+
 func TestFailedMoveKeepsEveryRow(t *testing.T) {
 	r := shared(t)
 	r.accounts()
-	r.run("INSERT INTO a SELECT i, 0 FROM generate_series(1001, 12000) i", "UPDATE a SET v = -1 WHERE k = "+r.keyBeside(1, "DESC"), "ALTER TABLE a ADD CHECK (v >= 0) NOT VALID")
+	r.run("INSERT INTO a SELECT i, 0 FROM generate_series(1001, 12000) i", "UPDATE a SET v = -1 WHERE k = "+r.keyBeside(1, "DESC"))
+	r.onArrival("IF r.v < 0 THEN RAISE check_violation; END IF")
 	require.Contains(t, requireCode(t, pgerrcode.CheckViolation, try(r.conn, moveKey("a", 1))), "has failed")
 	require.Equal(t, "3", r.value("SELECT count(*) FROM pg_dist_shard WHERE logicalrelid = 'a'::regclass"))
 	require.Equal(t, "12000", r.value("SELECT count(*) FROM generate_series(1, 12000) k JOIN a USING (k)"))

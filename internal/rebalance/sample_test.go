@@ -60,8 +60,9 @@ func TestSampleSizesSlices(t *testing.T) {
 // The job samples the source while the transaction that loads the tenant is open. One row is too slow for any slice with a time limit.
 func TestTenantThatGrewAfterTheSampleMoves(t *testing.T) {
 	r := shared(t)
-	r.run(`CREATE TABLE a (k int, n int CHECK (n <> 1 OR pg_sleep(0.5) IS NOT NULL));
+	r.run(`CREATE TABLE a (k int, n int);
 		SELECT create_distributed_table('a', 'k', shard_count => 1, colocate_with => 'none'); INSERT INTO a SELECT generate_series(1, 1000), 0`)
+	r.onArrival("PERFORM pg_sleep(0.5) WHERE r.n = 1")
 	loader, target := r.connect(r.URL), r.WorkerURLs[2-r.nodeOf("a", 1)]
 	early := r.connect(r.URL)
 	run(t, early, "BEGIN", "DELETE FROM a WHERE k = 1 AND false")

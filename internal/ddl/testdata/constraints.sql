@@ -32,3 +32,30 @@ INSERT INTO zones TABLE shops;
 CREATE TABLE first_trips AS TABLE first_day;
 ALTER TABLE trips ATTACH PARTITION first_trips DEFAULT;
 SELECT count(*) FROM trips JOIN zones USING (k);
+CREATE DOMAIN amount AS int;
+CREATE DOMAIN rate AS int;
+CREATE TABLE debts (k int, n int, owed amount[], at timestamptz DEFAULT clock_timestamp() CHECK (at >= now()));
+CREATE TABLE rates (k int PRIMARY KEY, n int, owed rate, at timestamptz CHECK (at >= now()));
+INSERT INTO debts SELECT k, -k, ARRAY[-k] FROM shops;
+INSERT INTO rates SELECT k, -k, -k FROM shops;
+ALTER TABLE debts ADD CHECK (n > 0) NOT VALID;
+ALTER TABLE rates ADD CHECK (n > 0) NOT VALID;
+ALTER DOMAIN rate ADD CHECK (VALUE > 0) NOT VALID;
+ALTER DOMAIN amount ADD CHECK (VALUE > 0) NOT VALID;
+SELECT create_distributed_table('debts', 'k'), create_reference_table('rates'); -- cluster
+SELECT alter_distributed_table('debts', 'n'); -- cluster
+SELECT sum(n), sum(owed[1]) FROM debts;
+INSERT INTO debts VALUES (1, -1);
+INSERT INTO debts SELECT 1, 1, ARRAY[n] FROM debts WHERE n = -1;
+SELECT undistribute_table('debts'); -- cluster
+INSERT INTO debts VALUES (1, -1);
+UPDATE rates SET n = 1, owed = 1 WHERE k = 1;
+UPDATE rates SET n = 1, at = now() WHERE k = 2;
+UPDATE rates SET owed = 1 WHERE k = 3;
+DELETE FROM rates WHERE k > 10;
+SELECT count(*) FROM shops WHERE (-k)::rate < 0;
+CREATE TABLE renames (old text, new text);
+SELECT create_reference_table('renames'); -- cluster
+INSERT INTO renames VALUES ('a', 'b'), ('c', 'd');
+UPDATE renames SET old = new WHERE old = 'a';
+DELETE FROM renames WHERE old = 'c';

@@ -14,7 +14,8 @@ BEGIN
                              'First choose another with alter_distributed_table, or call undistribute_table.');
     ELSIF member.state = 'leaving' THEN
         RETURN;
-    ELSIF rel = root AND (tenant IS NOT NULL OR sherd.is_tenant(member.group_id)) AND member.group_id IS DISTINCT FROM tenant THEN
+    ELSIF rel = root AND (tenant IS NOT NULL OR sherd.is_tenant(member.group_id)) AND member.group_id IS DISTINCT FROM tenant
+          AND (member.state <> 'settled' AND sherd.is_tenant(member.group_id)) IS NOT TRUE THEN -- or else sherd.join_tenant has just placed it
         PERFORM sherd.follow_schema(rel, tenant);
     ELSIF member.relation IS NULL AND top.relation IS NOT NULL THEN
         PERFORM sherd.enrol(rel, top.group_id, sherd.key_name(root));

@@ -36,6 +36,14 @@ BEGIN
     INSERT INTO sherd.tables VALUES (rel, joins) ON CONFLICT DO NOTHING;
 END $$;
 
+-- Places a table with a distributed schema's, as a partition of which it is about to be attached.
+CREATE FUNCTION sherd.join_tenant(secret uuid, rel regclass, joins int) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.admit(secret);
+    PERFORM sherd.follow_schema(rel, joins);
+END $$;
+
 -- Returns the tables of a schema of the caller's. One that is being created meanwhile
 -- stays local, which is right though not even, until DDL next touches it.
 CREATE FUNCTION sherd.claim_schema(schema regnamespace) RETURNS regclass[]

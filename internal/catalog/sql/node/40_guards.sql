@@ -75,9 +75,9 @@ BEGIN
             (placement = 'local' AND NOT home, 'local', 'BEFORE INSERT', 'FOR EACH ROW EXECUTE FUNCTION sherd.reject_local()'),
             (placement = 'reference' AND NOT home, 'copy', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.reject_copy_write()'),
             (placement = 'reference' AND home, 'write', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.begin_write()'),
-            (placement = 'reference' AND home, 'insert', 'AFTER INSERT', format(capture, 'NEW.tableoid, NULL, NEW, NULL, NEW.ctid')),
-            (placement = 'reference' AND home, 'update', 'AFTER UPDATE', format(capture, 'NEW.tableoid, OLD, NEW, OLD.ctid, NEW.ctid')),
-            (placement = 'reference' AND home, 'delete', 'AFTER DELETE', format(capture, 'OLD.tableoid, OLD, NULL, OLD.ctid, NULL'))
+            (placement = 'reference' AND home, 'insert', 'AFTER INSERT', format(capture, 'NEW.tableoid, NULL, NEW.*, NULL, NEW.ctid')),
+            (placement = 'reference' AND home, 'update', 'AFTER UPDATE', format(capture, 'NEW.tableoid, OLD.*, NEW.*, OLD.ctid, NEW.ctid')),
+            (placement = 'reference' AND home, 'delete', 'AFTER DELETE', format(capture, 'OLD.tableoid, OLD.*, NULL, OLD.ctid, NULL'))
         ) g (needed, purpose, e, a)
         WHERE needed AND (SELECT relkind FROM pg_class WHERE oid = rel) = 'r';
 END $$;

@@ -88,7 +88,9 @@ BEGIN
         PERFORM sherd.set_switches(rel, CASE WHEN bare THEN NULL WHEN copy THEN wanted -> 'CopySwitches' ELSE wanted -> 'Switches' END);
         PERFORM sherd.set_restrictions(rel, NOT bare AND (wanted -> 'Forced')::boolean, CASE WHEN copy THEN '[]' ELSE wanted -> 'Always' END);
         IF bare THEN
+            PERFORM sherd.waive_checks(secret, rel) WHERE EXISTS (SELECT FROM sherd.loads_of(rel));
             PERFORM sherd.pour(load, rel) FROM sherd.loads_of(rel) load;
+            PERFORM sherd.reinstate_checks();
         ELSE
             PERFORM sherd.follow_table(load, rel) FROM sherd.loads_of(rel) load;
             PERFORM sherd.set_side_table(rel, wanted ->> 'Packed' IS NOT NULL AND wanted ->> 'Placement' <> 'local') WHERE node <> 0;

@@ -54,6 +54,14 @@ BEGIN ATOMIC
     FROM sherd.incoming WHERE xact = pg_current_xact_id() GROUP BY run, relation ORDER BY run;
 END;
 
+CREATE FUNCTION sherd.check_incoming(rel regclass) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM sherd.incoming WHERE xact = pg_current_xact_id_if_assigned() AND relation = rel) THEN
+        RAISE insufficient_privilege USING MESSAGE = 'only a Sherd coordinator may call this function';
+    END IF;
+END $$;
+
 -- Changes are applied in the writer's own role, because a table's checks and index
 -- expressions are its owner's code. A role that could not write the table freely
 -- does so through a view, which lasts as long as the changes.
@@ -64,17 +72,25 @@ DECLARE
 BEGIN
     IF to_regclass(door) IS NOT NULL THEN
         RETURN door;
-    ELSIF NOT EXISTS (SELECT FROM sherd.incoming WHERE xact = pg_current_xact_id_if_assigned() AND relation = rel) THEN
-        RAISE insufficient_privilege USING MESSAGE = 'only a Sherd coordinator may call this function';
     END IF;
+    PERFORM sherd.check_incoming(rel);
     PERFORM sherd.run_unwatched(format('CREATE VIEW %1$s AS SELECT *, ctid FROM ONLY %2$s; GRANT ALL ON %1$s TO PUBLIC;'
                                        'CREATE VIEW %1$s_row AS TABLE %2$s', door, rel));
     RETURN door;
 END $$;
 
+-- Waives a table's doubtful checks for as long as the changes last.
+CREATE FUNCTION sherd.waive_for_changes(rel regclass) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.check_incoming(rel);
+    PERFORM sherd.waive_checks(cluster, rel) FROM sherd.identity;
+END $$;
+
 CREATE FUNCTION sherd.clear_incoming() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM sherd.reinstate_checks() WHERE EXISTS (SELECT FROM sherd.waivers);
     PERFORM sherd.run_unwatched(format('DROP VIEW %1$s, %1$s_row', door))
     FROM (SELECT DISTINCT rel FROM sherd.runs()) r, to_regclass('sherd.door_' || rel::oid) door WHERE door IS NOT NULL;
     DELETE FROM sherd.incoming WHERE xact = pg_current_xact_id();

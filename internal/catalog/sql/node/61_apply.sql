@@ -154,7 +154,19 @@ BEGIN
         PERFORM sherd.lock_writers(run.rel);
         door := CASE WHEN NOT sherd.writes_freely(run.rel) THEN sherd.open_door(run.rel) END;
         query := sherd.apply_statement(run.rel, door, run.deletes, run.updates, run.inserts);
-        EXECUTE CASE WHEN door IS NULL THEN sherd.planned_once(query, run.id) ELSE query END INTO written USING run.id;
+        query := CASE WHEN door IS NULL THEN sherd.planned_once(query, run.id) ELSE query END;
+        written := NULL;
+        -- The home node has taken these rows. A waiver edits the catalog, so it waits until one is turned down here.
+        IF EXISTS (SELECT FROM sherd.doubtful_checks(run.rel)) THEN
+            BEGIN
+                EXECUTE query INTO written USING run.id;
+            EXCEPTION WHEN check_violation THEN
+                PERFORM sherd.waive_for_changes(run.rel);
+            END;
+        END IF;
+        IF written IS NULL THEN
+            EXECUTE query INTO written USING run.id;
+        END IF;
         PERFORM sherd.check_applied(run.rel, written, run.size);
     END LOOP;
     PERFORM sherd.clear_incoming();

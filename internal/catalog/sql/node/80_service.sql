@@ -48,6 +48,33 @@ CREATE FUNCTION sherd.invalidate_index(index text) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS 'UPDATE pg_index SET indisvalid = false WHERE indexrelid = $1::regclass';
 
+-- The two steps by which an index whose build has failed elsewhere stops being used, and then stops being kept up and enforced.
+-- Each is a transaction. The second waits a while for those that may still read the index.
+CREATE FUNCTION sherd.shelve_index(secret uuid, name text, step int) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    rel regclass := (SELECT indrelid FROM pg_index WHERE indexrelid = to_regclass(name) AND indisready);
+    readers text[];
+BEGIN
+    PERFORM sherd.admit(secret);
+    IF rel IS NULL THEN
+        RETURN;
+    END IF;
+    WHILE step = 2 LOOP
+        SELECT array_agg(virtualtransaction) INTO readers FROM pg_locks
+        WHERE relation = rel AND database = (SELECT oid FROM pg_database WHERE datname = current_database()) AND granted
+          AND mode <> 'ShareUpdateExclusiveLock' AND pid <> pg_backend_pid() AND (readers IS NULL OR virtualtransaction = ANY (readers));
+        EXIT WHEN readers IS NULL;
+        IF clock_timestamp() > statement_timestamp() + interval '5 s' THEN
+            RETURN;
+        END IF;
+        PERFORM pg_sleep(0.02);
+    END LOOP;
+    EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', rel);
+    UPDATE pg_index SET indisvalid = false, indisready = (step = 1) WHERE indexrelid = to_regclass(name) AND (step = 1 OR NOT indisvalid);
+    PERFORM sherd.reread(rel);
+END $$;
+
 CREATE FUNCTION sherd.store_estimates(tables text[], rows float8[], pages float8[]) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     UPDATE pg_class SET reltuples = u.rows, relpages = least(u.pages, 2147483647)
@@ -79,7 +106,7 @@ DECLARE
     map regclass;
 BEGIN
     FOR map IN SELECT oid FROM pg_class WHERE relnamespace = 'sherd'::regnamespace AND relkind = 'r'
-        AND relname IN ('nodes', 'idle_nodes', 'groups', 'spans', 'ranges', 'tables', 'eras', 'jobs', 'moves', 'strategies')
+        AND relname IN ('nodes', 'idle_nodes', 'groups', 'spans', 'ranges', 'tables', 'eras', 'jobs', 'moves', 'strategies', 'waivers')
     LOOP
         EXECUTE format('CREATE TRIGGER sealed BEFORE INSERT OR UPDATE OR DELETE ON %s EXECUTE FUNCTION sherd.reject_edit()', map);
     END LOOP;
