@@ -204,6 +204,23 @@ func TestPreparedStatementsAfterDDL(t *testing.T) {
 		query("ALTER TABLE shifting ALTER a TYPE bigint"), all, query("DEALLOCATE ALL"), prepare, all, query("DROP TABLE shifting"), all)
 }
 
+func TestParametersKeepTheirTypesAfterDDL(t *testing.T) {
+	onBoth(t, func(t *testing.T, s *side) {
+		p := s.connect(t)
+		require.Empty(t, p.ask("SET timezone = 'Asia/Tokyo'; CREATE TABLE retyped (k int, a int, at timestamp)"))
+		if s == sherd {
+			p.ask("SELECT create_distributed_table('retyped', 'k')")
+		}
+		p.send(parse("add", "INSERT INTO retyped VALUES (1, $1, $2)"), parse("find", "SELECT at::text FROM retyped WHERE a = $1"), syncUp)
+		require.Empty(t, p.answer())
+		require.Empty(t, p.ask("ALTER TABLE retyped ALTER a TYPE bigint, ALTER at TYPE timestamptz"))
+		p.send(bindAs("", "add", inBinary, nil, int4(7), int4(0, 0)), execute("", 0), bindAs("", "find", inBinary, nil, int4(7)), execute("", 0), syncUp)
+		require.Equal(t, "2000-01-01 00:00:00+09", p.answer())
+		require.Equal(t, "2000-01-01 00:00:00+09", p.ask("EXECUTE find(7)"))
+		require.Empty(t, p.ask("DROP TABLE retyped"))
+	})
+}
+
 func TestRepliesDoNotWaitForSync(t *testing.T) {
 	onBoth(t, func(t *testing.T, s *side) {
 		p := s.connect(t)

@@ -99,6 +99,7 @@ func (s *Session) lookUp(name []byte) (*prepared, error) {
 }
 
 // revalidate fails, as PostgreSQL does, if the schema has changed the statement's columns.
+// Its parameters keep their types, since the client encodes values by those.
 func (s *Session) revalidate(p *prepared) error {
 	if err := s.checkNotFailed(&p.Statement); err != nil || p.Utility != nil || p.Empty {
 		return err
@@ -106,6 +107,16 @@ func (s *Session) revalidate(p *prepared) error {
 	current, err := s.runner.Describe(&p.Statement)
 	if err != nil || current == p.checked {
 		return err
+	}
+	if promised := p.description.ParamTypes; !slices.Equal(current.ParamTypes, promised) {
+		named := p.Named
+		err = s.runner.Read(&p.Statement, p.Text, promised)
+		if p.Named = named; err == nil {
+			current, err = s.runner.Describe(&p.Statement)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	if !sameColumns(current.Row, p.description.Row) {
 		e := pgerr.Unsupported("cached plan must not change result type")
