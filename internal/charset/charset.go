@@ -67,7 +67,8 @@ func (c Charset) Decode(text string) (string, error) {
 		return "", c.invalid()
 	}
 	// The tables differ from PostgreSQL's in vendors' extensions, which does no harm if the nodes get the same bytes.
-	if again, _ := c.Encode(decoded); again != text {
+	// In SJIS, PostgreSQL too reads all spellings of a character alike.
+	if again, _ := c.Encode(decoded); again != text && c != "SJIS" {
 		return "", pgerr.Unsupported("the statement holds a character that has several spellings in encoding %q", c).WithHint(hint)
 	}
 	return decoded, nil

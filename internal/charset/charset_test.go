@@ -33,6 +33,17 @@ func TestTablesAgreeWithPostgres(t *testing.T) {
 	}
 }
 
+func TestEverySpellingOfSJIS(t *testing.T) {
+	conn := pgtest.Connect(t, pgtest.Postgres(t))
+	const text = "\xfb\xfc\xfa\xb1\x87\x90"
+	decoded, err := For("SJIS").Decode(text)
+	require.NoError(t, err)
+	require.Equal(t, "髙﨑≒", decoded)
+	var theirs string
+	require.NoError(t, conn.QueryRow(t.Context(), "SELECT convert_from($1, 'SJIS')", []byte(For("SJIS").Show(decoded))).Scan(&theirs))
+	require.Equal(t, decoded, theirs)
+}
+
 func TestShowReplacesWhatIsMissing(t *testing.T) {
 	require.Equal(t, "\xe9?a", For("LATIN1").Show("é日a"))
 }

@@ -63,6 +63,11 @@ func TestCommonKeysDoNotAllocate(t *testing.T) {
 	}
 }
 
+func TestByteaBeyondASCIIIsLeftToANode(t *testing.T) {
+	_, ok := Key{Type: pgtype.ByteaOID, Typmod: -1}.HashText([]byte("\xe9"))
+	require.False(t, ok)
+}
+
 func BenchmarkRoute(b *testing.B) {
 	m, err := NewMap(split(32))
 	require.NoError(b, err)

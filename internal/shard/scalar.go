@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -79,7 +80,7 @@ func hashByteaText(v []byte) (int32, bool) {
 	}
 	for len(v) > 0 {
 		switch {
-		case v[0] == 0:
+		case v[0] == 0, v[0] >= utf8.RuneSelf: // the server converts the text to its own encoding first
 			return 0, false
 		case v[0] != '\\':
 			out, v = append(out, v[0]), v[1:]
