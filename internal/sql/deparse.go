@@ -25,7 +25,7 @@ func Deparse(stmt *pg.Node) (string, error) {
 	}
 	if hasStandIns(stmt) {
 		return "", pgerr.Unsupported("Sherd would have to rewrite this statement, which uses syntax of PostgreSQL 18").
-			WithHint("Put that clause in an ALTER TABLE of its own.")
+			WithHint("Put that clause in a statement of its own.")
 	}
 	if prefersSyntax(stmt) {
 		if text, err := deparse(stmt, false); err == nil {

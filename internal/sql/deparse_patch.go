@@ -3,6 +3,7 @@ package sql
 import (
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -20,10 +21,15 @@ const maxTreeDepth = 2*MaxDepth + 100
 // qualified by "" is left as it is, having escaped the library's special cases.
 type patcher struct {
 	undo []func()
+	// texts has what is to replace some tokens of the output.
+	texts map[string]string
 }
 
-// setAlias stands for "set" in quotes. It is too long to be a real name.
-var setAlias = strings.Repeat("_", maxNameLen) + "set"
+// overlong begins names that are too long to be real, and that the library quotes.
+var overlong = strings.Repeat("X", maxNameLen)
+
+// bareCall names a call that leaves only its argument, without the parentheses.
+var bareCall = overlong + "call"
 
 // patch reports false when the tree is deeper than maxTreeDepth.
 func (p *patcher) patch(tree *pg.Node) bool {
@@ -42,7 +48,7 @@ func (p *patcher) patch(tree *pg.Node) bool {
 	return shallow
 }
 
-// finish restores the tree and cuts the empty names from its text.
+// finish restores the tree and takes the made-up names out of its text.
 func (p *patcher) finish(text string) string {
 	if len(p.undo) == 0 {
 		return text
@@ -52,13 +58,21 @@ func (p *patcher) finish(text string) string {
 	}
 	var out strings.Builder
 	out.Grow(len(text))
-	copied := 0
+	copied, depth := 0, 0
+	var bare []int // the depths outside the bare calls that are open
 	for t := range Tokens(text) {
-		switch text[t.Start:t.End] {
-		case setAlias:
-			out.WriteString(text[copied:t.Start] + `"set"`)
+		token := text[t.Start:t.End]
+		switch depth += Nesting(token); {
+		case t.Kind == QuotedIdent && token[1:len(token)-1] == bareCall:
+			out.WriteString(text[copied:t.Start])
+			copied, bare = t.End+len("("), append(bare, depth)
+		case token == ")" && len(bare) > 0 && bare[len(bare)-1] == depth:
+			out.WriteString(text[copied:t.Start])
+			copied, bare = t.End, bare[:len(bare)-1]
+		case t.Kind == QuotedIdent && p.texts[token] != "":
+			out.WriteString(text[copied:t.Start] + p.texts[token])
 			copied = t.End
-		case `""`:
+		case token == `""`:
 			out.WriteString(text[copied:t.Start])
 			if copied = t.End; at(text, copied) == '.' {
 				copied++
@@ -75,12 +89,24 @@ func replace[T any](p *patcher, field *T, value T) {
 	p.undo = append(p.undo, func() { *field = old })
 }
 
-func (p *patcher) parenthesize(n *pg.Node) {
+// printAs has text printed in the place of a name.
+func (p *patcher) printAs(name *string, text string) {
+	if p.texts == nil {
+		p.texts = map[string]string{}
+	}
+	replace(p, name, overlong+strconv.Itoa(len(p.texts)))
+	p.texts[`"`+*name+`"`] = text
+}
+
+func (p *patcher) parenthesize(n *pg.Node) { p.wrap(n, "") }
+
+// wrap makes n the argument of a call.
+func (p *patcher) wrap(n *pg.Node, function string) {
 	if n.GetNode() == nil {
 		return
 	}
 	call := &pg.FuncCall{
-		Funcname:   []*pg.Node{pg.MakeStrNode("")},
+		Funcname:   []*pg.Node{pg.MakeStrNode(function)},
 		Args:       []*pg.Node{{Node: n.Node}},
 		Funcformat: pg.CoercionForm_COERCE_EXPLICIT_CALL,
 	}
@@ -140,7 +166,12 @@ func (p *patcher) patchOperands(message any) {
 		}
 	case *pg.A_Indirection:
 		switch arg := m.Arg.GetNode().(type) {
-		case *pg.Node_ParamRef, *pg.Node_AIndirection, *pg.Node_FuncCall, *pg.Node_AExpr, *pg.Node_TypeCast:
+		case *pg.Node_ParamRef:
+			// A number may take its place, and would take in the dot.
+			if len(m.Indirection) > 0 && m.Indirection[0].GetString_() != nil {
+				p.parenthesize(m.Arg)
+			}
+		case *pg.Node_AIndirection, *pg.Node_FuncCall, *pg.Node_AExpr, *pg.Node_TypeCast:
 		case *pg.Node_ColumnRef:
 			if slices.ContainsFunc(arg.ColumnRef.Fields, func(n *pg.Node) bool { return n.GetAStar() != nil }) {
 				p.parenthesize(m.Arg)
@@ -163,6 +194,13 @@ func (p *patcher) patchOperands(message any) {
 	case *pg.XmlExpr:
 		if m.Op == pg.XmlExprOp_IS_DOCUMENT {
 			p.operands(m.Args...)
+		}
+	case *pg.RangeFunction:
+		// The library prints nothing here for NULLIF and the JSON functions.
+		for _, n := range m.Functions {
+			if call := n.GetList().Items[0]; call.GetFuncCall() == nil && call.GetTypeCast() == nil {
+				p.wrap(call, bareCall)
+			}
 		}
 	case *pg.RangeTableFunc:
 		p.parenthesize(m.Docexpr)
@@ -227,7 +265,12 @@ func (p *patcher) patchNames(message any) {
 	case *pg.RangeVar:
 		// The library omits AS, without which UPDATE cannot have this alias.
 		if m.Alias.GetAliasname() == "set" {
-			replace(p, &m.Alias.Aliasname, setAlias)
+			p.printAs(&m.Alias.Aliasname, `"set"`)
+		}
+	case *pg.CreateStmt:
+		// The library leaves no space before the next clause.
+		if m.AccessMethod != "" && (m.Options != nil || m.Tablespacename != "" || m.Oncommit != pg.OnCommitAction_ONCOMMIT_NOOP) {
+			p.printAs(&m.AccessMethod, QuoteIdent(m.AccessMethod)+" ")
 		}
 	case *pg.JoinExpr:
 		if m.JoinUsingAlias != nil {

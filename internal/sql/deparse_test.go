@@ -75,8 +75,23 @@ func TestDeparseText(t *testing.T) {
 		`UPDATE t "set" SET a = f("B c" := 1)`,
 		`SELECT a::pg_catalog.bpchar, a::char(1), '""'`,
 		`CREATE VIEW v AS SELECT extract ('year' FROM a)`,
+		`SELECT (($1)).a, $1[1]`,
+		`SELECT FROM NULLIF((SELECT FROM NULLIF(a, b)), f(c)) n, LATERAL JSON_ARRAY(n) j`,
+		`CREATE TABLE t (a int) USING columnar WITH (fillfactor=70)`,
 	} {
 		require.Equal(t, text, mustDeparse(t, mustParse(t, text)))
+	}
+}
+
+func TestDeparseOtherSpellings(t *testing.T) {
+	for _, text := range []string{
+		`SELECT FROM t, LATERAL json_table(t.a, '$' COLUMNS (b int)) j`,
+		`CREATE TABLE t (LIKE u INCLUDING ALL EXCLUDING INDEXES)`,
+		`COPY (TABLE t) TO STDOUT CSV HEADER DELIMITER ';'`,
+		`COPY (TABLE t) TO STDOUT (FORMAT csv, HEADER on)`,
+		`COPY t FROM STDIN (FREEZE, HEADER 1)`,
+	} {
+		mustDeparse(t, mustParse(t, text))
 	}
 }
 

@@ -11,17 +11,27 @@ import (
 	"sherd/internal/pgerr"
 )
 
-// The parser has PostgreSQL 17's grammar, but CREATE TABLE and ALTER TABLE go to the nodes as they are
-// written. So the clauses that 18 has added to them only need stand-ins of the same length, which
-// name the same objects. Such a tree is marked, and cannot be deparsed.
+// The parser has PostgreSQL 17's grammar, but CREATE TABLE, ALTER TABLE, VACUUM and ANALYZE go to the nodes
+// as they are written. So the clauses that 18 has added to them only need stand-ins of the same length,
+// which name the same objects. Such a tree is marked, and cannot be deparsed.
 
 const standInMark = "\x00newer"
 
-func tableOf(stmt *pg.Node) *pg.RangeVar {
-	return cmp.Or(stmt.GetCreateStmt().GetRelation(), stmt.GetAlterTableStmt().GetRelation())
+// tablesOf returns the names that bear a statement's mark.
+func tablesOf(stmt *pg.Node) (tables []*pg.RangeVar) {
+	create := cmp.Or(stmt.GetCreateStmt(), stmt.GetCreateForeignTableStmt().GetBaseStmt())
+	if table := cmp.Or(create.GetRelation(), stmt.GetAlterTableStmt().GetRelation()); table != nil {
+		tables = append(tables, table)
+	}
+	for _, n := range stmt.GetVacuumStmt().GetRels() {
+		tables = append(tables, n.GetVacuumRelation().Relation)
+	}
+	return tables
 }
 
-func hasStandIns(stmt *pg.Node) bool { return tableOf(stmt).GetAlias().GetAliasname() == standInMark }
+func hasStandIns(stmt *pg.Node) bool {
+	return slices.ContainsFunc(tablesOf(stmt), func(t *pg.RangeVar) bool { return t.Alias.GetAliasname() == standInMark })
+}
 
 var renamesReturned = regexp.MustCompile(`(?i)\breturning\s+with\s*\(\s*(old|new)\s+as\b`)
 
@@ -40,6 +50,8 @@ func parseNewer(text string, failure error) ([]*pg.RawStmt, error) {
 		}
 		if d := (definition{words{text, statement}, older}); d.isOfTable() {
 			d.substitute()
+		} else if slices.Contains([]string{"vacuum", "analyze", "analyse"}, d.at(0)) {
+			d.dropInheritance()
 		}
 		statement = statement[:0]
 	}
@@ -52,10 +64,13 @@ func parseNewer(text string, failure error) ([]*pg.RawStmt, error) {
 		if string(older[start:end]) == text[start:end] {
 			continue
 		}
-		if tableOf(raw.Stmt) == nil {
+		tables := tablesOf(raw.Stmt)
+		if tables == nil {
 			return nil, failure
 		}
-		tableOf(raw.Stmt).Alias = &pg.Alias{Aliasname: standInMark}
+		for _, table := range tables {
+			table.Alias = &pg.Alias{Aliasname: standInMark}
+		}
 	}
 	return raws, err
 }
@@ -77,7 +92,7 @@ func (d definition) has(i int, sequence ...string) bool {
 
 func (d definition) isOfTable() bool {
 	i := 1
-	for slices.Contains([]string{"global", "local", "temp", "temporary", "unlogged"}, d.at(i)) {
+	for slices.Contains([]string{"global", "local", "temp", "temporary", "unlogged", "foreign"}, d.at(i)) {
 		i++
 	}
 	return (d.at(0) == "create" || d.at(0) == "alter") && d.at(i) == "table"
@@ -115,6 +130,23 @@ func (d definition) substitute() {
 		case d.has(i, "not", "enforced"), d.has(i-2, "not", "null", "no", "inherit"), d.has(i-3, "alter", "constraint") && d.has(i, "no", "inherit"):
 			d.overwrite(i, 2, "")
 		case d.has(i-3, "alter", "constraint") && d.at(i) == "inherit", d.at(i) == "enforced" && d.endsConstraint(i-1):
+			d.overwrite(i, 1, "")
+		}
+	}
+}
+
+// dropInheritance leaves the bare names of "ONLY t", "ONLY (t)" and "t *" in a list of tables to maintain.
+func (d definition) dropInheritance() {
+	bracketed := false
+	for i := range d.tokens {
+		switch {
+		case d.has(i, "only", "(") && d.at(i-1) != ".":
+			d.overwrite(i, 2, "")
+			bracketed = true
+		case d.at(i) == ")" && bracketed:
+			bracketed = false
+			fallthrough
+		case d.at(i) == "only" && d.at(i-1) != ".", d.at(i) == "*" && d.isName(i-1):
 			d.overwrite(i, 1, "")
 		}
 	}

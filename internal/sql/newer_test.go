@@ -15,6 +15,9 @@ var newerDefinitions = []string{
 	"CREATE TABLE t (period daterange, PRIMARY KEY (k, period WITHOUT OVERLAPS), FOREIGN KEY (k, PERIOD period) REFERENCES u (k, PERIOD p))",
 	"ALTER TABLE t ADD CONSTRAINT n NOT NULL v NOT VALID, ADD NOT NULL w, ADD enforced int",
 	"ALTER TABLE t ALTER CONSTRAINT c NOT ENFORCED, ALTER CONSTRAINT d ENFORCED, ALTER CONSTRAINT e NO INHERIT, ALTER CONSTRAINT f INHERIT",
+	"CREATE FOREIGN TABLE t (a int, NOT NULL a, b int GENERATED ALWAYS AS (a)) SERVER s",
+	"VACUUM (ANALYZE) u, ONLY t (a), ONLY (s.only) (a), v *",
+	"ANALYZE ONLY t",
 }
 
 func TestNewerDefinitions(t *testing.T) {

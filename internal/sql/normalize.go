@@ -102,6 +102,18 @@ func normalizeMessage(message any, plainCalls bool) {
 		if plainCalls && m.Op == pg.XmlExprOp_IS_XMLPARSE && len(m.Args) == 2 {
 			m.Args[1] = &pg.Node{Node: &pg.Node_AConst{AConst: &pg.A_Const{Val: &pg.A_Const_Boolval{Boolval: &pg.Boolean{}}}}}
 		}
+	case *pg.JsonTable:
+		m.Lateral = false // it is lateral anyway, and the library drops the word
+	case *pg.TableLikeClause:
+		if m.Options != math.MaxInt32 {
+			m.Options &= likeOptions
+		}
+	case *pg.CopyStmt:
+		for _, n := range m.Options {
+			if o := n.GetDefElem(); (o.Defname == "header" || o.Defname == "freeze") && switchesOn(o.Arg) {
+				o.Arg = &pg.Node{Node: &pg.Node_Boolean{Boolean: &pg.Boolean{Boolval: true}}}
+			}
+		}
 	case *pg.RangeVar:
 		if m.Relpersistence == "" {
 			m.Relpersistence = "p"
@@ -116,6 +128,15 @@ func normalizeMessage(message any, plainCalls bool) {
 		}
 	}
 }
+
+// switchesOn reports whether the argument of an option is some spelling of true.
+func switchesOn(arg *pg.Node) bool {
+	word := arg.GetString_().GetSval()
+	return arg.GetNode() == nil || arg.GetInteger().GetIval() == 1 || strings.EqualFold(word, "true") || strings.EqualFold(word, "on")
+}
+
+// likeOptions has the bits of INCLUDING ALL that stand for something.
+const likeOptions = 1<<9 - 1
 
 // defaultFrame is FRAMEOPTION_DEFAULTS: RANGE from UNBOUNDED PRECEDING to CURRENT ROW.
 const defaultFrame = 0x2 | 0x20 | 0x400
