@@ -40,3 +40,11 @@ func TestConversionKeepsRowsBeyondItsSnapshot(t *testing.T) {
 	pgtest.Exec(t, url, "INSERT INTO t VALUES (2)")
 	require.Equal(t, "20:3 \n", run(t, conn, "ALTER TABLE t SET ACCESS METHOD columnar", "COMMIT", "SELECT sum(k) FROM t"))
 }
+
+func TestOnlyCollationsThatOrderByCodePointAreBytewise(t *testing.T) {
+	t.Parallel()
+	_, worker := newSchema(t)
+	conn := pgtest.Connect(t, worker)
+	require.Equal(t, "16:t 16:t \n16:f 16:f \n", run(t, conn, `SELECT sherd.orders_code_points(c), sherd.bytewise(c) FROM unnest(ARRAY['"C"', '"und-x-icu"']::regcollation[]) c`))
+	require.Empty(t, run(t, conn, "SELECT collname FROM pg_collation WHERE collcollate = 'C.utf8' AND sherd.bytewise(oid) <> sherd.orders_code_points(oid)"))
+}

@@ -293,14 +293,30 @@ BEGIN
             WHERE path IS NULL OR namespace = ANY (visible)));
 END $$;
 
--- Whether a collation orders text as the bytes of its UTF-8.
+-- Whether a collation orders some characters by their code points. They lie at the ends of each length of UTF-8, among them unassigned ones.
+CREATE FUNCTION sherd.orders_code_points(collation_id regcollation) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    points CONSTANT int[] := '{1, 32, 65, 90, 97, 127, 128, 233, 888, 2047, 2048, 19968, 55295, 57344, 65533, 65535, 65536, 128512, 131072, 262144, 1114111}';
+    ordered boolean;
+BEGIN
+    -- With what follows them, two characters of one weight come out in the wrong order too.
+    EXECUTE format($q$SELECT bool_and(chr(a) || 'b' < chr(b) || 'a' COLLATE %s) FROM unnest($1, $1[2:]) p (a, b)$q$, collation_id) INTO ordered USING points;
+    RETURN ordered;
+END $$;
+
+-- Whether a collation orders text as the bytes of its UTF-8. Before glibc 2.35, C.UTF-8 may not.
 CREATE FUNCTION sherd.bytewise(collation_id oid) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN coalesce((SELECT encoding = pg_char_to_encoding('UTF8') AND CASE collprovider
-                                WHEN 'd' THEN datlocprovider = 'b' OR datlocprovider = 'c' AND datcollate IN ('C', 'POSIX', 'C.UTF-8', 'C.utf8')
-                                ELSE collprovider = 'b' OR collprovider = 'c' AND collcollate IN ('C', 'POSIX', 'C.UTF-8', 'C.utf8') END
-                     FROM pg_collation c, pg_database WHERE c.oid = collation_id AND datname = current_database()), false);
+    RETURN coalesce((
+        SELECT CASE WHEN encoding <> pg_char_to_encoding('UTF8') THEN false
+                    WHEN provider <> 'c' THEN provider = 'b'
+                    WHEN locale IN ('C.UTF-8', 'C.utf8') AND has_schema_privilege(collnamespace, 'USAGE') THEN sherd.orders_code_points(c.oid)
+                    ELSE locale IN ('C', 'POSIX') END
+        FROM pg_collation c, pg_database,
+             LATERAL (SELECT datlocprovider, datcollate WHERE collprovider = 'd' UNION ALL SELECT collprovider, collcollate WHERE collprovider <> 'd') l (provider, locale)
+        WHERE c.oid = collation_id AND datname = current_database()), false);
 END $$;
 
 -- Whether values that differ can be equal under the named collation.
