@@ -189,7 +189,8 @@ func (g *vectorGrouper) aggregate(n *pg.Node) *pg.Node {
 	case name == "sum":
 		return g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", combinedSums)
 	case name == "avg" && arg.Type == pgtype.Float8OID:
-		return expr("$1 / nullif($2, 0)::float8", g.part(call, vector.Sum, arg, "pg_catalog.sum($1::float8)", combinedSums), g.count(call, arg))
+		// PostgreSQL's sum for an average starts at zero, so it is never -0.
+		return expr("($1 + 0::float8) / nullif($2, 0)::float8", g.part(call, vector.Sum, arg, "pg_catalog.sum($1::float8)", combinedSums), g.count(call, arg))
 	case name == "avg":
 		return expr("$1::numeric / nullif($2, 0)", g.part(call, vector.Sum, arg, "pg_catalog.sum($1)", combinedSums), g.count(call, arg))
 	}
