@@ -3,6 +3,7 @@ package columnar
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,8 +21,8 @@ const (
 	compactInterval = 5 * time.Second
 	// compactRows bounds a background transaction, which keeps the table's UPDATE and DELETE on its node waiting.
 	compactRows = 200_000
-	// A shard's chunks of up to smallChunk rows are merged once it has manyChunks.
-	smallChunk, manyChunks = chunk.MaxRows / 8, 8
+	// A shard's chunks of up to smallChunk rows and smallBytes are merged once it has manyChunks. None of them fills a draft.
+	smallChunk, smallBytes, manyChunks = chunk.MaxRows / 8, maxDraftBytes / 8, 8
 )
 
 // compactSettings make the compactor give way to clients.
@@ -109,14 +110,21 @@ func compact(c *cluster.Client, b *backlog) error {
 	if err != nil {
 		return err
 	}
+	if b.unpacked == 0 { // a node only guesses at what can be merged, and the lock keeps writers waiting
+		if small, err := l.mergeable(); len(small) == 0 {
+			return err
+		}
+	}
 	if _, err := l.hold(true); err != nil {
 		return err
 	}
 	if c.Outdated() { // the table may have changed before it was locked
 		return catalog.Altered(b.name)
 	}
-	if err := packRows([]*leaf{l}, compactRows); err != nil {
-		return err
+	if b.unpacked > 0 {
+		if err := packRows([]*leaf{l}, compactRows); err != nil {
+			return err
+		}
 	}
 	if err := l.mergeSmall(); err != nil {
 		return err
@@ -128,7 +136,8 @@ func compact(c *cluster.Client, b *backlog) error {
 	return err
 }
 
-func (l *leaf) mergeSmall() error {
+// mergeable returns the small chunks of each shard that has many.
+func (l *leaf) mergeable() (map[int][]header, error) {
 	headers, err := l.headers()
 	small := map[int][]header{}
 	for _, h := range headers {
@@ -136,12 +145,18 @@ func (l *leaf) mergeSmall() error {
 		if l.Group != nil {
 			piece = l.Group.Find(h.hashes.Min)
 		}
-		if h.rows <= min(smallChunk, l.Columnar.Rows/8) && (l.Group == nil || l.Group.Find(h.hashes.Max) == piece) {
+		if h.rows <= min(smallChunk, l.Columnar.Rows/8) && h.bytes <= smallBytes && (l.Group == nil || l.Group.Find(h.hashes.Max) == piece) {
 			small[piece] = append(small[piece], h)
 		}
 	}
+	maps.DeleteFunc(small, func(_ int, list []header) bool { return len(list) < manyChunks })
+	return small, err
+}
+
+func (l *leaf) mergeSmall() error {
+	small, err := l.mergeable()
 	for _, list := range small {
-		if err == nil && len(list) >= manyChunks {
+		if err == nil {
 			err = l.merge(list)
 		}
 	}

@@ -25,12 +25,18 @@ func (l *leaf) newDraft(hashes shard.Range) *draft {
 }
 
 // add returns how many bytes the row takes.
-func (d *draft) add(row [][]byte) (size int) {
-	for i, b := range d.columns {
-		size += b.Add(row[i])
+func (d *draft) add(row [][]byte) int {
+	before := d.size
+	for i := range d.columns {
+		d.addValue(i, row[i])
 	}
-	d.rows, d.size = d.rows+1, d.size+size
-	return size
+	d.rows++
+	return d.size - before
+}
+
+func (d *draft) addValue(column int, value []byte) {
+	d.size += d.columns[column].Add(value)
+	d.bytes += 4 + len(value)
 }
 
 // addFrom adds the rows at some positions of decoded columns.
@@ -40,9 +46,9 @@ func (d *draft) addFrom(l *leaf, columns []vector.Vector, positions []int64) {
 		encoder := vector.NewEncoder(&columns[i], l.Columns[i].Type.Base)
 		for _, row := range positions {
 			if value = encoder.Append(value[:0], int(row)); encoder.IsNull(int(row)) {
-				d.size += d.columns[i].Add(nil)
+				d.addValue(i, nil)
 			} else {
-				d.size += d.columns[i].Add(value[4:])
+				d.addValue(i, value[4:])
 			}
 		}
 	}
@@ -57,11 +63,15 @@ func (d *draft) finish(l *leaf) *encoded {
 	return l.encode(d.header, columns)
 }
 
-// maxDraftBytes keeps a chunk well within the size of a value.
-const maxDraftBytes = 64 << 20
+const (
+	// maxDraftBytes keeps a chunk well within the size of a value.
+	maxDraftBytes = 64 << 20
+	// maxRowsBytes keeps its rows well within that of a message, as they must be for a thaw.
+	maxRowsBytes = 128 << 20
+)
 
 func (l *leaf) full(d *draft) bool {
-	return d.rows >= min(cmp.Or(l.Columnar.Rows, chunk.MaxRows), chunk.MaxRows) || d.size >= maxDraftBytes
+	return d.rows >= min(cmp.Or(l.Columnar.Rows, chunk.MaxRows), chunk.MaxRows) || d.size >= maxDraftBytes || d.bytes >= maxRowsBytes
 }
 
 // others returns the positions below count that are not among sorted ones.

@@ -20,13 +20,36 @@ var (
 	unfilledColumns = node.Prepared("SELECT * FROM sherd.unfilled_columns($1, $2)")
 	fillColumn      = node.Prepared("SELECT sherd.fill_column($1, $2, $3, $4)")
 	clearChunks     = node.Prepared("SELECT sherd.clear_chunks($1, $2)")
+	lockForThaw     = node.Prepared("SELECT sherd.lock_for_thaw($1, $2, $3)")
 	checkThawed     = node.Prepared("SELECT sherd.check_thawed($1, $2)")
 	outdatePacked   = node.Prepared("SELECT sherd.outdate_packed($1, $2)")
 )
 
 // ThawAll precedes a schema change that reads or rewrites a table's rows. It fails if the transaction's snapshot misses some.
 func ThawAll(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node) error {
+	return ThawUnder(c, r, nodes, AccessExclusive)
+}
+
+// LockMode is that of LOCK TABLE.
+type LockMode string
+
+// Those that schema changes take.
+const (
+	ShareRowExclusive LockMode = "SHARE ROW EXCLUSIVE"
+	AccessExclusive   LockMode = "ACCESS EXCLUSIVE"
+)
+
+// ThawUnder is ThawAll for a change that takes this lock on the table.
+//
+// It takes that first. Otherwise the change would come to wait for a writer that waits for its thaw. A
+// partition is left to the change, since writers lock its parent before it.
+func ThawUnder(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node, mode LockMode) error {
 	defer cluster.Shield(c)()
+	if c.Txn.Begin(); r.Root == r.OID {
+		if _, err := cluster.Call(c, nodes, txn.Write, lockForThaw, r.SQL(), string(mode)); err != nil {
+			return err
+		}
+	}
 	err := Thaw(c, r, nodes, Sieve{}, false)
 	if err == nil && c.Txn.KeepsSnapshot() {
 		_, err = cluster.Call(c, nodes, txn.Write, checkThawed, r.SQL())

@@ -23,8 +23,8 @@ func newTable(t *testing.T, distributed bool) (url string) {
 	return url
 }
 
-// behind returns the rows or the error of a statement that waits for holder's transaction, which it commits.
-func behind(t *testing.T, url string, holder, waiting *pgx.Conn, statement string) string {
+// behind returns the rows or the error of a statement that waits for holder's transaction, which it commits after the rest.
+func behind(t *testing.T, url string, holder, waiting *pgx.Conn, statement string, rest ...string) string {
 	outcome := make(chan string, 1)
 	go func() {
 		result, err := lines(t, waiting, statement)
@@ -37,7 +37,7 @@ func behind(t *testing.T, url string, holder, waiting *pgx.Conn, statement strin
 		return pgtest.Value(t, url, "SELECT bool_or(result = 't') FROM run_command_on_all_nodes('SELECT bool_or(NOT granted) FROM pg_locks JOIN pg_class c ON c.oid = relation "+
 			"WHERE relnamespace = ''' || current_schema || '''::regnamespace')") == "t"
 	}, time.Minute, 10*time.Millisecond)
-	run(t, holder, "COMMIT")
+	run(t, holder, append(rest, "COMMIT")...)
 	return <-outcome
 }
 
@@ -101,4 +101,21 @@ func TestLoadWritesNoRowThatAnIndexRejects(t *testing.T) {
 	_, err := conn.PgConn().CopyFrom(t.Context(), strings.NewReader("1\t1\tshort\n"), "COPY t FROM STDIN")
 	require.NoError(t, err)
 	require.Equal(t, "20:11 \n", run(t, conn, "WITH gone AS (DELETE FROM t RETURNING 1) SELECT count(*) FROM gone"))
+}
+
+// The writer must keep its plans, since the change locks the table on the home node. So no other test runs beside this one.
+func TestSchemaChangeWaitsForAWriterBeforeItThaws(t *testing.T) {
+	const load, update = "INSERT INTO t SELECT i, 0 FROM generate_series(11, 20) i", "UPDATE t SET n = 1"
+	for _, c := range []struct{ first, change string }{
+		{"INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)", "ALTER TABLE t SET ACCESS METHOD heap"},
+		{"INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)", "CREATE INDEX ON t ((n + 1))"},
+		{"INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)", "SELECT undistribute_table('t')"},
+		{"SELECT count(*) FROM t", "ALTER TABLE t ADD CHECK (n >= 0)"},
+	} {
+		url := newTable(t, true)
+		writer, owner := pgtest.Connect(t, url), pgtest.Connect(t, url)
+		run(t, writer, "BEGIN", load, update, "ROLLBACK", "BEGIN", c.first)
+		require.NotContains(t, behind(t, url, writer, owner, c.change, load, update), "ERROR", c.change)
+		require.Equal(t, "20:20 23:1 \n", run(t, owner, "SELECT count(DISTINCT k), max(n) FROM t"), c.change)
+	}
 }

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	putChunk  = node.Prepared("SELECT sherd.put_chunk($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)")
+	putChunk  = node.Prepared("SELECT sherd.put_chunk($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)")
 	takeChunk = node.Prepared("SELECT * FROM sherd.take_chunk($1, $2, $3)")
 	chunksOf  = node.Prepared("SELECT * FROM sherd.chunks_of($1, $2)")
 )
@@ -26,6 +26,13 @@ type header struct {
 	id     string
 	rows   int
 	hashes shard.Range
+	// bytes is the size of its rows as a node sends them, with each repeated value in full.
+	bytes int
+}
+
+// readHeader takes the four binary values that follow a chunk's id.
+func readHeader(id string, values [][]byte) header {
+	return header{id, int(integer(values[0])), shard.Range{Min: integer(values[1]), Max: integer(values[2])}, int(integer(values[3]))}
 }
 
 // encoded is a whole chunk. Its lists follow the table's columns.
@@ -65,7 +72,7 @@ func (l *leaf) putStatement(e *encoded, guarded bool) *node.Statement {
 	if guarded && l.Group != nil {
 		group = l.Group.ID
 	}
-	s := l.statement(putChunk, text(group), e.id, strconv.Itoa(e.rows), text(e.hashes.Min), text(e.hashes.Max),
+	s := l.statement(putChunk, text(group), e.id, strconv.Itoa(e.rows), text(e.hashes.Min), text(e.hashes.Max), strconv.Itoa(e.bytes),
 		catalog.ArrayLiteral(catalog.ColumnNames(l.Columns)), catalog.ArrayLiteral(e.lows), catalog.ArrayLiteral(e.highs))
 	return withBinary(s, wire.AppendArray(nil, pgtype.ByteaOID, e.data))
 }
@@ -84,13 +91,13 @@ func (l *leaf) take(id string) (*encoded, error) {
 		return nil, err
 	}
 	first, width := result.Rows[0], len(l.Columns)
-	e := &encoded{header{id, int(integer(first[1])), shard.Range{Min: integer(first[2]), Max: integer(first[3])}}, make([]string, width), make([]string, width), make([][]byte, width)}
+	e := &encoded{readHeader(id, first[1:]), make([]string, width), make([]string, width), make([][]byte, width)}
 	for _, row := range result.Rows[1:] {
 		i := l.Column(string(row[0]))
 		if i < 0 {
 			return nil, catalog.Altered(l.Name)
 		}
-		e.lows[i], e.highs[i], e.data[i] = string(row[4]), string(row[5]), row[6]
+		e.lows[i], e.highs[i], e.data[i] = string(row[5]), string(row[6]), row[7]
 	}
 	return e, nil
 }
@@ -98,10 +105,10 @@ func (l *leaf) take(id string) (*encoded, error) {
 // headers lists the chunks, oldest first.
 func (l *leaf) headers() (headers []header, err error) {
 	s := l.statement(chunksOf)
-	s.ResultFormats = wire.Formats{wire.Text, wire.Binary, wire.Binary, wire.Binary}
+	s.ResultFormats = wire.Formats{wire.Text, wire.Binary, wire.Binary, wire.Binary, wire.Binary}
 	result, err := l.run(s)
 	for _, row := range result.Rows {
-		headers = append(headers, header{string(row[0]), int(integer(row[1])), shard.Range{Min: integer(row[2]), Max: integer(row[3])}})
+		headers = append(headers, readHeader(string(row[0]), row[1:]))
 	}
 	return headers, err
 }

@@ -254,6 +254,17 @@ func (s *statement) tablesBy(query string, args ...string) (tables []*object, er
 	return tables, err
 }
 
+// thawLock returns a lock for the tables that the statement concerns. It admits readers if PostgreSQL's own would.
+func (s *statement) thawLock() columnar.LockMode {
+	alters := s.Tree.GetAlterTableStmt().GetObjtype() == pg.ObjectType_OBJECT_TABLE && slices.ContainsFunc(commands(s.Tree), func(cmd *pg.AlterTableCmd) bool {
+		return cmd.Def.GetConstraint().GetPktable() == nil
+	})
+	if alters || s.Tree.GetRuleStmt() != nil || s.Tree.GetAlterObjectSchemaStmt() != nil {
+		return columnar.AccessExclusive
+	}
+	return columnar.ShareRowExclusive
+}
+
 func (s *statement) thawConcerned() (thawed []*catalog.Relation, err error) {
 	tables, err := s.concerned()
 	for i := 0; err == nil && i < len(tables); i++ {
@@ -265,10 +276,10 @@ func (s *statement) thawConcerned() (thawed []*catalog.Relation, err error) {
 			return nil, pgerr.Unsupported("cannot build this index on the columnar table %q concurrently", r.Name).WithHint("Leave out CONCURRENTLY.")
 		}
 		if s.client.Txn.Begin(); slices.Contains(s.subjects, tables[i]) { // which also turns away a role that has no rights to it
-			err = s.onHome("LOCK TABLE " + r.SQL() + " IN SHARE ROW EXCLUSIVE MODE")
+			err = s.onHome("LOCK TABLE " + r.SQL() + " IN " + string(s.thawLock()) + " MODE")
 		}
 		if thawed = append(thawed, r); err == nil {
-			err = columnar.ThawAll(s.client, r, s.view.Map.Holders(r))
+			err = columnar.ThawUnder(s.client, r, s.view.Map.Holders(r), s.thawLock())
 		}
 	}
 	return thawed, err

@@ -145,7 +145,7 @@ BEGIN
     SELECT jsonb_object_agg(attnum, attname) INTO names FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped;
     IF was IS NULL THEN
         PERFORM sherd.run_unwatched(format($q$
-            CREATE TABLE %1$s (name name, chunk uuid, row_count int, min_hash int, max_hash int, low numeric, high numeric, data bytea, PRIMARY KEY (name, chunk)) USING heap;
+            CREATE TABLE %1$s (name name, chunk uuid, row_count int, min_hash int, max_hash int, bytes int, low numeric, high numeric, data bytea, PRIMARY KEY (name, chunk)) USING heap;
             ALTER TABLE %1$s ALTER data SET STORAGE EXTERNAL$q$, side)), sherd.revoke_all(side::regclass), sherd.tie(side::regclass, rel);
         -- See sherd.hold_rows.
         EXECUTE format('INSERT INTO %s (name, chunk, row_count) VALUES ('''', %L, 0)', side, repeat('0', 32));

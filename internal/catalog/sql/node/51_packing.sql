@@ -21,6 +21,14 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Precedes the thaw of all of a table's rows.
+CREATE FUNCTION sherd.lock_for_thaw(secret uuid, rel text, mode text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM sherd.admit(secret);
+    EXECUTE format('LOCK TABLE ONLY %s IN %s MODE', rel::regclass, mode);
+END $$;
+
 -- Follows the thaw of all of a table's rows.
 CREATE FUNCTION sherd.check_thawed(secret uuid, rel text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -120,7 +128,8 @@ BEGIN
 END $$;
 
 -- If grp is given, the node must own the hashes in that group.
-CREATE FUNCTION sherd.put_chunk(secret uuid, name text, grp int, chunk uuid, row_count int, min_hash int, max_hash int, names name[], lows text[], highs text[], data bytea[])
+CREATE FUNCTION sherd.put_chunk(secret uuid, name text, grp int, chunk uuid, row_count int, min_hash int, max_hash int, bytes int,
+                                names name[], lows text[], highs text[], data bytea[])
 RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     rel regclass := name;
@@ -131,32 +140,32 @@ BEGIN
         FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped) OR sherd.side_table(rel) IS NULL THEN
         RAISE serialization_failure USING MESSAGE = format('table %s was changed while its rows were packed', rel), HINT = 'Run the transaction again.';
     END IF;
-    EXECUTE format('INSERT INTO %s SELECT '''', $1, $2, $3, $4, NULL, NULL, NULL UNION ALL '
-                   'SELECT n, $1, NULL, NULL, NULL, nullif(low, '''')::numeric, nullif(high, '''')::numeric, d FROM unnest($5, $6, $7, $8) u (n, low, high, d)', sherd.side_table(rel))
-    USING chunk, row_count, min_hash, max_hash, names, lows, highs, data;
+    EXECUTE format('INSERT INTO %s SELECT '''', $1, $2, $3, $4, $5, NULL, NULL, NULL UNION ALL '
+                   'SELECT n, $1, NULL, NULL, NULL, NULL, nullif(low, '''')::numeric, nullif(high, '''')::numeric, d FROM unnest($6, $7, $8, $9) u (n, low, high, d)', sherd.side_table(rel))
+    USING chunk, row_count, min_hash, max_hash, bytes, names, lows, highs, data;
 END $$;
 
 -- Deletes a chunk and returns its rows, the one with no name first. It returns none if another transaction has deleted it.
 CREATE FUNCTION sherd.take_chunk(secret uuid, rel text, id uuid)
-RETURNS TABLE (name text, row_count int, min_hash int, max_hash int, low text, high text, data bytea)
+RETURNS TABLE (name text, row_count int, min_hash int, max_hash int, bytes int, low text, high text, data bytea)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 DECLARE
     take text;
 BEGIN
     PERFORM sherd.admit(secret);
-    take := format('DELETE FROM %s WHERE chunk = $1 AND name = ANY ($2) RETURNING name::text, row_count, min_hash, max_hash, low::text, high::text, data', sherd.side_table(rel::regclass));
+    take := format('DELETE FROM %s WHERE chunk = $1 AND name = ANY ($2) RETURNING name::text, row_count, min_hash, max_hash, bytes, low::text, high::text, data', sherd.side_table(rel::regclass));
     RETURN QUERY EXECUTE take USING id, ARRAY['']::name[];
     IF FOUND THEN
         RETURN QUERY EXECUTE take USING id, ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = rel::regclass AND attnum > 0);
     END IF;
 END $$;
 
-CREATE FUNCTION sherd.chunks_of(secret uuid, rel text) RETURNS TABLE (chunk uuid, row_count int, min_hash int, max_hash int)
+CREATE FUNCTION sherd.chunks_of(secret uuid, rel text) RETURNS TABLE (chunk uuid, row_count int, min_hash int, max_hash int, bytes int)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off AS $$
 BEGIN
     PERFORM sherd.admit(secret);
     IF sherd.side_table(to_regclass(rel)) IS NOT NULL THEN
-        RETURN QUERY EXECUTE format('SELECT chunk, row_count, min_hash, max_hash FROM %s WHERE name = '''' AND row_count > 0 ORDER BY chunk', sherd.side_table(rel::regclass));
+        RETURN QUERY EXECUTE format('SELECT chunk, row_count, min_hash, max_hash, bytes FROM %s WHERE name = '''' AND row_count > 0 ORDER BY chunk', sherd.side_table(rel::regclass));
     END IF;
 END $$;
 
