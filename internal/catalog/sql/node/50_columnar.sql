@@ -174,6 +174,7 @@ BEGIN
         'Unique', ARRAY(SELECT DISTINCT to_jsonb(ARRAY(
                             SELECT attname FROM pg_attribute, generate_series(0, indnkeyatts - 1) i
                             WHERE attrelid = indrelid AND attnum = indkey[i] AND indcollation[i] = attcollation AND indclass[i] < 16384
+                              AND (SELECT opcintype <> 'bpchar'::regtype OR opcintype = atttypid FROM pg_opclass o WHERE o.oid = indclass[i])
                               AND NOT indisexclusion AND NOT indnullsnotdistinct ORDER BY i))
                         FROM pg_index WHERE indrelid = ANY (leaves) AND (indisunique OR indisexclusion)),
         'Plain', relkind = 'r' AND NOT relispartition AND NOT relrowsecurity
