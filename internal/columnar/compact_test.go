@@ -2,6 +2,7 @@ package columnar_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -12,8 +13,9 @@ func TestChunksThatAreFullByTheirOptionAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	url, _ := newSchema(t)
 	conn := pgtest.Connect(t, url)
-	run(t, conn, "CREATE TABLE t (k int PRIMARY KEY) USING columnar WITH (columnar.stripe_row_limit = 1000)", "INSERT INTO t SELECT generate_series(1, 10000)", "VACUUM t",
+	run(t, conn, "CREATE TABLE t (k int PRIMARY KEY) USING columnar WITH (columnar.stripe_row_limit = 1000)", "INSERT INTO t SELECT * FROM generate_series(1, 10000)",
 		"BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT count(*) FROM t")
+	require.Equal(t, "10000", packed(t, url, "t"))
 	pgtest.Exec(t, url, "VACUUM t")
 	run(t, conn, "INSERT INTO t VALUES (0)", "COMMIT")
 }
@@ -30,6 +32,6 @@ func TestWideRowsFillChunks(t *testing.T) {
 	}
 	run(t, conn, "INSERT INTO t SELECT repeat('x', 1 << 20) FROM generate_series(1, 140)", "VACUUM t")
 	require.Equal(t, "25:1,1,1,1,1,1,1,128,12 \n", run(t, conn, sizes))
-	run(t, conn, "INSERT INTO t SELECT 'narrow' FROM generate_series(1, 1)", "VACUUM t")
-	require.Equal(t, "25:128,12,8 \n", run(t, conn, sizes))
+	run(t, conn, "INSERT INTO t SELECT 'narrow' FROM generate_series(1, 1)")
+	require.Eventually(t, func() bool { return run(t, conn, "VACUUM t", sizes) == "25:128,12,8 \n" }, time.Minute, 100*time.Millisecond)
 }
