@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"github.com/jackc/pgerrcode"
+
 	"sherd/internal/catalog"
 	"sherd/internal/node"
+	"sherd/internal/pgerr"
 	"sherd/internal/txn"
 )
 
@@ -160,7 +163,11 @@ func (c *Client) Discard() {
 // If the home node fails, use may be called again.
 func (c *Client) ConsultAny(use func(*node.Conn) error) error {
 	atHome := func() error {
-		return c.Txn.Consult(&catalog.Node{ID: catalog.HomeID, Pool: c.DB.Cluster.Pools.Home()}, use)
+		home := &catalog.Node{ID: catalog.HomeID, Pool: c.DB.Cluster.Pools.Home()}
+		if c.Txn.Spares(home) {
+			return c.Txn.Borrow(home, use)
+		}
+		return c.Txn.Consult(home, use)
 	}
 	if c.Txn.TiedToHome() {
 		return atHome()
@@ -191,9 +198,22 @@ func (d describer) Ask(use func(*node.Conn) error) error {
 	if d.version.StandIn != nil {
 		return d.client.Txn.Borrow(d.Describer(), use)
 	}
-	err := d.client.Txn.Consult(d.Describer(), use)
+	err := d.consult(use)
 	d.client.DB.awaitStandIn(err)
 	return err
+}
+
+// consult spares the transaction its snapshot if it can. Another back end may meet the transaction's own locks.
+func (d describer) consult(use func(*node.Conn) error) error {
+	t := d.client.Txn
+	if t.Spares(d.Describer()) {
+		restore := Override(d.client, map[string]string{"lock_timeout": "50ms"})
+		err := t.Borrow(d.Describer(), use)
+		if restore(); !pgerr.Is(err, pgerrcode.LockNotAvailable) {
+			return err
+		}
+	}
+	return t.Consult(d.Describer(), use)
 }
 
 func (d describer) Query(sql string, args ...string) (result node.Result, err error) {

@@ -54,6 +54,8 @@ type Conn struct {
 	reported map[string]string
 	status   byte
 	quiet    int  // statements whose replies are dropped
+	secret   int  // how many of those, from the first on, must not be quoted
+	loaded   bool // the batch so far has a statement that is not quiet
 	muted    bool // notices are dropped until the batch ends
 	loud     bool // those of quiet statements are not
 	paused   bool // the batch has been written without its Sync
@@ -110,7 +112,7 @@ func (c *Conn) Spend() { c.spent.Store(true) }
 // Sync ends the batch and writes it.
 func (c *Conn) Sync() error {
 	c.writeSync()
-	c.paused = false
+	c.paused, c.loaded = false, false
 	c.busy.Store(true)
 	return c.flush()
 }
@@ -150,6 +152,9 @@ func (c *Conn) Receive() (kind byte, body []byte, err error) {
 			return 0, nil, c.lost(errors.New("the commit has not reached the standby"))
 		case 'E':
 			e := decodeError(body).Convert(c.charset().Read)
+			if c.secret > 0 {
+				e.Where = ""
+			}
 			if c.unspelled != nil && e.Code == pgerrcode.SyntaxError {
 				e = pgerr.From(c.unspelled)
 			}
@@ -201,14 +206,14 @@ func (c *Conn) absorb(kind byte, body []byte) bool {
 		if c.quiet == 0 {
 			return false
 		}
-		c.quiet--
+		c.quiet, c.secret = c.quiet-1, max(c.secret-1, 0)
 	case '1':
 		c.prepared.confirm()
 	case 'N':
 		if bytes.Contains(body, unreplicated) {
 			return false
 		}
-		if c.OnNotice != nil && !c.muted && (c.quiet == 0 || c.loud) && !isAck(body) {
+		if c.OnNotice != nil && !c.muted && (c.quiet == 0 || c.loud && c.secret == 0) && !isAck(body) {
 			c.OnNotice(body)
 		}
 	case 'S':
@@ -227,7 +232,7 @@ func (c *Conn) endBatch(body []byte) {
 	c.status = f.Byte()
 	c.prepared.dropUnconfirmed()
 	c.settings.endBatch(c.status, c.undone)
-	c.quiet, c.muted, c.loud, c.undone, c.unspelled = 0, false, false, false, nil
+	c.quiet, c.secret, c.muted, c.loud, c.undone, c.unspelled = 0, 0, false, false, false, nil
 	c.batches.Add(1)
 	if c.spent.Load() {
 		c.cause.Store(nil)

@@ -19,6 +19,8 @@ type Settings struct {
 	identity unique.Handle[string]
 	// reading stands for the values of readingSettings alone.
 	reading unique.Handle[string]
+	// permits says that some of the values are tickets. See Permit.
+	permits bool
 }
 
 // readingSettings decide what a statement's constants mean. A back end reads those
@@ -38,14 +40,16 @@ var NoSettings = NewSettings(map[string]string{})
 // NewSettings takes ownership of values.
 func NewSettings(values map[string]string) *Settings {
 	var identity strings.Builder
+	permits := false
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		identity.WriteString(name + "\x00" + values[name] + "\x00")
+		permits = permits || isPermit(name)
 	}
 	var reading strings.Builder
 	for _, name := range readingSettings {
 		reading.WriteString(values[name] + "\x00")
 	}
-	return &Settings{values: values, identity: unique.Make(identity.String()), reading: unique.Make(reading.String())}
+	return &Settings{values: values, identity: unique.Make(identity.String()), reading: unique.Make(reading.String()), permits: permits}
 }
 
 // Get returns a parameter's value, if it is set.
@@ -153,12 +157,14 @@ var (
 func (c *Conn) Has(want *Settings) bool { return c.settings.current.equal(want) }
 
 // Apply queues what brings the back end's parameters to want.
-func (c *Conn) Apply(want *Settings) {
+func (c *Conn) Apply(want *Settings) { c.apply(want, (*Conn).queueSet) }
+
+func (c *Conn) apply(want *Settings, queue func(c *Conn, name, value string)) {
 	have := c.settings.current
 	if have.equal(want) {
 		return
 	}
-	if have == nil || have.values["role"] != "" || have.values["session_authorization"] != "" {
+	if have == nil || have.permits || have.values["role"] != "" || have.values["session_authorization"] != "" {
 		for i := range resetStatements {
 			c.Queue(&resetStatements[i])
 		}
@@ -166,17 +172,22 @@ func (c *Conn) Apply(want *Settings) {
 	}
 	for name := range have.values {
 		if _, kept := want.values[name]; !kept {
-			c.queueSet(name, Default)
+			queue(c, name, Default)
 		}
 	}
 	set := func(name string) {
 		value, wanted := want.values[name]
-		if old, had := have.values[name]; wanted && (!had || old != value) {
-			c.queueSet(name, value)
+		if old, had := have.values[name]; !wanted || had && old == value {
+			return
+		}
+		if ticket := want.ticket(name); ticket != "" {
+			c.queuePermitted(ticket)
+		} else {
+			queue(c, name, value)
 		}
 	}
 	for name := range want.values {
-		if !slices.Contains(identities, name) {
+		if !slices.Contains(identities, name) && !isPermit(name) {
 			set(name)
 		}
 	}

@@ -59,9 +59,13 @@ func (s Statement) With(args ...string) *Statement {
 // Queue adds a statement whose replies are dropped, its error excepted. It must
 // come before the batch's first Send.
 func (c *Conn) Queue(s *Statement) {
+	loaded := c.loaded
 	c.Send(s)
-	c.quiet++
+	c.quiet, c.loaded = c.quiet+1, loaded
 }
+
+// CanQueue reports whether it is not too late for Queue.
+func (c *Conn) CanQueue() bool { return !c.loaded && !c.Busy() }
 
 // Send adds a statement to the batch.
 func (c *Conn) Send(s *Statement) {
@@ -92,11 +96,12 @@ func (c *Conn) Bind(s *Statement) {
 	if s.Describe {
 		c.named('D', 'P', s.Portal)
 	}
-	c.muted, c.loud = c.muted || s.Mute, c.loud || s.Loud
+	c.muted, c.loud, c.loaded = c.muted || s.Mute, c.loud || s.Loud, true
 }
 
 // Execute adds to the batch a run of an open portal, for up to maxRows rows.
 func (c *Conn) Execute(portal string, maxRows int) {
+	c.loaded = true
 	c.out.Begin('E')
 	c.out.String(portal)
 	c.out.Int32(maxRows)

@@ -96,7 +96,9 @@ func (s *Session) noteCursor(name string, c cursor, held bool) {
 	s.cursors[name] = c
 	forget := func() { delete(s.cursors, name) }
 	hook := txn.Hook{Undone: forget}
-	if !held {
+	if held {
+		s.runner.Txn.MayFail(s.home()) // the commit runs the rest of its query
+	} else {
 		hook.Done = forget
 	}
 	s.runner.Txn.AddHook(hook)

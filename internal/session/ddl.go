@@ -21,6 +21,9 @@ import (
 
 // define runs a statement that changes the schema.
 func (s *Session) define(stmt *exec.Statement, args *exec.Args) (exec.Result, error) {
+	if stmt.Utility.GetLockStmt() != nil {
+		defer s.runner.Txn.Postpone()()
+	}
 	create := stmt.Utility.GetCreateTableAsStmt()
 	switch {
 	case create.GetQuery().GetExecuteStmt() != nil:

@@ -35,10 +35,14 @@ func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, las
 	if l := s.listener; l != nil && (stmt.Utility.GetNotifyStmt() != nil || strings.Contains(stmt.Text, "pg_notify")) {
 		l.notified = true
 	}
-	if s.running = stmt.Text; stmt.Utility == nil {
-		return s.runner.Run(stmt, args, sink)
+	if s.running = stmt.Text; stmt.Utility != nil {
+		return s.utility(stmt, args, sink)
 	}
-	return s.utility(stmt, args, sink)
+	result, err := s.runner.Run(stmt, args, sink)
+	if t := s.runner.Txn; t.Open() && t.Holds(catalog.HomeID) && strings.Contains(stmt.Text, "advisory_xact_lock") {
+		t.Locked(s.home())
+	}
+	return result, err
 }
 
 // standalone reports whether a statement that is first in a pipeline must find no

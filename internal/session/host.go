@@ -62,7 +62,10 @@ func (h *host) End(commit, chain bool) (err error) {
 
 func (h *host) With(settings map[string]string, use func() error) error {
 	s, before, lasting := (*Session)(h), h.runner.Txn.Settings, h.settings.lasting
-	err := s.change(true, func(values map[string]string) { maps.Copy(values, settings) })
+	err := s.permitClauses(settings)
+	if err == nil {
+		err = s.change(true, func(values map[string]string) { maps.Copy(values, settings) })
+	}
 	if err == nil {
 		err = use()
 	}

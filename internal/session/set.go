@@ -33,6 +33,9 @@ func (s *Session) set(text string, stmt *pg.VariableSetStmt) (exec.Result, error
 	if s.alone && (stmt.IsLocal || form == "transaction" || form == "transaction snapshot") {
 		s.warn(pgerrcode.NoActiveSQLTransaction, outsideBlock(map[bool]string{true: "SET LOCAL", false: "SET TRANSACTION"}[stmt.IsLocal]).Message)
 	}
+	if form != "transaction snapshot" && name != "seed" {
+		defer s.runner.Txn.Postpone()()
+	}
 	switch {
 	case stmt.Kind == pg.VariableSetKind_VAR_RESET_ALL:
 		return result, s.resetAll(false)
@@ -185,6 +188,9 @@ func (s *Session) setAtHome(text string, local bool, names ...string) error {
 			if err == nil {
 				err = s.store(name, values[name], local)
 			}
+			if err == nil && s.hasOtherRole() {
+				err = s.permit(c, name, values[name], local, false)
+			}
 		}
 		if c.Assume(s.runner.Txn.Settings); err != nil {
 			c.Assume(nil)
@@ -230,6 +236,7 @@ func (s *Session) reset(text, name string, local bool) error {
 // show keeps the home node out of the transaction if it can. Passing it the session's
 // settings would take a snapshot there, which SHOW must not.
 func (s *Session) show(stmt *exec.Statement, name string, args *exec.Args, sink exec.Sink) (exec.Result, error) {
+	defer s.runner.Txn.Postpone()()
 	if name == "all" || slices.Contains(modeNames, name) {
 		return s.runner.AtHome(stmt, catalog.Effects{}, args, sink)
 	}

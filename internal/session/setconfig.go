@@ -3,7 +3,6 @@ package session
 import (
 	"slices"
 	"strings"
-	"sync"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -52,6 +51,9 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 		if err == nil {
 			err = s.takeSetting(c, change, value)
 		}
+		if _, set := s.runner.Txn.Settings.Get(change.Name); err == nil && set && value != old {
+			err = s.permit(c, change.Name, value, change.Local, false)
+		}
 	}
 	if err == nil {
 		s.settings.superuser[s.currentRole()] = values[isSuperuser]
@@ -59,6 +61,7 @@ func (s *Session) readSettings(home *catalog.Node, changes []catalog.SettingChan
 	// The back end drops its local values by itself when the transaction ends.
 	c.Assume(s.runner.Txn.Settings)
 	c.Assume(nil)
+	s.runner.Txn.Agrees(home)
 	return err
 }
 
@@ -96,7 +99,7 @@ func (s *Session) takeSetting(c *node.Conn, change catalog.SettingChange, value 
 // restoredPrivileged reports whether a parameter for superusers is at its default in c. A SECURITY
 // DEFINER function may have put it back, and the session could not set even that value on another back end.
 func (s *Session) restoredPrivileged(c *node.Conn, name string) (bool, error) {
-	if _, known := unprivileged.Load(name); known || isCustom(name) {
+	if !mayBePrivileged(name) {
 		return false, nil
 	}
 	result, err := c.Run(atDefaultStatement.With(name))
@@ -106,9 +109,6 @@ func (s *Session) restoredPrivileged(c *node.Conn, name string) (bool, error) {
 	}
 	return result.Value() == "t", err
 }
-
-// unprivileged holds the names of other built-in parameters, since pg_settings is slow to read.
-var unprivileged sync.Map
 
 // alwaysSets reports whether a statement is a list of values that it is sure to compute, with a call of set_config among them.
 func alwaysSets(text string) bool {

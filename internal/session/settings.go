@@ -163,9 +163,10 @@ func (s *Session) change(local bool, edit func(values map[string]string)) error 
 	t := s.runner.Txn
 	current, lasting := t.Settings, s.settings.lasting
 	next := edited(current)
-	if err := cmp.Or(s.checkRoleKept(next), s.checkServersKept(next), s.keepMode(next)); err != nil {
+	if err := cmp.Or(s.checkRoleKept(next), s.checkServersKept(next)); err != nil {
 		return err
 	}
+	s.keepMode(next)
 	t.AddHook(txn.Hook{
 		Done:   func() { s.restore(s.settings.lasting, s.settings.lasting) },
 		Undone: func() { s.restore(current, lasting) },
@@ -197,7 +198,7 @@ func (s *Session) checkServersKept(next *node.Settings) error {
 
 // keepMode spells out the open transaction's modes if next has other defaults for
 // them. Those are for the next transaction, but a node may yet join this one.
-func (s *Session) keepMode(next *node.Settings) error {
+func (s *Session) keepMode(next *node.Settings) {
 	t := s.runner.Txn
 	changes := func(name string) bool {
 		before, _ := t.Settings.Get(name)
@@ -205,13 +206,13 @@ func (s *Session) keepMode(next *node.Settings) error {
 		return t.Open() && before != after
 	}
 	var mode txn.Mode
-	if t.Mode().Isolation == "" && changes("default_transaction_isolation") {
-		mode.Isolation = t.Isolation()
+	if changes("default_transaction_isolation") {
+		mode.Isolation = t.SessionIsolation()
 	}
-	if t.Mode().ReadOnly == "" && changes("default_transaction_read_only") {
-		mode.ReadOnly = s.accessMode()
+	if changes("default_transaction_read_only") {
+		mode.ReadOnly = s.defaultAccessMode()
 	}
-	return t.SetMode(mode)
+	t.KeepDefaults(mode)
 }
 
 // restore goes back to earlier settings. A custom parameter, once set, goes on existing.

@@ -125,7 +125,11 @@ func (s *Session) setMode(m txn.Mode) error {
 }
 
 func (s *Session) accessMode() string {
-	return cmp.Or(s.runner.Txn.Mode().ReadOnly, accessModes[s.reportedValue("default_transaction_read_only") == "on"])
+	return cmp.Or(s.runner.Txn.Mode().ReadOnly, s.defaultAccessMode())
+}
+
+func (s *Session) defaultAccessMode() string {
+	return accessModes[s.reportedValue("default_transaction_read_only") == "on"]
 }
 
 func (s *Session) end(command string, chain bool) (exec.Result, error) {
@@ -185,6 +189,9 @@ func (s *Session) setConstraints(stmt *exec.Statement, set *pg.ConstraintsSetStm
 		if err != nil {
 			return err
 		}
+	}
+	if err := s.runner.Txn.RefreshWriters(); err != nil { // deferred triggers may run now
+		return err
 	}
 	return s.runner.Txn.Broadcast(stmt.Text)
 }

@@ -34,12 +34,26 @@ func (m Mode) sql() string {
 	return strings.Join([]string{m.Isolation, m.ReadOnly, m.Deferrable}, " ")
 }
 
+// or fills the empty fields of m from other.
+func (m Mode) or(other Mode) Mode {
+	return Mode{cmp.Or(m.Isolation, other.Isolation), cmp.Or(m.ReadOnly, other.ReadOnly), cmp.Or(m.Deferrable, other.Deferrable)}
+}
+
 const setMode = "SET TRANSACTION "
 
 var (
 	beginStatement    = node.Prepared("BEGIN")
 	commitStatement   = node.Prepared("COMMIT")
 	rollbackStatement = node.Prepared("ROLLBACK")
+
+	// A block names its level, since a node's default may have changed while the session was open.
+	beginStatements = func() map[Mode]*node.Statement {
+		statements := map[Mode]*node.Statement{{}: &beginStatement}
+		for _, m := range []Mode{{Isolation: ReadCommitted}, {Isolation: RepeatableRead}, {Isolation: Serializable}} {
+			statements[m] = new(node.Prepared("BEGIN " + m.sql()))
+		}
+		return statements
+	}()
 )
 
 // savepoint is a user's savepoint, or the start of the transaction, with the
@@ -55,9 +69,20 @@ type savepoint struct {
 func (t *Txn) Mode() Mode { return t.mode }
 
 // Isolation returns the isolation level.
-func (t *Txn) Isolation() string {
+func (t *Txn) Isolation() string { return cmp.Or(t.mode.Isolation, t.SessionIsolation()) }
+
+// SessionIsolation returns the level of a transaction that is given none.
+func (t *Txn) SessionIsolation() string {
 	level, _ := t.Settings.Get("default_transaction_isolation")
-	return cmp.Or(t.mode.Isolation, level, t.DefaultIsolation)
+	return cmp.Or(level, t.DefaultIsolation)
+}
+
+// KeepDefaults says that the open transaction began with these modes, unless it was given others.
+func (t *Txn) KeepDefaults(m Mode) {
+	t.mode = t.mode.or(m)
+	for i := range t.savepoints {
+		t.savepoints[i].mode = t.savepoints[i].mode.or(m)
+	}
 }
 
 // KeepsSnapshot reports whether the isolation level has one snapshot for the whole transaction.
@@ -76,7 +101,7 @@ func (t *Txn) SetMode(m Mode) error {
 			return err
 		}
 	}
-	t.mode = Mode{cmp.Or(m.Isolation, t.mode.Isolation), cmp.Or(m.ReadOnly, t.mode.ReadOnly), cmp.Or(m.Deferrable, t.mode.Deferrable)}
+	t.mode = m.or(t.mode)
 	return nil
 }
 
@@ -100,8 +125,9 @@ func (t *Txn) catchUp(c *node.Conn) {
 	if len(t.savepoints) > 0 {
 		mode = t.savepoints[0].mode
 	}
-	if mode == (Mode{}) {
-		c.Queue(&beginStatement)
+	mode.Isolation = cmp.Or(mode.Isolation, t.SessionIsolation())
+	if begin := beginStatements[mode]; begin != nil {
+		c.Queue(begin)
 	} else {
 		c.Queue(&node.Statement{SQL: "BEGIN " + mode.sql()})
 	}
@@ -166,6 +192,9 @@ func (t *Txn) RollbackTo(name string) error {
 	}
 	if err := t.each(t.begun(), start(savepointStatement("ROLLBACK TO", depth)), drain); err != nil {
 		return err
+	}
+	for i := range t.parts {
+		t.parts[i].settings = nil
 	}
 	t.savepoints = t.savepoints[:depth+1]
 	s := &t.savepoints[depth]

@@ -43,7 +43,37 @@ func (t *Txn) Commit() error {
 	return err
 }
 
+// RefreshWriters gives the nodes that may have written, with their next batch, the settings that have changed since.
+func (t *Txn) RefreshWriters() error {
+	return t.refreshWriters(func(*part) bool { return true })
+}
+
+func (t *Txn) refreshWriters(matters func(*part) bool) error {
+	for i := range t.parts {
+		if p := &t.parts[i]; p.begun && p.writes && p.queried && p.settings != t.Settings && matters(p) {
+			t.foresight.settings = nil
+			if err := t.ready(p); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Agrees says that the back end on n has itself made the last changes to Settings.
+func (t *Txn) Agrees(n *catalog.Node) { t.part(n.ID).settings = t.Settings }
+
+// commitReadsSettings reports whether p's commit may run deferred triggers, or be asked for another durability.
+func (t *Txn) commitReadsSettings(p *part) bool {
+	now, _ := t.Settings.Get("synchronous_commit")
+	then, _ := cmp.Or(p.settings, node.NoSettings).Get("synchronous_commit")
+	return now != then || !t.manager.nothingDeferrable.Load()
+}
+
 func (t *Txn) enterCommit() error {
+	if err := t.refreshWriters(t.commitReadsSettings); err != nil {
+		return err
+	}
 	for _, h := range t.hooks {
 		if h.Committing != nil {
 			if err := h.Committing(); err != nil {
@@ -61,13 +91,24 @@ func (t *Txn) enterCommit() error {
 }
 
 // Wrote says that a statement has changed rows on n, which saves asking at commit.
-func (t *Txn) Wrote(n *catalog.Node) { t.part(n.ID).wrote = true }
+func (t *Txn) Wrote(n *catalog.Node) {
+	t.part(n.ID).wrote = true
+	t.takings++
+}
+
+// MayFail says that the commit on n, the home node, has work to do that can fail. The others then depend on it.
+func (t *Txn) MayFail(n *catalog.Node) {
+	if p := t.part(n.ID); p != nil {
+		p.writes, p.fallible = true, true
+	}
+}
 
 // Locked says that a statement has locked rows or tables on nodes, which the transaction's writes may rely on.
 func (t *Txn) Locked(nodes ...*catalog.Node) {
 	for _, n := range nodes {
 		t.part(n.ID).locks = true
 	}
+	t.takings++
 }
 
 // checkLocks fails unless the nodes that only hold locks still have them. Then the transaction
@@ -88,7 +129,7 @@ func (t *Txn) commit() error {
 	if len(writers) == 0 {
 		return nil
 	}
-	if err := t.checkLocks(); err != nil {
+	if err := cmp.Or(t.checkPinned(), t.checkLocks()); err != nil {
 		return err
 	}
 	if len(writers) == 1 {

@@ -19,7 +19,10 @@ func (t *Txn) Consult(n *catalog.Node, use func(*node.Conn) error) error {
 }
 
 func (t *Txn) useOwn(n *catalog.Node, access Access, use func(*node.Conn) error) error {
+	postponed := t.postponed
+	t.postponed = false // use runs queries
 	conn, err := t.ConnFor(n, access, catalog.NoTables)
+	t.postponed = postponed
 	if err != nil {
 		return err
 	}

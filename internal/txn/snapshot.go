@@ -103,8 +103,21 @@ func (t *Txn) Frozen() *catalog.Map {
 // Postpone keeps Conn from taking the transaction's snapshot, until resume. It is for
 // statements that take none in PostgreSQL, such as LOCK and SHOW.
 func (t *Txn) Postpone() (resume func()) {
+	outer := t.postponed
 	t.postponed = true
-	return func() { t.postponed = false }
+	return func() { t.postponed = outer }
+}
+
+// postponesPlainly reports whether the snapshot is postponed, and a node can get the settings without taking one.
+func (t *Txn) postponesPlainly() bool {
+	return t.postponed && !t.onLoan() && t.withAlso(t.Settings).Plain()
+}
+
+// Spares reports whether the snapshot is postponed, and a question for n would take it in the transaction's
+// back end. That one then has nothing but locks, so Borrow can do in place of Consult.
+func (t *Txn) Spares(n *catalog.Node) bool {
+	p := t.part(n.ID)
+	return t.postponed && t.pinned == nil && !t.onLoan() && p != nil && p.begun && !p.queried
 }
 
 // Freeze opens a transaction, for a statement that only reads, in which nodes keep
@@ -233,7 +246,8 @@ func (t *Txn) freezeOne(n *catalog.Node, refusal error) error {
 
 func (t *Txn) keepSnapshot(nodes []*catalog.Node, refuse func(*catalog.Node) error) {
 	for _, n := range nodes {
-		t.part(n.ID).frozen = true
+		p := t.part(n.ID)
+		p.frozen, p.queried = true, true
 	}
 	t.snapshot = &snapshot{nodes: t.Map, refuse: refuse}
 }
@@ -241,11 +255,11 @@ func (t *Txn) keepSnapshot(nodes []*catalog.Node, refuse func(*catalog.Node) err
 // checkSnapshot takes the transaction's snapshot if it is due, and refuses a node that it does not cover.
 func (t *Txn) checkSnapshot(n *catalog.Node) error {
 	if t.snapshot == nil {
-		if !t.freezesAll() {
+		if !t.freezesAll() || t.postponesPlainly() {
 			return nil
 		}
 		if t.postponed {
-			// Settings are applied by a query, which inside the block would take the snapshot.
+			// These settings are applied by a query, which inside the block would take the snapshot.
 			p, err := t.enlist(n)
 			if err != nil || p.conn.Has(t.Settings) {
 				return err

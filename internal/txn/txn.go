@@ -5,6 +5,7 @@
 package txn
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -56,6 +57,7 @@ type Txn struct {
 	foresight  foresight
 	owed       []gid  // commits that their nodes have missed
 	owes       bool   // see Owe
+	takings    uint64 // counts the calls of Locked and Wrote
 	portals    uint64 // counts those of Stages
 
 	// mu guards what Cancel reads. The session's goroutine takes it only to write.
@@ -83,6 +85,11 @@ type part struct {
 	locks  bool // it has locked rows or tables
 	voted  bool
 	frozen bool // it has a share in the snapshot
+
+	queried  bool           // it has run a statement that takes a snapshot
+	fallible bool           // its commit can fail even if it has not written
+	awaited  uint64         // see handover.go
+	settings *node.Settings // the session's at its last statement, or nil if that has been undone
 }
 
 // Hook is work that is tied to the end of a transaction. Any field may be nil.
@@ -128,6 +135,11 @@ func (t *Txn) ConnFor(n *catalog.Node, access Access, tables catalog.Tables) (*n
 	if access == Write && t.onStandby(n) {
 		return nil, errOnStandby()
 	}
+	if access == Write && !t.open {
+		if err := t.checkPinned(); err != nil {
+			return nil, err
+		}
+	}
 	if err := t.CheckSerializable(n, tables); err != nil {
 		return nil, err
 	}
@@ -142,6 +154,9 @@ func (t *Txn) ConnFor(n *catalog.Node, access Access, tables catalog.Tables) (*n
 	}
 	if err != nil {
 		return nil, err
+	}
+	if tables != catalog.NoTables {
+		t.awaitCommits(p, access)
 	}
 	if access == Write && !p.writes {
 		t.foresee(p)
@@ -179,10 +194,16 @@ func (t *Txn) ready(p *part) error {
 			t.catchUp(p.conn)
 		}
 	}
-	if lent {
+	plainly := p.begun && !p.queried && t.postponesPlainly()
+	p.settings, p.queried = want, p.begun && !plainly
+	switch {
+	case lent:
 		return t.loan.apply(p.conn, t.withAlso(want))
+	case plainly:
+		p.conn.ApplyPlainly(t.withAlso(want))
+	default:
+		p.conn.Apply(t.withAlso(want))
 	}
-	p.conn.Apply(t.withAlso(want))
 	return nil
 }
 
@@ -315,6 +336,14 @@ func (t *Txn) Unpin() {
 
 // LostState reports whether the pinned connection has been lost.
 func (t *Txn) LostState() bool { return t.pinned != nil && t.pinned.Broken() }
+
+// checkPinned fails if the pinned back end is known to have ended. A write may rely on its advisory locks.
+func (t *Txn) checkPinned() error {
+	if c := t.pinned; c != nil && c.CanQueue() && !c.Quiet() {
+		return cmp.Or(c.Sync(), c.Drain())
+	}
+	return nil
+}
 
 // Quiesce ends every batch that a failed statement has left running. The session
 // calls it after any error, so a statement may simply return on its first one.

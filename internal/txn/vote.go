@@ -87,7 +87,7 @@ func (t *Txn) poll(candidates []*part) (ballot, error) {
 		p.wrote = t.count(p, result)
 		return err
 	})
-	writers := slices.DeleteFunc(candidates, func(p *part) bool { return !p.wrote })
+	writers := slices.DeleteFunc(candidates, func(p *part) bool { return !p.wrote && !p.fallible })
 	if err != nil || len(writers) == 0 {
 		return b, err
 	}
