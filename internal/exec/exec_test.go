@@ -134,3 +134,11 @@ func TestArraysOfKeysHeedArrayNulls(t *testing.T) {
 	run(t, conn, "SET array_nulls = off")
 	require.Equal(t, []int{4}, column[int](t, conn, count+" AND true"))
 }
+
+func TestAKeyIsRoundedByItsParametersDomain(t *testing.T) {
+	conn := connect(t, "CREATE DOMAIN tenths AS numeric(5, 1)", "CREATE TABLE n (k numeric PRIMARY KEY)", "SELECT create_distributed_table('n', 'k')",
+		"INSERT INTO n SELECT i + 0.6 FROM generate_series(1, 9) i")
+	for _, whole := range strings.Fields("1 2 3 4 5 6 7 8 9") {
+		require.Equal(t, []string{whole + ".6"}, column[string](t, conn, "SELECT k::text FROM n WHERE $1::tenths > 0 AND k = $1", pgx.QueryExecModeExec, whole+".56"))
+	}
+}

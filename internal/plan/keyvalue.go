@@ -79,7 +79,7 @@ func (p *planner) directValue(e keyExpr, t catalog.Type) (Value, bool) {
 		return Value{}, false
 	case value.Source == Param:
 		param, ok := p.typeOf(n, e.array)
-		if !ok || !sameHash(param, own) {
+		if !ok || !sameHash(param, own) || param.Typmod != -1 { // a domain's modifier may round it
 			return Value{}, false
 		}
 		own = param

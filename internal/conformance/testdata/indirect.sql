@@ -39,3 +39,9 @@ SELECT now() IS NULL FROM shops WHERE k = 1;
 SELECT stamp = now() FROM stamped;
 SELECT stamp_at_home() = now();
 ROLLBACK;
+
+-- case: an empty tsquery travels [all-tiers]
+CREATE TABLE searches (k int, q tsquery);
+SELECT create_distributed_table('searches', 'k'); -- cluster
+INSERT INTO searches SELECT i, CASE WHEN i > 2 THEN 'a & b' ELSE '' END::tsquery FROM generate_series(1, 6) i;
+SELECT a.k, b.q FROM searches a JOIN searches b ON a.k = b.k + 1 ORDER BY 1;

@@ -45,9 +45,9 @@ BEGIN
                           WHEN base IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN '{int2,int4,int8}'
                           WHEN base IN ('text'::regtype, 'varchar'::regtype) THEN '{text,varchar}'::regtype[] END::oid[])
                   AND NOT EXISTS (SELECT FROM pg_amop JOIN pg_opclass ON opcfamily = amopfamily WHERE amopopr = o.oid AND opcdefault)),
-            -- The binary form must exist for every part of a value, and hold no OID.
+            -- The binary form must exist for every part of a value, and hold no OID. That of an empty tsquery cannot be read.
             'Binary', t.typarray <> 0 AND t.typsend <> 0 AND t.typreceive <> 0 AND t.typcategory NOT IN ('A', 'C')
-                      AND t.typname !~ '^reg' AND t.typtype <> 'p')
+                      AND t.typname !~ '^reg|^tsquery$' AND t.typtype <> 'p')
         FROM sherd.base_type(type, typmod) JOIN pg_type t ON t.oid = base);
 END $$;
 
