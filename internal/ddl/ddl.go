@@ -22,6 +22,7 @@ import (
 	"sherd/internal/pgerr"
 	"sherd/internal/placement"
 	"sherd/internal/plan"
+	"sherd/internal/sql"
 )
 
 // Request is one statement to run.
@@ -60,17 +61,26 @@ func Run(c *cluster.Client, r Request) (tag string, err error) {
 	if name != "" && r.InBlock {
 		return "", pgerr.New(pgerrcode.ActiveSQLTransaction, "%s cannot run inside a transaction block", name)
 	}
-	s := &statement{Request: r, client: c, alone: name != "" || isMaintenance(r.Tree) && !r.InBlock}
-	if s.view, err = c.View(); err != nil {
+	alone := name != "" || isMaintenance(r.Tree) && !r.InBlock
+	view, err := c.View()
+	if err != nil {
 		return "", err
 	}
-	if !s.alone {
+	if !alone {
 		c.Txn.Begin()
 	}
-	if err := s.run(); err != nil {
-		return "", err
+	attempt := func() error {
+		s := &statement{Request: r, client: c, view: view, alone: alone}
+		s.Tree = sql.Clone(r.Tree)
+		defer func() { tag = s.tag }()
+		return s.run()
 	}
-	return s.tag, nil
+	if alone || !locksTables(r.Tree) {
+		err = attempt()
+	} else {
+		err = c.Txn.Yielding(attempt)
+	}
+	return tag, err
 }
 
 func (s *statement) run() error {

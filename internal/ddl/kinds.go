@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"sherd/internal/sql"
 )
 
 // Handles reports whether Run takes the statement: any utility statement but those
@@ -33,6 +35,23 @@ func selectInto(s *pg.SelectStmt) *pg.SelectStmt {
 		return nil
 	}
 	return s
+}
+
+// locksTables reports whether the statement may keep writers out of tables that exist.
+func locksTables(tree *pg.Node) bool {
+	switch n := tree.Node.(type) {
+	case *pg.Node_AlterTableStmt, *pg.Node_IndexStmt, *pg.Node_DropStmt, *pg.Node_RenameStmt, *pg.Node_AlterObjectSchemaStmt, *pg.Node_TruncateStmt,
+		*pg.Node_LockStmt, *pg.Node_CreateTrigStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt:
+		return true
+	case *pg.Node_CreateStmt:
+		refers := len(n.CreateStmt.InhRelations) > 0
+		sql.Walk(tree, func(n *pg.Node) bool {
+			refers = refers || n.GetConstraint().GetPktable() != nil
+			return !refers
+		})
+		return refers
+	}
+	return false
 }
 
 // Standalone reports whether PostgreSQL refuses the statement inside a transaction block.

@@ -29,7 +29,7 @@ func (s *Session) define(stmt *exec.Statement, args *exec.Args) (exec.Result, er
 	case create.GetQuery().GetExecuteStmt() != nil:
 		return s.createFromPrepared(create, args)
 	case len(args.Params) == 0:
-		return s.runDDL(stmt.Text, sql.Clone(stmt.Utility))
+		return s.runDDL(stmt.Text, stmt.Utility)
 	case create == nil && stmt.Utility.GetSelectStmt() == nil:
 		return exec.Result{}, pgerr.Unsupported("this statement cannot take parameters").WithHint("Write the values into its text.")
 	}

@@ -105,7 +105,7 @@ func (t *Txn) describe() *waiter {
 	}
 	t.noteStart()
 	w := &waiter{
-		ID: fmt.Sprintf("%s/%p/%d", t.manager.name, t, t.serial), Began: t.began.Round(0), Fresh: t.serial == t.firstSerial,
+		ID: fmt.Sprintf("%s/%p/%d", t.manager.name, t, t.serial), Began: t.began.Round(0), Fresh: t.serial == t.firstSerial, Yields: t.yields,
 		txn: t, serial: t.serial, committing: t.committing,
 	}
 	for _, b := range t.backends() {

@@ -64,6 +64,17 @@ func TestDeadlocks(t *testing.T) {
 		require.NoError(t, <-queued)
 		run(t, two, "ROLLBACK")
 	})
+	t.Run("a schema change lets a writer finish", func(t *testing.T) {
+		owner := pgtest.Connect(t, r.URL)
+		run(t, owner, "BEGIN", "CREATE TABLE beside (k int)", "SELECT create_distributed_table('beside', 'k')", "INSERT INTO beside VALUES (1)")
+		run(t, one, "BEGIN", add(a, 1))
+		altering := later(owner, "ALTER TABLE accounts ADD yielded int")
+		r.awaitWaiters(t, 1)
+		run(t, one, add(b, -1), "COMMIT")
+		require.NoError(t, <-altering)
+		require.Equal(t, 1, value(t, owner, "SELECT count(*) + (SELECT count(yielded) FROM accounts) FROM beside"))
+		run(t, owner, "ROLLBACK")
+	})
 	t.Run("through a question to the home node", func(t *testing.T) {
 		owner := pgtest.Connect(t, r.URL)
 		run(t, owner, "BEGIN")

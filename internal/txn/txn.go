@@ -68,6 +68,7 @@ type Txn struct {
 	began       time.Time // when the first node joined the block
 	serial      uint64    // counts statements
 	firstSerial uint64
+	yields      bool // within Yielding
 	running     bool // a statement is under way
 	canceled    bool
 	committing  bool

@@ -27,6 +27,8 @@ type waiter struct {
 	Backends []backend
 	// Fresh says that this is its first statement.
 	Fresh bool
+	// Yields says that its statement would be tried again.
+	Yields bool
 	// Look counts the looks of its coordinator.
 	Look uint64
 
@@ -78,6 +80,9 @@ func findDeadlocks(waits []wait, waiters []*waiter) (found []deadlock) {
 		candidates := slices.DeleteFunc(slices.Clone(all), func(w *waiter) bool { return !holds[w] })
 		if len(candidates) == 0 {
 			candidates = all
+		}
+		if slices.ContainsFunc(candidates, func(w *waiter) bool { return w.Yields }) {
+			candidates = slices.DeleteFunc(slices.Clone(candidates), func(w *waiter) bool { return !w.Yields })
 		}
 		youngest := slices.MaxFunc(candidates, func(a, b *waiter) int { return cmp.Or(a.Began.Compare(b.Began), cmp.Compare(a.ID, b.ID)) })
 		found = append(found, deadlock{youngest, all})
