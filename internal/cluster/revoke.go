@@ -116,6 +116,9 @@ func (d *Database) awaitChange(c *node.Conn) error {
 				d.noteHome(true)
 				err = cutOff(c, "mode = 'ExclusiveLock' AND objid IN ("+leaseObject+", "+changeObject+", "+doorObject+")", changePatience)
 			}
+			if err == nil && lock == lease { // a wait can time out just as it is granted, and a lock that is taken twice would never be let go
+				_, err = c.Query("SELECT pg_advisory_unlock_shared(" + leaseKey + ") " + advisoryLocks + " AND pid = pg_backend_pid() AND objid = " + leaseObject)
+			}
 			if err != nil {
 				return err
 			}
