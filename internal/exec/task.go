@@ -137,7 +137,11 @@ func (x *run) conn(t *plan.Task, n *catalog.Node) (*node.Conn, error) {
 	case !slices.ContainsFunc(p.Relations, unshared):
 		tables = max(p.Tables, catalog.ReferenceTables)
 	}
-	return x.Txn.ConnFor(n, txn.Access(t.Writes), tables)
+	conn, err := x.Txn.ConnFor(n, txn.Access(t.Writes), tables)
+	if err == nil && t.Writes && t.Reads && t.Lifted == nil { // a lifted one names its rows by a unique key
+		x.Txn.Searches(n)
+	}
+	return conn, err
 }
 
 // bind adds a task's Bind to the batch of one node.
