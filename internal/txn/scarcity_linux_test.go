@@ -96,9 +96,13 @@ func TestANodeRunsOutOfConnections(t *testing.T) {
 		return ended == 0 && len(others) == 39
 	}, time.Minute, time.Millisecond)
 
-	_, err := pgtest.Connect(t, c.URL).Exec(t.Context(), there)
-	failure, _ := errors.AsType[*pgconn.PgError](err)
-	require.NotNil(t, failure, err)
+	var failure *pgconn.PgError
+	await(t, "the coordinator knows that its last connection has ended", func() bool {
+		_, err := pgtest.Connect(t, c.URL).Exec(t.Context(), there)
+		failure, _ = errors.AsType[*pgconn.PgError](err)
+		require.NotNil(t, failure, err)
+		return failure.Code != "08006"
+	})
 	require.Equal(t, "53300", failure.Code, failure.Message)
 	require.Contains(t, failure.Message, intruder.PgConn().Conn().RemoteAddr().String())
 	require.NotEmpty(t, pgtest.Value(t, c.URL, elsewhere))
