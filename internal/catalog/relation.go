@@ -122,6 +122,9 @@ type Type struct {
 	Spans *shard.Spans `json:"-"`
 }
 
+// IsText reports whether a type is text or varchar.
+func IsText(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
+
 // firstUserOID is the first OID that can differ between servers.
 const firstUserOID = 16384
 

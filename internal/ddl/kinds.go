@@ -44,12 +44,7 @@ func locksTables(tree *pg.Node) bool {
 		*pg.Node_LockStmt, *pg.Node_CreateTrigStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt:
 		return true
 	case *pg.Node_CreateStmt:
-		refers := len(n.CreateStmt.InhRelations) > 0
-		sql.Walk(tree, func(n *pg.Node) bool {
-			refers = refers || n.GetConstraint().GetPktable() != nil
-			return !refers
-		})
-		return refers
+		return len(n.CreateStmt.InhRelations) > 0 || sql.Contains(tree, func(n *pg.Node) bool { return n.GetConstraint().GetPktable() != nil })
 	}
 	return false
 }

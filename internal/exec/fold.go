@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"sherd/internal/catalog"
 	"sherd/internal/plan"
 	"sherd/internal/wire"
 )
@@ -193,7 +194,7 @@ func (x *run) sendFolded(f *plan.Fold, rows [][][]byte, sink Sink) (Result, erro
 		body = binary.BigEndian.AppendUint16(body[:0], uint16(f.Width))
 		for i, value := range row[:f.Width] {
 			switch oid := f.Type(i); {
-			case value == nil || isText(oid) || x.args.ResultFormats.At(i) != wire.Text:
+			case value == nil || catalog.IsText(oid) || x.args.ResultFormats.At(i) != wire.Text:
 			case oid == pgtype.NumericOID:
 				value = readNumeric(value).text()
 			default:

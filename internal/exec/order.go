@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"sherd/internal/catalog"
 	"sherd/internal/plan"
 	"sherd/internal/wire"
 )
@@ -53,12 +54,10 @@ func integer(value []byte) int64 {
 	return n
 }
 
-func isText(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
-
 // window returns the positions of the first row that a Finish keeps, and of the first
 // after them. It fails if PostgreSQL must judge the values, or the order of text in the client's encoding.
 func (x *run) window(f *plan.Finish) (from, to int64, ok bool) {
-	if x.Charset != "" && slices.ContainsFunc(f.Order, func(key plan.SortKey) bool { return isText(key.Type) }) {
+	if x.Charset != "" && slices.ContainsFunc(f.Order, func(key plan.SortKey) bool { return catalog.IsText(key.Type) }) {
 		return 0, 0, false
 	}
 	from, ok = x.rowCount(f.Offset, 0)

@@ -188,7 +188,7 @@ func (s *splitter) fold(in *Input) *Fold {
 
 // equalAsBytes reports whether a column's equal values have equal bytes, which Go can also print.
 func equalAsBytes(c catalog.Column) bool {
-	return c.Type.Binary && !c.Nondeterministic && (sameHash(c.Type, int8Type) || c.Type.Base == pgtype.TextOID || c.Type.Base == pgtype.VarcharOID)
+	return c.Type.Binary && !c.Nondeterministic && (sameHash(c.Type, int8Type) || catalog.IsText(c.Type.Base))
 }
 
 func (s *splitter) addTerm(f *Fold, value *pg.Node) bool {

@@ -106,7 +106,7 @@ type Plan struct {
 	OneRow bool
 	// Functions names the management functions that the statement calls.
 	Functions []string
-	// Stages counts the tasks, and Reads those that read tables. Under NodeTime, Main's calls are a stage too.
+	// Stages counts the tasks, and Reads those that read tables.
 	Stages, Reads int
 	// Writes says that some task writes or locks rows.
 	Writes bool

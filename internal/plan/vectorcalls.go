@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/catalog"
 	"sherd/internal/vector"
 )
 
@@ -26,7 +27,7 @@ func (z *vectorizer) call(name string, call *pg.FuncCall) *vector.Expr {
 	switch {
 	case arg == nil:
 		return nil
-	case sized && len(call.Args) == 1 && isText(arg.Type):
+	case sized && len(call.Args) == 1 && catalog.IsText(arg.Type):
 		return operation(op, pgtype.Int4OID, arg)
 	case sized || len(call.Args) != 2:
 		return nil
@@ -61,7 +62,7 @@ func (z *vectorizer) excerpt(name string, args []*pg.Node) *vector.Expr {
 		return nil
 	}
 	e := operation(op, pgtype.TextOID, z.expr(args[0]))
-	if e == nil || !isText(e.Args[0].Type) || !z.matchable(e) {
+	if e == nil || !catalog.IsText(e.Args[0].Type) || !z.matchable(e) {
 		return nil
 	}
 	for i, arg := range args[1:] {

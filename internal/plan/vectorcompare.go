@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/catalog"
 	"sherd/internal/columnar"
 	"sherd/internal/vector"
 )
@@ -21,7 +22,7 @@ func (z *vectorizer) matchable(e *vector.Expr) bool {
 // sortable is matchable for their order.
 func (z *vectorizer) sortable(e *vector.Expr) bool {
 	return z.matchable(e) && (vector.IsOrdered(e.Type) || e.Type == pgtype.UUIDOID || e.Type == pgtype.ByteaOID ||
-		isText(e.Type) && slices.Contains(z.item.Relation.Columnar.Bytewise, z.sieve.Columns[excerpted(e).Index].Name))
+		catalog.IsText(e.Type) && slices.Contains(z.item.Relation.Columnar.Bytewise, z.sieve.Columns[excerpted(e).Index].Name))
 }
 
 // comparedIn returns the type in which PostgreSQL's comparison of two types can be made, or 0.
@@ -33,7 +34,7 @@ func comparedIn(a, b uint32) uint32 {
 		return pgtype.Float8OID
 	case wider(a, b) != 0:
 		return wider(a, b)
-	case a == b && a != pgtype.BPCharOID, isText(a) && isText(b):
+	case a == b && a != pgtype.BPCharOID, catalog.IsText(a) && catalog.IsText(b):
 		return a
 	case either(pgtype.DateOID) && either(pgtype.TimestampOID):
 		return pgtype.TimestampOID
@@ -63,7 +64,7 @@ func (z *vectorizer) comparedWith(left *vector.Expr, n *pg.Node) (_, right *vect
 	if right == nil || oid == 0 {
 		return nil, nil
 	}
-	if wider(oid, oid) != 0 || isText(oid) {
+	if wider(oid, oid) != 0 || catalog.IsText(oid) {
 		return left, right
 	}
 	return converted(left, oid), converted(right, oid)
@@ -81,7 +82,7 @@ func (z *vectorizer) compare(a *pg.Node, outcomes int, b *pg.Node) *vector.Expr 
 	ordering := outcomes != comparisons["="] && outcomes != comparisons["<>"]
 	left, right := z.comparedWith(left, b)
 	e := operation(vector.Compare, pgtype.BoolOID, left, right)
-	if e == nil || ordering && isText(left.Type) && (!z.sortable(left) || right.Op != vector.Constant) {
+	if e == nil || ordering && catalog.IsText(left.Type) && (!z.sortable(left) || right.Op != vector.Constant) {
 		return nil
 	}
 	e.Index = outcomes

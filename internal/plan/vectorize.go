@@ -75,7 +75,7 @@ func (z *vectorizer) constant(n *pg.Node, oid uint32) *vector.Expr {
 	if z.fail(err); !vector.IsBinary(oid) || len(z.constants) >= maxConstants {
 		return nil
 	}
-	if isText(oid) && !z.hasNoCollation(n) { // a domain can give it one
+	if catalog.IsText(oid) && !z.hasNoCollation(n) { // a domain can give it one
 		if columns := z.describe(selectNode(newSelect([]*pg.Node{target("", n)}))); len(columns) != 1 || columns[0].Nondeterministic ||
 			columns[0].Collation != "" && columns[0].Collation != `"C"` {
 			return nil
@@ -191,8 +191,6 @@ func wider(a, b uint32) uint32 {
 	return exactNumbers[max(i, j)]
 }
 
-func isText(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
-
 // converted returns e cast to a type.
 func converted(e *vector.Expr, oid uint32) *vector.Expr {
 	switch {
@@ -229,7 +227,7 @@ func (z *vectorizer) operator(e *pg.A_Expr) *vector.Expr {
 		return z.compare(e.Lexpr, comparisons[name], e.Rexpr)
 	case name == "~~" || name == "!~~":
 		text := z.expr(e.Lexpr)
-		if text == nil || !isText(text.Type) || !z.matchable(text) || !z.isConstant(e.Rexpr) || !untyped(e.Rexpr) && !isText(z.typeOfConstant(e.Rexpr)) {
+		if text == nil || !catalog.IsText(text.Type) || !z.matchable(text) || !z.isConstant(e.Rexpr) || !untyped(e.Rexpr) && !catalog.IsText(z.typeOfConstant(e.Rexpr)) {
 			return nil
 		}
 		return negated(operation(vector.Like, pgtype.BoolOID, text, z.constant(e.Rexpr, pgtype.TextOID)), name == "!~~")

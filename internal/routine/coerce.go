@@ -173,7 +173,7 @@ func coerceSimply(v value, to catalog.Type) (value, bool) {
 		return converted, true
 	case v.binary || v.row != nil:
 		return v, false
-	case isText(to.Base) && (isText(v.oid) || isNumber(v.oid) || v.oid == pgtype.BPCharOID):
+	case catalog.IsText(to.Base) && (catalog.IsText(v.oid) || isNumber(v.oid) || v.oid == pgtype.BPCharOID):
 		const header = 4
 		if v.oid == pgtype.BPCharOID {
 			converted.data = v.data[:len(bytes.TrimRight(v.data, " "))]

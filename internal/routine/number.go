@@ -23,8 +23,6 @@ func isInteger(oid uint32) bool { return integerLimits[oid] != 0 }
 
 func isNumber(oid uint32) bool { return isInteger(oid) || oid == pgtype.NumericOID }
 
-func isText(oid uint32) bool { return oid == pgtype.TextOID || oid == pgtype.VarcharOID }
-
 func parseNumber(text []byte) (n number, ok bool) {
 	whole, fraction, _ := bytes.Cut(text, []byte("."))
 	digits, err := strconv.ParseInt(string(whole)+string(fraction), 10, 64)

@@ -141,7 +141,7 @@ var comparisons = map[string][]int{"=": {0}, "<>": {-1, 1}, "<": {-1}, "<=": {-1
 
 func operator(name string, a, b *simple) *simple {
 	outcomes, compares := comparisons[name]
-	numbers, texts := isNumber(a.oid) && isNumber(b.oid), isText(a.oid) && isText(b.oid)
+	numbers, texts := isNumber(a.oid) && isNumber(b.oid), catalog.IsText(a.oid) && catalog.IsText(b.oid)
 	switch oid := wider(a.oid, b.oid); {
 	case numbers && compares:
 		return strict(pgtype.BoolOID, a, b, func(x, y []byte) (value, bool) {
@@ -156,7 +156,7 @@ func operator(name string, a, b *simple) *simple {
 		})
 	case texts && (name == "=" || name == "<>"):
 		return strict(pgtype.BoolOID, a, b, func(x, y []byte) (value, bool) { return booleans[bytes.Equal(x, y) == (name == "=")], true })
-	case name == "||" && (texts || isText(a.oid) && isNumber(b.oid) || isNumber(a.oid) && isText(b.oid)):
+	case name == "||" && (texts || catalog.IsText(a.oid) && isNumber(b.oid) || isNumber(a.oid) && catalog.IsText(b.oid)):
 		return strict(pgtype.TextOID, a, b, func(x, y []byte) (value, bool) {
 			return plain(pgtype.TextOID, append(append(make([]byte, 0, len(x)+len(y)), x...), y...)), true
 		})
