@@ -1,9 +1,9 @@
 // Package reference keeps the workers' copies of reference tables equal to the
 // home node's.
 //
-// A write runs once, on the home node, where triggers take the table's writer lock
-// and log each row in the order written. Propagate relays that log to the workers,
-// which take the same lock and apply it, a statement for each of the home node's.
+// A write runs once, on the home node, where row locks order the writers and triggers
+// log each row in the order written. Propagate relays that log to the workers, which
+// wait for the commits under way and apply it, a statement for each of the home node's.
 // A copy's own triggers, rules and checks of foreign keys are off, since their
 // results are in the log. Only the foreign keys of distributed tables act there.
 //

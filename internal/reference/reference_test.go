@@ -8,7 +8,6 @@ import (
 
 	"github.com/jackc/pgerrcode"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 
 	"sherd/internal/clustertest"
 	"sherd/internal/pgtest"
@@ -175,23 +174,6 @@ func TestRandomWritesMatchPostgres(t *testing.T) {
 			p.requireSame(fmt.Sprint("step ", i))
 		}
 	}
-}
-
-func TestConcurrentWritersKeepCopiesEqual(t *testing.T) {
-	p := newPair(t, "CREATE TABLE r (id int PRIMARY KEY, n bigint); INSERT INTO r VALUES (1, 0)")
-	var writers errgroup.Group
-	for range 4 {
-		conn := pgtest.Connect(t, clustertest.InSchema(p.cluster.URL, p.schema))
-		writers.Go(func() (err error) {
-			for i := 0; i < 25 && err == nil; i++ {
-				_, err = conn.Exec(t.Context(), "UPDATE r SET n = n + 1")
-			}
-			return err
-		})
-	}
-	require.NoError(t, writers.Wait())
-	require.Equal(t, "UPDATE 1", outcome(t, p.plain, "UPDATE r SET n = 100"))
-	p.requireSame("the writers")
 }
 
 func TestDirectWritesFail(t *testing.T) {

@@ -16,7 +16,10 @@ CREATE FUNCTION sherd.begin_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.hold_nodes();
-    PERFORM sherd.lock_writers(TG_RELID);
+    -- Two writers that have each taken one of two equal rows here would both take the same on a worker.
+    IF TG_OP <> 'INSERT' AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = TG_RELID AND indisprimary AND indimmediate) THEN
+        PERFORM pg_advisory_xact_lock(1936221559, TG_RELID::int);
+    END IF;
     PERFORM sherd.request('propagate');
     INSERT INTO sherd.changes VALUES (pg_current_xact_id(), TG_RELID);
     RETURN NULL;

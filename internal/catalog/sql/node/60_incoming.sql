@@ -14,11 +14,15 @@ CREATE UNLOGGED TABLE sherd.incoming (
 CREATE INDEX ON sherd.incoming (xact, run);
 GRANT SELECT ON sherd.incoming TO PUBLIC;
 
--- The home node commits first. Were the lock taken there alone, the next writer
--- could overtake this one on a worker.
-CREATE FUNCTION sherd.lock_writers(rel oid) RETURNS void
-LANGUAGE sql
-RETURN pg_advisory_xact_lock(1936221559, rel::int);
+-- The home node commits first, so a writer whose rows this one has seen there may still be prepared here.
+-- Each locks its transaction's id, by which the later ones wait for it.
+CREATE FUNCTION sherd.follow_writers() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock(1936221559, pg_current_xact_id()::text::bigint::bit(32)::int);
+    PERFORM pg_advisory_lock_shared(1936221559, id), pg_advisory_unlock_shared(1936221559, id)
+    FROM (SELECT transaction::text::bigint::bit(32)::int FROM pg_prepared_xact()) prepared (id);
+END $$;
 
 CREATE FUNCTION sherd.stage_changes(secret uuid, first bigint, runs bigint[], names bytea[], olds bytea[], news bytea[]) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -62,13 +66,17 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION sherd.door(rel regclass) RETURNS text
+LANGUAGE sql STABLE
+RETURN format('sherd.door_%s_%s', rel::oid, pg_current_xact_id());
+
 -- Changes are applied in the writer's own role, because a table's checks and index
 -- expressions are its owner's code. A role that could not write the table freely
 -- does so through a view, which lasts as long as the changes.
 CREATE FUNCTION sherd.open_door(rel regclass) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    door text := 'sherd.door_' || rel::oid;
+    door text := sherd.door(rel);
 BEGIN
     IF to_regclass(door) IS NOT NULL THEN
         RETURN door;
@@ -92,6 +100,6 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM sherd.reinstate_checks() WHERE EXISTS (SELECT FROM sherd.waivers);
     PERFORM sherd.run_unwatched(format('DROP VIEW %1$s, %1$s_row', door))
-    FROM (SELECT DISTINCT rel FROM sherd.runs()) r, to_regclass('sherd.door_' || rel::oid) door WHERE door IS NOT NULL;
+    FROM (SELECT DISTINCT rel FROM sherd.runs()) r, to_regclass(sherd.door(rel)) door WHERE door IS NOT NULL;
     DELETE FROM sherd.incoming WHERE xact = pg_current_xact_id();
 END $$;

@@ -150,8 +150,8 @@ DECLARE
     query pg_catalog.text;
     written bigint;
 BEGIN
+    PERFORM sherd.follow_writers();
     FOR run IN SELECT * FROM sherd.runs() LOOP
-        PERFORM sherd.lock_writers(run.rel);
         door := CASE WHEN NOT sherd.writes_freely(run.rel) THEN sherd.open_door(run.rel) END;
         query := sherd.apply_statement(run.rel, door, run.deletes, run.updates, run.inserts);
         query := CASE WHEN door IS NULL THEN sherd.planned_once(query, run.id) ELSE query END;
