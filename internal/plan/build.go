@@ -132,6 +132,7 @@ func (p *planner) main(tree *bind.Tree) *Task {
 		return p.statement(p.checkRowIdentity(p.stubWrite(p.exposeCalls(tree))).Root.Node)
 	}
 	if !tree.Root.Uses(catalog.Distributed) {
+		p.lockCopies(tree)
 		return p.local(tree)
 	}
 	if !isPlainInsert(tree) {

@@ -86,3 +86,24 @@ func TestRandomConcurrentWritersKeepCopiesEqual(t *testing.T) {
 		}
 	}
 }
+
+func TestForUpdateKeepsChildrenOut(t *testing.T) {
+	p := newPair(t, "CREATE TABLE r (id int PRIMARY KEY); INSERT INTO r VALUES (1), (2); CREATE TABLE d (k int, id int REFERENCES r)")
+	other := p.newSession()
+	require.Equal(t, "SET", outcome(t, other, "SET lock_timeout = '100ms'"))
+	for lock, want := range map[string]string{
+		"SELECT * FROM r WHERE id = 1 FOR UPDATE":                                         pgerrcode.LockNotAvailable,
+		"SELECT now(), * FROM r a, r b WHERE b.id = 1 ORDER BY 2 LIMIT 1 FOR UPDATE OF b": pgerrcode.LockNotAvailable,
+		"SELECT * FROM r WHERE id = 1 FOR NO KEY UPDATE":                                  "INSERT 0 1",
+		"SELECT * FROM r WHERE id = 2 FOR UPDATE":                                         "INSERT 0 1",
+	} {
+		p.run("BEGIN; " + lock)
+		for k := range 4 {
+			require.Equal(t, want, outcome(t, other, fmt.Sprintf("INSERT INTO d VALUES (%d, 1)", k)), lock)
+		}
+		p.run("COMMIT")
+	}
+	require.Equal(t, "INSERT 0 1", outcome(t, other, "RESET lock_timeout; BEGIN; INSERT INTO d VALUES (1, 2)"))
+	require.Equal(t, pgerrcode.LockNotAvailable, outcome(t, p.sherd, "SELECT FROM r WHERE id = 2 FOR UPDATE NOWAIT"))
+	require.Equal(t, "ROLLBACK", outcome(t, other, "ROLLBACK"))
+}
