@@ -154,6 +154,20 @@ func TestWritesMatchPostgres(t *testing.T) {
 	}
 }
 
+func TestVirtualColumnsAreNotComputed(t *testing.T) {
+	p := newPair(t, "CREATE TABLE r (id int PRIMARY KEY, n int)")
+	if pgtest.Value(t, p.cluster.URL, "SHOW server_version_num") < "180000" {
+		t.Skip("virtual columns are new in PostgreSQL 18")
+	}
+	for _, statement := range []string{
+		"ALTER TABLE r ADD share int GENERATED ALWAYS AS (100 / n) VIRTUAL", "INSERT INTO r VALUES (1, 0), (2, 0)",
+		"ALTER TABLE r ADD note text, ALTER id TYPE bigint", "DELETE FROM r WHERE id = 1", "UPDATE r SET n = 4, note = 'x'",
+	} {
+		p.run(statement)
+	}
+	p.requireSame("the last write")
+}
+
 func TestRandomWritesMatchPostgres(t *testing.T) {
 	p := newPair(t, `CREATE TABLE r (id int PRIMARY KEY, u int UNIQUE, up int REFERENCES r ON UPDATE CASCADE ON DELETE SET NULL);
 		CREATE TABLE r2 (id int REFERENCES r ON UPDATE CASCADE ON DELETE CASCADE);

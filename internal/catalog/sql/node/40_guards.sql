@@ -42,6 +42,15 @@ BEGIN
                          'Write it through a coordinator, in a statement of its own.');
 END $$;
 
+-- A trigger's OLD or NEW, with NULL for its virtual columns, which could fail to compute. A guard is replaced when its text changes, so that names the types.
+CREATE FUNCTION sherd.stored_row(rel regclass, version text) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce((
+        SELECT format('ROW(%s)', string_agg(CASE attgenerated WHEN 'v' THEN 'NULL' ELSE format('%s.%I /* %s %s */', version, attname, attnum, atttypid) END, ', ' ORDER BY attnum))
+        FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped HAVING bool_or(attgenerated = 'v')), version || '.*');
+END $$;
+
 -- The guards that a table needs here. wanted is as sherd.describe_table gives it,
 -- with the SQL of the key's hash added. A guard's name ends in a digest of what it
 -- does, so one that is out of date has another name. Triggers fire in the order of their
@@ -63,6 +72,8 @@ DECLARE
                            WHEN home OR EXISTS (SELECT FROM pg_trigger t WHERE tgrelid = rel AND tgtype & 7 = 7 AND NOT sherd.is_guard(t)) THEN lift_new
                            ELSE reject END;
     capture text := 'FOR EACH ROW WHEN (pg_toast.sherd_capture(%s)) EXECUTE FUNCTION sherd.begin_write()';
+    old_row text := CASE WHEN placement = 'reference' AND home THEN sherd.stored_row(rel, 'OLD') END;
+    new_row text := CASE WHEN placement = 'reference' AND home THEN sherd.stored_row(rel, 'NEW') END;
     -- A BEFORE UPDATE row trigger can change a column that the statement does not set.
     rewritten boolean := EXISTS (SELECT FROM pg_trigger WHERE tgrelid = rel AND tgtype & 19 = 19);
 BEGIN
@@ -75,9 +86,9 @@ BEGIN
             (placement = 'local' AND NOT home, 'local', 'BEFORE INSERT', 'FOR EACH ROW EXECUTE FUNCTION sherd.reject_local()'),
             (placement = 'reference' AND NOT home, 'copy', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.reject_copy_write()'),
             (placement = 'reference' AND home, 'write', 'BEFORE INSERT OR UPDATE OR DELETE', 'EXECUTE FUNCTION sherd.begin_write()'),
-            (placement = 'reference' AND home, 'insert', 'AFTER INSERT', format(capture, 'NEW.tableoid, NULL, NEW.*, NULL, NEW.ctid')),
-            (placement = 'reference' AND home, 'update', 'AFTER UPDATE', format(capture, 'NEW.tableoid, OLD.*, NEW.*, OLD.ctid, NEW.ctid')),
-            (placement = 'reference' AND home, 'delete', 'AFTER DELETE', format(capture, 'OLD.tableoid, OLD.*, NULL, OLD.ctid, NULL'))
+            (placement = 'reference' AND home, 'insert', 'AFTER INSERT', format(capture, format('NEW.tableoid, NULL, %s, NULL, NEW.ctid', new_row))),
+            (placement = 'reference' AND home, 'update', 'AFTER UPDATE', format(capture, format('NEW.tableoid, %s, %s, OLD.ctid, NEW.ctid', old_row, new_row))),
+            (placement = 'reference' AND home, 'delete', 'AFTER DELETE', format(capture, format('OLD.tableoid, %s, NULL, OLD.ctid, NULL', old_row)))
         ) g (needed, purpose, e, a)
         WHERE needed AND (SELECT relkind FROM pg_class WHERE oid = rel) = 'r';
 END $$;
