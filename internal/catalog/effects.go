@@ -107,7 +107,7 @@ var (
 		"ts_stat", "ts_rewrite", "crosstab", "crosstab2", "crosstab3", "crosstab4", "connectby", "xpath_table",
 	}
 	// ownHelpers are the functions in schema sherd that Sherd puts into statements, and that manage nothing.
-	ownHelpers = []string{"portable", "with_element", "with_part", "slices", "condition_code", "now", "pg_get_triggerdef", "set_config", "current_setting",
+	ownHelpers = []string{"portable", "with_element", "with_part", "slices", "keeps_key", "condition_code", "now", "pg_get_triggerdef", "set_config", "current_setting",
 		"pg_backend_pid", "citus_backend_gpid", "transaction_timestamp", "current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 	runsAnywhere = []string{
 		"pg_sleep", "pg_sleep_for", "pg_sleep_until", "pg_typeof", "pg_collation_for", "pg_column_size",

@@ -150,9 +150,11 @@ func (s *Session) currentRow(n *pg.Node) (bool, error) {
 	}
 	// Like CURRENT OF, currtid2 follows the row through the transaction's own updates.
 	query, err := bind.ParseFragment(fmt.Sprintf(`SELECT WHERE %[1]s.%[2]s = %[3]s AND %[1]s.tableoid = %[4]s
-		AND %[1]s.ctid = (SELECT pg_catalog.currtid2(%[4]s::pg_catalog.oid::pg_catalog.regclass::pg_catalog.text, %[5]s))`,
+		AND %[1]s.ctid = (SELECT pg_catalog.currtid2(%[4]s::pg_catalog.oid::pg_catalog.regclass::pg_catalog.text, %[5]s))
+		AND (SELECT sherd.keeps_key(%[4]s, %[5]s, %[6]s, %[3]s::%[7]s))`,
 		sql.QuoteIdent(aliasOf(table).Aliasname), sql.QuoteIdent(r.Columns[r.Key].Name),
-		sql.QuoteLiteral(string(identity[0])), sql.QuoteLiteral(string(identity[1])), sql.QuoteLiteral(string(identity[2]))))
+		sql.QuoteLiteral(string(identity[0])), sql.QuoteLiteral(string(identity[1])), sql.QuoteLiteral(string(identity[2])),
+		sql.QuoteLiteral(r.Columns[r.Key].Name), r.KeyType().Bare))
 	if err == nil {
 		where.Node = query.GetSelectStmt().WhereClause.Node
 	}
