@@ -203,10 +203,13 @@ func (b *binder) target(s *scope, name *pg.RangeVar) *Item {
 	item := &Item{Query: s.query, Range: name}
 	b.relation(s, item)
 	s.query.Target = item
-	// A write through a view sets off the code of the tables under it.
+	// A write through a view sets off the code of the views and tables under it.
 	written := []*Item{item}
 	if item.Sub != nil {
 		written = append(written, item.Sub.Tables...)
+	}
+	for level := item.Sub; level != nil && len(level.From) == 1 && level.From[0].Relation != nil; level = level.From[0].Sub {
+		written = append(written, level.From[0])
 	}
 	for _, w := range written {
 		b.addCode(s, w.Relation.WriteCode)

@@ -65,9 +65,11 @@ func (p *planner) cteBody(tree *bind.Tree, cte *bind.CTE) *pg.Node {
 			return body
 		}
 	}
-	in := p.input(body, nil, nil, 0)
+	var in *Input
 	if q.Target != nil {
-		p.schedule(in, cte)
+		in = p.writingCTE(cte)
+	} else {
+		in = p.input(body, nil, nil, 0)
 	}
 	return selectNode(in.reader(len(in.Columns)))
 }

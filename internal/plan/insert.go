@@ -54,15 +54,23 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 	if p.insertsAtHome(q) {
 		return p.insertAtHome(tree)
 	}
-	table, hidden := written(q.Target)
-	if table.Key < 0 || slices.ContainsFunc(hidden, p.homeDefault) {
-		return p.insertUnder(tree)
+	if tree = p.returnDrawn(tree); p.err != nil {
+		return &Task{}
+	}
+	q = tree.Root
+	table, _ := written(q.Target)
+	returned := pg.MakeListNode(q.Node.GetInsertStmt().ReturningList)
+	followsRows := len(newInsertion(q).rows) != 1 && usesSequenceState(returned)
+	if (followsRows || tree.Inspect(returned).Has(catalog.UsesHome)) && p.canInsertAtHome(tree) {
+		return p.insertAtHome(tree)
+	}
+	if followsRows {
+		p.fail(pgerr.Unsupported("currval and lastval cannot follow each row that is inserted into a distributed table").WithHint("Return the column itself."))
 	}
 	// What ON CONFLICT and RETURNING read must be where each new row is.
 	onTarget := layout{group: table.Group, keys: map[bind.Var]bool{{Item: q.Target, Column: table.Key}: true}}
 	tree = p.stage(tree, p.around(tree, q, q.Target, onTarget).obstacles)
 	p.checkOnWorkers(tree, tree.Root.Node.GetInsertStmt().ReturningList...)
-	tree = p.returnDrawn(tree)
 
 	edited := p.edited
 	p.edited = false
@@ -77,10 +85,9 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 	if p.drawForConflicts(tree, in) {
 		return p.statement(tree.Root.Node)
 	}
-	p.checkAssignments(tree, tree.Root.Node.GetInsertStmt().OnConflictClause.GetTargetList())
-	if returning := pg.MakeListNode(tree.Root.Node.GetInsertStmt().ReturningList); len(in.rows) != 1 && usesSequenceState(returning) {
-		p.fail(pgerr.Unsupported("currval and lastval cannot follow each row that is inserted into a distributed table").WithHint("Return the column itself."))
-	}
+	stmt := tree.Root.Node.GetInsertStmt()
+	p.checkAssignments(tree, stmt.OnConflictClause.GetTargetList())
+	p.checkOnWorkers(tree, stmt.OnConflictClause.GetWhereClause(), pg.MakeListNode(stmt.Cols))
 	for _, try := range []func(*bind.Tree, insertion) *Task{p.insertValues, p.insertColocated} {
 		if t := try(tree, in); t != nil {
 			t.Moves = p.movedGroup(tree, t.Tier)
@@ -88,6 +95,17 @@ func (p *planner) insert(tree *bind.Tree) *Task {
 		}
 	}
 	return p.insertRows(tree, in)
+}
+
+// canInsertAtHome reports whether a write can run on the home node, which has none of its table's rows, and have the new ones moved.
+func (p *planner) canInsertAtHome(tree *bind.Tree) bool {
+	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
+	if table, _ := written(q.Target); stmt == nil || stmt.OnConflictClause != nil || table.Placement != catalog.Distributed || p.plan.Firing.confined {
+		return false
+	}
+	tables := slices.DeleteFunc(slices.Clone(tablesOf(q.Target)), func(t *bind.Item) bool { return t.Placement() != catalog.Distributed })
+	readsView := len(q.Outputs) > 0 || slices.ContainsFunc(tree.Relations, func(r *catalog.Relation) bool { return r.Checked })
+	return (len(tables) == 1 || !readsView) && !slices.ContainsFunc(tables, func(t *bind.Item) bool { return isColumnar(t) || t.Relation.Appended() })
 }
 
 // skipsRows reports whether an INSERT returns rows, but perhaps not one for each that it is given.
@@ -114,9 +132,7 @@ func (p *planner) insertNumbered(tree *bind.Tree, in insertion, width int) *Task
 	}
 	sorted := p.keepWhole(p.task(Staged, tree, Target{Place: Filled, Group: in.table.Group, Input: rows}), returned).reader(len(returned) - 1)
 	sorted.SortClause = sortBy(shippedColumn(len(returned) - 1))
-	if q.Node == p.stmt.Tree {
-		p.plan.Verb = "INSERT 0"
-	}
+	p.keepVerb(q)
 	return p.statement(selectNode(sorted))
 }
 

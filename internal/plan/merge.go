@@ -58,6 +58,9 @@ func (p *planner) merge(tree *bind.Tree) *Task {
 	})) {
 		return p.mergeInParts(tree, joined, drawn)
 	}
+	if !p.nodesFindRows(tree) {
+		p.fail(cannotWriteThrough(table, "The view reads other nodes' rows."))
+	}
 	where := Target{Place: Owners, Group: table.Group}
 	if joined.Item == nil {
 		tree, _ = p.aroundTarget(tree)
@@ -100,7 +103,7 @@ func (p *planner) colocateSource(tree *bind.Tree, joined bind.Var, table *catalo
 	q, source := tree.Root, joined.Item
 	keys := map[bind.Var]bool{joined: true, {Item: q.Target, Column: table.Key}: true}
 	obstacles := p.around(tree, q, source, layout{group: table.Group, keys: keys}).obstacles
-	if !p.plan.Apart && !rounded && slices.ContainsFunc(p.spreadItem(tree, source), func(l layout) bool {
+	if !p.plan.Apart && !rounded && !tree.Inspect(source.Node).Has(catalog.UsesHome) && slices.ContainsFunc(p.spreadItem(tree, source), func(l layout) bool {
 		return len(l.obstacles) == 0 && l.group == table.Group && l.isKey(joined)
 	}) {
 		return p.stage(tree, obstacles), nil

@@ -33,9 +33,9 @@ type mergeSplit struct {
 func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var, drawn map[int][]int) *Task {
 	q := tree.Root
 	table, hidden := written(q.Target)
-	if q.Unclear || q.Node != p.stmt.Tree || table.Key < 0 {
+	if q.Unclear || table.Key < 0 {
 		p.fail(pgerr.Unsupported("this MERGE must join on the distribution column of %q and insert that same source column, with no serial default", table.Name).
-			WithDetail("That is so in a WITH clause, through a view that hides that column, and with a star over columns of unknown names.").
+			WithDetail("That is so through a view that hides that column, and with a star over columns of unknown names.").
 			WithHint("Use INSERT ... ON CONFLICT, or separate statements."))
 		return &Task{}
 	}
@@ -55,7 +55,7 @@ func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var, drawn map[int][
 		}
 	}
 	matched := m.findMatches(acts)
-	m.drawForMatches(drawn, m.among(matched))
+	m.drawForUpdates(drawn, m.among(matched))
 	insert, returned := &Task{}, []catalog.Column(nil)
 	if inserts && p.err == nil {
 		insert, returned = m.insertUnmatched(unmatched, expr("NOT $1", m.among(matched)))
@@ -78,7 +78,7 @@ func (p *planner) mergeInParts(tree *bind.Tree, joined bind.Var, drawn map[int][
 		return m.returnBoth(p.keepWhole(change, returned), p.keepWhole(insert, returned))
 	}
 	after := p.keepWhole(insert, nil)
-	after.Counts, p.plan.After = true, slices.Insert(p.plan.After, 0, after)
+	after.Counts, p.plan.After = q.Node == p.stmt.Tree, slices.Insert(p.plan.After, 0, after)
 	return change
 }
 
@@ -301,13 +301,15 @@ func (m *mergeSplit) insertThrough(stmt *pg.MergeStmt) *Task {
 			insert.Cols, rows.TargetList = append(insert.Cols, clause.TargetList[i]), append(rows.TargetList, named(i, value))
 		}
 	}
-	rows.SortClause, m.plan.Verb = sortBy(shippedColumn(0)), "MERGE"
+	rows.SortClause = sortBy(shippedColumn(0))
+	m.keepVerb(m.tree.Root)
 	return m.statement(sql.Clone(&pg.Node{Node: &pg.Node_InsertStmt{InsertStmt: insert}}))
 }
 
 // returnBoth runs two writes in order, and appends what they return.
 func (m *mergeSplit) returnBoth(first, second *Input) *Task {
-	m.plan.Verb, m.plan.Before = "MERGE", append(m.plan.Before, first, second)
+	m.keepVerb(m.tree.Root)
+	m.plan.Before = append(m.plan.Before, first, second)
 	width := len(first.Columns)
 	return m.statement(selectNode(unionAll(first.reader(width), second.reader(width))))
 }

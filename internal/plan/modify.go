@@ -47,43 +47,42 @@ func (p *planner) write(tree *bind.Tree) *Task {
 	if t := p.writeTogether(tree); t != nil {
 		return t
 	}
-	if tree = p.normalize(tree); p.err != nil {
+	if tree = p.hoistHomeCalls(p.normalize(tree)); p.err != nil {
 		return &Task{}
 	}
 	q := tree.Root
 	table, _ := written(q.Target)
-	switch {
+	switch view := redirection(q.Target); {
 	case !slices.ContainsFunc(tablesOf(q.Target), func(t *bind.Item) bool { return t.Placement() == catalog.Distributed }):
 		return p.gather(tree)
-	case table.Placement != catalog.Distributed || q.Target.Sub != nil && (q.Target.Relation.Triggers || q.Target.Relation.Rules):
-		p.fail(cannotWriteThrough(table))
+	case view != nil:
+		p.fail(cannotWriteThrough(view.Relation, "The view has a trigger or a rule."))
 		return &Task{}
-	case p.readsAway(tree, q, false):
-		return p.writeReadingAway(tree)
+	case q.Target.Sub != nil:
+		if t := p.writeThrough(tree); t != nil {
+			return t
+		}
+	}
+	switch {
 	case q.Node.GetInsertStmt() != nil:
 		return p.insert(tree)
 	case p.mergeReturnsRecords(tree):
 		return p.returnCalls(tree)
 	case q.Node.GetMergeStmt() != nil:
 		return p.merge(tree)
-	case p.canWriteUnder(q) && clean(p.spreadItem(tree, q.Target)) == nil:
-		return p.writeUnder(tree)
 	}
 	tree, l := p.aroundTarget(tree)
 	if p.err != nil {
 		return &Task{}
 	}
 	needsHome := func(n *pg.Node) bool { return tree.Inspect(n).Has(catalog.UsesHome) }
-	if slices.ContainsFunc(tree.Root.Node.GetUpdateStmt().GetTargetList(), needsHome) || slices.ContainsFunc(usedDefaults(tree.Root), p.homeDefault) ||
+	update, remove := tree.Root.Node.GetUpdateStmt(), tree.Root.Node.GetDeleteStmt()
+	if slices.ContainsFunc(slices.Concat(update.GetTargetList(), update.GetFromClause(), remove.GetUsingClause()), needsHome) || slices.ContainsFunc(usedDefaults(tree.Root), p.homeDefault) ||
 		needsHome(tree.Root.Where) && tree.Root.Where.GetCurrentOfExpr() == nil {
 		return p.writeByIdentity(tree, table)
 	}
 	p.checkOnWorkers(tree, tree.Root.Node)
 	return p.task(Scatter, tree, p.owners(tree, l))
-}
-
-func cannotWriteThrough(view *catalog.Relation) error {
-	return pgerr.Unsupported("cannot write through view %q across nodes", view.Name).WithHint("Write to its tables.")
 }
 
 // returnsFromHome reports whether a write to a distributed table has a RETURNING that needs the
@@ -105,12 +104,17 @@ func (p *planner) aroundTarget(tree *bind.Tree) (*bind.Tree, layout) {
 			break
 		}
 		l := p.around(tree, q, q.Target, *own)
+		for _, item := range q.Leaves() {
+			if item.Kind == bind.Function && !item.Lateral && !item.Volatile && tree.Inspect(item.Node).Has(catalog.UsesHome) {
+				l.obstacles = append(l.obstacles, obstacle{item: item})
+			}
+		}
 		if len(l.obstacles) == 0 {
 			return tree, l
 		}
 		tree = p.stage(tree, l.obstacles)
 	}
-	p.fail(pgerr.Unsupported("this write to %q cannot be run across nodes", tree.Root.Target.Name).WithHint(routeHint))
+	p.fail(pgerr.Unsupported("this write to %q cannot be run across nodes", tree.Root.Target.Relation.Name).WithHint(routeHint))
 	return tree, layout{}
 }
 
@@ -118,7 +122,7 @@ func (p *planner) aroundTarget(tree *bind.Tree) (*bind.Tree, layout) {
 func (p *planner) checkOnWorkers(tree *bind.Tree, nodes ...*pg.Node) {
 	for _, n := range nodes {
 		if tree.Inspect(n).Has(catalog.UsesHome) {
-			p.fail(pgerr.Unsupported("a function that needs the home node cannot be called for each row written to %q", tree.Root.Target.Name).
+			p.fail(pgerr.Unsupported("a function that needs the home node cannot be called for each row written to %q", tree.Root.Target.Relation.Name).
 				WithHint("Call it in a subquery or in a statement of its own, and pass its result."))
 		}
 	}

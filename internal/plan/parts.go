@@ -152,10 +152,22 @@ func cascadesTo(w *bind.Query, item *bind.Item) bool {
 	})
 }
 
-// schedule has a writing CTE's input computed in its turn.
-func (p *planner) schedule(in *Input, cte *bind.CTE) {
+// writingCTE makes an input of a writing CTE. That is computed in its turn, together with the steps that it takes.
+func (p *planner) writingCTE(cte *bind.CTE) *Input {
+	before, after := p.plan.Before, p.plan.After
+	p.plan.Before, p.plan.After = nil, nil
+	in := p.input(cte.Def.Ctequery, nil, nil, 0)
+	steps := slices.Concat(p.plan.Before, []*Input{in}, p.plan.After)
+	p.plan.Before, p.plan.After = before, after
+	for _, step := range steps {
+		p.schedule(step, p.turns[cte.Def])
+	}
+	return in
+}
+
+func (p *planner) schedule(in *Input, turn int) {
 	list := &p.plan.Before
-	if in.turn = p.turns[cte.Def]; in.turn > 0 {
+	if in.turn = turn; turn > 0 {
 		list = &p.plan.After
 	}
 	i := slices.IndexFunc(*list, func(other *Input) bool { return other.turn > in.turn })

@@ -11,22 +11,24 @@ import (
 	"sherd/internal/sql"
 )
 
-// ON CONFLICT and MERGE decide on a worker which rows they update, and nextval works only on the home
+// ON CONFLICT and MERGE decide on a worker which rows they update, but sequences and local tables are on the home
 // node. So those rows are first found and locked, a value is drawn for each, and the update looks it up.
 
-// drawnAssignments returns those of a SET list that need the home node, and nothing of any row.
+// drawnAssignments returns those of a SET list that need the home node, and nothing of a row but its columns.
 // currval and lastval need it if the rows draw, here or, as advancing says, elsewhere.
 func (p *planner) drawnAssignments(tree *bind.Tree, table *catalog.Relation, list []*pg.Node, advancing bool) (drawn []int) {
 	var following []int
 	for i, n := range list {
 		assignment := n.GetResTarget()
 		c, facts := table.Columns[table.Column(assignment.Name)], tree.Inspect(assignment.Val)
-		switch closed := facts.Closed() && !facts.Has(catalog.Interpreted); {
+		switch simple := !facts.Unbound && len(facts.Subqueries) == 0 && !facts.Has(catalog.Interpreted); {
 		case assignment.Val.GetMultiAssignRef() != nil || len(assignment.Indirection) > 0 || c.Always:
-		case assignment.Val.GetSetToDefault() != nil && p.homeDefault(c) || closed && facts.Has(catalog.UsesSequences):
+		case assignment.Val.GetSetToDefault() != nil && p.homeDefault(c) || simple && facts.Has(catalog.UsesSequences):
 			drawn = append(drawn, i)
-		case closed && usesSequenceState(assignment.Val):
+		case simple && usesSequenceState(assignment.Val):
 			following = append(following, i)
+		case simple && facts.Has(catalog.UsesHome):
+			drawn = append(drawn, i)
 		}
 	}
 	if drawn == nil && !advancing {
@@ -36,8 +38,18 @@ func (p *planner) drawnAssignments(tree *bind.Tree, table *catalog.Relation, lis
 }
 
 // toUpdate returns the tag, a text that tells them apart, and the position of each row of query.
-func (p *planner) toUpdate(query *pg.SelectStmt, tag, position *pg.Node) *Input {
+// The columns that the drawn ones of list use follow, and those are made to read them there.
+func (p *planner) toUpdate(query *pg.SelectStmt, tag, position *pg.Node, list []*pg.Node, drawn []int) *Input {
 	query.TargetList = []*pg.Node{named(0, tag), named(1, position)}
+	for _, i := range drawn {
+		list[i].GetResTarget().Val = bind.Rewrite(list[i].GetResTarget().Val, func(n *pg.Node) *pg.Node {
+			if n.GetColumnRef() == nil {
+				return nil
+			}
+			query.TargetList = append(query.TargetList, named(len(query.TargetList), n))
+			return shippedColumn(len(query.TargetList) - 1)
+		})
+	}
 	return p.input(selectNode(sql.Clone(query)), nil, nil, 0)
 }
 
@@ -78,11 +90,27 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
 	conflict := stmt.OnConflictClause
 	drawn := p.drawnAssignments(tree, in.table, conflict.GetTargetList(), len(in.rows) != 1 && q.Source.Effects.Has(catalog.UsesSequences))
-	if drawn == nil || !foreseesConflicts(tree, in) {
+	if drawn == nil {
+		return false
+	}
+	if conflict.Infer.Conname != "" && len(in.table.UniqueKeys) == 1 {
+		conflict.Infer.Conname, p.edited = "", true
+		for _, name := range in.table.UniqueKeys[0] {
+			conflict.Infer.IndexElems = append(conflict.Infer.IndexElems, &pg.Node{Node: &pg.Node_IndexElem{IndexElem: &pg.IndexElem{
+				Name: name, Ordering: pg.SortByDir_SORTBY_DEFAULT, NullsOrdering: pg.SortByNulls_SORTBY_NULLS_DEFAULT,
+			}}})
+		}
+	}
+	foreseen := tree.Inspect(conflict.WhereClause).Vars
+	for _, i := range drawn {
+		foreseen = append(foreseen, tree.Inspect(conflict.TargetList[i].GetResTarget().Val).Vars...)
+	}
+	foreseen = slices.DeleteFunc(foreseen, func(v bind.Var) bool { return v.Item == q.Target || v.Item.Query != q })
+	if !foreseesConflicts(tree, in, foreseen) {
 		return false
 	}
 	in = p.listed(q)
-	late := p.postponeDraws(tree, in)
+	late := p.postponeDraws(tree, in, foreseen)
 	p.standAlone(tree, in)
 	in = newInsertionOver(in, stmt)
 	rows := p.input(stmt.SelectStmt, nil, nil, 0)
@@ -111,7 +139,7 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 	}
 	query.WhereClause, query.LockingClause = and(conditions...), lockForUpdate(q.Target)
 	tag = expr("$1::pg_catalog.text", tag)
-	updated := p.toUpdate(query, tag, bind.ColumnRef("excluded", "sherd_number"))
+	updated := p.toUpdate(query, tag, bind.ColumnRef("excluded", "sherd_number"), conflict.TargetList, drawn)
 	if len(late) == 0 {
 		p.drawFor(updated.from(rowsAlias), tag, nil, in.table, conflict.TargetList, drawn)
 		return true
@@ -121,11 +149,14 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 		Jointype: pg.JoinType_JOIN_LEFT, Larg: subselect(selectNode(sql.Clone(numbered)), "excluded", nil), Rarg: updated.from(rowsAlias),
 		Quals: expr("$1 OPERATOR(pg_catalog.=) $2", number, shippedColumn(1)),
 	}}})
+	for i := len(all.TargetList); i < len(updated.Columns); i++ {
+		all.TargetList = append(all.TargetList, named(i, shippedColumn(i)))
+	}
 	var cells []*pg.Node
 	source := newSelect(nil)
 	for i, column := range in.columns {
-		all.TargetList = append(all.TargetList, named(i+2, bind.ColumnRef("excluded", ColumnName(i))))
-		cells = append(cells, cmp.Or(late[column], shippedColumn(i+2)))
+		cells = append(cells, cmp.Or(late[column], shippedColumn(len(all.TargetList))))
+		all.TargetList = append(all.TargetList, named(len(all.TargetList), bind.ColumnRef("excluded", ColumnName(i))))
 		source.TargetList = append(source.TargetList, named(i, shippedColumn(i+1)))
 	}
 	values := p.drawFor(subselect(selectNode(all), rowsAlias, inputNames(len(all.TargetList))), tag, cells, in.table, conflict.TargetList, drawn)
@@ -134,8 +165,8 @@ func (p *planner) drawForConflicts(tree *bind.Tree, in insertion) bool {
 }
 
 // postponeDraws takes out of an upsert's source the values that use sequences, and returns them by column, so that each row's
-// can be drawn just before those of its update. It takes all or none: each must be the same in every row, and not bear on conflicts.
-func (p *planner) postponeDraws(tree *bind.Tree, in insertion) map[int]*pg.Node {
+// can be drawn just before those of its update. It takes all or none: each must be the same in every row, and not be foreseen or bear on conflicts.
+func (p *planner) postponeDraws(tree *bind.Tree, in insertion, foreseen []bind.Var) map[int]*pg.Node {
 	q, conflict := tree.Root, tree.Root.Node.GetInsertStmt().OnConflictClause
 	rows := in.rows
 	if rows == nil {
@@ -160,7 +191,7 @@ func (p *planner) postponeDraws(tree *bind.Tree, in insertion) map[int]*pg.Node 
 		if facts := tree.Inspect(rows[0][i]); !facts.Closed() || facts.ReturnsSet || len(facts.Subqueries) > 0 || facts.Has(catalog.Interpreted) ||
 			slices.ContainsFunc(rows, func(row []*pg.Node) bool { return !sql.Equal(row[i], rows[0][i]) }) ||
 			slices.ContainsFunc(conflict.Infer.IndexElems, func(n *pg.Node) bool { return n.GetIndexElem().Name == in.table.Columns[column].Name }) ||
-			slices.ContainsFunc(tree.Inspect(conflict.WhereClause).Vars, func(v bind.Var) bool { return v.Item != q.Target && v.Column == column }) {
+			slices.ContainsFunc(foreseen, func(v bind.Var) bool { return v.Column == column }) {
 			return nil
 		}
 		positions = append(positions, i)
@@ -178,15 +209,17 @@ func (p *planner) postponeDraws(tree *bind.Tree, in insertion) map[int]*pg.Node 
 }
 
 // foreseesConflicts reports whether the values that an INSERT lists decide which rows its ON CONFLICT updates.
-func foreseesConflicts(tree *bind.Tree, in insertion) bool {
+// They must also give foreseen, some columns of excluded.
+func foreseesConflicts(tree *bind.Tree, in insertion, foreseen []bind.Var) bool {
 	q, stmt := tree.Root, tree.Root.Node.GetInsertStmt()
 	infer, facts := stmt.OnConflictClause.Infer, tree.Inspect(stmt.OnConflictClause.WhereClause)
 	given := func(column int) bool {
 		return slices.Contains(in.columns, column) && !in.table.Columns[column].Generated
 	}
+	mayChange := func(sub *bind.Query) bool { return sub.Correlated || slices.ContainsFunc(sub.Tables, isStored) }
 	return len(infer.IndexElems) > 0 && infer.WhereClause == nil && q.Target.Sub == nil && !in.table.SkipsInserts &&
-		!facts.Unbound && len(facts.Subqueries) == 0 && !facts.Has(catalog.Volatile) &&
-		!slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return v.Item != q.Target && !given(v.Column) }) &&
+		!facts.Unbound && !slices.ContainsFunc(facts.Subqueries, mayChange) && !facts.Has(catalog.Volatile) &&
+		!slices.ContainsFunc(foreseen, func(v bind.Var) bool { return !given(v.Column) }) &&
 		!slices.ContainsFunc(stmt.Cols, func(n *pg.Node) bool { return len(n.GetResTarget().Indirection) > 0 }) &&
 		!slices.ContainsFunc(infer.IndexElems, func(n *pg.Node) bool {
 			return !given(in.table.Column(n.GetIndexElem().Name)) || len(n.GetIndexElem().Collation) > 0
@@ -198,7 +231,7 @@ func (p *planner) drawnInMerge(tree *bind.Tree) map[int][]int {
 	q, found := tree.Root, map[int][]int{}
 	for i, n := range q.Node.GetMergeStmt().MergeWhenClauses {
 		clause := n.GetMergeWhenClause()
-		if clause.MatchKind != pg.MergeMatchKind_MERGE_WHEN_MATCHED {
+		if clause.MatchKind == pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_TARGET {
 			continue
 		}
 		if q.Target.Sub != nil || !q.Target.Relation.Readable || tree.Inspect(clause.Condition).Has(catalog.Volatile) {
@@ -211,22 +244,30 @@ func (p *planner) drawnInMerge(tree *bind.Tree) map[int][]int {
 	return found
 }
 
-// drawForMatches serves those clauses. matched is the condition that a source row's matches are locked.
-func (m *mergeSplit) drawForMatches(drawn map[int][]int, matched *pg.Node) {
+// drawForUpdates serves those clauses. matched is the condition that a source row's matches are locked.
+func (m *mergeSplit) drawForUpdates(drawn map[int][]int, matched *pg.Node) {
+	table, source, joined := rangeNode(m.stmt.Relation), m.source.from(rowsAlias), append(conjuncts(m.stmt.JoinCondition), matched)
+	unjoined := expr("NOT $1", exists(selectValues(nil, []*pg.Node{source}, joined)))
+	m.drawForClauses(pg.MergeMatchKind_MERGE_WHEN_MATCHED, drawn, []*pg.Node{table, source}, joined, shippedColumn(0))
+	m.drawForClauses(pg.MergeMatchKind_MERGE_WHEN_NOT_MATCHED_BY_SOURCE, drawn, []*pg.Node{table}, []*pg.Node{unjoined}, integer(0))
+}
+
+// drawForClauses serves those of one kind, whose rows are the ones of from that meet conditions, in the order of position.
+func (m *mergeSplit) drawForClauses(kind pg.MergeMatchKind, drawn map[int][]int, from, conditions []*pg.Node, position *pg.Node) {
 	item := m.tree.Root.Target
-	conditions := append(conjuncts(m.stmt.JoinCondition), matched)
 	for i, n := range m.stmt.MergeWhenClauses {
 		clause := n.GetMergeWhenClause()
-		if clause.MatchKind != pg.MergeMatchKind_MERGE_WHEN_MATCHED {
+		if clause.MatchKind != kind {
 			continue
 		}
 		if drawn[i] != nil {
-			query := newSelect(nil, rangeNode(m.stmt.Relation), m.source.from(rowsAlias))
-			query.WhereClause, query.LockingClause = and(slices.Concat(conditions, conjuncts(clause.Condition))...), lockForUpdate(item)
+			query := selectValues(nil, from, slices.Concat(conditions, conjuncts(clause.Condition)))
+			query.LockingClause = lockForUpdate(item)
 			tag := expr("pg_catalog.jsonb_build_array()")
 			tag.GetFuncCall().Args = m.rowIdentity(item)
 			tag = expr("$1::pg_catalog.text", tag)
-			m.drawFor(m.toUpdate(query, tag, shippedColumn(0)).from(rowsAlias), tag, nil, m.table, clause.TargetList, drawn[i])
+			rows := m.toUpdate(query, tag, position, clause.TargetList, drawn[i])
+			m.drawFor(rows.from(rowsAlias), tag, nil, m.table, clause.TargetList, drawn[i])
 		}
 		if clause.Condition != nil {
 			conditions = append(conditions, expr("$1 IS NOT TRUE", clause.Condition))

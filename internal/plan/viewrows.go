@@ -7,7 +7,6 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
-	"sherd/internal/pgerr"
 	"sherd/internal/sql"
 )
 
@@ -78,17 +77,4 @@ func staysWithRow(tree *bind.Tree, q, level *bind.Query, part *pg.Node) bool {
 	return !tree.Inspect(part).Has(catalog.UsesHome) && !sql.Contains(part, func(n *pg.Node) bool {
 		return n.GetSubLink() != nil && slices.ContainsFunc(tree.Subquery(n.GetSubLink()).Tables, search.lacks)
 	})
-}
-
-// writeReadingAway plans such a write as one of what the view reads, where those parts can have inputs.
-func (p *planner) writeReadingAway(tree *bind.Tree) *Task {
-	switch q := tree.Root; {
-	case q.Node.GetInsertStmt() != nil && !q.Target.Relation.Checked:
-		return p.insertUnder(tree)
-	case q.Node.GetUpdateStmt() != nil && p.canWriteUnder(q):
-		return p.writeUnder(tree)
-	}
-	p.fail(pgerr.Unsupported("cannot write through view %q, which reads other nodes' rows for each new row", tree.Root.Target.Relation.Name).
-		WithHint("Write to its table, or have the view join on the distribution column."))
-	return &Task{}
 }

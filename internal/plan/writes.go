@@ -71,6 +71,13 @@ func returning(q *bind.Query) (list *[]*pg.Node, verb string) {
 	return &q.Node.GetMergeStmt().ReturningList, "MERGE"
 }
 
+// keepVerb gives the statement its own command tag, if it is write q and ends in another kind of task.
+func (p *planner) keepVerb(q *bind.Query) {
+	if q.Node == p.stmt.Tree {
+		_, p.plan.Verb = returning(q)
+	}
+}
+
 // assignedValue returns what SET gives a column. It is nil where that is part of a subquery's row.
 func assignedValue(assignment *pg.ResTarget) *pg.Node {
 	multiple := assignment.Val.GetMultiAssignRef()
