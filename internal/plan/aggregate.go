@@ -279,15 +279,21 @@ func (g *grouper) resultType(n *pg.Node) uint32 {
 // average divides as PostgreSQL's own final functions do, which gives the same digits.
 func (g *grouper) average(n *pg.Node) *pg.Node {
 	call := n.GetFuncCall()
-	total, divisor := "pg_catalog.sum($1)", "::float8"
+	divisor := "::float8"
 	switch g.resultType(n) {
 	case pgtype.NumericOID:
 		divisor = ""
 	case pgtype.Float8OID:
-		total = "pg_catalog.sum($1::float8)"
+		return g.ofFloats(call, "avg")
 	}
 	return expr(combinedMeans+divisor,
-		shippedColumn(g.part(call, sum, total, call.Args...)), shippedColumn(g.countOf(call)))
+		shippedColumn(g.part(call, sum, "pg_catalog.sum($1)", call.Args...)), shippedColumn(g.countOf(call)))
+}
+
+// ofFloats has the nodes keep PostgreSQL's own state, which overflows where its squares do.
+func (g *grouper) ofFloats(call *pg.FuncCall, name string) *pg.Node {
+	state := g.part(call, "sherd.float8_merge", "sherd.float8_state($1::float8)", call.Args...)
+	return expr("pg_catalog.float8_"+name+"(sherd.float8_merge($1))", shippedColumn(state))
 }
 
 var deviations = map[string]string{
@@ -298,8 +304,7 @@ var deviations = map[string]string{
 func (g *grouper) deviation(n *pg.Node, name string) *pg.Node {
 	call := n.GetFuncCall()
 	if g.resultType(n) == pgtype.Float8OID {
-		state := g.part(call, "sherd.float8_merge", "sherd.float8_state($1::float8)", call.Args...)
-		return expr("pg_catalog.float8_"+name+"(sherd.float8_merge($1))", shippedColumn(state))
+		return g.ofFloats(call, name)
 	}
 	return expr("sherd.deviation('"+name+"', pg_catalog.sum($1), pg_catalog.sum($2), pg_catalog.sum($3))",
 		shippedColumn(g.countOf(call)),
