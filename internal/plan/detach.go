@@ -87,8 +87,15 @@ func (p *planner) typedRow(item *bind.Item, ref *pg.ColumnRef, typeSQL string) *
 		fields = []*pg.Node{pg.MakeStrNode(item.Name), pg.MakeAStarNode()}
 	}
 	row := pg.MakeColumnRefNode(fields, ref.Location)
+	own := row
+	if len(item.System) > 0 && hasDistinctNames(item) { // they are among the subquery's columns
+		own = expr("ROW()")
+		for column := range item.Columns {
+			own.GetRowExpr().Args = append(own.GetRowExpr().Args, reference(bind.Var{Item: item, Column: column}))
+		}
+	}
 	// A cast alone would turn an outer join's NULL into a row of NULLs.
-	row = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(row, typeSQL))
+	row = expr("CASE WHEN $1 IS DISTINCT FROM NULL THEN $2 END", row, p.cast(own, typeSQL))
 	if isCall {
 		row = expr("f($1)", row)
 		row.GetFuncCall().Funcname = []*pg.Node{last}

@@ -100,7 +100,7 @@ func (p *planner) newInput(t *Task, columns []catalog.Column) *Input {
 	in := &Input{ID: len(p.inputs) + 1, Task: t, Columns: columns}
 	in.relation = &catalog.Relation{Schema: inputSchema, Name: "r" + strconv.Itoa(in.ID), Placement: inputPlacement, Readable: true}
 	p.inputs = append(p.inputs, in)
-	if i := slices.IndexFunc(columns, isPseudo); i >= 0 {
+	if i := slices.IndexFunc(columns, func(c catalog.Column) bool { return isPseudo(c) && c.Type.SQL != "void" }); i >= 0 {
 		p.fail(pgerr.Unsupported("a value of type %s cannot be sent between nodes", columns[i].Type.SQL).
 			WithHint("Cast it to a composite type, or to text."))
 	}

@@ -107,7 +107,7 @@ func spellOutStars(q *bind.Query) {
 func canSpellOutStars(tree *bind.Tree, item *bind.Item) bool {
 	q := item.Query
 	for side := item; side != nil; side = side.Parent {
-		if side.WholeRow || side.Join.GetIsNatural() {
+		if side.WholeRow && (side != item || !canSpellOutRow(tree, item)) || side.Join.GetIsNatural() {
 			return false
 		}
 	}
@@ -115,6 +115,12 @@ func canSpellOutStars(tree *bind.Tree, item *bind.Item) bool {
 		return level != q && slices.ContainsFunc(level.Outputs, func(o bind.Output) bool { return o.Var.Item == item }) ||
 			level.Correlated && slices.ContainsFunc(level.Select.GetValuesLists(), func(row *pg.Node) bool { return slices.ContainsFunc(row.GetList().Items, bind.Expands) })
 	})
+}
+
+// canSpellOutRow reports whether detach will make item's whole row from its columns.
+func canSpellOutRow(tree *bind.Tree, item *bind.Item) bool {
+	return len(item.System) > 0 && hasDistinctNames(item) && !groupsByPrimaryKey(tree, item) &&
+		!slices.ContainsFunc(tree.Queries, func(level *bind.Query) bool { return under(level, item.Query) && level.Unclear })
 }
 
 func hasDistinctNames(item *bind.Item) bool {

@@ -44,7 +44,7 @@ func namesDiffer(q *bind.Query) bool {
 func (p *planner) lowerLocks(tree *bind.Tree) (changed bool) {
 	for _, item := range items(tree) {
 		sub, locks := item.Sub, ownLocks(item)
-		if locks == nil || sub == nil || item.Range != nil || item.Name == "" || !namesDiffer(item.Query) ||
+		if locks == nil || sub == nil || item.Range != nil || !namesDiffer(item.Query) ||
 			!keepsRows(sub) || !sub.Uses(catalog.Distributed) || p.spreadsCleanly(tree, sub) {
 			continue
 		}
