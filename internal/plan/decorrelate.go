@@ -21,6 +21,9 @@ import (
 // index. It becomes an outer join to the same aggregate grouped by p.brand, which
 // the nodes compute where the rows are.
 
+// groupsAlias starts the name of each subquery that is so joined.
+const groupsAlias = "sherd_groups"
+
 // correlation is inner = outer in a subquery's WHERE.
 type correlation struct {
 	inner, outer *pg.Node
@@ -33,7 +36,7 @@ func (p *planner) decorrelate(tree *bind.Tree) (changed bool) {
 		return false
 	}
 	for _, q := range tree.Queries {
-		if q.View != nil || q.Select == nil || q.Unclear || q.Locks || len(q.From) == 0 || namesSystemColumns(q) {
+		if q.View != nil || q.Select == nil || q.Unclear || q.Locks || len(q.From) == 0 || namesSystemColumns(q) || losesOrder(tree, q) {
 			continue
 		}
 		for _, link := range q.Sublinks {
@@ -259,7 +262,7 @@ func comparedOperands(condition *pg.Node) []*pg.Node {
 func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, tables []*pg.Node, correlations []correlation, filters []*pg.Node) {
 	sub, q := link.Query, link.Query.Parent
 	p.aliases++
-	alias := "sherd_groups" + strconv.Itoa(p.aliases)
+	alias := groupsAlias + strconv.Itoa(p.aliases)
 	groups := newSelect(nil, tables...)
 	column := func(value *pg.Node) *pg.Node {
 		name := alias + "_" + strconv.Itoa(len(groups.TargetList)+1)

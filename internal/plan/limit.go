@@ -115,7 +115,9 @@ func (p *planner) limitedSubquery(tree *bind.Tree, q *bind.Query) (subquery []*b
 		return nil, nil
 	}
 	item := q.From[0]
-	if item.Sub == nil || item.Range != nil || !item.Sub.Locks && p.spreadsCleanly(tree, item.Sub) || slices.ContainsFunc(q.OrderBy, func(k bind.Key) bool {
+	// Users count on the first arm's rows coming first.
+	byArms := item.Sub != nil && item.Sub.Left != nil && item.Sub.Select.All && len(q.OrderBy) == 0
+	if item.Sub == nil || item.Range != nil || !item.Sub.Locks && !byArms && p.spreadsCleanly(tree, item.Sub) || slices.ContainsFunc(q.OrderBy, func(k bind.Key) bool {
 		v := tree.Var(k.Expr)
 		return item.Open || v.Item != item || !v.Plain()
 	}) {

@@ -19,7 +19,8 @@ func (p *planner) normalize(tree *bind.Tree) *bind.Tree {
 			failsLate(tree, view) && !view.Relation.Barrier && !p.needsOwner(tree, view) && expandError(tree, view) == nil)
 	}
 	for p.err == nil && (p.expandViews(tree, needsOpening) || p.hashFullJoins(tree) || p.isolateWrites(tree) || p.lowerLocks(tree) || p.expandCTE(tree) ||
-		dropUnused(tree) || lowerHaving(tree) || p.lowerFilters(tree) || p.peel(tree) || p.lowerLimits(tree) || p.pageFirst(tree) || p.decorrelate(tree) || p.joinRanges(tree) || p.openRecords(tree)) {
+		dropUnused(tree) || lowerHaving(tree) || p.lowerFilters(tree) || p.peel(tree) || p.lowerLimits(tree) || p.pageFirst(tree) ||
+		p.decorrelate(tree) || restoreOrder(tree, isOrderedForEachRow) || p.joinRanges(tree) || p.openRecords(tree)) {
 		p.edited = true
 		tree = p.bind(tree.Root.Node)
 	}

@@ -21,6 +21,9 @@ func (p *planner) gather(tree *bind.Tree) *Task {
 	if tree = p.stage(tree, homeObstacles(tree, tree.Root)); p.err == nil && tree.Root.Uses(catalog.Distributed) {
 		p.fail(pgerr.Unsupported("this statement cannot be run across nodes").WithHint(routeHint))
 	}
+	if p.err == nil && restoreOrder(tree, func(item *bind.Item) bool { return !item.Query.Correlated }) {
+		tree = p.bind(tree.Root.Node)
+	}
 	t := p.local(tree)
 	t.Tier = Gather
 	return t
@@ -105,9 +108,15 @@ func (p *planner) stageSubquery(tree *bind.Tree, pins *pinner, o obstacle) (edit
 	}
 	reader := in.reader(len(in.Columns))
 	for i, column := range reader.TargetList {
-		// In an arm or under INSERT, a bare constant takes its type from outside.
-		if o.item == nil && o.link == nil && !q.Open && i < len(q.Outputs) && untyped(q.Outputs[i].Expr) {
-			column.GetResTarget().Val = q.Outputs[i].Expr
+		if o.item != nil || o.link != nil || q.Open || i >= len(q.Outputs) {
+			break
+		}
+		// In an arm or under INSERT, a bare constant takes its type from outside, and a COLLATE prevails over the other arm's.
+		switch output, value := column.GetResTarget(), q.Outputs[i].Expr; {
+		case untyped(value):
+			output.Val = value
+		case in.Columns[i].Collation != "" && sql.Contains(value, isCollate):
+			output.Val = bind.Substitute(p.stored("$1 COLLATE "+in.Columns[i].Collation), []*pg.Node{output.Val})
 		}
 	}
 	return func() { overwrite(q.Select, reader) }
