@@ -120,6 +120,9 @@ func (b *binder) routine(s *scope, node *pg.Node, names []string) {
 	if r.Builtin && (name == "currval" || name == "lastval") {
 		effects.Traits = catalog.Stable // the planner passes the session's values to any node
 	}
+	if queries, known := GivenQueries(node, r); known && len(queries) == 0 {
+		effects.Refusal = ""
+	}
 	if r.Spans && node.GetFuncCall() != nil {
 		effects = catalog.Effects{Traits: r.Traits&(catalog.Stable|catalog.Volatile) | catalog.Interpreted | catalog.UsesHome}
 		b.tree.Sites = append(b.tree.Sites, Site{node, s.query})

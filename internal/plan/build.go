@@ -271,6 +271,9 @@ func (n names) Relation(schema, name string) (*catalog.Relation, error) {
 // Routine hides that a routine spans nodes while native is set, and keeps the planner's own helpers from counting as management functions.
 func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 	r, err := n.Env.Routine(schema, name)
+	if r != nil && schema == "sherd" && name == bind.TextOf {
+		r = &catalog.Routine{Effects: catalog.Effects{Traits: catalog.Stable}, Readable: true, Spans: true}
+	}
 	if r != nil && r.Spans && n.planner.native {
 		return &catalog.Routine{Effects: catalog.Effects{Traits: r.Traits & (catalog.Stable | catalog.Volatile)}, ReturnsSet: r.ReturnsSet}, err
 	}
@@ -279,10 +282,18 @@ func (n names) Routine(schema, name string) (*catalog.Routine, error) {
 		spanning.Spans = true
 		return &spanning, err
 	}
+	if r != nil && r.Builtin && (name == "current_schemas" || name == "current_schema") && n.Temporary() {
+		atHome := *r
+		atHome.Traits |= catalog.UsesHome // the other nodes have no schema for the session
+		return &atHome, err
+	}
 	if r != nil && schema == "sherd" && n.planner.edited {
 		helper := *r
 		if name != "next_identity" && name != "pg_get_triggerdef" && name != "set_config" {
 			helper.Effects = catalog.Effects{}
+		}
+		if name == "quoting_query" {
+			helper.Traits = catalog.Stable | catalog.UsesHome
 		}
 		if name == "answer" && n.planner.writeCalls != nil {
 			helper.Traits = catalog.Volatile // which keeps the stub where it stands

@@ -22,6 +22,9 @@ func (p *planner) examine(tree *bind.Tree) *bind.Tree {
 			return tree
 		}
 	}
+	if tree = p.runGivenQueries(tree); p.err != nil {
+		return tree
+	}
 	plan := p.plan
 	tree = p.callNow(p.qualifyClocks(p.disambiguate(p.passDefaults(p.exposeOmittedTime(tree)))))
 	p.examineAppended(tree)

@@ -27,6 +27,9 @@ func identifiers(text string) (names []string) {
 	return names
 }
 
+// Temporary is false, since there is no session.
+func (catalogOnly) Temporary() bool { return false }
+
 type pathEnv struct {
 	Env
 	path []string

@@ -73,6 +73,8 @@ type Env interface {
 	Coercion(from, to uint32) (catalog.Coercion, error)
 	// Role returns the current role.
 	Role() string
+	// Temporary reports whether the session may have temporary objects.
+	Temporary() bool
 	// Columns describes a query's result without running it.
 	Columns(query *Template, writes bool) ([]catalog.Column, error)
 	// Estimate returns how many bytes a node expects a query to return.
