@@ -14,7 +14,7 @@ import (
 
 // CheckSerializable refuses a statement that would use tables on n, if the transaction has its seat elsewhere.
 func (t *Txn) CheckSerializable(n *catalog.Node, tables catalog.Tables) error {
-	if tables == catalog.NoTables || t.postponed || t.Isolation() != Serializable {
+	if tables == catalog.NoTables || t.postponed || t.exempt || t.Isolation() != Serializable {
 		return nil
 	}
 	switch everywhere := t.snapshot != nil || t.open && t.seat == nil; {
@@ -26,6 +26,14 @@ func (t *Txn) CheckSerializable(n *catalog.Node, tables catalog.Tables) error {
 			WithHint("Keep the transaction to one distribution key value, or use REPEATABLE READ.")
 	}
 	return nil
+}
+
+// Exempt sets whether statements may run off the seat, until restore. It is for changes
+// of definitions and maintenance, in which PostgreSQL looks for no cycles either.
+func (t *Txn) Exempt(on bool) (restore func()) {
+	outer := t.exempt
+	t.exempt = on
+	return func() { t.exempt = outer }
 }
 
 // freezesAll reports whether the transaction's first query must take a snapshot of every node.

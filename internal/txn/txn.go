@@ -54,6 +54,7 @@ type Txn struct {
 	snapshot   *snapshot
 	seat       *catalog.Node // see serializable.go
 	postponed  bool
+	exempt     bool // see Exempt
 	foresight  foresight
 	owed       []gid  // commits that their nodes have missed
 	owes       bool   // see Owe
