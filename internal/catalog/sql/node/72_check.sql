@@ -61,5 +61,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT 'type ' || enumtypid::regtype, array_agg(enumlabel ORDER BY enumsortorder)::text FROM pg_enum JOIN pg_type t ON t.oid = enumtypid WHERE typnamespace IN (TABLE schemas) GROUP BY enumtypid
         UNION ALL
         SELECT 'extension ' || extname, extversion FROM pg_extension WHERE extname <> 'citus')
-    SELECT coalesce(json_object_agg(name, left(encode(sha256(convert_to(definition, getdatabaseencoding())), 'hex'), 16) ORDER BY name COLLATE "C"), '{}') FROM objects
+    SELECT coalesce(json_object_agg(name, left(encode(sha256(convert_to(plain, getdatabaseencoding())), 'hex'), 16) ORDER BY name COLLATE "C"), '{}')
+    -- A node that was added later has read the definitions from a dump, which regroups conditions and moves casts to text.
+    FROM objects, LATERAL (SELECT CASE WHEN name ~ '^(routine|type) ' THEN definition ELSE regexp_replace(definition, '[()]|::text(\[\])?| AS text\M', '', 'g') END) d (plain)
 $$;
