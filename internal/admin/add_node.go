@@ -26,6 +26,9 @@ func addNode(c *cluster.Client, id int32) error {
 	if err != nil {
 		return err
 	}
+	if err := checkReadable(c, view.Map); err != nil {
+		return err
+	}
 	worker := view.Map.Node(id)
 	home, err := inspectHome(c.DB)
 	if err != nil {
@@ -66,11 +69,26 @@ func addNode(c *cluster.Client, id int32) error {
 	return placement.Furnish(c, worker)
 }
 
+var exclusiveLocks = node.Statement{Mute: true, SQL: `
+	SELECT relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class c ON c.oid = relation
+	WHERE (pid, mode) = (pg_catalog.pg_backend_pid(), 'AccessExclusiveLock') AND relkind IN ('r', 'p', 'v', 'm') AND relpersistence <> 't'
+	ORDER BY 1 LIMIT 1`}
+
+// checkReadable refuses a transaction whose own locks would keep pg_dump waiting.
+func checkReadable(c *cluster.Client, m *catalog.Map) error {
+	locked, err := c.Txn.Everywhere(m.Nodes[:1], txn.Read, &exclusiveLocks)
+	if err != nil || len(locked[0].Rows) == 0 {
+		return err
+	}
+	return pgerr.Unsupported("cannot add a node in a transaction that has locked %q exclusively", locked[0].Value()).
+		WithHint("Add the node first, or in a transaction of its own.")
+}
+
 // install creates Sherd's schema and the user's on a new worker.
 func install(c *cluster.Client, worker *catalog.Node, schema string) error {
 	defer cluster.Shield(c)()
 	defer cluster.Override(c, map[string]string{"default_table_access_method": "heap"})()
-	conn, err := c.Txn.Conn(worker, txn.Write)
+	conn, err := c.Txn.ConnFor(worker, txn.Write, catalog.NoTables) // it has none of Sherd's functions yet
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,8 @@ func TestNewNodeGetsEverything(t *testing.T) {
 	pgtest.Exec(t, spareURL, "ALTER ROLE CURRENT_USER PASSWORD '"+password+"'")
 
 	require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, conn, "CREATE TABLE unseen (); "+addNode(t, spareURL)).Code)
-	run(t, conn, "BEGIN; "+addNode(t, spareURL)+"; ROLLBACK")
+	require.Equal(t, pgerrcode.FeatureNotSupported, failure(t, conn, "TRUNCATE l; "+addNode(t, spareURL)).Code)
+	run(t, conn, "BEGIN; SELECT FROM r FOR UPDATE; LOCK early IN SHARE MODE; "+addNode(t, spareURL)+"; ROLLBACK")
 	id := value(t, conn, addNode(t, spareURL))
 	require.Equal(t, id, value(t, conn, addNode(t, spareURL)))
 

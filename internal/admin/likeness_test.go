@@ -21,6 +21,7 @@ func TestNewNodeIsLikeTheHomeNode(t *testing.T) {
 		CREATE FUNCTION advice() RETURNS text LANGUAGE sql AS 'SELECT ''
 GRANT SELECT ON TABLE pg_catalog.citus_tables TO staff;
 ''';
+		CREATE TABLE checked (n int, s varchar(5) CHECK (s IN ('a', 'b')), CHECK (n BETWEEN 1 AND 5 AND s <> '')); CREATE VIEW any_row AS SELECT EXISTS (SELECT 'x' FROM checked);
 		GRANT SELECT (table_name) ON citus_tables TO staff`)
 	// The server has been a node before, and its database's setting hides its own.
 	pgtest.Exec(t, spareURL, `CREATE ROLE staff; CREATE ROLE ann IN ROLE staff; ALTER ROLE ann SET TimeZone = 'Asia/Tokyo';
@@ -34,6 +35,7 @@ GRANT SELECT ON TABLE pg_catalog.citus_tables TO staff;
 	c.StartNode(t, spareURL)
 	run(t, conn, "SET default_table_access_method = columnar")
 	run(t, conn, addNode(t, spareURL))
+	require.Equal(t, "0", value(t, conn, "SELECT count(problem) FROM sherd.check_cluster()"))
 
 	for _, query := range []string{
 		`SELECT string_agg((relname, attname, attnotnull, attstorage, attgenerated, attinhcount, attislocal, atthasdef)::text, ' ' ORDER BY relname, attnum)
