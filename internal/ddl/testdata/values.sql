@@ -53,3 +53,8 @@ CREATE TABLE future (LIKE events);
 ALTER TABLE events ATTACH PARTITION future FOR VALUES FROM (clock_timestamp()) TO (MAXVALUE);
 ALTER TABLE events DETACH PARTITION future CONCURRENTLY;
 REINDEX TABLE events;
+CREATE TABLE labels (k int, name int, since int);
+SELECT create_distributed_table('labels', 'k'); -- cluster
+INSERT INTO labels SELECT i, i FROM generate_series(1, 12) i;
+ALTER TABLE labels ALTER name TYPE text COLLATE "C" USING name || ', ' || now(), /* , */ ADD EXCLUDE (k WITH =) INCLUDE (since) WHERE (k > 0), ADD added timestamptz DEFAULT now(), ADD id serial;
+SELECT count(DISTINCT split_part(name, ',', 2)), count(DISTINCT added), count(DISTINCT id), collation for (min(name)) FROM labels;
