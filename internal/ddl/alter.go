@@ -146,14 +146,18 @@ func (s *statement) checksAcrossNodes(child *object) (bool, error) {
 	return false, nil
 }
 
-// placePartition places a table that is about to be attached as its parent is, if it comes from another
-// distributed schema, or is local and its rows must be checked against a co-located table's.
+// placePartition places a table that is about to be attached as its parent is, if it is placed otherwise,
+// or is local and its rows must be checked against a co-located table's.
 func (s *statement) placePartition(parent *object) error {
 	cmd := commands(s.Tree)[0]
 	if cmd.Subtype != pg.AlterTableType_AT_AttachPartition || parent.kind != "p" || parent.Placement != catalog.Distributed {
 		return nil
 	}
-	partition := s.mention(cmd.Def.GetPartitionCmd().Name).oidText()
+	table := s.mention(cmd.Def.GetPartitionCmd().Name)
+	if err := s.unplace(table, parent); err != nil {
+		return err
+	}
+	partition := table.oidText()
 	call, err := s.ask(`
 		SELECT pg_catalog.format('SELECT pg_catalog.create_distributed_table(%L, %L, %L, %L)', c.oid::pg_catalog.regclass, nullif($3, ''),
 		                         CASE method WHEN 'r' THEN 'range' ELSE 'hash' END, pg_catalog.pg_partition_root($1)), tenant IS NOT NULL
@@ -169,6 +173,26 @@ func (s *statement) placePartition(parent *object) error {
 		return placement.JoinTenant(s.client, s.view.Map, partition, parent.group)
 	}
 	_, err = s.Execute("", call.Value())
+	return err
+}
+
+// unplace takes a table that is about to be attached out of a placement that is not its parent's. Its rows go straight to
+// their new nodes if both are hash-distributed and have a like column for the key. Otherwise it becomes local for the moment.
+func (s *statement) unplace(table, parent *object) error {
+	if !table.placed() || table.OID != table.Root || table.Root == parent.Root || table.group == parent.group && table.key == parent.key {
+		return nil
+	}
+	call, err := s.ask(`
+		SELECT CASE WHEN EXISTS (SELECT FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_attribute b USING (attname, atttypid, attcollation, attgenerated)
+		                         WHERE (a.attrelid, b.attrelid, attname) = ($1, $2, $3))
+		                 AND NOT EXISTS (SELECT FROM sherd.tables JOIN sherd.groups USING (group_id) WHERE relation::pg_catalog.oid IN ($1, $2) AND method <> 'h') AND $4
+		       THEN pg_catalog.format('SELECT pg_catalog.alter_distributed_table(%L, %L, colocate_with => %L)', $1::pg_catalog.regclass, $3, $2::pg_catalog.regclass)
+		       ELSE pg_catalog.format('SELECT pg_catalog.undistribute_table(%L)', $1::pg_catalog.regclass) END
+		WHERE sherd.tenant_group($1) IS NULL`,
+		table.oidText(), strconv.FormatUint(uint64(parent.Root), 10), parent.key, strconv.FormatBool(table.Placement == catalog.Distributed))
+	if err == nil && len(call.Rows) > 0 {
+		_, err = s.Execute("", call.Value())
+	}
 	return err
 }
 

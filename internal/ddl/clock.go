@@ -6,6 +6,7 @@ import (
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/node"
 	"sherd/internal/sql"
 )
 
@@ -24,14 +25,19 @@ func namesClock(n *pg.Node) bool {
 	return sql.ClockWords.MatchString(n.GetAConst().GetSval().GetSval())
 }
 
+// askExactly is ask for the text of a definition, whose constants must be read back as the same values.
+func (s *statement) askExactly(query string, args ...string) (node.Result, error) {
+	defer s.setTemporarily("datestyle", "ISO")()
+	defer s.setTemporarily("extra_float_digits", "3")()
+	return s.ask(query, args...)
+}
+
 // copyStored replaces a definition that has such an input with what the home node has made of it. query returns that, as a statement.
 func (s *statement) copyStored(definition *pg.Node, query string, args ...string) error {
 	if !sql.Contains(definition, namesClock) {
 		return nil
 	}
-	defer s.setTemporarily("datestyle", "ISO")()
-	defer s.setTemporarily("extra_float_digits", "3")()
-	found, err := s.ask(query, args...)
+	found, err := s.askExactly(query, args...)
 	if err != nil || found.Value() == "" {
 		return err
 	}

@@ -88,7 +88,7 @@ func (s *statement) copyBound(partition *object, bound **pg.PartitionBoundSpec) 
 	if every(boundValues(*bound), func(n *pg.Node) bool { return n.GetColumnRef() != nil || isConstant(n) }) {
 		return nil
 	}
-	stored, err := s.ask("SELECT pg_catalog.pg_get_expr(relpartbound, oid) FROM pg_catalog.pg_class WHERE oid = $1::pg_catalog.regclass", partition.SQL())
+	stored, err := s.askExactly("SELECT pg_catalog.pg_get_expr(relpartbound, oid) FROM pg_catalog.pg_class WHERE oid = $1::pg_catalog.regclass", partition.SQL())
 	if err != nil {
 		return err
 	}

@@ -101,7 +101,6 @@ func TestRefusesWhatNoNodeCanEnforce(t *testing.T) {
 		"ALTER TABLE r INHERIT l":                                               "inherit",
 		"ALTER TABLE b DROP k":                                                  "distribution column",
 		"DROP TYPE mood CASCADE":                                                "distribution column",
-		"ALTER TABLE p ATTACH PARTITION apart DEFAULT":                          "placed differently",
 		"ALTER TABLE lp ATTACH PARTITION b DEFAULT":                             "placed differently",
 	} {
 		e := failure(t, f.conn, ddl)
