@@ -1,11 +1,14 @@
 package ddl
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgerrcode"
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -134,8 +137,10 @@ func (s *statement) stopEnforcing(failure error, index string) {
 	}
 }
 
-// checkRebuildable refuses to make an index valid on the home node if a worker lacks it. It returns the invalid ones that are to be rebuilt.
-func (s *statement) checkRebuildable(reindex *pg.ReindexStmt) ([]string, error) {
+var reindexLeftover = regexp.MustCompile(`_cc(new|old)\d*"?$`)
+
+// supplyIndexes gives the workers those invalid indexes that are to be rebuilt, whose build has failed before it reached them. It returns all the invalid ones.
+func (s *statement) supplyIndexes(reindex *pg.ReindexStmt) ([]string, error) {
 	if reindex.Kind != pg.ReindexObjectType_REINDEX_OBJECT_INDEX && standaloneName(s.Tree) == "REINDEX CONCURRENTLY" {
 		return nil, nil // it skips invalid indexes
 	}
@@ -145,22 +150,32 @@ func (s *statement) checkRebuildable(reindex *pg.ReindexStmt) ([]string, error) 
 	} else if reindex.Kind == pg.ReindexObjectType_REINDEX_OBJECT_SCHEMA {
 		schema = reindex.Name
 	}
-	invalid, err := s.ask(`
-		SELECT pg_catalog.format('%I.%I', nspname, relname)
+	invalid, err := s.askExactly(`
+		SELECT pg_catalog.format('%I.%I', nspname, relname), pg_catalog.pg_get_indexdef(indexrelid)
 		FROM pg_catalog.pg_index JOIN pg_catalog.pg_class c ON c.oid = indexrelid JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 		WHERE NOT indisvalid AND relpersistence <> 't' AND nspname <> 'pg_toast' AND $2::pg_catalog.name IN ('', nspname)
 		  AND ($1 = '' OR nullif($1, '')::pg_catalog.oid IN (indexrelid, indrelid, pg_catalog.pg_partition_root(indrelid)))`,
 		target, schema)
-	for _, index := range column(invalid) {
+	for _, row := range invalid.Rows {
+		create := string(row[1])
+		if standaloneName(s.Tree) == "REINDEX CONCURRENTLY" {
+			create = strings.Replace(create, " INDEX ", " INDEX CONCURRENTLY ", 1)
+		}
+		var lacking []*catalog.Node
 		for _, worker := range s.view.Map.Workers() {
-			found, err := s.askNode(worker, node.Statement{SQL: "SELECT pg_catalog.to_regclass($1)"}.With(index))
+			found, err := s.askNode(worker, node.Statement{SQL: "SELECT pg_catalog.to_regclass($1)"}.With(string(row[0])))
 			if err != nil {
 				return nil, err
 			}
 			if found.Value() == "" {
-				return nil, pgerr.Unsupported("cannot rebuild the invalid index %s, which some nodes lack", index).
-					WithHint("Drop the index and create it again.")
+				lacking = append(lacking, worker)
 			}
+		}
+		if lacking != nil && reindexLeftover.Match(row[0]) { // another session may be about to drop it
+			return nil, pgerr.Unsupported("cannot rebuild the invalid index %s, which some nodes lack", row[0]).WithHint("Drop the index.")
+		}
+		if err = s.onNodes(lacking, create); err != nil {
+			break
 		}
 	}
 	return column(invalid), err

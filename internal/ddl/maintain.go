@@ -12,11 +12,14 @@ import (
 )
 
 // maintain runs VACUUM, ANALYZE, CLUSTER, REINDEX or CHECKPOINT.
-func (s *statement) maintain() error {
-	var invalid []string
-	var err error
+func (s *statement) maintain() (err error) {
 	if reindex := s.Tree.GetReindexStmt(); reindex != nil {
-		if invalid, err = s.checkRebuildable(reindex); err != nil {
+		var invalid []string
+		invalid, err = s.supplyIndexes(reindex)
+		if s.alone && reindex.Kind == pg.ReindexObjectType_REINDEX_OBJECT_INDEX && len(invalid) > 0 {
+			defer func() { s.stopEnforcing(err, invalid[0]) }()
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -32,9 +35,6 @@ func (s *statement) maintain() error {
 		// An index becomes valid on the home node only once it is valid elsewhere.
 		if err = s.onNodes(s.view.Map.Workers(), s.Text); err == nil {
 			err = s.onHome(s.Text)
-		}
-		if s.Tree.GetReindexStmt().Kind == pg.ReindexObjectType_REINDEX_OBJECT_INDEX && len(invalid) > 0 {
-			s.stopEnforcing(err, invalid[0])
 		}
 	case s.alone && every(s.subjects, spread):
 		err = s.onNodes(s.view.Map.Nodes, s.Text)

@@ -27,3 +27,15 @@ ANALYZE badges;
 VACUUM badges;
 ROLLBACK;
 CHECKPOINT;
+CREATE TABLE ranks (name text);
+SELECT create_reference_table('ranks'); -- cluster
+INSERT INTO ranks VALUES ('a'), ('a'), ('b'), ('b');
+CREATE UNIQUE INDEX CONCURRENTLY first_rank ON ranks (name) WHERE name = 'a';
+CREATE UNIQUE INDEX CONCURRENTLY second_rank ON ranks (name) WHERE name = 'b';
+DELETE FROM ranks;
+REINDEX INDEX CONCURRENTLY first_rank;
+BEGIN;
+REINDEX TABLE ranks;
+COMMIT;
+SELECT count(*) FROM pg_index WHERE indrelid = 'ranks'::regclass AND indisvalid;
+INSERT INTO ranks VALUES ('b'), ('b');
