@@ -57,6 +57,7 @@ func After(c *cluster.Client) error { return after(c, false) }
 func AfterAlone(c *cluster.Client) error { return after(c, true) }
 
 func after(c *cluster.Client, alone bool) error {
+	defer c.Txn.Exempt(true)()
 	view, err := c.View()
 	if err != nil {
 		return err

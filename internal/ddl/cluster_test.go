@@ -182,3 +182,24 @@ func TestFilledTablesAreAttachedInADistributedSchema(t *testing.T) {
 	require.Equal(t, "3", pgtest.Value(t, inSchema, "SELECT sum(day) FROM "+tenant+".visits"))
 	require.Equal(t, "23503", run("DELETE FROM "+tenant+".users").Code)
 }
+
+func TestOldSnapshotHidesNoDefinition(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	inSchema := clustertest.InSchema(c.URL, c.NewSchema(t))
+	run := session(t, inSchema)
+	const distribute = "SELECT create_distributed_table('t', 'k')"
+	for _, step := range []struct{ before, meanwhile, own, code string }{
+		{"SELECT", "CREATE UNIQUE INDEX ON t (v)", distribute, "40001"},
+		{distribute, "SELECT alter_distributed_table('t', 'v')", "CREATE UNIQUE INDEX ON t (k)", "40001"},
+		{distribute, "CREATE TABLE other ()", "ALTER TABLE t ADD PRIMARY KEY (k)", ""},
+		{distribute, "TRUNCATE t", "TRUNCATE t", ""},
+		{"INSERT INTO t SELECT generate_series(1, 20)", distribute, "TRUNCATE t", ""},
+	} {
+		pgtest.Exec(t, inSchema, "DROP TABLE IF EXISTS t", "CREATE TABLE t (k int, v int)", step.before)
+		run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+		pgtest.Exec(t, inSchema, step.meanwhile)
+		require.Equal(t, step.code, run(step.own).Code, step)
+		run("COMMIT")
+		require.Equal(t, "0", pgtest.Value(t, inSchema, "SELECT count(*) FROM t"), step)
+	}
+}

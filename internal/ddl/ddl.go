@@ -62,6 +62,12 @@ func Run(c *cluster.Client, r Request) (tag string, err error) {
 		return "", pgerr.New(pgerrcode.ActiveSQLTransaction, "%s cannot run inside a transaction block", name)
 	}
 	alone := name != "" || isMaintenance(r.Tree) && !r.InBlock
+	defer c.Txn.Exempt(!usesRows(r.Tree))()
+	execute := r.Execute
+	r.Execute = func(prefix, query string) (string, error) {
+		defer c.Txn.Exempt(false)()
+		return execute(prefix, query)
+	}
 	view, err := c.View()
 	if err != nil {
 		return "", err

@@ -49,6 +49,11 @@ func locksTables(tree *pg.Node) bool {
 	return false
 }
 
+// usesRows reports whether the nodes read or write rows for the statement in a way that SERIALIZABLE must watch.
+func usesRows(tree *pg.Node) bool {
+	return tree.GetTruncateStmt() != nil || tree.GetRefreshMatViewStmt() != nil
+}
+
 // Standalone reports whether PostgreSQL refuses the statement inside a transaction block.
 func Standalone(tree *pg.Node) bool { return standaloneName(tree) != "" }
 

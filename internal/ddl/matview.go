@@ -3,6 +3,7 @@ package ddl
 import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/catalog"
 	"sherd/internal/cluster"
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
@@ -25,6 +26,11 @@ func (s *statement) createMaterialized(create *pg.CreateTableAsStmt, empty strin
 	view, staged := s.subjects[0], false
 	if view.kind == "" && !create.Into.SkipData {
 		if staged, err = s.checkMaterialized(create.Query); err != nil {
+			return err
+		}
+		restore := s.client.Txn.Exempt(false) // the home node is going to read rows
+		err = s.client.Txn.CheckSerializable(s.view.Map.Home(), catalog.AnyTables)
+		if restore(); err != nil {
 			return err
 		}
 	}

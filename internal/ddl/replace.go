@@ -32,6 +32,7 @@ func MayReplace(tree *pg.Node) bool {
 // coordinator could check that. So it is canceled, and its coordinator plans it again.
 func TurnAwayWrites(c *cluster.Client) error {
 	defer cluster.Shield(c)()
+	defer c.Txn.Exempt(true)()
 	m := c.Txn.Map
 	nodes := slices.DeleteFunc(slices.Clone(m.Nodes), func(n *catalog.Node) bool { return !c.Txn.Holds(n.ID) })
 	waiting := func(names ...string) ([]node.Result, error) {

@@ -17,6 +17,7 @@ import (
 
 // truncatedQuery lists the tables that a TRUNCATE of $1 reaches, each with the
 // functions of its user's TRUNCATE triggers that run on the node. $2 says CASCADE.
+// Names do not come from pg_class, where an old snapshot can find two rows of a table.
 var truncatedQuery = node.Prepared(`
 	WITH RECURSIVE reached (rel) AS (
 		SELECT pg_catalog.unnest($1::pg_catalog.regclass[])::pg_catalog.oid
@@ -26,7 +27,7 @@ var truncatedQuery = node.Prepared(`
 			UNION ALL
 			SELECT conrelid FROM pg_catalog.pg_trigger t JOIN pg_catalog.pg_constraint k ON k.oid = tgconstraint
 			WHERE $2 AND tgrelid = rel AND confrelid = rel) s (next))
-	SELECT (SELECT relnamespace::pg_catalog.regnamespace || '.' || pg_catalog.quote_ident(relname) FROM pg_catalog.pg_class WHERE oid = rel),
+	SELECT (pg_catalog.pg_identify_object('pg_catalog.pg_class'::pg_catalog.regclass, rel, 0)).identity,
 	       coalesce(pg_catalog.pg_partition_root(rel)::pg_catalog.oid, rel),
 	       (SELECT pg_catalog.string_agg(tgfoid::pg_catalog.regproc || '()', ', ') FROM pg_catalog.pg_trigger
 	        WHERE tgrelid = rel AND tgtype & 32 <> 0 AND tgenabled IN ('O', 'A') AND tgfoid <> sherd.divert_function() AND tgname !~ '^` + ownTriggerPrefix + `'),
@@ -71,6 +72,7 @@ func (s *statement) empty(truncate *pg.TruncateStmt) error {
 	if err := s.onHome(s.Text); err != nil {
 		return err
 	}
+	defer s.client.Txn.Exempt(!s.InBlock)() // by itself, it has read nothing on the workers
 	var named []string
 	for _, o := range s.subjects {
 		named = append(named, o.SQL())

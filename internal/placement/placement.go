@@ -55,6 +55,9 @@ func Reconcile(c *cluster.Client) error {
 		return err
 	}
 	defer cluster.Shield(c)()
+	if err := checkSnapshot(c, view.Map); err != nil {
+		return err
+	}
 	nodes := view.Map.Nodes
 	results, err := cluster.Call(c, nodes, txn.Read, touchedTables)
 	if err != nil {
