@@ -10,34 +10,46 @@ import (
 	"sherd/internal/txn"
 )
 
-var lockedUnder = node.Prepared("SELECT sherd.locked_relations(), pg_catalog.pg_current_snapshot()")
+var (
+	lockedRelations = node.Prepared("SELECT sherd.locked_relations()")
+	// definitionRows lists the catalog rows of the relations $1 that no transaction has replaced.
+	definitionRows = node.Prepared(`
+		SELECT pg_catalog.concat(tableoid, ctid), rel::pg_catalog.regclass FROM pg_catalog.unnest($1::pg_catalog.oid[]) rel, LATERAL (
+			SELECT tableoid, ctid, xmax FROM pg_catalog.pg_attribute WHERE attrelid = rel
+			UNION ALL SELECT tableoid, ctid, xmax FROM pg_catalog.pg_index WHERE indrelid = rel
+			UNION ALL SELECT tableoid, ctid, xmax FROM pg_catalog.pg_trigger WHERE tgrelid = rel
+			UNION ALL SELECT tableoid, ctid, xmax FROM pg_catalog.pg_inherits WHERE inhrelid = rel) r
+		WHERE xmax = '0'`)
+)
 
-// changedSince returns one of the tables $1 that has a catalog row which the snapshot $2 lacks.
-const changedSince = `
-	SELECT relname FROM pg_class c, LATERAL (
-		SELECT c.xmin UNION ALL SELECT xmin FROM pg_attribute WHERE attrelid = c.oid UNION ALL SELECT xmin FROM pg_index WHERE indrelid = c.oid
-		UNION ALL SELECT xmin FROM pg_trigger WHERE tgrelid = c.oid UNION ALL SELECT xmin FROM pg_inherits WHERE inhrelid = c.oid) w (writer)
-	WHERE c.oid = ANY ($1::oid[]) AND relkind IN ('r', 'p') AND relpersistence <> 't' AND relnamespace <> 'sherd'::regnamespace
-	  AND (age(writer) BETWEEN 0 AND age(pg_snapshot_xmax($2)::xid) OR writer = ANY (ARRAY(SELECT pg_snapshot_xip($2)::xid)))
-	LIMIT 1`
-
-// checkSnapshot fails if a table that the transaction has locked for DDL was changed after its snapshot was taken.
+// checkSnapshot fails if the transaction's snapshot lacks a part of a table that it has locked for DDL.
 // The rules are queries, and would judge the table by its old definition.
 func checkSnapshot(c *cluster.Client, m *catalog.Map) error {
 	if !c.Txn.KeepsSnapshot() {
 		return nil
 	}
-	own, err := c.Txn.Everywhere(m.Nodes[:1], txn.Read, &lockedUnder)
+	locked, err := c.Txn.Everywhere(m.Nodes[:1], txn.Read, &lockedRelations)
 	if err != nil {
 		return err
 	}
-	var changed node.Result
+	query := definitionRows.With(locked[0].Value())
+	own, err := c.Txn.Everywhere(m.Nodes[:1], txn.Read, query)
+	if err != nil {
+		return err
+	}
+	seen := map[string]bool{}
+	for _, row := range own[0].Rows {
+		seen[string(row[0])] = true
+	}
+	var committed node.Result
 	err = c.DB.Service(func(conn *node.Conn) (err error) {
-		changed, err = conn.Query(changedSince, own[0].Value(), string(own[0].Rows[0][1]))
+		committed, err = conn.Run(query)
 		return err
 	})
-	if err == nil && len(changed.Rows) > 0 {
-		return pgerr.New(pgerrcode.SerializationFailure, "could not serialize access due to a concurrent change of table %q", changed.Value())
+	for _, row := range committed.Rows {
+		if !seen[string(row[0])] {
+			return pgerr.New(pgerrcode.SerializationFailure, "could not serialize access due to a concurrent change of %s", row[1])
+		}
 	}
 	return err
 }
