@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
@@ -201,5 +202,23 @@ func TestOldSnapshotHidesNoDefinition(t *testing.T) {
 		require.Equal(t, step.code, run(step.own).Code, step)
 		run("COMMIT")
 		require.Equal(t, "0", pgtest.Value(t, inSchema, "SELECT count(*) FROM t"), step)
+	}
+}
+
+func TestChangeYieldsToAReader(t *testing.T) {
+	c := clustertest.Shared(t, 2)
+	schema := c.NewSchema(t)
+	inSchema := clustertest.InSchema(c.URL, schema)
+	pgtest.Exec(t, inSchema, "CREATE TABLE t (k int) PARTITION BY LIST (k)", "CREATE TABLE part PARTITION OF t FOR VALUES IN (2)",
+		"SELECT create_distributed_table('t', 'k')", "CREATE VIEW v AS TABLE t")
+	reader, owner := session(t, inSchema), session(t, inSchema)
+	waiting := fmt.Sprintf("SELECT count(*)::text FROM pg_locks JOIN pg_class c ON c.oid = relation WHERE NOT granted AND relnamespace = '%s'::regnamespace", schema)
+	for _, change := range []string{"CREATE OR REPLACE VIEW v AS SELECT k, 1 AS one FROM t", "ALTER TABLE t DETACH PARTITION part CONCURRENTLY"} {
+		reader("BEGIN; SELECT FROM v WHERE k = 2")
+		done := make(chan outcome, 1)
+		go func() { done <- owner(change) }()
+		require.Eventually(t, func() bool { return slices.Contains(onEachNode(t, c, waiting), "1") }, time.Minute, 10*time.Millisecond)
+		require.Empty(t, reader("SELECT count(*) FROM v; COMMIT").Message, change)
+		require.Empty(t, (<-done).Message, change)
 	}
 }

@@ -14,6 +14,10 @@ import (
 func (s *statement) detachAtOnce() error {
 	s.alone = false
 	s.client.Txn.Begin()
+	return s.client.Txn.Yielding(s.detach)
+}
+
+func (s *statement) detach() error {
 	tree := sql.Clone(s.Tree)
 	detach := commands(tree)[0].Def.GetPartitionCmd()
 	detach.Concurrent = false

@@ -41,8 +41,10 @@ func selectInto(s *pg.SelectStmt) *pg.SelectStmt {
 func locksTables(tree *pg.Node) bool {
 	switch n := tree.Node.(type) {
 	case *pg.Node_AlterTableStmt, *pg.Node_IndexStmt, *pg.Node_DropStmt, *pg.Node_RenameStmt, *pg.Node_AlterObjectSchemaStmt, *pg.Node_TruncateStmt,
-		*pg.Node_LockStmt, *pg.Node_CreateTrigStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt:
+		*pg.Node_LockStmt, *pg.Node_CreateTrigStmt, *pg.Node_CreatePolicyStmt, *pg.Node_AlterPolicyStmt, *pg.Node_RuleStmt:
 		return true
+	case *pg.Node_ViewStmt:
+		return n.ViewStmt.Replace
 	case *pg.Node_CreateStmt:
 		return len(n.CreateStmt.InhRelations) > 0 || sql.Contains(tree, func(n *pg.Node) bool { return n.GetConstraint().GetPktable() != nil })
 	}
