@@ -21,7 +21,7 @@ func (p *planner) expandCTE(tree *bind.Tree) (changed bool) {
 				continue
 			}
 			// Its reader must be in the same statement, to stop it.
-			if q.Select != nil && !tree.Root.Locks && !hasWrites(tree) && actsForEachRow(cte.Query) && p.mayBeCutShort(cte) {
+			if q.Select != nil && !tree.Root.Locks && !hasWrites(tree) && (actsForEachRow(cte.Query) && p.mayBeCutShort(cte) || writesOnDemand(tree, cte.Query)) {
 				continue
 			}
 			// A table's name must not come to mean a CTE where the text is moved to.

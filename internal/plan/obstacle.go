@@ -98,7 +98,7 @@ func (s *obstacleSearch) subquery(o obstacle) {
 	if s.group == nil && !s.apart && !o.query.Uses(catalog.Distributed) {
 		return
 	}
-	if o.query.Correlated || isShell(s.pins.tree, o.item) || o.query.Parent.Source == o.query && len(o.query.Select.ValuesLists) > 0 {
+	if o.query.Correlated || writesOnDemand(s.pins.tree, o.query) || isShell(s.pins.tree, o.item) || o.query.Parent.Source == o.query && len(o.query.Select.ValuesLists) > 0 {
 		s.level(o.query)
 	} else if s.blocked(o.query) {
 		s.add(o)

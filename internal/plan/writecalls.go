@@ -21,7 +21,7 @@ func (p *planner) stubWrite(tree *bind.Tree) *bind.Tree {
 	table, _ := written(q.Target)
 	clauses, spread := pg.MakeListNode(rowClauses(q)), table.Placement == catalog.Distributed
 	sites := slices.DeleteFunc(slices.Clone(tree.Sites), func(site bind.Site) bool {
-		return !holds(clauses, site.Node) || spread && site.Query != q && !site.Query.Correlated
+		return !holds(clauses, site.Node) || spread && site.Query != q && !site.Query.Correlated && !callsWriter(tree, site.Query)
 	})
 	// On the home node, each run would advance the sequences.
 	if len(sites) == 0 || !spread && p.plan.Has(catalog.UsesSequences) {
