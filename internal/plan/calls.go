@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -33,6 +34,8 @@ type Call struct {
 	Function *catalog.Function
 	// Args holds the type of each of the function's arguments.
 	Args []catalog.Type
+	// Fields holds, by their places in Args, the fields of the anonymous records.
+	Fields map[int][]catalog.Column
 	// Results is one value, or if Record is set the fields of a record.
 	Results []catalog.Column
 	Record  bool
@@ -40,6 +43,12 @@ type Call struct {
 	Collation string
 
 	Expression *Template
+}
+
+// Equal reports whether both are calls of one routine, with the same types.
+func (c *Call) Equal(other *Call) bool {
+	return c.Function != nil && c.Function == other.Function && c.Collation == other.Collation &&
+		slices.Equal(c.Args, other.Args) && slices.Equal(c.Results, other.Results) && maps.EqualFunc(c.Fields, other.Fields, slices.Equal)
 }
 
 // Anonymous reports whether the call returns records whose fields only its run will tell.

@@ -13,7 +13,10 @@ import (
 	"sherd/internal/sql"
 )
 
-var clockTypes = []uint32{pgtype.TimestamptzOID, pgtype.TimestampOID, pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID}
+// IsClockType reports whether t is a date or a time, and so can be written as 'now'.
+func IsClockType(t catalog.Type) bool {
+	return slices.Contains([]uint32{pgtype.TimestamptzOID, pgtype.TimestampOID, pgtype.DateOID, pgtype.TimeOID, pgtype.TimetzOID}, t.Base)
+}
 
 func isNowLiteral(n *pg.Node) bool {
 	return strings.EqualFold(strings.TrimSpace(n.GetAConst().GetSval().GetSval()), "now")
@@ -33,7 +36,7 @@ func (p *planner) callNow(tree *bind.Tree) *bind.Tree {
 	// Unlike a call, CASE leaves an output the name that it had.
 	const now = "CASE WHEN true THEN pg_catalog.now() END"
 	meets := func(value *pg.Node, c *catalog.Column) {
-		if isNowLiteral(value) && c != nil && slices.Contains(clockTypes, c.Type.Base) {
+		if isNowLiteral(value) && c != nil && IsClockType(c.Type) {
 			value.Node = p.cast(expr(now), c.Type.Bare).Node
 		}
 	}
@@ -41,8 +44,8 @@ func (p *planner) callNow(tree *bind.Tree) *bind.Tree {
 		storedValues(q, meets)
 	}
 	sql.Walk(p.stmt.Tree, func(n *pg.Node) bool {
-		if cast := n.GetTypeCast(); isNowLiteral(cast.GetArg()) {
-			if t := p.castType(cast.TypeName, false); slices.Contains(clockTypes, t.Base) {
+		if cast := n.GetTypeCast(); isNowLiteral(p.belowText(cast.GetArg())) {
+			if IsClockType(p.castType(cast.TypeName, false)) {
 				cast.Arg = expr(now)
 			}
 		}
@@ -56,6 +59,14 @@ func (p *planner) callNow(tree *bind.Tree) *bind.Tree {
 		return true
 	})
 	return p.bind(tree.Root.Node)
+}
+
+// belowText returns what n casts to text, or else n.
+func (p *planner) belowText(n *pg.Node) *pg.Node {
+	if arg := n.GetTypeCast().GetArg(); isNowLiteral(arg) && p.castType(n.GetTypeCast().TypeName, false).Base == pgtype.TextOID {
+		return arg
+	}
+	return n
 }
 
 // qualifyClocks gives its schema to each call of a user's function that hides now() or the like.

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgtype"
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -116,7 +115,9 @@ func (p *planner) score(tree *bind.Tree, q *bind.Query, o overload) (score int) 
 }
 
 // isPreferred reports whether o differs from other only where a constant has no type, and has there the preferred type of other's kind.
+// Where they do not differ, one that is not variadic comes first.
 func (p *planner) isPreferred(o, other overload) bool {
+	differs := false
 	for i := range o.Args {
 		for _, arg := range o.given[i] {
 			j := slices.IndexFunc(other.given, func(args []*pg.Node) bool { return slices.Contains(args, arg) })
@@ -124,20 +125,18 @@ func (p *planner) isPreferred(o, other overload) bool {
 			if own == theirs {
 				continue
 			}
+			differs = true
 			coercion, err := p.env.Coercion(theirs, own)
 			if p.fail(err); !untyped(arg) || coercion != catalog.Implicit || !slices.Contains(preferredTypes, own) {
 				return false
 			}
 		}
 	}
-	return true
+	return differs || !o.variadic() || other.variadic()
 }
 
-func isAnyArray(t catalog.Type) bool { return t.SQL == "anyarray" || t.SQL == "anycompatiblearray" }
-
-// takesArray reports whether a call must give polymorphic argument i an array.
-func takesArray(o overload, i int) bool {
-	return isAnyArray(o.Args[i].Type) && (o.Args[i].Mode != "v" || !o.spread)
+func (o overload) variadic() bool {
+	return o.spread && slices.ContainsFunc(o.Args, func(a catalog.Argument) bool { return a.Mode == "v" })
 }
 
 func elementOf(s *catalog.Structure) uint32 { return s.Element }
@@ -166,6 +165,8 @@ func (p *planner) typeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) (t cata
 	case untyped(value) || p.err != nil:
 	case c != nil:
 		t = c.Type
+	case rowSource(tree, value) != nil:
+		t, _ = p.typeOf(expr("ROW()"), false)
 	case tree.Inspect(value).Closed():
 		t, _ = p.typeOf(value, false)
 	case describable(tree, q, value):
@@ -174,10 +175,22 @@ func (p *planner) typeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) (t cata
 		}
 	case value.GetTypeCast() != nil:
 		t = p.castType(value.GetTypeCast().TypeName, false)
+	case hasKnownColumns(tree.Inspect(value)):
+		t, _ = p.typeOf(bind.Rewrite(value, func(n *pg.Node) *pg.Node {
+			if c := tree.Var(n).Definition(); c != nil {
+				return p.cast(expr("NULL"), c.Type.SQL)
+			}
+			return nil
+		}), false)
 	default:
 		p.fail(pgerr.Unsupported("cannot tell the type of an argument of an overloaded or polymorphic function here").WithHint("Cast it."))
 	}
 	return t
+}
+
+// hasKnownColumns reports whether an expression needs nothing from around it but columns whose types the catalog has.
+func hasKnownColumns(facts bind.Facts) bool {
+	return !facts.Unbound && !facts.Window && len(facts.Subqueries) == 0 && !slices.ContainsFunc(facts.Vars, func(v bind.Var) bool { return v.Definition() == nil })
 }
 
 func describable(tree *bind.Tree, q *bind.Query, value *pg.Node) bool {
@@ -197,42 +210,6 @@ func (p *planner) describeIn(tree *bind.Tree, q *bind.Query, value *pg.Node) *ca
 		return &columns[0]
 	}
 	return nil
-}
-
-// specialize returns a function that turns each polymorphic type of a call into its actual one.
-func (p *planner) specialize(tree *bind.Tree, q *bind.Query, o overload) func(catalog.Type) catalog.Type {
-	family := func(t catalog.Type) bool { return strings.HasPrefix(t.SQL, "anycompatible") }
-	polymorphic := func(t catalog.Type) bool {
-		return t.Pseudo && strings.HasPrefix(t.SQL, "any") && !strings.HasSuffix(t.SQL, "range")
-	}
-	elements, unsure := map[bool]catalog.Type{}, false
-	for i, a := range o.Args {
-		for _, arg := range o.given[i] {
-			if !polymorphic(a.Type) || untyped(arg) {
-				continue
-			}
-			t := p.typeIn(tree, q, arg)
-			if takesArray(o, i) {
-				t = p.related(t, elementOf)
-			}
-			known, seen := elements[family(a.Type)]
-			elements[family(a.Type)], unsure = t, unsure || seen && known.OID != t.OID
-		}
-	}
-	return func(t catalog.Type) catalog.Type {
-		if element, known := elements[family(t)]; polymorphic(t) && known && !unsure && p.err == nil {
-			if element.Typmod, element.SQL = -1, element.Bare; element.OID != element.Base {
-				element, _ = p.env.Type(element.OID, -1)
-			}
-			if t, element = element, t; isAnyArray(element) {
-				t = p.related(t, func(s *catalog.Structure) uint32 { return s.Array })
-			}
-		}
-		if t.Pseudo && !slices.Contains([]string{"void", "record"}, t.SQL) {
-			p.fail(pgerr.Unsupported("cannot run %s across nodes with a value of type %s", o.Signature, t.SQL))
-		}
-		return t
-	}
 }
 
 // argument returns the expression that argument i of a call has, as a value of type t.

@@ -25,14 +25,17 @@ func (p *planner) describeCall(tree *bind.Tree, site bind.Site) (*Call, []*pg.No
 		return nil, nil
 	}
 	actual := p.specialize(tree, site.Query, o)
-	call := &Call{Function: o.Function, Collation: p.inputCollation(tree, site.Query, o)}
+	call := &Call{Function: o.Function, Fields: map[int][]catalog.Column{}, Collation: p.inputCollation(tree, site.Query, o)}
 	var args []*pg.Node
 	for i, a := range o.Args {
 		t := actual(a.Type)
+		if t.OID == pgtype.RecordOID && !a.IsOutput() && len(o.given[i]) == 1 && !untyped(o.given[i][0]) {
+			t, call.Fields[i] = p.recordType(tree, site.Query, o.given[i][0])
+		}
 		if call.Args, args = append(call.Args, t), append(args, asText(p.argument(o, i, t), t)); a.IsOutput() {
 			call.Results = append(call.Results, catalog.Column{Name: cmp.Or(a.Name, "column"+strconv.Itoa(len(call.Results)+1)), Type: t})
 		}
-		if t.Pseudo {
+		if t.Pseudo && call.Fields[i] == nil {
 			p.fail(pgerr.Unsupported("cannot run %s across nodes with an argument of type %s", o.Signature, t.SQL))
 		}
 	}
@@ -107,10 +110,7 @@ func (p *planner) stub(tree *bind.Tree, sites []bind.Site, part *pg.Node) *Calls
 	var edits, detachments []func()
 	answer := func(call *Call, args []*pg.Node) *pg.Node {
 		// Equal calls must stay equal for GROUP BY.
-		i := slices.IndexFunc(calls.Sites, func(other *Call) bool {
-			return call.Function != nil && other.Function == call.Function && other.Collation == call.Collation &&
-				slices.Equal(other.Args, call.Args) && slices.Equal(other.Results, call.Results)
-		})
+		i := slices.IndexFunc(calls.Sites, call.Equal)
 		if i < 0 {
 			i, calls.Sites = len(calls.Sites), append(calls.Sites, call)
 		}

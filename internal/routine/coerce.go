@@ -86,6 +86,9 @@ func (f *frame) coerceAll(values []value, types []catalog.Type) ([]value, error)
 			continue
 		}
 		v, err := f.renamed(v)
+		if meansNow(v, types[i]) {
+			v, err = f.ask("SELECT pg_catalog.now()")
+		}
 		if err == nil {
 			v, err = f.flatten(v)
 		}

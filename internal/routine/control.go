@@ -88,13 +88,20 @@ func (f *frame) act(s plpgsql.Stmt) error {
 	case *plpgsql.Close:
 		return f.closeCursor(s.Var)
 	}
-	if end := s.(*plpgsql.End); f.atomic == 0 {
-		if f.unreached != nil {
-			return f.unreached
-		}
-		return f.host.End(end.Commit, end.Chain)
+	return f.end(s.(*plpgsql.End))
+}
+
+func (f *frame) end(s *plpgsql.End) error {
+	switch {
+	case f.atomic > 0 && f.atomic == f.guards:
+		return pgerr.New(pgerrcode.InvalidTransactionTermination, "cannot %s while a subtransaction is active", map[bool]string{true: "commit", false: "roll back"}[s.Commit])
+	case f.atomic > 0:
+		return pgerr.New(pgerrcode.InvalidTransactionTermination, "invalid transaction termination")
+	case f.unreached != nil:
+		return f.unreached
 	}
-	return pgerr.New(pgerrcode.InvalidTransactionTermination, "invalid transaction termination")
+	f.clock.ended = true
+	return f.host.End(s.Commit, s.Chain)
 }
 
 // located adds the running statement to the context of an error that it has caused.

@@ -31,6 +31,9 @@ func (f *frame) open(s *plpgsql.Open) error {
 		return err
 	}
 	if held := &f.values[s.Var.Slot]; held.isNull() {
+		if s.Var.Constant {
+			return pgerr.New(pgerrcode.ErrorInAssignment, "variable %q is declared CONSTANT", s.Var.Name)
+		}
 		name, err := f.unusedName()
 		if err != nil {
 			return err

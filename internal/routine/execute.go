@@ -102,7 +102,7 @@ func (f *frame) runDynamic(q *plpgsql.Query, u use, all bool) (r *rows, err erro
 		}
 		own := text[parts[i].Start:parts[i].End]
 		var filled bool
-		filled, err = f.fillTransitions(parts[i].Tree)
+		filled, err = f.fillIn(parts[i].Tree)
 		if spelled, failure := f.spellRecords(parts[i].Tree, params); failure != nil {
 			return nil, failure
 		} else if (filled || spelled) && err == nil {
@@ -142,11 +142,11 @@ func usedParams(text string, given int) (count int) {
 }
 
 // useOf returns how much of a statement's result is read.
-func useOf(s *plpgsql.Execute) use {
+func (f *frame) useOf(s *plpgsql.Execute) use {
 	switch {
 	case s.Into == nil:
 		return use{}
-	case s.Strict:
+	case s.Strict || f.extra("too_many_rows") != "":
 		return use{limit: 2}
 	}
 	return use{limit: 1}
@@ -175,6 +175,9 @@ func (f *frame) executed(s *plpgsql.Execute, r *rows) error {
 	if s.Static != nil && r.query.stmt.Utility == nil && (r.Count >= 0 || r.shape != nil) {
 		f.setFound(f.rowCount > 0)
 	}
+	if s.Into != nil && s.Static != nil && r.Verb == "SELECT" {
+		f.rowCount = min(f.rowCount, int64(f.useOf(s).limit))
+	}
 	switch {
 	case s.Into == nil && r.shape != nil && !s.Discards:
 		return pgerr.New(pgerrcode.SyntaxError, "query has no destination for result data")
@@ -184,10 +187,10 @@ func (f *frame) executed(s *plpgsql.Execute, r *rows) error {
 		return pgerr.New(pgerrcode.SyntaxError, "INTO used with a command that cannot return data")
 	case r.count == 0 && s.Strict:
 		return pgerr.New(pgerrcode.NoDataFound, "query returned no rows")
-	case r.count > 1 && (s.Strict || s.Static != nil && r.Verb != "SELECT" && r.Count >= 0):
-		return pgerr.New(pgerrcode.TooManyRows, "query returned more than one row").WithHint("Make sure the query returns a single row, or use LIMIT 1.")
-	case r.Verb == "SELECT" && s.Static != nil:
-		f.rowCount = min(f.rowCount, 1)
+	case r.count > 1:
+		if err := f.checkOneRow(s.Static != nil, s.Strict || s.Static != nil && r.Verb != "SELECT" && r.Count >= 0); err != nil {
+			return err
+		}
 	}
 	return f.storeRow(s.Into, r.shape, r.values(r.first))
 }

@@ -83,11 +83,14 @@ func (f *frame) call(args [][]byte, emit func([][]byte) error) error {
 			continue
 		}
 		f.values[slot].data = args[i]
+		var err error
 		if f.values[slot].object = f.passed.of(f.values[slot]); f.kinds[slot].shape != nil {
-			var err error
-			if f.values[slot], err = f.expand(f.values[slot], nil); err != nil {
-				return err
-			}
+			f.values[slot], err = f.expand(f.values[slot], nil)
+		} else if fields := f.Fields[i]; fields != nil {
+			f.values[slot], err = shapeOf(fields).split(args[i], f.runner.Charset)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	if _, err := f.statement(f.body.Block); err != nil {
@@ -158,8 +161,7 @@ func (f *frame) field(r plpgsql.Ref) (*shape, int, error) {
 		return nil, 0, pgerr.Unsupported("the fields of record %q are not known, since it has come from an expression", r.Var.Name).
 			WithHint("Assign it with SELECT * INTO.")
 	case s == nil:
-		return nil, 0, pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "record %q is not assigned yet", r.Var.Name).
-			WithDetail("The tuple structure of a not-yet-assigned record is indeterminate.")
+		return nil, 0, notAssigned(r.Var)
 	}
 	for i, name := range s.names {
 		if name == r.Field {
@@ -169,6 +171,11 @@ func (f *frame) field(r plpgsql.Ref) (*shape, int, error) {
 		}
 	}
 	return nil, 0, pgerr.New(pgerrcode.UndefinedColumn, "record %q has no field %q", r.Var.Name, r.Field)
+}
+
+func notAssigned(v *plpgsql.Var) error {
+	return pgerr.New(pgerrcode.ObjectNotInPrerequisiteState, "record %q is not assigned yet", v.Name).
+		WithDetail("The tuple structure of a not-yet-assigned record is indeterminate.")
 }
 
 func (f *frame) kindAt(r plpgsql.Ref) (*kind, error) {
@@ -252,7 +259,6 @@ func (f *frame) put(r plpgsql.Ref, v value) error {
 
 // storeRow assigns a query's row, which is nil if there was none, to one variable that holds rows or to a list of others.
 func (f *frame) storeRow(targets []plpgsql.Ref, s *shape, fields []value) error {
-	fields = s.of(fields).row.fields
 	kinds, types := make([]*kind, len(targets)), make([]catalog.Type, len(targets))
 	for i, target := range targets {
 		var err error
@@ -261,10 +267,19 @@ func (f *frame) storeRow(targets []plpgsql.Ref, s *shape, fields []value) error 
 		}
 		types[i] = kinds[i].Type
 	}
-	if len(targets) == 1 && targets[0].Field == "" && kinds[0].holdsRows() {
+	wanted, whole := &shape{types: types}, len(targets) == 1 && targets[0].Field == "" && kinds[0].holdsRows()
+	if whole {
+		wanted = cmp.Or(kinds[0].shape, s)
+	}
+	if fields != nil && len(fields) != len(wanted.types) {
+		if err := f.checkFieldCount(len(wanted.types) - len(fields)); err != nil {
+			return err
+		}
+	}
+	if whole {
 		return f.store(targets[0], s.of(fields))
 	}
-	converted, err := f.fill(&shape{types: types}, fields)
+	converted, err := f.fill(wanted, s.of(fields).row.fields)
 	for i := 0; err == nil && i < len(targets); i++ {
 		err = f.put(targets[i], converted.row.fields[i])
 	}

@@ -135,7 +135,7 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 	if k.tree, err = s.Link(k); err != nil {
 		return err
 	}
-	if err := cmp.Or(u.check(k.tree), k.nameCursors(s), k.applyDeclared(u), k.fillTransitions(k.tree)); err != nil {
+	if err := cmp.Or(u.check(k.tree), k.nameCursors(s), k.applyDeclared(u), k.fillIn(k.tree)); err != nil {
 		return err
 	}
 	if u.expression {
@@ -172,6 +172,22 @@ func (k *linker) compile(s *plpgsql.SQL, u use) (err error) {
 		k.simple = nil
 	}
 	return nil
+}
+
+func (k *linker) fillIn(stmt *pg.Node) error {
+	filled, err := k.frame.fillIn(stmt)
+	k.once = k.once || filled
+	return err
+}
+
+// fillIn writes into a statement what no node knows, and reports whether it has.
+func (f *frame) fillIn(stmt *pg.Node) (bool, error) {
+	rows, err := f.fillTransitions(stmt)
+	if err != nil {
+		return false, err
+	}
+	timed, err := f.fillStatementTime(stmt)
+	return rows || timed, err
 }
 
 // adapt has a query return no more than is wanted of it.

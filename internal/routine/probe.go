@@ -85,7 +85,7 @@ func (f *frame) findDomains(q *query, stmt *pg.Node) error {
 
 // Probe has PostgreSQL describe a query whose names are in doubt.
 func (k *linker) Probe(query *pg.Node) (valid bool, undefined *pg.Node, err error) {
-	if err := k.fillTransitions(query); err != nil {
+	if err := k.fillIn(query); err != nil {
 		return false, nil, err
 	}
 	text, err := sql.Deparse(query)

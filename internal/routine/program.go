@@ -32,7 +32,7 @@ func (in *Interpreter) newProgram(call *plan.Call) (*program, error) {
 const maxPrograms = 64
 
 func (in *Interpreter) program(call *plan.Call) (*program, error) {
-	if p := in.programs[call.Function]; p != nil && slices.Equal(p.Args, call.Args) && slices.Equal(p.Results, call.Results) && p.Collation == call.Collation {
+	if p := in.programs[call.Function]; p != nil && p.Equal(call) {
 		return p, nil
 	}
 	if in.programs == nil || len(in.programs) >= maxPrograms {

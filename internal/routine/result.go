@@ -28,10 +28,26 @@ func (f *frame) give(s *plpgsql.Return) error {
 		return err
 	}
 	if s.Next {
-		return f.giveValue(v)
+		return f.giveNext(s.Value, v)
 	}
 	f.returned, f.result = true, &v
 	return nil
+}
+
+// giveNext adds to a set. A row variable that is NULL adds a row of NULLs.
+func (f *frame) giveNext(s *plpgsql.SQL, v value) error {
+	l, err := f.link(s, asExpression)
+	if err != nil {
+		return err
+	}
+	if r := l.direct; r.Var != nil && r.Field == "" && v.isNull() && f.kinds[r.Var.Slot].holdsRows() {
+		fields := f.shapeAt(r.Var)
+		if fields == nil {
+			return notAssigned(r.Var)
+		}
+		v = fields.of(nil)
+	}
+	return f.giveValue(v)
 }
 
 // finish follows the body's last statement.
@@ -82,11 +98,16 @@ func (f *frame) giveValue(v value) error {
 		return err
 	}
 	if k.shape != nil && !v.isNull() {
+		if own, err := f.builtin(v.oid); err != nil {
+			return err
+		} else if !own.holdsRows() {
+			return pgerr.New(pgerrcode.DatatypeMismatch, "cannot return non-composite value from function returning composite type")
+		}
 		if v, err = f.expand(v, k.shape); err != nil {
 			return err
 		}
 		if !sameTypes(v.row.shape, k.shape) {
-			return pgerr.New(pgerrcode.DatatypeMismatch, "returned record type does not match expected record type")
+			return mismatch("returned record type does not match expected record type", v.row.shape, k.shape)
 		}
 	}
 	if v, err = f.coerce(v, k); err != nil {
@@ -97,6 +118,20 @@ func (f *frame) giveValue(v value) error {
 
 func sameTypes(a, b *shape) bool {
 	return slices.EqualFunc(a.types, b.types, func(x, y catalog.Type) bool { return x.Base == y.Base })
+}
+
+// mismatch returns the error for rows that are not of the types wanted.
+func mismatch(message string, got, wanted *shape) error {
+	e := pgerr.New(pgerrcode.DatatypeMismatch, "%s", message)
+	for i, t := range got.types[:min(len(got.types), len(wanted.types))] {
+		if t.Base != wanted.types[i].Base {
+			return e.WithDetail("Returned type %s does not match expected type %s in column %d.", t.SQL, wanted.types[i].SQL, i+1)
+		}
+	}
+	if len(got.types) != len(wanted.types) {
+		return e.WithDetail("Number of returned columns (%d) does not match expected column count (%d).", len(got.types), len(wanted.types))
+	}
+	return e
 }
 
 // lacksDomains reports whether q, whose base types are those wanted, surely differs in a domain.
@@ -133,7 +168,7 @@ func (f *frame) giveRows(q *plpgsql.Query) error {
 		}
 	}
 	if r.shape == nil || !isSQL && (!sameTypes(r.shape, wanted) || r.query.lacksDomains(wanted)) {
-		return pgerr.New(pgerrcode.DatatypeMismatch, "structure of query does not match function result type")
+		return mismatch("structure of query does not match function result type", cmp.Or(r.shape, &shape{}), wanted)
 	}
 	if failure == nil {
 		f.rowCount = r.count

@@ -8,6 +8,7 @@ package routine
 
 import (
 	"strings"
+	"time"
 
 	"github.com/jackc/pgerrcode"
 
@@ -48,6 +49,7 @@ type Interpreter struct {
 	depth int
 	// atomic counts what forbids ending the transaction: a block of the client's, calls of functions, and EXCEPTION blocks.
 	atomic  int
+	clock   statementClock
 	cursors int
 	splits  []split
 	// unreached is the error that PostgreSQL would meet if it read a running FOR to its end, as it does before the transaction ends.
@@ -123,9 +125,12 @@ func (in *Interpreter) invoke(p *program, passed objects, use func(*frame) error
 		return pgerr.New(pgerrcode.StatementTooComplex, "stack depth limit exceeded").WithDetail("Routines that span nodes can nest %d deep.", maxDepth)
 	}
 	f, fn := &frame{Interpreter: in, program: p, caller: in.top, passed: passed}, p.Function
-	atomic := in.atomic
-	if alone := in.host.Enter(); !alone && in.depth == 0 || !fn.IsProcedure() || fn.Definer != "" || len(fn.Config) > 0 {
+	atomic, alone := in.atomic, in.host.Enter()
+	if !alone && in.depth == 0 || !fn.IsProcedure() || fn.Definer != "" || len(fn.Config) > 0 {
 		in.atomic++
+	}
+	if in.depth == 0 {
+		in.clock = statementClock{entered: time.Now(), first: alone}
 	}
 	in.top, in.depth = f, in.depth+1
 	defer func() { in.top, in.depth, in.atomic, in.splits = f.caller, in.depth-1, atomic, nil }()

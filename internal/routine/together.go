@@ -84,7 +84,7 @@ func (f *frame) join(e entry) (bool, error) {
 
 // postpone runs a static statement, later if it can.
 func (f *frame) postpone(s *plpgsql.Execute) error {
-	l, params, err := f.ready(s.Static, useOf(s))
+	l, params, err := f.ready(s.Static, f.useOf(s))
 	if err != nil {
 		return err
 	}

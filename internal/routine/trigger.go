@@ -119,12 +119,6 @@ func (k *linker) Relation(schema, name string) (*catalog.Relation, error) {
 	return k.Schema.Relation(schema, name)
 }
 
-func (k *linker) fillTransitions(stmt *pg.Node) error {
-	filled, err := k.frame.fillTransitions(stmt)
-	k.once = k.once || filled
-	return err
-}
-
 // fillTransitions writes the rows of the transition tables into a statement, and reports whether it has any.
 func (f *frame) fillTransitions(stmt *pg.Node) (found bool, err error) {
 	if f.fired == nil || f.fired.OldTable+f.fired.NewTable == "" {

@@ -6,6 +6,7 @@ import (
 	"sherd/internal/catalog"
 	"sherd/internal/exec"
 	"sherd/internal/pgerr"
+	"sherd/internal/sql"
 )
 
 // do runs a DO block: as it is if the home node can do so alone and it reads no catalog, and otherwise step by step.
@@ -23,10 +24,10 @@ func (s *Session) do(stmt *exec.Statement, do *pg.DoStmt, args *exec.Args, sink 
 		return exec.Result{}, err
 	}
 	effects, err := view.Code(body)
-	switch {
+	switch timed := effects.Has(catalog.ReadsClock) || sql.PassTime(body) != body; {
 	case err != nil:
 		return exec.Result{}, err
-	case effects.Refusal == "" && !effects.Has(catalog.Introspects|catalog.Manages):
+	case effects.Refusal == "" && !effects.Has(catalog.Introspects|catalog.Manages) && (!timed || s.runner.UseClock(s.home())):
 		effects.Traits |= catalog.UsesHome
 		return s.runner.AtHome(stmt, effects, args, sink)
 	}

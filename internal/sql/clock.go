@@ -23,6 +23,8 @@ func (w words) passTime(i int) (first, last int, with string) {
 		first -= 2
 	}
 	switch typeName := TimeTypes[word]; {
+	case strings.EqualFold(word, "'now'"):
+		return w.passNowLiteral(i)
 	case w.at(first-1) == "." || w.at(first-1) == "as":
 	case (word == "now" || word == "transaction_timestamp") && w.at(i+1) == "(" && w.at(i+2) == ")":
 		return first, i + 2, "sherd." + word + "()"
@@ -30,6 +32,19 @@ func (w words) passTime(i int) (first, last int, with string) {
 		return i, i + 3, "CAST(sherd." + word + "() AS pg_catalog." + typeName + "(" + w.at(i+2) + "))"
 	case typeName != "":
 		return i, i, "CAST(sherd." + word + "() AS pg_catalog." + typeName + ")"
+	}
+	return 0, 0, ""
+}
+
+var timeType = regexp.MustCompile(`^(date|time(stamp)?(tz)?)$`)
+
+// passNowLiteral is passTime for the constant 'now' at i, if it is cast to a date or a time.
+func (w words) passNowLiteral(i int) (first, last int, with string) {
+	if last = i; w.at(i+1) == "::" && w.at(i+2) == "text" {
+		last += 2
+	}
+	if (w.at(last+1) == "::" || w.at(last+1) == "as" && w.at(i-2) == "cast") && timeType.MatchString(w.at(last+2)) {
+		return i, last, "(CASE WHEN true THEN sherd.now() END)" // unlike a call, it leaves a column the name of its type
 	}
 	return 0, 0, ""
 }

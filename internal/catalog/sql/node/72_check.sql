@@ -54,6 +54,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         -- A worker's copy spells the transaction's time in its own way.
         SELECT 'routine ' || p.oid::regprocedure, concat_ws(' ', prokind, prorettype::regtype, provolatile, prosecdef, regexp_replace(prosrc,
                    'CAST\(sherd\.\w+\(\) AS pg_catalog\.\w+(\(\w+\))?\)|((sherd|pg_catalog)\s*\.\s*)?\m(now|transaction_timestamp)\s*\(\s*\)|'
+                   '\(CASE WHEN true THEN sherd\.now\(\) END\)|''now''(\s*::\s*text\M)?|'
                    '\m(current_date|current_time|current_timestamp|localtime|localtimestamp)\M(\s*\(\s*\w+\s*\))?', 'now()', 'gi'))
         FROM pg_proc p WHERE pronamespace IN (TABLE schemas)
           AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
