@@ -26,7 +26,10 @@ import (
 // DefaultLease is how long a primary's agent may be silent before a standby takes over.
 const DefaultLease = 2 * time.Second
 
-const tick = 100 * time.Millisecond
+const (
+	tick         = 100 * time.Millisecond
+	setbackPause = 3 * time.Second
+)
 
 // Config describes one member.
 type Config struct {
@@ -80,6 +83,9 @@ type agent struct {
 // waiting is an error that every start and failover brings for a moment.
 type waiting struct{ error }
 
+// setback is an error of something that is too costly to try again at once, as a start or a copy is.
+type setback struct{ error }
+
 // Run supervises the server until ctx ends, and then stops it.
 func Run(ctx context.Context, cfg Config) error {
 	cfg.Lease, cfg.Logger = cmp.Or(cfg.Lease, DefaultLease), cmp.Or(cfg.Logger, slog.Default())
@@ -103,10 +109,14 @@ func Run(ctx context.Context, cfg Config) error {
 			told = err.Error()
 			a.Logger.Warn("the agent will try again", "error", err)
 		}
+		pause := tick
+		if _, costly := errors.AsType[setback](err); costly {
+			pause = setbackPause
+		}
 		select {
 		case <-ctx.Done():
 		case <-a.died():
-		case <-time.After(tick):
+		case <-time.After(pause):
 		}
 	}
 	err = a.stop()
@@ -134,13 +144,15 @@ func (a *agent) step(ctx context.Context) error {
 		return a.lead(ctx, view, err)
 	case err != nil:
 		return err
-	case view.leader != nil && view.leader.ID != a.folder.ID:
+	case view.leader != nil && *view.leader != a.asLeader(): // with the same id if this machine is a copy of the leader's
 		return a.follow(ctx, view)
 	case view.leader != nil: // the lease of this member's last run
 		return nil
 	}
 	return a.stand(ctx, view)
 }
+
+func (a *agent) asLeader() leader { return leader{a.folder.ID, a.Host, a.Server.Port} }
 
 // stand takes the lease if this member has every acknowledged commit.
 func (a *agent) stand(ctx context.Context, view view) error {
@@ -153,8 +165,8 @@ func (a *agent) stand(ctx context.Context, view view) error {
 	}
 	fit := system == view.System && a.folder.ID != ""
 	if fit && a.server == nil && postgres.IsStandby(a.Server.Dir) {
-		if err := a.start(ctx, nil); err != nil {
-			return err
+		if err := a.startStandby(ctx, leader{}, a.folder.ID); err != nil {
+			return setback{err}
 		}
 	}
 	switch {
@@ -184,7 +196,7 @@ func (a *agent) found(ctx context.Context, view view, system uint64) (err error)
 		err = a.folder.save(member{ID: newID()})
 	}
 	if err != nil {
-		return err
+		return setback{err}
 	}
 	return a.take(ctx, view, record{Primary: a.folder.ID, System: system})
 }

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
-	"sherd/internal/durable"
 	"sherd/internal/postgres"
 )
 
@@ -25,11 +23,8 @@ type follower struct {
 	receiver int
 	replayed string
 	moved    time.Time
-	// rewound says that a rewind has not yet led to streaming.
-	rewound bool
-	// Each try at a copy costs the primary a checkpoint, so one that has failed is not repeated at once.
-	copyError  error
-	copyFailed time.Time
+	// rewound and copied say that such a repair has not yet led to streaming.
+	rewound, copied bool
 }
 
 // follow makes the server a standby of the leader.
@@ -42,15 +37,16 @@ func (a *agent) follow(ctx context.Context, view view) error {
 	case system != 0 && system != view.System:
 		return fmt.Errorf("%s holds another database than the group's: move it away", dir)
 	case system == 0 || a.folder.ID == "" && postgres.IsStandby(dir):
-		return a.repair(ctx, l, false)
+		return a.repair(ctx, view, false)
 	case !postgres.IsStandby(dir):
-		return a.repair(ctx, l, a.folder.ID != "")
+		return a.repair(ctx, view, a.folder.ID != "")
 	case a.server == nil:
-		a.follower.leader, a.follower.moved = l, time.Now()
-		if err := a.startStandby(ctx, l, a.folder.ID); err != nil && ctx.Err() == nil && !errors.Is(err, postgres.ErrPortTaken) && view.Sync != a.folder.ID {
-			return errors.Join(err, a.repair(ctx, l, false))
-		} else if a.follower.moved = time.Now(); err != nil {
-			return err
+		err := a.startStandby(ctx, l, a.folder.ID)
+		// If a fresh copy does not start, the settings are at fault, and another copy would not help.
+		if err != nil && ctx.Err() == nil && !errors.Is(err, postgres.ErrPortTaken) && view.Sync != a.folder.ID && !a.follower.copied {
+			return errors.Join(err, a.repair(ctx, view, false))
+		} else if err != nil {
+			return setback{err}
 		}
 	case a.follower.leader != l:
 		a.follower = follower{leader: l, moved: time.Now()}
@@ -59,10 +55,14 @@ func (a *agent) follow(ctx context.Context, view view) error {
 	if stuck, err := a.isStuck(ctx); !stuck || view.Sync == a.folder.ID {
 		return err
 	}
-	return a.repair(ctx, l, !a.follower.rewound)
+	return a.repair(ctx, view, !a.follower.rewound)
 }
 
+// standbyRole has the server follow l, unless that is zero.
 func (a *agent) standbyRole(l leader, id string) postgres.Settings {
+	if l == (leader{}) {
+		return nil
+	}
 	return postgres.Settings{"primary_conninfo": connInfo(l.Host, l.Port, a.Options) + " application_name=" + id + " passfile=" + postgres.PasswordFile}
 }
 
@@ -70,7 +70,9 @@ func (a *agent) startStandby(ctx context.Context, l leader, id string) error {
 	if err := postgres.MakeStandby(a.Server.Dir, a.Password); err != nil {
 		return err
 	}
-	return a.start(ctx, a.standbyRole(l, id))
+	err := a.start(ctx, a.standbyRole(l, id))
+	a.follower.leader, a.follower.moved = l, time.Now()
+	return err
 }
 
 // isStuck reports whether the standby has long neither streamed nor replayed. It may have
@@ -80,19 +82,22 @@ func (a *agent) isStuck(ctx context.Context) (bool, error) {
 	err := a.probe.ask(ctx, probePatience, `SELECT coalesce((SELECT pid FROM pg_stat_wal_receiver WHERE status = 'streaming'), 0),
 		coalesce(pg_last_wal_replay_lsn()::text, '')`, nil, &f.receiver, &f.replayed)
 	if streams := f.receiver != 0 && f.receiver == before.receiver; err != nil || streams || f.replayed != before.replayed {
-		f.moved, f.rewound = time.Now(), f.rewound && !streams
+		f.moved, f.rewound, f.copied = time.Now(), f.rewound && !streams, f.copied && !streams
 	}
 	return time.Since(f.moved) > stuckPatience, err
 }
 
 // repair makes the folder a standby's again, by a rewind if that is worth a try, and else by a copy.
-func (a *agent) repair(ctx context.Context, l leader, rewind bool) error {
-	if time.Since(a.follower.copyFailed) < stuckPatience {
-		return a.follower.copyError
-	}
-	source := postgres.Source{ConnInfo: connInfo(l.Host, l.Port, a.Options), Password: a.Password}
-	if err := a.prepareSource(ctx, source); err != nil {
+func (a *agent) repair(ctx context.Context, view view, rewind bool) error {
+	l := *view.leader
+	dir, source := a.Server.Dir, postgres.Source{ConnInfo: connInfo(l.Host, l.Port, a.Options), Password: a.Password}
+	theirs, err := prepareSource(ctx, source, view.System)
+	if err != nil {
 		return err
+	}
+	own := postgres.Timeline(dir)
+	if own > theirs { // etcd has lost the record, and an earlier primary has been first to make another
+		return setback{fmt.Errorf("%s is on a newer timeline than the primary, and may have commits that it lacks: move away the folder that is not wanted", dir)}
 	}
 	if err := a.stop(); err != nil {
 		a.Logger.Warn("the server has not stopped cleanly", "error", err)
@@ -100,59 +105,54 @@ func (a *agent) repair(ctx context.Context, l leader, rewind bool) error {
 	a.stopShipping()
 	defer a.ship()
 	if err := a.folder.save(member{Deposed: true}); err != nil {
+		return setback{err}
+	}
+	// pg_rewind sees no difference between two primaries of one timeline.
+	if rewind && (own < theirs || postgres.IsStandby(dir)) {
+		return a.rewind(ctx, l, source)
+	}
+	a.Logger.Info("copying the primary")
+	if err := a.Programs.Copy(ctx, dir, source); err != nil {
+		return setback{err}
+	}
+	a.follower = follower{copied: true}
+	return a.folder.save(member{ID: newID()})
+}
+
+// rewind gives the folder an id only once it has started, since until then it needs the primary's log.
+func (a *agent) rewind(ctx context.Context, l leader, source postgres.Source) error {
+	a.Logger.Info("rewinding to the primary's timeline")
+	if err := a.Programs.Rewind(ctx, a.Server.Dir, source); err != nil {
 		return err
 	}
-	id, starting := newID(), ctx
-	if rewind {
-		a.Logger.Info("rewinding to the primary's timeline")
-		var cancel context.CancelFunc
-		starting, cancel = context.WithTimeout(ctx, startPatience)
-		defer cancel()
-		if err := a.Programs.Rewind(ctx, a.Server.Dir, source); err != nil {
-			return err
-		}
-	} else if err := a.copyFrom(ctx, source); err != nil {
-		a.follower.copyError, a.follower.copyFailed = err, time.Now()
+	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	id := newID()
+	a.follower = follower{rewound: true}
+	if err := a.startStandby(ctx, l, id); err != nil {
 		return err
 	}
-	if err := a.startStandby(starting, l, id); err != nil {
-		return err
-	}
-	a.follower = follower{leader: l, moved: time.Now(), rewound: rewind}
 	return a.folder.save(member{ID: id})
 }
 
-// prepareSource makes sure that the leader is a primary, whose control file has its timeline.
-func (a *agent) prepareSource(ctx context.Context, source postgres.Source) error {
+// prepareSource makes sure that the source is the group's primary, and that its control file has its timeline, which it returns.
+func prepareSource(ctx context.Context, source postgres.Source, system uint64) (timeline uint64, err error) {
 	conn, err := connect(ctx, source.ConnInfo, source.Password)
 	if err != nil {
-		return waiting{fmt.Errorf("reach the primary: %w", err)}
+		return 0, waiting{fmt.Errorf("reach the primary: %w", err)}
 	}
 	defer func() { _ = conn.Close(ctx) }()
-	var standby bool
-	if err := conn.QueryRow(ctx, "SELECT pg_is_in_recovery()").Scan(&standby); err != nil {
-		return err
-	} else if standby {
-		return waiting{errors.New("the leader is not a primary yet")}
+	var standby, ours bool
+	switch err := conn.QueryRow(ctx, "SELECT pg_is_in_recovery(), system_identifier = $1 FROM pg_control_system()", int64(system)).Scan(&standby, &ours); {
+	case err != nil:
+		return 0, err
+	case !ours:
+		return 0, waiting{errors.New("a server that is not the group's has the leader's address: check the leader's --host")}
+	case standby:
+		return 0, waiting{errors.New("the leader is not a primary yet")}
 	}
-	_, err = conn.Exec(ctx, "CHECKPOINT")
-	return err
-}
-
-// copyFrom keeps the old folder until the new one is whole.
-func (a *agent) copyFrom(ctx context.Context, source postgres.Source) error {
-	a.Logger.Info("copying the primary")
-	dir := a.Server.Dir
-	staging := dir + ".copy"
-	defer func() { _ = os.RemoveAll(staging) }() // the next try does too
-	if err := os.RemoveAll(staging); err != nil {
-		return err
+	if _, err = conn.Exec(ctx, "CHECKPOINT"); err == nil {
+		err = conn.QueryRow(ctx, "SELECT timeline_id FROM pg_control_checkpoint()").Scan(&timeline)
 	}
-	if err := a.Programs.Copy(ctx, staging, source); err != nil {
-		return err
-	}
-	if err := postgres.Remove(ctx, dir); err != nil {
-		return err
-	}
-	return durable.Rename(staging, dir)
+	return timeline, err
 }

@@ -25,15 +25,18 @@ type term struct {
 	// sync is the standby that the server waits for. The record names it or none.
 	sync string
 	// mark is the place in the log from which on the server has waited for it, once that is known.
-	mark string
-	// reply is the last that it has sent, and heard when that was seen.
-	reply string
-	heard time.Time
+	mark int64
+	// floor is where the log ended when the last standby was lost. The next must have come that far.
+	floor int64
+	// reply and flushed are the last news of the standby, and heard is when they last showed that it keeps up.
+	reply   string
+	flushed int64
+	heard   time.Time
 }
 
 // take becomes the leader, or stays it with a new lease.
 func (a *agent) take(ctx context.Context, view view, next record) error {
-	held, err := a.store.take(ctx, view, next, leader{a.folder.ID, a.Host, a.Server.Port}, a.Lease)
+	held, err := a.store.take(ctx, view, next, a.asLeader(), a.Lease)
 	if err != nil {
 		return err
 	}
@@ -71,7 +74,7 @@ func (a *agent) beFirst(ctx context.Context) error {
 	if a.server == nil {
 		if err := a.start(ctx, a.term.role()); err != nil {
 			a.resign()
-			return err
+			return setback{err}
 		}
 		a.term.heard = time.Now()
 	}
@@ -86,24 +89,38 @@ func (a *agent) beFirst(ctx context.Context) error {
 
 // replication is what a primary says of its standbys.
 type replication struct {
-	// candidate is a standby that streams. reply changes with each message from the one that is waited for.
+	// candidate is a standby that streams. reply changes with each message from the term's.
 	candidate, reply string
-	// waited says that commits wait for that one, and level that it has the log up to the term's mark.
-	waited, level bool
-	switchover    bool
+	// setting is the server's synchronous_standby_names, and waited says that commits wait for the term's standby.
+	setting string
+	waited  bool
+	// end is that of the server's log, and flushed how much of it the term's standby has.
+	end, flushed int64
+	switchover   bool
 }
 
 const readReplication = `
 	SELECT coalesce((SELECT application_name FROM pg_stat_replication WHERE state = 'streaming' AND application_name ~ '^sherd_[a-z2-7]{26}$'
 	                 AND pid IN (SELECT pid FROM pg_stat_activity WHERE usesysid = (SELECT oid FROM pg_roles WHERE rolname = current_user))
-	                 ORDER BY reply_time DESC NULLS LAST LIMIT 1), ''),
-	       coalesce(max(reply_time)::text, ''), coalesce(bool_or(sync_state = 'sync'), false), coalesce(bool_or(flush_lsn >= nullif($2, '')::pg_lsn), false),
+	                 AND flush_lsn - '0/0' >= $2::int8 ORDER BY reply_time DESC NULLS LAST LIMIT 1), ''),
+	       coalesce(max(reply_time)::text, ''), current_setting('synchronous_standby_names'), coalesce(bool_or(sync_state = 'sync'), false),
+	       ` + logEnd + `, coalesce(max(flush_lsn) - '0/0', 0)::int8,
 	       EXISTS (SELECT FROM pg_stat_activity a JOIN pg_roles r ON r.oid = usesysid WHERE rolsuper AND application_name = '` + node.Switching + `')
 	FROM pg_stat_replication WHERE application_name = $1 AND $1 <> ''`
+
+const logEnd = "(pg_current_wal_flush_lsn() - '0/0')::int8"
+
+// hear notes whether the standby keeps up. One whose disk is full still replies, and gets no further.
+func (t *term) hear(r replication) {
+	if r.flushed > t.flushed || r.reply != "" && r.reply != t.reply && r.flushed >= r.end {
+		t.reply, t.flushed, t.heard = r.reply, r.flushed, time.Now()
+	}
+}
 
 // lead is a step of the leader. unread is why it has no view.
 func (a *agent) lead(ctx context.Context, view view, unread error) error {
 	t := a.term
+	t.lease.need()
 	if unread == nil && view.revision != 0 && view.Primary != a.folder.ID {
 		a.Logger.Warn("another server has become the primary")
 		a.giveWay()
@@ -120,10 +137,8 @@ func (a *agent) lead(ctx context.Context, view view, unread error) error {
 		return err
 	}
 	var r replication
-	err := a.probe.ask(ctx, probePatience, readReplication, []any{t.sync, t.mark}, &r.candidate, &r.reply, &r.waited, &r.level, &r.switchover)
-	if r.reply != "" && r.reply != t.reply {
-		t.reply, t.heard = r.reply, time.Now()
-	}
+	err := a.probe.ask(ctx, probePatience, readReplication, []any{t.sync, t.floor}, &r.candidate, &r.reply, &r.setting, &r.waited, &r.end, &r.flushed, &r.switchover)
+	t.hear(r)
 	system, _ := postgres.SystemID(a.Server.Dir)
 	switch {
 	case system == 0:
@@ -151,26 +166,29 @@ func (a *agent) lead(ctx context.Context, view view, unread error) error {
 func (a *agent) keepStandby(ctx context.Context, view view, r replication) error {
 	t, next := a.term, view.record
 	switch {
-	case t.sync != "" && time.Since(t.heard) > standbyPatience:
+	case t.sync != "" && time.Since(t.heard) > standbyPatience, view.Sync != "" && view.Sync != r.setting:
 		next.Sync = ""
 		if err := a.store.write(ctx, view, next, nil); err != nil {
 			return err
 		}
 		a.Logger.Warn("the standby is lost, so commits are on this server alone until another has caught up")
-		*t = term{lease: t.lease, heard: time.Now()}
+		*t = term{lease: t.lease, floor: r.end, heard: time.Now()}
 		return a.reload(t.role())
+	case r.setting != t.sync: // which is so for a moment after each reload
+		return waiting{errors.New("synchronous_standby_names is not the agent's, so no standby can take over: undo that with ALTER SYSTEM RESET, and reload")}
 	case t.sync == "" && r.candidate != "":
-		return a.tryStandby(r.candidate)
+		t.sync, t.heard = r.candidate, time.Now()
+		return a.reload(t.role())
 	case t.sync == "" || view.Sync == t.sync || !r.waited:
 		return nil
-	case t.mark == "":
+	case t.mark == 0:
 		// It is the checkpointer that has back ends start to wait, when it reads the setting.
 		if err := a.probe.ask(ctx, 0, "CHECKPOINT", nil); err != nil {
 			return err
 		}
 		t.heard = time.Now()
-		return a.probe.ask(ctx, probePatience, "SELECT pg_current_wal_flush_lsn()::text", nil, &t.mark)
-	case r.level:
+		return a.probe.ask(ctx, probePatience, "SELECT "+logEnd, nil, &t.mark)
+	case r.flushed >= t.mark:
 		next.Sync = t.sync
 		if err := a.store.write(ctx, view, next, nil); err != nil {
 			return err
@@ -178,9 +196,4 @@ func (a *agent) keepStandby(ctx context.Context, view view, r replication) error
 		a.Logger.Info("a standby has every commit")
 	}
 	return nil
-}
-
-func (a *agent) tryStandby(id string) error {
-	a.term.sync, a.term.heard = id, time.Now()
-	return a.reload(a.term.role())
 }

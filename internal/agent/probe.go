@@ -49,14 +49,7 @@ func (p *probe) ask(ctx context.Context, limit time.Duration, query string, args
 		defer cancel()
 	}
 	if p.conn == nil || p.conn.IsClosed() {
-		host, _, _ := strings.Cut(p.address.Host, ",")
-		switch host {
-		case "", "*", "0.0.0.0":
-			host = postgres.Host
-		case "::":
-			host = "::1"
-		}
-		if p.conn, err = connect(ctx, connInfo(host, p.address.Port, "sslmode=prefer"), p.password); err != nil {
+		if p.conn, err = connect(ctx, connInfo(p.address.OwnHost(), p.address.Port, "sslmode=prefer"), p.password); err != nil {
 			return err
 		}
 	}

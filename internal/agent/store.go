@@ -83,12 +83,18 @@ func encode(value any) string {
 	return string(text)
 }
 
-// lease is the leader's, and is renewed until release.
+// stallPatience is how long a lease is renewed for an agent that takes no step, as when its disk hangs.
+const stallPatience = 2 * probePatience
+
+// lease is the leader's, and is renewed until release, while it is needed.
 type lease struct {
 	// end is the soonest that etcd can let it run out.
 	end     atomic.Pointer[time.Time]
+	needed  atomic.Pointer[time.Time]
 	release func()
 }
+
+func (l *lease) need() { l.needed.Store(new(time.Now())) }
 
 // take makes l the leader of a group that has none, and writes the record.
 func (s store) take(ctx context.Context, v view, next record, l leader, length time.Duration) (*lease, error) {
@@ -107,6 +113,7 @@ func (s store) take(ctx context.Context, v view, next record, l leader, length t
 		_, _ = s.client.Revoke(ctx, grant.ID) // or else it runs out
 	}}
 	held.end.Store(new(asked.Add(length)))
+	held.need()
 	go s.renew(life, held, grant.ID, length)
 	vacant := clientv3.Compare(clientv3.CreateRevision(s.leaderKey), "=", 0)
 	if err := s.write(ctx, v, next, []clientv3.Cmp{vacant}, clientv3.OpPut(s.leaderKey, encode(l), clientv3.WithLease(grant.ID))); err != nil {
@@ -124,6 +131,9 @@ func (s store) renew(ctx context.Context, l *lease, id clientv3.LeaseID, length 
 		case <-time.After(length / 8):
 		}
 		asked := time.Now()
+		if asked.Sub(*l.needed.Load()) > stallPatience {
+			continue
+		}
 		try, cancel := context.WithTimeout(ctx, length/2)
 		if _, err := s.client.KeepAliveOnce(try, id); err == nil {
 			l.end.Store(new(asked.Add(length)))

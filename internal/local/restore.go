@@ -23,6 +23,9 @@ func Restore(ctx context.Context, cfg Config, point *backup.Restoration, progres
 	if err != nil {
 		return err
 	}
+	if dir, err = durable.Replaceable(dir); err != nil {
+		return err
+	}
 	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return errors.Join(fmt.Errorf("%s is not an empty folder: choose another with --dir", dir), err)
 	}
@@ -52,6 +55,7 @@ func (c *Cluster) restore(ctx context.Context, point *backup.Restoration, progre
 	if c.Programs, err = postgres.Find(c.cfg.PGBin, c.state.PostgreSQL); err != nil {
 		return err
 	}
+	c.state.Programs = c.Programs.Dir
 	if err := errors.Join(c.state.grow(Config{Workers: new(len(point.Marks) - 1)}), os.Mkdir(c.folder.path(nodesFolder), folderMode)); err != nil {
 		return err
 	}

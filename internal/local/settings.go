@@ -54,7 +54,8 @@ func (m machine) settings(servers, workers int) postgres.Settings {
 		// Every connection may be part of a transaction that spans nodes.
 		"max_prepared_transactions": strconv.Itoa(maxConnections),
 
-		"max_worker_processes":            strconv.Itoa(m.cores + 8),
+		// A standby does not start with fewer than its primary, which may have more cores.
+		"max_worker_processes":            strconv.Itoa(max(m.cores+8, 136)),
 		"max_parallel_workers":            strconv.Itoa(m.cores),
 		"max_parallel_workers_per_gather": strconv.Itoa(helpers),
 

@@ -17,6 +17,7 @@ func TestSettingsShareTheMachine(t *testing.T) {
 	require.Equal(t, "32MB", container["shared_buffers"])
 	require.Equal(t, "4MB", container["work_mem"])
 	require.Equal(t, "0", container["max_parallel_workers_per_gather"])
+	require.Equal(t, large["max_worker_processes"], container["max_worker_processes"], "one could not be the other's standby")
 	require.Equal(t, "sysv", container["dynamic_shared_memory_type"])
 
 	require.Equal(t, "3", machine{cores: 4}.settings(1, 0)["max_parallel_workers_per_gather"])

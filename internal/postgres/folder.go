@@ -87,18 +87,33 @@ func MakeFolder(dir string) error {
 // Create makes a data folder appear whole or not at all, in place of none or an empty one. Whoever can
 // reach its server can log in with a password, also for replication.
 func (p Programs) Create(ctx context.Context, dir, password string) error {
-	staging := dir + ".new"
-	err := os.RemoveAll(staging)
-	if err == nil {
-		err = p.Init(ctx, staging, InitOptions{Password: password})
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 { // replace reports a failure
+		return fmt.Errorf("%s is neither empty nor a whole data folder: name a new folder inside it, or move it away", dir)
 	}
-	if err == nil {
-		err = appendOnce(filepath.Join(staging, "pg_hba.conf"), "\nhost all all all scram-sha-256\nhost replication all all scram-sha-256\n")
-	}
+	return replace(ctx, dir, func(staging string) error {
+		if err := p.Init(ctx, staging, InitOptions{Password: password}); err != nil {
+			return err
+		}
+		return appendOnce(filepath.Join(staging, "pg_hba.conf"), "\nhost all all all scram-sha-256\nhost replication all all scram-sha-256\n")
+	})
+}
+
+// replace has fill make a data folder beside dir, and then puts that in its place.
+func replace(ctx context.Context, dir string, fill func(staging string) error) error {
+	dir, err := durable.Replaceable(dir)
 	if err != nil {
 		return err
 	}
-	if err := os.Remove(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	staging := dir + ".new"
+	defer func() { _ = os.RemoveAll(staging) }() // the next try does too
+	err = cmp.Or(checkRemovable(dir), os.RemoveAll(staging))
+	if err == nil {
+		err = fill(staging)
+	}
+	if err == nil {
+		err = remove(ctx, dir)
+	}
+	if err != nil {
 		return err
 	}
 	return durable.Rename(staging, dir)
@@ -164,21 +179,27 @@ func UnpackFolder(dir *os.Root, name string) error {
 	return matchOwner(dir.Name(), filepath.Join(dir.Name(), name))
 }
 
-// Remove deletes a data folder, if there is one, once nothing is left of its server. It keeps
-// any other folder that is not empty.
-func Remove(ctx context.Context, dir string) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	if err != nil || !holdsData(dir, entries) {
-		return errors.Join(fmt.Errorf("%s is not a data folder: move it away", dir), err)
+// remove deletes a data folder, if there is one, once nothing is left of its server.
+func remove(ctx context.Context, dir string) error {
+	if err := checkRemovable(dir); err != nil {
+		return err
 	}
 	lock, err := claim(ctx, dir)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	return errors.Join(os.RemoveAll(dir), lock.Close())
+}
+
+// checkRemovable protects a folder that holds anything but a server's data.
+func checkRemovable(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && holdsData(dir, entries) {
+		return nil
+	}
+	return errors.Join(fmt.Errorf("%s is not a data folder: move it away", dir), err)
 }
 
 var dataEntry = regexp.MustCompile(`^(base|global|log|lost\+found|current_logfiles|(pg_|backup_|postgresql\.|postmaster\.|sherd).*|.*\.signal)$`)

@@ -1,12 +1,10 @@
-package postgres_test
+package postgres
 
 import (
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"sherd/internal/postgres"
 
 	"github.com/stretchr/testify/require"
 )
@@ -21,8 +19,16 @@ func TestRemoveTakesOnlyDataFolders(t *testing.T) {
 			require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, file)), 0o700))
 			require.NoError(t, os.WriteFile(filepath.Join(dir, file), nil, 0o600))
 		}
-		err := postgres.Remove(t.Context(), dir)
+		err := remove(t.Context(), dir)
 		_, missing := os.Stat(dir)
 		require.Equal(t, []bool{taken, taken}, []bool{err == nil, missing != nil}, files)
 	}
+}
+
+func TestReplaceKeepsALinkToAnotherDisk(t *testing.T) {
+	disk, link := t.TempDir(), filepath.Join(t.TempDir(), "data")
+	require.NoError(t, os.Symlink(disk, link))
+	require.NoError(t, replace(t.Context(), link, func(staging string) error { return os.MkdirAll(filepath.Join(staging, "base"), 0o700) }))
+	require.DirExists(t, filepath.Join(disk, "base"))
+	require.DirExists(t, filepath.Join(link, "base"))
 }

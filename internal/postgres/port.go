@@ -42,7 +42,7 @@ func FreePort() (int, error) {
 	}
 	for range 10000 {
 		port := first + rand.IntN(last-first+1)
-		if (port < low || port > high) && !portTaken(port) {
+		if (port < low || port > high) && !portTaken(Host, port) {
 			return port, nil
 		}
 	}
@@ -58,8 +58,8 @@ func ephemeralRange() (low, high int) {
 	return 32768, 65535
 }
 
-func portTaken(port int) bool {
-	l, err := net.Listen("tcp", Address(port))
+func portTaken(host string, port int) bool {
+	l, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
 	if err == nil {
 		_ = l.Close()
 	}

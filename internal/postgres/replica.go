@@ -6,7 +6,9 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 )
 
@@ -53,15 +55,32 @@ func MakeStandby(dir, password string) error {
 	return errors.Join(writeFor(dir, filepath.Join(dir, PasswordFile), entry), writeFor(dir, filepath.Join(dir, standbyFile), ""))
 }
 
-// Copy fills dir, which must not exist, with a base backup of a running server. After a failure the caller removes what is left.
-func (p Programs) Copy(ctx context.Context, dir string, from Source) error {
-	if err := MakeFolder(dir); err != nil {
-		return err
+// Timeline returns the newest timeline that a data folder has heard of.
+func Timeline(dir string) uint64 {
+	newest := uint64(1)
+	histories, _ := fs.Glob(os.DirFS(dir), "pg_wal/*.history") // the pattern is valid
+	for _, file := range histories {
+		id, _ := strconv.ParseUint(strings.TrimSuffix(path.Base(file), ".history"), 16, 32) // 0 for another's file
+		newest = max(newest, id)
 	}
-	return p.runOn(ctx, dir, "pg_basebackup", nil, func(cmd *command, data string) error {
-		cmd.Env = append(cmd.Env, "PGPASSWORD="+from.Password)
-		cmd.Args = append(cmd.Args, "--pgdata", data, "--dbname", from.ConnInfo, "--checkpoint", "fast", "--no-password", "--no-manifest")
-		return nil
+	return newest
+}
+
+// Copy makes dir a standby's copy of a running server. It keeps the old data folder, if there is one, until the new one is whole.
+func (p Programs) Copy(ctx context.Context, dir string, from Source) error {
+	return replace(ctx, dir, func(staging string) error {
+		if err := MakeFolder(staging); err != nil {
+			return err
+		}
+		err := p.runOn(ctx, staging, "pg_basebackup", nil, func(cmd *command, data string) error {
+			cmd.Env = append(cmd.Env, "PGPASSWORD="+from.Password)
+			cmd.Args = append(cmd.Args, "--pgdata", data, "--dbname", from.ConnInfo, "--checkpoint", "fast", "--no-password", "--no-manifest")
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		return MakeStandby(staging, from.Password)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -21,6 +22,18 @@ type Config struct {
 	Port     int
 	Settings Settings
 	LogFile  string // the server's output is appended here
+}
+
+// OwnHost returns an address at which this machine reaches the server.
+func (c Config) OwnHost() string {
+	switch host, _, _ := strings.Cut(c.Host, ","); host {
+	case "", "*", "0.0.0.0":
+		return Host
+	case "::":
+		return "::1"
+	default:
+		return host
+	}
 }
 
 // Server is a running postmaster, a child of this process. On Linux it shuts
@@ -53,8 +66,8 @@ func (p Programs) Start(ctx context.Context, cfg Config) (*Server, error) {
 			s.Abort()
 			return nil, ctx.Err()
 		case <-s.done:
-			if portTaken(cfg.Port) {
-				return nil, fmt.Errorf("start PostgreSQL on %s: %w", Address(cfg.Port), ErrPortTaken)
+			if host := cfg.OwnHost(); portTaken(host, cfg.Port) {
+				return nil, fmt.Errorf("start PostgreSQL on %s: %w", net.JoinHostPort(host, strconv.Itoa(cfg.Port)), ErrPortTaken)
 			}
 			return nil, fmt.Errorf("PostgreSQL did not start; %s ends with:\n%s", cfg.LogFile, tail(cfg.LogFile))
 		case <-time.After(pollInterval):
