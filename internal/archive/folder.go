@@ -49,6 +49,9 @@ func (f folder) has(_ context.Context, key string) error {
 }
 
 func (f folder) list(_ context.Context, prefix string) (keys []string, err error) {
+	if _, err := os.Stat(string(f)); err != nil { // a mistyped path is not an empty archive
+		return nil, err
+	}
 	err = fs.WalkDir(os.DirFS(string(f)), strings.TrimSuffix(prefix, "/"), func(key string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
 			keys = append(keys, key)

@@ -1,9 +1,12 @@
 package archive
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -123,17 +126,40 @@ func (s shipper) shipReady(ctx context.Context) error {
 	return nil
 }
 
-func (a *Archive) shipFile(ctx context.Context, data *os.Root, file, key string) error {
+func (s shipper) shipFile(ctx context.Context, data *os.Root, file, key string) error {
 	if strings.HasSuffix(file, ".partial") || strings.HasSuffix(file, ".backup") { // recovery reads neither
 		return nil
-	}
-	if err := a.Has(ctx, key); !errors.Is(err, fs.ErrNotExist) { // another server of the node has been first
-		return err
 	}
 	content, err := data.Open("pg_wal/" + file)
 	if err != nil {
 		return unlessMissing(err)
 	}
 	defer func() { _ = content.Close() }()
-	return a.Put(ctx, key, content)
+	switch err := s.Has(ctx, key); {
+	case errors.Is(err, fs.ErrNotExist):
+		return s.Put(ctx, key, content)
+	// Another server of the node has been first. Standbys can differ in what follows the end of a timeline.
+	case err != nil || postgres.IsStandby(s.dir) || !strings.HasPrefix(file, fmt.Sprintf("%08X", postgres.Timeline(s.dir))):
+		return err
+	}
+	return s.checkSame(ctx, key, content)
+}
+
+var errSame = errors.New("the archive has the file")
+
+// checkSame compares the first page of a file of the log with the archive's.
+func (a *Archive) checkSame(ctx context.Context, key string, content io.Reader) error {
+	const page = 8192
+	err := a.Get(ctx, key, func(stored io.Reader) error {
+		ours, oursErr := io.ReadAll(io.LimitReader(content, page))
+		theirs, theirsErr := io.ReadAll(io.LimitReader(stored, page))
+		if err := cmp.Or(oursErr, theirsErr); err != nil || bytes.Equal(ours, theirs) {
+			return cmp.Or(err, errSame) // which spares the rest
+		}
+		return errors.New("it differs from this server's, as when a data folder is copied or set back: name a new archive, and take a backup")
+	})
+	if errors.Is(err, errSame) {
+		return nil
+	}
+	return err
 }
