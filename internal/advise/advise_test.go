@@ -138,6 +138,18 @@ func TestTenantOption(t *testing.T) {
 	require.ErrorContains(t, err, `no table "clinic"`)
 }
 
+func TestWiderIndexStaysTheReplicaIdentity(t *testing.T) {
+	const schema = `CREATE TABLE tenants (id int PRIMARY KEY);
+		CREATE TABLE tokens (token text NOT NULL UNIQUE, tenant_id int NOT NULL REFERENCES tenants);
+		ALTER TABLE tokens REPLICA IDENTITY USING INDEX tokens_token_key`
+	source := pgtest.Postgres(t)
+	pgtest.Exec(t, source, schema, "CREATE PUBLICATION feed FOR ALL TABLES")
+	advice, err := take(t, source, advise.Options{})
+	require.NoError(t, err)
+	require.Equal(t, "tenant_id", placed(t, schema, advice)["tokens"])
+	pgtest.Exec(t, source, advice.Changes, "DELETE FROM tokens")
+}
+
 // randomSchema returns tables with any mix of keys, and foreign keys that may form cycles.
 func randomSchema(r *rand.Rand) string {
 	pick := func(options ...string) string { return options[r.IntN(len(options))] }

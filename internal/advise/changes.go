@@ -123,6 +123,9 @@ func (s *script) widenUnique(t *table, u *unique) {
 		s.statement("DROP INDEX %s", u.Index)
 		s.statement("%s", withElement(u.Definition, element))
 	}
+	if u.Identity {
+		s.statement("ALTER TABLE %s REPLICA IDENTITY USING INDEX %s", u.On, sql.QuoteIdent(u.Name))
+	}
 }
 
 // withElement appends to the first list in the definition of an index or a constraint. It

@@ -53,6 +53,7 @@ type column struct {
 type unique struct {
 	On, Name, Index, Definition    string
 	Primary, Constraint, Exclusion bool
+	Identity                       bool     // of its table's rows, for logical replication
 	Fixed                          string   // why it cannot be replaced by a wider one
 	Columns                        []string // those that it compares by plain equality
 	Width                          int

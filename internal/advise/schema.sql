@@ -45,7 +45,7 @@ SELECT json_build_object(
     'uniques', (
         SELECT json_agg(json_build_object(
             'on', indrelid::regclass::text, 'name', i.relname, 'index', i.oid::regclass::text, 'primary', indisprimary AND indrelid = c.oid,
-            'constraint', k.oid IS NOT NULL, 'exclusion', indisexclusion, 'width', indnkeyatts,
+            'constraint', k.oid IS NOT NULL, 'exclusion', indisexclusion, 'identity', indisreplident, 'width', indnkeyatts,
             'definition', coalesce(pg_get_constraintdef(k.oid), pg_get_indexdef(i.oid)),
             'fixed', coalesce((SELECT 'it is a ' || amname || ' index' FROM pg_am WHERE oid = i.relam AND amname NOT IN ('btree', 'gist')),
                 (SELECT min(replace(pg_describe_object(classid, objid, 0), 'rule _RETURN on ', '')) || ' groups by it alone' FROM pg_depend
