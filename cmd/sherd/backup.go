@@ -67,11 +67,8 @@ restore point. That point and all later ones can then be restored.`,
 			if cmd.Flags().Changed("keep") && keep < 1 {
 				return fmt.Errorf("--keep must be at least 1, not %d", keep)
 			}
-			if dir := of.folder(); dir != "" && pgBin == "" {
-				_, pgBin, _ = local.ReadSetup(dir) // archive reports a failure
-			}
 			a, err := of.archive()
-			if err = cmp.Or(err, usePGBin(pgBin)); err != nil {
+			if err = cmp.Or(err, usePGBin(pgBin, of.folder())); err != nil {
 				return err
 			}
 			if err := takeBackup(cmd, &of, a); err != nil || !cmd.Flags().Changed("keep") {
@@ -119,7 +116,10 @@ func archiveCommand(use, short string, run func(*cobra.Command, *archive.Archive
 func listCommand() *cobra.Command {
 	return archiveCommand("list", "List the restore points, and whether each can be restored", func(cmd *cobra.Command, a *archive.Archive) error {
 		points, err := backup.List(cmd.Context(), a)
-		return cmp.Or(err, showPoints(cmd, points))
+		if err != nil {
+			return err
+		}
+		return showPoints(cmd, points)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"sherd/internal/cluster"
 	"sherd/internal/local"
+	"sherd/internal/postgres"
 	"sherd/internal/remote"
 )
 
@@ -58,7 +59,7 @@ func (f *homeFlags) addTo(cmd *cobra.Command) {
 
 // folder returns the folder of the cluster, or "" if it is named by its home node.
 func (f *homeFlags) folder() string {
-	if _, err := f.home.url(); err == nil && f.dir == "" {
+	if f.home != "" && f.dir == "" {
 		return ""
 	}
 	return cmp.Or(f.dir, defaultDir)
@@ -106,10 +107,17 @@ func addPGBin(cmd *cobra.Command, into *string) {
 	cmd.Flags().StringVar(into, "pg-bin", "", "`folder` of PostgreSQL's programs (default $SHERD_PG_BIN, or search for it)")
 }
 
-// usePGBin has the coordinator look for PostgreSQL's programs in dir, if that is given.
-func usePGBin(dir string) error {
-	if dir == "" {
+// usePGBin has this process look for PostgreSQL's programs in pgBin. If that is not given, it takes
+// those that the cluster in dir has last used, as long as they are there.
+func usePGBin(pgBin, dir string) error {
+	if pgBin == "" && dir != "" {
+		_, last, _ := local.ReadSetup(dir) // the command reports a failure when it needs more of the folder
+		if _, err := postgres.Find(last, 0); err == nil {
+			pgBin = last
+		}
+	}
+	if pgBin == "" {
 		return nil
 	}
-	return os.Setenv("SHERD_PG_BIN", dir)
+	return os.Setenv("SHERD_PG_BIN", pgBin)
 }

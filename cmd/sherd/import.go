@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"sherd/internal/importer"
 	"sherd/internal/remote"
@@ -77,6 +79,9 @@ func readDistribution(path string) (string, error) {
 		return "", nil
 	}
 	text, err := os.ReadFile(path)
+	if err == nil { // Windows begins a file with a byte order mark, and PowerShell's > writes UTF-16
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err == nil && len(text) == 0 {
 		err = errors.New(path + " is empty")
 	}

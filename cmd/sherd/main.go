@@ -9,9 +9,9 @@ import (
 	"os/signal"
 	"syscall"
 
-	"sherd/internal/ram"
-
 	"github.com/spf13/cobra"
+
+	"sherd/internal/ram"
 )
 
 const (

@@ -87,7 +87,8 @@ func (f *nodeFlags) run(ctx context.Context) (err error) {
 }
 
 func (f *nodeFlags) complete() (err error) {
-	switch f.Password = os.Getenv(passwordVariable); {
+	// A secret that comes from a file often ends in a line break, which initdb drops.
+	switch f.Password = strings.TrimRight(os.Getenv(passwordVariable), "\r\n"); {
 	case f.Password == "":
 		return errors.New("put the superuser's password in " + passwordVariable)
 	case !groupName.MatchString(f.Group):

@@ -42,7 +42,7 @@ same command resumes it. Without --tls-cert it offers a self-signed certificate.
 				cfg.Standbys = &standbys
 			}
 			cfg.Archive, cfg.PointInterval = coordinator.archive, coordinator.pointInterval
-			if err := usePGBin(cfg.PGBin); err != nil {
+			if err := usePGBin(cfg.PGBin, cfg.Dir); err != nil {
 				return err
 			}
 			return up(cmd, cfg)

@@ -15,11 +15,16 @@ import (
 )
 
 const (
-	cookieName = "sherd_console"
 	// idleLifetime is how long a login outlasts its page.
 	idleLifetime = 15 * time.Minute
 	maxLogins    = 100
 )
+
+// cookieName has the port, because a browser shares its cookies among all consoles of one host.
+func cookieName(r *http.Request) string {
+	_, port, _ := net.SplitHostPort(r.Host) // there may be none
+	return "sherd_console" + port
+}
 
 // login is a browser's way into a database: a few ordinary connections to the coordinator.
 type login struct {
@@ -49,7 +54,7 @@ func (ls *logins) add(l *login) (token string) {
 
 // touch returns the login of a request, or nil, and notes when it was used.
 func (ls *logins) touch(r *http.Request, used time.Time) *login {
-	cookie, err := r.Cookie(cookieName)
+	cookie, err := r.Cookie(cookieName(r))
 	if err != nil {
 		return nil
 	}
@@ -94,7 +99,7 @@ func (c *Console) logIn(w http.ResponseWriter, r *http.Request) {
 	} else if token := c.logins.add(l); token == "" {
 		http.Error(w, "Too many browsers are logged in.", http.StatusTooManyRequests)
 	} else {
-		http.SetCookie(w, &http.Cookie{Name: cookieName, Value: token, Path: "/", HttpOnly: true, Secure: r.TLS != nil, SameSite: http.SameSiteStrictMode})
+		http.SetCookie(w, &http.Cookie{Name: cookieName(r), Value: token, Path: "/", HttpOnly: true, Secure: r.TLS != nil, SameSite: http.SameSiteStrictMode})
 		return
 	}
 	l.pool.Close()
@@ -129,7 +134,7 @@ func explain(err error) string {
 func (c *Console) logOut(w http.ResponseWriter, r *http.Request) {
 	c.logins.touch(r, time.Time{})
 	c.logins.expire(time.Now().Add(-idleLifetime))
-	http.SetCookie(w, &http.Cookie{Name: cookieName, Path: "/", MaxAge: -1})
+	http.SetCookie(w, &http.Cookie{Name: cookieName(r), Path: "/", MaxAge: -1})
 }
 
 func (c *Console) loggedIn(serve func(http.ResponseWriter, *http.Request, *login)) http.HandlerFunc {
