@@ -8,6 +8,19 @@ CREATE UNLOGGED TABLE sherd.waivers (
     CONSTRAINT stand_in CHECK (true)
 );
 
+CREATE FUNCTION sherd.reject_waiver() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM sherd.waivers) THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'cannot commit while constraints are waived for a copy of rows';
+    END IF;
+    RETURN NULL;
+END $$;
+
+CREATE CONSTRAINT TRIGGER sherd_reinstated AFTER INSERT ON sherd.waivers
+INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION sherd.reject_waiver();
+ALTER TABLE sherd.waivers ENABLE ALWAYS TRIGGER sherd_reinstated;
+
 -- The constraints of a table, and of the domains in it, that its rows may break.
 CREATE FUNCTION sherd.doubtful_checks(rel regclass) RETURNS SETOF oid
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -53,6 +66,7 @@ BEGIN
     PERFORM sherd.admit(secret);
     EXECUTE format('LOCK TABLE ONLY %s IN ROW EXCLUSIVE MODE', rel);
     FOR w IN SELECT oid, conbin FROM sherd.doubtful_checks(rel) id JOIN pg_constraint ON oid = id WHERE oid NOT IN (SELECT waived FROM sherd.waivers) ORDER BY oid LOOP
+        SET CONSTRAINTS sherd.sherd_reinstated DEFERRED; -- the client may have set all constraints immediate
         INSERT INTO sherd.waivers VALUES (w.*);
         PERFORM sherd.enforce(w, false);
     END LOOP;
