@@ -56,6 +56,7 @@ func (l *loader) push(t *target) error {
 		if err != nil {
 			return err
 		}
+		l.Txn.Searches(t.node)
 		t.conn, t.onNotice = conn, conn.OnNotice
 		conn.OnNotice = func(body []byte) { l.notice(t, body) }
 		t.run(conn, &node.Statement{SQL: l.nodeSQL})

@@ -62,6 +62,7 @@ type Relation struct {
 	UniqueKeys        [][]string // column names; the primary key is first
 	Stranded          *StrandedKey
 	ReferredBy        []ForeignKey
+	Referring         []string // the columns of its own foreign keys
 
 	// foundBy is not set if a worker has described it.
 	foundBy lookup

@@ -91,6 +91,7 @@ func (r *Runner) RunSteps(steps []Step, replies Replies) error {
 		replies.Sink(0)
 		return err
 	}
+	waitAhead(steps)
 	ends := turns(steps)
 	if len(ends) > minTurns && !slices.ContainsFunc(steps, mayCatch) {
 		if done, err := r.hasten(steps, replies); done {
@@ -129,6 +130,9 @@ func (r *Runner) runTogether(steps []Step, first int, replies Replies) error {
 		result, err := steps[i].receive(replies.Sink(first + i))
 		if err != nil {
 			return err
+		}
+		if s := &steps[i]; i == len(steps)-1 && s.run.looksAgain(s.run.plan.Main, s.share.node, result) {
+			return r.repeatLast(steps, conns, first, replies)
 		}
 		replies.Done(first+i, result)
 	}
@@ -228,8 +232,8 @@ func (s *Step) receive(sink Sink) (result Result, err error) {
 			return result, nil
 		default:
 			result, complete = parseTag(body), true
-			if result.Verb = cmp.Or(x.plan.Verb, result.Verb); x.plan.Main.Writes && result.Count > 0 {
-				x.Txn.Wrote(s.share.node)
+			if result.Verb = cmp.Or(x.plan.Verb, result.Verb); x.plan.Main.Writes {
+				x.Txn.Wrote(s.share.node, result.Count)
 			}
 			if !s.share.harvest {
 				return result, nil

@@ -85,6 +85,12 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 			return Result{}, err
 		}
 	}
+	if len(streams) == 1 && x.looksAgain(t, b.shares[0].node, streams[0].result) {
+		if err := x.sendEach(t, b, true); err != nil {
+			return Result{}, err
+		}
+		return x.relay(t, b, sink)
+	}
 	if err := x.answer(t, &streams[0], sink); err != nil {
 		return Result{}, err
 	}
@@ -111,8 +117,8 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 		if err != nil {
 			return total, err
 		}
-		if t.Writes && s.result.Count > 0 && x.Txn.Open() {
-			x.Txn.Wrote(s.share.node)
+		if t.Writes && x.Txn.Open() {
+			x.Txn.Wrote(s.share.node, s.result.Count)
 		}
 		total.Verb, total.Count = s.result.Verb, total.Count+s.result.Count
 	}

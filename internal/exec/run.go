@@ -46,6 +46,8 @@ type run struct {
 	sent time.Time
 	// unlucky says that a write's snapshots may not agree, by no fault of its own.
 	unlucky bool
+	// waits says that even a write by key first waits for the commits under way.
+	waits bool
 	// stages, if it is set, has the snapshots of the tasks that only read. If they share
 	// any, reader runs those that could run anywhere.
 	stages *txn.Stages

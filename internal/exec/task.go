@@ -138,7 +138,7 @@ func (x *run) conn(t *plan.Task, n *catalog.Node) (*node.Conn, error) {
 		tables = max(p.Tables, catalog.ReferenceTables)
 	}
 	conn, err := x.Txn.ConnFor(n, txn.Access(t.Writes), tables)
-	if err == nil && t.Writes && t.Reads && t.Lifted == nil { // a lifted one names its rows by a unique key
+	if err == nil && x.searches(t) {
 		x.Txn.Searches(n)
 	}
 	return conn, err

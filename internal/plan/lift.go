@@ -54,6 +54,7 @@ func (p *planner) lift(t *Task, tree *bind.Tree) {
 	}
 	t.Point = list == nil && q.Node.GetSelectStmt() != nil && !q.Locks && !table.RowSecurity && table.Columnar == nil &&
 		!sql.Contains(q.Node, func(n *pg.Node) bool { return n.GetFuncCall() != nil })
+	t.Contact = p.contactOf(q, table, list)
 	t.Starred = q.Target != nil && q.Target.Starred || len(q.From) == 1 && q.From[0].Starred
 	if t.Query.AsWritten {
 		t.Lifted = p.liftText(holes, list)

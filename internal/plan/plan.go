@@ -210,6 +210,8 @@ type Task struct {
 	LiftedFixed []int
 	// Point says that it only reads a row by a unique key, and calls no function by name.
 	Point bool
+	// Contact is that of a write.
+	Contact Contact
 	// Starred says that a new column would change its result, which fails a prepared statement.
 	Starred bool
 

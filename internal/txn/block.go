@@ -194,7 +194,10 @@ func (t *Txn) RollbackTo(name string) error {
 		return err
 	}
 	for i := range t.parts {
-		t.parts[i].settings = nil
+		p := &t.parts[i]
+		if p.settings = nil; p.writes {
+			t.noteWrite(p)
+		}
 	}
 	t.savepoints = t.savepoints[:depth+1]
 	s := &t.savepoints[depth]

@@ -90,10 +90,11 @@ func (t *Txn) enterCommit() error {
 	return nil
 }
 
-// Wrote says that a statement has changed rows on n, which saves asking at commit.
-func (t *Txn) Wrote(n *catalog.Node) {
-	t.part(n.ID).wrote = true
-	t.takings++
+// Wrote says how many rows a write has changed on n. Any at all saves asking at commit.
+func (t *Txn) Wrote(n *catalog.Node, rows int64) {
+	p := t.part(n.ID)
+	p.wrote = p.wrote || rows > 0
+	t.noteWrite(p)
 }
 
 // MayFail says that the commit on n, the home node, has work to do that can fail. The others then depend on it.

@@ -36,6 +36,8 @@ func TestStateFollowsTheTransaction(t *testing.T) {
 	t.Run("before the snapshot", r.beforeTheSnapshot)
 	t.Run("default modes", r.defaultModes)
 	t.Run("handover", r.handover)
+	t.Run("handover to writes", r.handoverToWrites)
+	t.Run("waiver", r.waiverAtCommit)
 	t.Run("lost advisory lock", r.lostAdvisoryLock)
 	t.Run("commit", r.stateAtCommit)
 }
@@ -121,16 +123,6 @@ func (r *rig) handover(t *testing.T) {
 		require.Equal(t, want, last(t, reader, read+"; COMMIT"), lock)
 		require.NoError(t, <-committed)
 	}
-
-	writer, cleaner := r.connect(t), r.connect(t)
-	last(t, writer, "BEGIN;"+entry(other, 1)+";"+add(locked, 0))
-	held, release := hold(t, r.proxies[1], saying("COMMIT PREPARED"))
-	committed := later(writer, "COMMIT")
-	<-held
-	last(t, cleaner, "BEGIN;"+add(locked, 0))
-	time.AfterFunc(100*time.Millisecond, release)
-	require.Equal(t, "1", last(t, cleaner, fmt.Sprintf("DELETE FROM entries WHERE account = %d RETURNING 1; COMMIT", other)))
-	require.NoError(t, <-committed)
 }
 
 func (r *rig) lostAdvisoryLock(t *testing.T) {

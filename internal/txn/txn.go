@@ -58,7 +58,7 @@ type Txn struct {
 	foresight  foresight
 	owed       []gid  // commits that their nodes have missed
 	owes       bool   // see Owe
-	takings    uint64 // counts the calls of Locked and Wrote
+	takings    uint64 // counts the statements that may have taken locks
 	portals    uint64 // counts those of Stages
 
 	// mu guards what Cancel reads. The session's goroutine takes it only to write.
@@ -90,6 +90,7 @@ type part struct {
 
 	queried  bool           // it has run a statement that takes a snapshot
 	fallible bool           // its commit can fail even if it has not written
+	tried    bool           // a write has ended on it
 	awaited  uint64         // see handover.go
 	settings *node.Settings // the session's at its last statement, or nil if that has been undone
 }
@@ -402,7 +403,7 @@ func (t *Txn) finish(committed bool) {
 	}
 	clear(parts)
 	t.open, t.mode, t.savepoints, t.snapshot = false, Mode{}, t.savepoints[:0], nil
-	t.foresight.node, t.seat, t.owes = nil, nil, false
+	t.foresight.node, t.seat, t.owes, t.takings = nil, nil, false, 0
 	t.runHooks(0, committed)
 }
 

@@ -207,6 +207,8 @@ BEGIN
                                'OnDelete', confdeltype NOT IN ('a', 'r'), 'OnUpdate', confupdtype NOT IN ('a', 'r'),
                                'Reached', ARRAY(SELECT DISTINCT coalesce(pg_partition_root(r)::oid, r)::int8 FROM unnest(sherd.reached(conrelid)) r)))
                            FROM pg_constraint WHERE oid IN (SELECT tgconstraint FROM pg_trigger WHERE tgrelid = c.oid) AND confrelid = c.oid),
+            'Referring', ARRAY(SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+                               WHERE conrelid IN (SELECT relid FROM pg_partition_tree(c.oid) UNION SELECT c.oid) AND contype = 'f' GROUP BY attname),
             'StatementTriggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
                                          WHERE tgrelid = c.oid AND tgtype & 1 = 0 AND pronamespace <> 'sherd'::regnamespace),
             'Rules', EXISTS (SELECT FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1'),
