@@ -68,7 +68,7 @@ func (d *Database) install(c *node.Conn) error {
 	identity, err := catalog.ReadIdentity(c)
 	if err == nil {
 		d.Secret, d.Transactions = identity.Cluster, txn.NewManager(d.Name, identity.Cluster, d.Cluster.Log)
-		d.Transactions.Announce, d.Transactions.Current = d.announce, d.currentMap
+		d.Transactions.Announce, d.Transactions.Current, d.Transactions.CallLull = d.announce, d.currentMap, d.callLull
 	}
 	return err
 }

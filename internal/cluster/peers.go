@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"sherd/internal/node"
 )
@@ -23,6 +24,7 @@ const (
 	// These are signed orders, which begin with a word that no other has.
 	reportNews = "report"
 	signalNews = "signal"
+	lullNews   = "lull"
 	// maxOrders is how many are remembered, so that none is carried out again.
 	maxOrders = 10_000
 
@@ -95,6 +97,10 @@ func (c *Cluster) hear(payload string) {
 			_, order, _ = strings.Cut(order, " ")
 			c.signal(order)
 		}
+	case lullNews:
+		if order, ok := c.verified(argument); ok {
+			c.lull(order)
+		}
 	case retireNews:
 		c.Pools.Retire()
 	case closeNews:
@@ -135,4 +141,21 @@ func (c *Cluster) signal(order string) bool {
 		s.Cancel()
 	}
 	return s != nil
+}
+
+func (d *Database) callLull(length time.Duration) {
+	d.Transactions.Lull(length)
+	d.Cluster.tell(lullNews, d.Cluster.signed(strings.Join([]string{lullNews, rand.Text(), length.String(), d.Name}, " ")))
+}
+
+// lull ignores an order that was meant as other news.
+func (c *Cluster) lull(order string) {
+	parts := strings.SplitN(order, " ", 4)
+	if len(parts) < 4 || parts[0] != lullNews {
+		return
+	}
+	length, _ := time.ParseDuration(parts[2])
+	if d := c.Opened(parts[3]); d != nil && d.latest.Load() != nil {
+		d.Transactions.Lull(length)
+	}
 }

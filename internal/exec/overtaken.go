@@ -37,6 +37,8 @@ type retry struct {
 	// saved says that retrySavepoint precedes the statement.
 	saved bool
 	count int
+	// deadlocks counts those that it has been the victim of.
+	deadlocks int
 }
 
 // allowRetry sets the savepoint that an overtaken statement goes back to inside a transaction block.

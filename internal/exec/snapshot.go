@@ -211,8 +211,8 @@ func (x *run) executeAll(b batch) error {
 	return nil
 }
 
-// needlessDeadlock reports whether err ended a deadlock that one server would not have
-// had, since there a statement takes its locks in one order.
+// needlessDeadlock reports whether err ended a deadlock that one server may not have had, since there a
+// statement takes its locks in one order. One that runs through a lock of the session's would come back.
 func (x *run) needlessDeadlock(err error) bool {
 	across, shuffled := txn.Deadlock(err)
 	if !across || x.plan == nil {
@@ -221,7 +221,9 @@ func (x *run) needlessDeadlock(err error) bool {
 	if shuffled && x.plan.Writes && len(x.plan.Relations) > 0 {
 		x.Txn.Contended(x.plan.Relations[0].Root)
 	}
-	return shuffled || !x.plan.Writes
+	const maxDeadlocks = 3
+	x.retry.deadlocks++
+	return !x.Txn.Pinned() || x.retry.deadlocks < maxDeadlocks
 }
 
 // writeTogether binds a write, which locks its tables and plans it, and then runs it

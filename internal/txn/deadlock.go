@@ -111,6 +111,10 @@ func (t *Txn) describe() *waiter {
 	for _, b := range t.backends() {
 		w.Backends = append(w.Backends, backend{int32(b[0]), uint32(b[1])})
 	}
+	// The session's own back end may hold advisory locks.
+	if t.pinned != nil && t.part(catalog.HomeID) == nil {
+		w.Backends = append(w.Backends, backend{catalog.HomeID, t.pinned.PID()})
+	}
 	return w
 }
 

@@ -3,10 +3,12 @@ package txn_test
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/jackc/pgerrcode"
 	"github.com/jackc/pgx/v5"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"sherd/internal/pgtest"
@@ -74,6 +76,40 @@ func TestDeadlocks(t *testing.T) {
 		require.NoError(t, <-altering)
 		require.Equal(t, 1, value(t, owner, "SELECT count(*) + (SELECT count(yielded) FROM accounts) FROM beside"))
 		run(t, owner, "ROLLBACK")
+	})
+	t.Run("a schema change gets through a stream of writers", func(t *testing.T) {
+		var done atomic.Bool
+		var wg sync.WaitGroup
+		for i := range 10 {
+			conn := pgtest.Connect(t, asTeller(t, []string{r.URL, second}[i%2]))
+			wg.Go(func() {
+				for !done.Load() {
+					assert.NoError(t, try(conn, "BEGIN;"+add(r.ids[i%3][i/3], 0)+"; SELECT pg_sleep(0.02);"+add(r.ids[(i+1)%3][4+i/3], 0)+"; COMMIT"))
+				}
+			})
+		}
+		await(t, "the writers are at work", func() bool {
+			return r.everywhere(t, "SELECT count(*) FROM pg_locks WHERE relation = 'accounts'::regclass") >= 6
+		})
+		assert.NoError(t, try(pgtest.Connect(t, r.URL), "BEGIN; ALTER TABLE accounts ADD yielded int; ROLLBACK"))
+		done.Store(true)
+		wg.Wait()
+	})
+	t.Run("an autocommit victim starts again", func(t *testing.T) {
+		run(t, one, "BEGIN", add(a, 0))
+		both := later(two, fmt.Sprintf("UPDATE accounts SET branch = branch WHERE id IN (%d, %d)", a, b))
+		r.awaitWaiters(t, 1)
+		run(t, one, add(b, 0), "COMMIT")
+		require.NoError(t, <-both)
+	})
+	t.Run("through an advisory lock of the session", func(t *testing.T) {
+		holder := r.connect(t)
+		run(t, holder, "SELECT pg_advisory_lock(3)")
+		run(t, one, "BEGIN", add(a, 0))
+		locking := later(one, "SELECT pg_advisory_xact_lock(3); COMMIT")
+		requireCode(t, pgerrcode.DeadlockDetected, try(holder, add(a, 0)))
+		run(t, holder, "SELECT pg_advisory_unlock(3)")
+		require.NoError(t, <-locking)
 	})
 	t.Run("through a question to the home node", func(t *testing.T) {
 		owner := pgtest.Connect(t, r.URL)

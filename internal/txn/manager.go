@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"sherd/internal/catalog"
 )
@@ -13,6 +14,8 @@ import (
 type Manager struct {
 	// Announce returns once every coordinator that serves has called LoadDebts anew.
 	Announce func() error
+	// CallLull has every coordinator call Lull.
+	CallLull func(time.Duration)
 	// Current returns the newest map.
 	Current func() (*catalog.Map, error)
 
@@ -25,6 +28,7 @@ type Manager struct {
 
 	gate      gate
 	debts     debts
+	lull      lull
 	detector  detector
 	contended sync.Map // table OID to time.Time
 }

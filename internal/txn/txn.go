@@ -50,7 +50,6 @@ type Txn struct {
 	mode       Mode
 	savepoints []savepoint
 	hooks      []Hook
-	pinned     *node.Conn
 	snapshot   *snapshot
 	seat       *catalog.Node // see serializable.go
 	postponed  bool
@@ -64,6 +63,7 @@ type Txn struct {
 	// mu guards what Cancel reads. The session's goroutine takes it only to write.
 	mu          sync.Mutex
 	parts       []part
+	pinned      *node.Conn
 	aside       *node.Conn
 	asideNode   int32
 	began       time.Time // when the first node joined the block
@@ -274,6 +274,9 @@ func (t *Txn) First() (first *catalog.Node) {
 }
 
 func (t *Txn) join(n *catalog.Node) (*part, error) {
+	if err := t.awaitLull(); err != nil {
+		return nil, err
+	}
 	conn := t.pinned
 	if conn == nil || n.ID != catalog.HomeID {
 		var err error
@@ -323,7 +326,7 @@ func (t *Txn) Pin(home *catalog.Node) error {
 			return err
 		}
 	}
-	t.pinned = p.conn
+	t.setPinned(p.conn)
 	t.pinned.Pin()
 	return nil
 }
@@ -332,10 +335,20 @@ func (t *Txn) Pin(home *catalog.Node) error {
 // may be under way.
 func (t *Txn) Unpin() {
 	if t.pinned != nil {
-		t.pinned.Release()
-		t.pinned = nil
+		conn := t.pinned
+		t.setPinned(nil)
+		conn.Release()
 	}
 }
+
+func (t *Txn) setPinned(c *node.Conn) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pinned = c
+}
+
+// Pinned reports whether the session keeps a back end.
+func (t *Txn) Pinned() bool { return t.pinned != nil }
 
 // LostState reports whether the pinned connection has been lost.
 func (t *Txn) LostState() bool { return t.pinned != nil && t.pinned.Broken() }

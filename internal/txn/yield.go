@@ -1,5 +1,7 @@
 package txn
 
+import "time"
+
 // A schema change locks its tables node by node, so a transaction that it waits for on one node may come to
 // wait for it on another. On one server that transaction would go ahead. So the change lets go, and tries again.
 
@@ -7,6 +9,8 @@ const (
 	yieldSavepoint = "\x00yield" // no client can name it
 	// maxYields bounds the tries, since the cycle may run through a lock that an earlier statement took.
 	maxYields = 10
+	// The open transactions get drainStep to end, and that much more after each try, up to maxDrain.
+	drainStep, maxDrain = 100 * time.Millisecond, 500 * time.Millisecond
 )
 
 // Yielding calls work in the open transaction. If that gets into a deadlock across nodes, it is the one to be undone, and is called again.
@@ -24,7 +28,12 @@ func (t *Txn) Yielding(work func() error) error {
 			return err
 		}
 		t.Quiesce()
-		if err := t.RollbackTo(yieldSavepoint); err != nil {
+		drain := min(time.Duration(tries)*drainStep, maxDrain)
+		t.manager.CallLull(2 * drain)
+		if err = t.RollbackTo(yieldSavepoint); err == nil {
+			err = t.sleep(drain)
+		}
+		if err != nil {
 			return err
 		}
 	}
