@@ -21,6 +21,7 @@ var unlockAll = node.Prepared("SELECT pg_advisory_unlock_all()")
 // revokeLeases returns once no coordinator uses the catalog. They resume, on a new
 // version, when t has ended and release has been called.
 func (d *Database) revokeLeases(t *txn.Txn, home *catalog.Node) (release func(), err error) {
+	defer t.Exempt(true)()
 	return d.revoke(func() error {
 		// The other lock lasts until the workers have committed too, but could be lost with its
 		// connection. This one cannot: it is the transaction's own, and is taken while that is held.
