@@ -126,7 +126,8 @@ func (t *Txn) noteStart() {
 }
 
 // Waits for the gate, and those of a move, are left out: they end by themselves.
-var waitsStatement = node.Prepared(`SELECT pid, unnest(pg_blocking_pids(pid)), waitstart, locktype = 'tuple' FROM pg_locks
+var waitsStatement = node.Prepared(`SELECT pid, unnest(pg_blocking_pids(pid)), waitstart, locktype = 'tuple',
+	  locktype = 'relation' AND mode NOT IN ('AccessShareLock', 'RowShareLock', 'RowExclusiveLock') AND waitstart > now() - interval '1.5 seconds' FROM pg_locks
 	WHERE NOT granted AND relation IS DISTINCT FROM 'sherd.gate'::regclass
 	  AND pid NOT IN (SELECT pid FROM pg_locks WHERE (locktype, classid, mode) = ('advisory', 1936221556, 'ExclusiveLock') AND pid IS NOT NULL)`)
 
@@ -170,7 +171,7 @@ func readWaits(n *catalog.Node, c *node.Conn) (waits []wait, err error) {
 	for _, row := range result.Rows {
 		from, _ := strconv.ParseUint(string(row[0]), 10, 32)
 		to, _ := strconv.ParseUint(string(row[1]), 10, 32)
-		waits = append(waits, wait{backend{n.ID, uint32(from)}, backend{n.ID, uint32(to)}, string(row[2]), string(row[3]) == "t"})
+		waits = append(waits, wait{backend{n.ID, uint32(from)}, backend{n.ID, uint32(to)}, string(row[2]), string(row[3]) == "t", string(row[4]) == "t"})
 	}
 	return waits, err
 }

@@ -18,6 +18,8 @@ type wait struct {
 	since    string // tells one wait from the next
 	// queued says that to only has the turn before from, for a row that a third holds.
 	queued bool
+	// changing says that from has lately asked for a table lock, as a schema change does.
+	changing bool
 }
 
 // waiter is a transaction with several back ends, in the middle of a slow statement.
@@ -57,6 +59,8 @@ func findDeadlocks(waits []wait, waiters []*waiter) (found []deadlock) {
 			owners[b] = w
 		}
 	}
+	// A schema change would give way, so its coordinator gets time to list it.
+	waits = slices.DeleteFunc(waits, func(w wait) bool { return w.changing && owners[w.from] == nil })
 	vertex := func(b backend) backend {
 		if w := owners[b]; w != nil {
 			return w.Backends[0]

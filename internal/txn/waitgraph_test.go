@@ -32,3 +32,15 @@ func TestComponentsAreMutualReach(t *testing.T) {
 		}
 	}
 }
+
+func TestWritersOutwaitAnUnlistedSchemaChange(t *testing.T) {
+	writer := func(pid uint32) *waiter { return &waiter{Backends: []backend{{1, pid}, {2, pid}}} }
+	waits := []wait{
+		{from: backend{1, 9}, to: backend{1, 1}, changing: true}, {from: backend{1, 2}, to: backend{1, 9}},
+		{from: backend{2, 9}, to: backend{2, 2}, changing: true}, {from: backend{2, 1}, to: backend{2, 9}},
+	}
+	require.Empty(t, findDeadlocks(waits, []*waiter{writer(1), writer(2)}))
+	change := writer(9)
+	change.Yields = true
+	require.Same(t, change, findDeadlocks(waits, []*waiter{writer(1), writer(2), change})[0].victim)
+}
