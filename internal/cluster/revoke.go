@@ -87,6 +87,11 @@ func lockOut(c *node.Conn) error {
 		if !pgerr.Is(err, pgerrcode.LockNotAvailable) {
 			return err
 		}
+		if c.Status() == node.Failed { // it was the wait for the door
+			if err := c.Script("ROLLBACK"); err != nil {
+				return err
+			}
+		}
 		if _, err := c.Run(&unlockAll); err != nil {
 			return err
 		}
