@@ -3,56 +3,46 @@ package exec
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"math/big"
 	"slices"
 	"strings"
+
+	"sherd/internal/wire"
 )
 
-// In binary format a numeric is a count of digits, the weight of the first, a sign and a scale, and
-// then the digits. Each takes 2 bytes and holds four decimal places, and no zero leads or trails.
+// maxPlaces is the most places that PostgreSQL gives a quotient, and leastFigures the fewest significant ones.
 const (
-	numericHeader = 8
-	digitPlaces   = 4
-	digitBase     = 10_000
-	signMinus     = 0x4000
-
-	// maxPlaces is the most places that PostgreSQL gives a quotient, and leastFigures the fewest significant ones.
 	maxPlaces    = 1000
 	leastFigures = 16
 )
 
-func compareNumerics(a, b []byte) int {
+func compareNumerics(a, b wire.Numeric) int {
 	rank := numericRank(a)
 	if c := cmp.Compare(rank, numericRank(b)); c != 0 || rank != 1 && rank != -1 {
 		return c
 	}
-	return rank * cmp.Or(cmp.Compare(numericWeight(a), numericWeight(b)), bytes.Compare(a[numericHeader:], b[numericHeader:]))
+	return rank * cmp.Or(cmp.Compare(a.Weight(), b.Weight()), bytes.Compare(a.Digits(), b.Digits()))
 }
 
 // numericRank is the sign of a finite number. The infinities and then NaN lie beyond.
-func numericRank(value []byte) int {
-	switch binary.BigEndian.Uint16(value[4:]) {
-	case signMinus:
+func numericRank(value wire.Numeric) int {
+	switch value.Sign() {
+	case wire.Minus:
 		return -1
-	case 0xF000:
+	case wire.MinusInfinity:
 		return -2
-	case 0xD000:
+	case wire.PlusInfinity:
 		return 2
-	case 0xC000:
+	case wire.NaN:
 		return 3
 	}
-	return min(len(value)-numericHeader, 1)
+	return min(value.Len(), 1)
 }
 
-func numericWeight(value []byte) int { return int(integer(value[2:4])) }
-
-func numericScale(value []byte) int { return int(integer(value[6:8])) }
-
 // isOrdinary reports whether a numeric is finite, and far from the sizes at which PostgreSQL rounds or fails.
-func isOrdinary(value []byte) bool {
+func isOrdinary(value wire.Numeric) bool {
 	rank := numericRank(value)
-	return -1 <= rank && rank <= 1 && numericWeight(value)*digitPlaces+numericScale(value) < maxPlaces/2 && numericScale(value) < maxPlaces/2
+	return -1 <= rank && rank <= 1 && value.Weight()*wire.DigitPlaces+value.Scale() < maxPlaces/2 && value.Scale() < maxPlaces/2
 }
 
 // A numeric is units of 10 to the power of -scale.
@@ -63,18 +53,17 @@ type numeric struct {
 
 func wholeNumeric(n int64) numeric { return numeric{units: big.NewInt(n)} }
 
-// readNumeric takes an ordinary value in binary format.
-func readNumeric(value []byte) numeric {
-	n, base, part := wholeNumeric(0), big.NewInt(digitBase), new(big.Int)
-	n.scale = -(numericWeight(value) + 1) * digitPlaces
-	for digit := range slices.Chunk(value[numericHeader:], 2) {
-		n.units.Add(n.units.Mul(n.units, base), part.SetInt64(integer(digit)))
-		n.scale += digitPlaces
+// readNumeric takes an ordinary value.
+func readNumeric(value wire.Numeric) numeric {
+	n, base, part := wholeNumeric(0), big.NewInt(wire.DigitBase), new(big.Int)
+	n.scale = (value.Len() - value.Weight() - 1) * wire.DigitPlaces
+	for i := range value.Len() {
+		n.units.Add(n.units.Mul(n.units, base), part.SetInt64(value.Digit(i)))
 	}
-	if numericRank(value) < 0 {
+	if value.Sign() == wire.Minus {
 		n.units.Neg(n.units)
 	}
-	return numeric{n.at(numericScale(value)), numericScale(value)}
+	return numeric{n.at(value.Scale()), value.Scale()}
 }
 
 // at returns the units at another scale, without rounding.
@@ -96,11 +85,11 @@ func (n numeric) plus(other numeric) numeric {
 // over divides by a positive count. Like PostgreSQL, it chooses the scale by the first digits, and rounds a half away from zero.
 func (n numeric) over(count int64) numeric {
 	a, b := n.binary(), wholeNumeric(count).binary()
-	weight := numericWeight(a) - numericWeight(b)
-	if n.units.Sign() == 0 || integer(a[numericHeader:][:2]) <= integer(b[numericHeader:][:2]) {
+	weight := a.Weight() - b.Weight()
+	if n.units.Sign() == 0 || a.Digit(0) <= b.Digit(0) {
 		weight--
 	}
-	scale := min(max(leastFigures-weight*digitPlaces, n.scale), maxPlaces)
+	scale := min(max(leastFigures-weight*wire.DigitPlaces, n.scale), maxPlaces)
 	units := n.at(scale)
 	units.Add(units, big.NewInt(int64(units.Sign())*(count/2)))
 	return numeric{units.Quo(units, big.NewInt(count)), scale}
@@ -121,34 +110,16 @@ func (n numeric) text() []byte {
 	return []byte(strings.TrimSuffix(whole+"."+fraction, "."))
 }
 
-func (n numeric) binary() []byte {
+func (n numeric) binary() wire.Numeric {
 	whole, fraction := n.figures()
-	padding := func(places string) string { return "000"[:-len(places)&(digitPlaces-1)] }
-	weight, sign := (len(whole)-1)/digitPlaces, 0
-	var digits []int
-	for places := range slices.Chunk([]byte(padding(whole)+whole+fraction+padding(fraction)), digitPlaces) {
-		digit := 0
+	padding := func(places string) string { return "000"[:-len(places)&(wire.DigitPlaces-1)] }
+	var digits []uint16
+	for places := range slices.Chunk([]byte(padding(whole)+whole+fraction+padding(fraction)), wire.DigitPlaces) {
+		var digit uint16
 		for _, place := range places {
-			digit = digit*10 + int(place-'0')
+			digit = digit*10 + uint16(place-'0')
 		}
-		if digit == 0 && len(digits) == 0 {
-			weight--
-		} else {
-			digits = append(digits, digit)
-		}
+		digits = append(digits, digit)
 	}
-	for len(digits) > 0 && digits[len(digits)-1] == 0 {
-		digits = digits[:len(digits)-1]
-	}
-	switch n.units.Sign() {
-	case 0:
-		weight = 0
-	case -1:
-		sign = signMinus
-	}
-	value := make([]byte, 0, numericHeader+2*len(digits))
-	for _, word := range append([]int{len(digits), weight, sign, n.scale}, digits...) {
-		value = binary.BigEndian.AppendUint16(value, uint16(word))
-	}
-	return value
+	return wire.AppendNumeric(make([]byte, 0, 32), n.units.Sign() < 0, (len(whole)-1)/wire.DigitPlaces, n.scale, digits)
 }

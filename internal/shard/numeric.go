@@ -3,19 +3,15 @@ package shard
 import (
 	"bytes"
 	"encoding/binary"
+
+	"sherd/internal/wire"
 )
 
 // maxDecimalDigits bounds the lengths and exponents read here, well within
 // what every version of PostgreSQL accepts.
 const maxDecimalDigits = 1000
 
-// The sign words of numeric's binary format.
-const (
-	signPlus, signMinus          = 0x0000, 0x4000
-	signNaN                      = 0xc000
-	signPlusInf, signMinusInf    = 0xd000, 0xf000
-	maxDisplayScale, numericBase = 0x3fff, 10000
-)
+const maxDisplayScale = 0x3fff
 
 // decimal is the magnitude 0.digits × 10^point. A numeric's hash ignores its sign.
 type decimal struct {
@@ -57,35 +53,30 @@ func (k Key) hashNumericText(v []byte) (int32, bool) {
 	return k.hashDecimal(decimal{digits, point})
 }
 
-func (k Key) hashNumericBinary(v []byte) (int32, bool) {
-	be := binary.BigEndian
-	if len(v) < 8 || len(v) != 8+2*int(be.Uint16(v)) {
+func (k Key) hashNumericBinary(v wire.Numeric) (int32, bool) {
+	if !v.Whole() || v.Scale() > maxDisplayScale {
 		return 0, false
 	}
-	weight, sign, scale := int(int16(be.Uint16(v[2:]))), be.Uint16(v[4:]), int(be.Uint16(v[6:]))
-	if scale > maxDisplayScale {
-		return 0, false
-	}
-	switch v = v[8:]; sign {
-	case signPlus, signMinus:
-	case signNaN:
-		return 0, len(v) == 0
-	case signPlusInf, signMinusInf:
-		return 0, len(v) == 0 && k.Typmod < typmodOffset
+	switch v.Sign() {
+	case wire.Plus, wire.Minus:
+	case wire.NaN:
+		return 0, v.Len() == 0
+	case wire.PlusInfinity, wire.MinusInfinity:
+		return 0, v.Len() == 0 && k.Typmod < typmodOffset
 	default:
 		return 0, false
 	}
 	digits := make([]byte, 0, 64)
-	for ; len(v) > 0; v = v[2:] {
-		n := be.Uint16(v)
-		if n >= numericBase {
+	for i := range v.Len() {
+		n := v.Digit(i)
+		if n >= wire.DigitBase {
 			return 0, false
 		}
 		digits = append(digits, '0'+byte(n/1000), '0'+byte(n/100%10), '0'+byte(n/10%10), '0'+byte(n%10))
 	}
 	// The server drops the digits that the display scale hides.
-	point := 4 * (weight + 1)
-	return k.hashDecimal(decimal{digits[:max(0, min(len(digits), point+scale))], point})
+	point := wire.DigitPlaces * (v.Weight() + 1)
+	return k.hashDecimal(decimal{digits[:max(0, min(len(digits), point+v.Scale()))], point})
 }
 
 // hashDecimal applies the typmod, then hashes the value's base-10000 digits,

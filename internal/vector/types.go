@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"sherd/internal/wire"
 )
 
 // widths has the size in binary format of each type that is an integer there.
@@ -75,12 +77,7 @@ func (e Encoder) Append(dst []byte, i int) []byte {
 	return dst
 }
 
-// A numeric's binary format is a count of digits in base 10,000, the weight of the first, a sign and a scale, and then the digits.
-const (
-	numericBase  = 10_000
-	numericMinus = 0x4000
-	maxScale     = 18
-)
+const maxScale = 18
 
 var powersOfTen = func() (powers [maxScale + 1]int64) {
 	powers[0] = 1
@@ -91,15 +88,14 @@ var powersOfTen = func() (powers [maxScale + 1]int64) {
 }()
 
 // readNumeric returns a finite numeric without its point, if that fits.
-func readNumeric(value []byte) (n int64, scale int, ok bool) {
-	be := binary.BigEndian
-	weight, sign, digits := int(int16(be.Uint16(value[2:]))), be.Uint16(value[4:]), value[8:]
-	if scale = int(be.Uint16(value[6:])); sign != 0 && sign != numericMinus || scale > maxScale {
+func readNumeric(value wire.Numeric) (n int64, scale int, ok bool) {
+	sign := value.Sign()
+	if scale = value.Scale(); sign != wire.Plus && sign != wire.Minus || scale > maxScale {
 		return 0, 0, false
 	}
-	// shift is how many decimal places the digit at hand lies above the last of the result.
-	for shift := 4*weight + scale; len(digits) > 0; shift, digits = shift-4, digits[2:] {
-		switch digit := int64(be.Uint16(digits)); {
+	for i := range value.Len() {
+		// shift is how many decimal places the digit lies above the last of the result.
+		switch digit, shift := value.Digit(i), wire.DigitPlaces*(value.Weight()-i)+scale; {
 		case shift < -3 || shift > maxScale || shift > 0 && digit >= powersOfTen[maxScale-shift]:
 			return 0, 0, false
 		case shift < 0:
@@ -108,39 +104,27 @@ func readNumeric(value []byte) (n int64, scale int, ok bool) {
 			n += digit * powersOfTen[shift]
 		}
 	}
-	if sign == numericMinus {
+	if sign == wire.Minus {
 		n = -n
 	}
 	return n, scale, true
 }
 
 func appendNumeric(dst []byte, high int64, low uint64, scale int) []byte {
-	var sign uint16
 	upper := uint64(high)
 	if high < 0 {
 		var borrow uint64
 		low, borrow = bits.Sub64(0, low, 0)
-		upper, sign = -upper-borrow, numericMinus
+		upper = -upper - borrow
 	}
 	var room [12]uint16
-	digits, weight := room[:0], -(scale+3)/4-1 // the least significant first
-	for divisor := uint64(powersOfTen[(scale+3)%4+1]); upper|low != 0; divisor = numericBase {
+	digits := room[:0] // the least significant first
+	for divisor := uint64(powersOfTen[(scale+3)%4+1]); upper|low != 0; divisor = wire.DigitBase {
 		var digit uint64
 		low, digit = bits.Div64(upper%divisor, low, divisor)
 		upper /= divisor
-		if weight++; digit != 0 || len(digits) > 0 {
-			digits = append(digits, uint16(digit*(numericBase/divisor)))
-		}
-	}
-	if len(digits) == 0 {
-		weight = 0
+		digits = append(digits, uint16(digit*(wire.DigitBase/divisor)))
 	}
 	slices.Reverse(digits)
-	for _, word := range [...]uint16{uint16(len(digits)), uint16(weight), sign, uint16(scale)} {
-		dst = binary.BigEndian.AppendUint16(dst, word)
-	}
-	for _, digit := range digits {
-		dst = binary.BigEndian.AppendUint16(dst, digit)
-	}
-	return dst
+	return wire.AppendNumeric(dst, high < 0, len(digits)-(scale+3)/4-1, scale, digits)
 }
