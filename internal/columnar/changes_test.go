@@ -1,6 +1,7 @@
 package columnar_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,4 +33,26 @@ func TestErrorsOfSchemaChanges(t *testing.T) {
 	pgtest.Exec(t, url, "ALTER TABLE t ALTER n TYPE bigint")
 	refused(t, conn, "TABLE t", `table "t" was altered after the transaction took its snapshot (SQLSTATE 40001)`)
 	pgtest.Exec(t, url, "ALTER TABLE t SET ACCESS METHOD heap", "ALTER TABLE t ADD m money", "ALTER TABLE t SET ACCESS METHOD columnar")
+}
+
+func TestWriteThawsOnlyTheRowsInItsList(t *testing.T) {
+	t.Parallel()
+	url, _ := newSchema(t)
+	pgtest.Exec(t, url, "CREATE TABLE t (k int, n numeric(6, 1)) USING columnar", "SELECT create_distributed_table('t', 'k')",
+		"INSERT INTO t SELECT i, i FROM generate_series(1, 5000) i", "VACUUM t")
+	conn := pgtest.Connect(t, url)
+	for _, step := range []struct {
+		statement string
+		args      []any
+	}{
+		{"BEGIN", nil},
+		{"DELETE FROM t WHERE n = ANY ($1)", []any{[]int{1, 2, 3}}},
+		{"DELETE FROM t WHERE n IN (" + strings.Repeat("4, ", 2000) + "5)", nil},
+	} {
+		_, err := conn.Exec(t.Context(), step.statement, step.args...)
+		require.NoError(t, err)
+	}
+	left, err := lines(t, conn, "SELECT sum(row_count)::int FROM columnar.stripe WHERE relation = 't'::regclass")
+	require.NoError(t, err)
+	require.Equal(t, "23:4995 \n", left)
 }

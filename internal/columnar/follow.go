@@ -81,7 +81,7 @@ func FillColumns(c *cluster.Client, r *catalog.Relation, nodes []*catalog.Node) 
 func (l *leaf) fill(c catalog.Column, text []byte) error {
 	value, err := l.run(&node.Statement{SQL: "SELECT " + stored("$1::"+c.Type.Bare, c.Type), Params: [][]byte{text}, ResultFormats: wire.Formats{wire.Binary}})
 	if err == nil {
-		_, err = l.run(withBinary(l.statement(fillColumn, c.Name), chunk.Encode(vector.Single(c.Type.Base, value.Rows[0][0]), l.Columnar.Level)))
+		_, err = l.run(withBinary(l.statement(fillColumn, c.Name), chunk.Encode(vector.Of(c.Type.Base, value.Rows[0][0]), l.Columnar.Level)))
 	}
 	return err
 }

@@ -121,7 +121,7 @@ func (in *Intake) endChunk() error {
 	}
 	part.Column = func(i int, scratch *vector.Scratch) (vector.Vector, error) {
 		if i == len(data) {
-			origin := vector.Single(0, []byte(part.table))
+			origin := vector.Of(0, []byte(part.table))
 			origin.Ints = vector.Fill(scratch.Ints(part.Rows), 0)
 			return origin, nil
 		}

@@ -191,20 +191,10 @@ func (x *run) askWhole(c *node.Conn, values []plan.Value, indexes []int, found f
 	return err
 }
 
-// splitArray returns the elements of a one-dimensional array that needs no unescaping.
+// splitArray returns the elements of an array. As text, it must have one dimension and need no unescaping.
 func splitArray(array []byte, format int16) (elements [][]byte, ok bool) {
 	if format == wire.Binary {
-		f := wire.NewFields(array)
-		dimensions := f.Int32()
-		f.Bytes(8)
-		if dimensions != 1 {
-			return nil, dimensions == 0
-		}
-		length := f.Int32()
-		for f.Int32(); length > 0 && len(elements) < len(array); length-- {
-			elements = append(elements, f.Value())
-		}
-		return elements, f.Finish() == nil
+		return wire.Elements(array)
 	}
 	list, opened := bytes.CutPrefix(array, []byte("{"))
 	list, closed := bytes.CutSuffix(list, []byte("}"))

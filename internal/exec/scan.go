@@ -132,11 +132,13 @@ func (x *run) constants(c *node.Conn, planned *plan.Sieve) (constants []vector.V
 	}
 	stmt.ID, stmt.ResultFormats = planned.Constants.ID, wire.Formats{wire.Binary}
 	result, err := c.Run(stmt)
-	if err == nil {
-		err = recode(result.Rows[0], planned.Types, x.Charset.Decode)
-	}
-	for i := 0; err == nil && i < len(planned.Types); i++ {
-		constants = append(constants, vector.Single(planned.Types[i], result.Rows[0][i]))
+	for i := 0; err == nil && i < len(planned.Kinds); i++ {
+		kind, values := planned.Kinds[i], result.Rows[0][i:i+1]
+		if kind.List && values[0] != nil { // a NULL array compares as one NULL does
+			values, _ = wire.Elements(values[0])
+		}
+		err = recode(values, slices.Repeat([]uint32{kind.Type}, len(values)), x.Charset.Decode)
+		constants = append(constants, vector.Of(kind.Type, values...))
 	}
 	return constants, err
 }

@@ -25,9 +25,15 @@ type Sieve struct {
 	Table   *catalog.Relation
 	Columns []catalog.Column
 	Filter  []*vector.Expr
-	// Constants gives one row of values of these Types. It is nil if there are none.
+	// Constants gives one row of values of these Kinds. It is nil if there are none.
 	Constants *Template
-	Types     []uint32
+	Kinds     []ConstantKind
+}
+
+// ConstantKind is a type, or with List, an array of it.
+type ConstantKind struct {
+	Type uint32
+	List bool
 }
 
 // Scan makes an input's rows of those that its task returns, which are what a columnar.Intake takes.
@@ -70,10 +76,25 @@ func (p *planner) openColumnar(tree *bind.Tree) *bind.Tree {
 			}
 		}
 		if p.edited = true; p.err == nil {
+			copyAssignedRows(tree.Root.Node)
 			tree = p.bind(tree.Root.Node)
 		}
 	}
 	return tree
+}
+
+// copyAssignedRows follows a change to the row of SET (a, b) = (...). Each column has its own copy, and the first is changed first.
+func copyAssignedRows(stmt *pg.Node) {
+	sql.Walk(stmt, func(n *pg.Node) bool {
+		for _, list := range [][]*pg.Node{n.GetUpdateStmt().GetTargetList(), n.GetInsertStmt().GetOnConflictClause().GetTargetList(), n.GetMergeWhenClause().GetTargetList()} {
+			for i, assignment := range list {
+				if multiple := assignment.GetResTarget().GetVal().GetMultiAssignRef(); multiple.GetColno() > 1 {
+					multiple.Source = sql.Clone(list[i-1].GetResTarget().Val.GetMultiAssignRef().Source)
+				}
+			}
+		}
+		return true
+	})
 }
 
 // spellOutRows lists the columns where a table's whole row is used beside tableoid, which would count as one. It reports whether it has.

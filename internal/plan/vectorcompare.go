@@ -8,6 +8,7 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/columnar"
+	"sherd/internal/sql"
 	"sherd/internal/vector"
 )
 
@@ -91,25 +92,45 @@ func (z *vectorizer) compare(a *pg.Node, outcomes int, b *pg.Node) *vector.Expr 
 
 func (z *vectorizer) among(value *pg.Node, list []*pg.Node) *vector.Expr {
 	left := z.expr(value)
-	if left == nil || !z.matchable(left) {
+	if left == nil || !z.matchable(left) || slices.ContainsFunc(list, func(item *pg.Node) bool { return !z.isConstant(item) }) {
 		return nil
 	}
-	args := []*vector.Expr{left}
-	for _, item := range list {
-		same, right := z.comparedWith(left, item)
-		if same != left || right == nil || right.Op != vector.Constant {
-			return nil
-		}
-		args = append(args, right)
+	array := func(items []*pg.Node) *pg.Node {
+		n := sql.Clone(&pg.Node{Node: &pg.Node_AArrayExpr{AArrayExpr: &pg.A_ArrayExpr{Elements: items}}})
+		z.leaveRuns(n.GetAArrayExpr().Elements)
+		return n
 	}
-	if left.Type != pgtype.NumericOID {
-		return operation(vector.In, pgtype.BoolOID, args...)
+	element := left.Type
+	if typed := slices.DeleteFunc(slices.Clone(list), untyped); len(typed) > 0 {
+		element = z.elementType(array(typed))
 	}
-	// Numerics that are equal can differ in scale.
-	for i, right := range args[1:] {
-		args[i] = &vector.Expr{Op: vector.Compare, Type: pgtype.BoolOID, Args: []*vector.Expr{left, right}, Index: vector.Equal}
+	return z.inList(left, array(list), element)
+}
+
+// inArray is = ANY.
+func (z *vectorizer) inArray(value, array *pg.Node) *vector.Expr {
+	left := z.expr(value)
+	if left == nil || !z.matchable(left) || !z.isConstant(array) {
+		return nil
 	}
-	return operation(vector.Or, pgtype.BoolOID, args[:len(list)]...)
+	if untyped(array) {
+		return z.inList(left, array, left.Type)
+	}
+	return z.inList(left, array, z.elementType(array))
+}
+
+// elementType is typeOfConstant for the elements of an array.
+func (z *vectorizer) elementType(array *pg.Node) uint32 {
+	return z.typeOfConstant(expr("($1)[1]", array))
+}
+
+// inList returns the condition that left is in a constant array, whose elements have this type or can take it.
+func (z *vectorizer) inList(left *vector.Expr, array *pg.Node, element uint32) *vector.Expr {
+	oid := comparedIn(left.Type, element)
+	if oid != left.Type && wider(oid, left.Type) == 0 {
+		return nil
+	}
+	return operation(vector.In, pgtype.BoolOID, left, z.constantOf(array, ConstantKind{Type: oid, List: true}))
 }
 
 // excerpted returns the text that e is a part of, and whose collation it has, or else e.

@@ -30,7 +30,7 @@ func (z *vectorizer) attempt(compile func() *vector.Expr) *vector.Expr {
 	columns, constants := len(z.sieve.Columns), len(z.constants)
 	e := compile()
 	if e == nil {
-		z.sieve.Columns, z.constants, z.sieve.Types = z.sieve.Columns[:columns], z.constants[:constants], z.sieve.Types[:constants]
+		z.sieve.Columns, z.constants, z.sieve.Kinds = z.sieve.Columns[:columns], z.constants[:constants], z.sieve.Kinds[:constants]
 	}
 	return e
 }
@@ -71,6 +71,11 @@ const maxConstants = 1500
 
 // constant returns n as a value of a type.
 func (z *vectorizer) constant(n *pg.Node, oid uint32) *vector.Expr {
+	return z.constantOf(n, ConstantKind{Type: oid})
+}
+
+func (z *vectorizer) constantOf(n *pg.Node, kind ConstantKind) *vector.Expr {
+	oid := kind.Type
 	t, err := z.env.Type(oid, -1)
 	if z.fail(err); !vector.IsBinary(oid) || len(z.constants) >= maxConstants {
 		return nil
@@ -81,7 +86,10 @@ func (z *vectorizer) constant(n *pg.Node, oid uint32) *vector.Expr {
 			return nil
 		}
 	}
-	z.constants, z.sieve.Types = append(z.constants, z.cast(n, t.Bare)), append(z.sieve.Types, oid)
+	if kind.List {
+		t.Bare += "[]"
+	}
+	z.constants, z.sieve.Kinds = append(z.constants, z.cast(n, t.Bare)), append(z.sieve.Kinds, kind)
 	return &vector.Expr{Op: vector.Constant, Type: oid, Index: len(z.constants) - 1}
 }
 
@@ -221,6 +229,8 @@ func (z *vectorizer) operator(e *pg.A_Expr) *vector.Expr {
 		return negated(both, kind == pg.A_Expr_Kind_AEXPR_NOT_BETWEEN)
 	case kind == pg.A_Expr_Kind_AEXPR_IN:
 		return negated(z.among(e.Lexpr, items), name == "<>")
+	case kind == pg.A_Expr_Kind_AEXPR_OP_ANY && name == "=", kind == pg.A_Expr_Kind_AEXPR_OP_ALL && name == "<>":
+		return negated(z.inArray(e.Lexpr, e.Rexpr), name == "<>")
 	case kind != pg.A_Expr_Kind_AEXPR_OP && kind != pg.A_Expr_Kind_AEXPR_LIKE:
 		return nil
 	case comparisons[name] != 0:

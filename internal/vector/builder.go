@@ -76,9 +76,11 @@ func (b *Builder) Vector() Vector {
 	return b.v
 }
 
-// Single returns a Vector of one value.
-func Single(oid uint32, value []byte) Vector {
+// Of returns a Vector of these values.
+func Of(oid uint32, values ...[]byte) Vector {
 	b := NewBuilder(oid)
-	b.Add(value)
+	for _, value := range values {
+		b.Add(value)
+	}
 	return b.Vector()
 }

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"math"
 	"slices"
-
-	"github.com/jackc/pgx/v5/pgtype"
 )
 
 func (b *batch) compare(e *Expr) Vector {
@@ -72,23 +70,35 @@ func (b *batch) between(x Vector, low, high int64) []int64 {
 }
 
 func (b *batch) in(e *Expr) Vector {
-	x, anyNull := b.eval(e.Args[0]), false
+	x, anyNull, empty := b.eval(e.Args[0]), false, true
 	numbers, texts := []int64{}, map[string]bool{}
 	for _, arg := range e.Args[1:] {
 		list := b.constants[arg.Index]
-		if (list.Dict == nil) != (x.Dict == nil) || x.High != nil || list.Scale != x.Scale || x.Dict != nil && arg.Type == pgtype.NumericOID {
+		if x.High != nil || isString(arg.Type) != (x.Dict != nil) {
 			return b.fail(ErrInexact)
 		}
 		for i, n := range list.Ints {
+			scale, fits := list.Scale, true
 			switch {
 			case list.IsNull(i):
 				anyNull = true
-			case list.Dict != nil:
+				continue
+			case x.Dict != nil:
 				texts[string(list.Dict.At(n))] = true
-			default:
+				continue
+			case list.Dict != nil:
+				if n, scale, fits = readNumeric(list.Dict.At(n)); !fits {
+					return b.fail(ErrInexact)
+				}
+			}
+			if n, fits = rescale(n, scale, x.Scale); fits {
 				numbers = append(numbers, n)
 			}
 		}
+		empty = empty && len(list.Ints) == 0
+	}
+	if empty { // not even NULL may be in an empty list
+		return boolean(Fill(b.Ints(b.rows), 0), nil)
 	}
 	var out []int64
 	if x.Dict != nil {

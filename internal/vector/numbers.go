@@ -51,6 +51,14 @@ func multiply(a, b int64) (int64, bool) {
 	return int64(low), int64(high) == int64(low)>>63
 }
 
+// rescale reports false if no number of the other scale equals n.
+func rescale(n int64, from, to int) (int64, bool) {
+	if from > to {
+		return n / powersOfTen[from-to], n%powersOfTen[from-to] == 0
+	}
+	return multiply(n, powersOfTen[to-from])
+}
+
 // corners returns the bounds of an operation's results.
 func corners(x, y Vector, op func(a, b int64) (int64, bool)) (low, high int64, fits bool) {
 	low, high = math.MaxInt64, math.MinInt64

@@ -157,3 +157,19 @@ func AppendArray(dst []byte, element uint32, values [][]byte) []byte {
 	}
 	return dst
 }
+
+// Elements returns those of an array in binary format, whatever its dimensions. It reports whether the array is well-formed.
+func Elements(array []byte) (elements [][]byte, ok bool) {
+	f := NewFields(array)
+	dimensions := f.Int32()
+	f.Bytes(8) // flags and type
+	count := min(dimensions, 1)
+	for ; dimensions > 0 && !f.bad; dimensions-- {
+		count = min(count*max(f.Int32(), 0), len(array))
+		f.Int32() // the lower bound
+	}
+	for ; count > 0 && !f.bad; count-- {
+		elements = append(elements, f.Value())
+	}
+	return elements, dimensions == 0 && f.Finish() == nil
+}

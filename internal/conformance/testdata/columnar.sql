@@ -284,3 +284,20 @@ SELECT create_reference_table('facts'); -- cluster
 SELECT count(*), sum(price) FROM facts;
 SELECT create_distributed_table('own', 'id'); -- cluster
 SELECT * FROM own WHERE id = 6;
+
+-- case: arrays and lists of constants
+SELECT count(*) FILTER (WHERE small = ANY ('{1,2}')), count(*) FILTER (WHERE small <> ALL ('{}')), count(*) FILTER (WHERE NOT small = ANY ('{1,NULL}')),
+    count(*) FILTER (WHERE small <> ALL (NULL::int[])), count(*) FILTER (WHERE small = ANY ('{{0,1},{3,70000}}'::int8[])), count(*) FILTER (WHERE small IN (1.0, 2.5, '3')) FROM facts;
+SELECT count(*) FILTER (WHERE price = ANY ('{2.5,-3.75,5,0.001}')), count(*) FILTER (WHERE price NOT IN (0, 1, 2, 3, 4, 5, 6, 7, 10)), count(*) FILTER (WHERE price <> ALL ('{0.001}')) FROM facts;
+SELECT count(*) FILTER (WHERE s = ANY (ARRAY['é', ''])), count(*) FILTER (WHERE s <> ALL ('{}')), count(*) FILTER (WHERE at = ANY (ARRAY['2000-01-01'::date])) FROM facts;
+SELECT id FROM facts WHERE id IN (3, 1, 4, 15, 9, 2, 6, 5, 301) ORDER BY 1;
+SELECT id FROM facts WHERE id IN (2, 7, 18, 28, 45, 90, 52, 35, 36, 302) ORDER BY 1;
+SELECT count(*) FROM facts WHERE price = ANY ('{NaN,5}') OR free = ANY ('{3,1.00}');
+
+-- case: a subquery gives several columns
+BEGIN;
+UPDATE keyed k SET (id, v) = (SELECT max(f.id), min(s) FROM facts f WHERE f.k = k.id) WHERE id < 3;
+INSERT INTO names VALUES (1, 'again') ON CONFLICT (k) DO UPDATE SET (k, name) = (SELECT k, s FROM facts WHERE id = 301);
+SELECT * FROM keyed WHERE id > 12 ORDER BY id;
+SELECT * FROM names WHERE k = 1;
+ROLLBACK;
