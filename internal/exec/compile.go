@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
+	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"sherd/internal/catalog"
 	"sherd/internal/cluster"
@@ -17,6 +18,7 @@ import (
 	"sherd/internal/node"
 	"sherd/internal/pgerr"
 	"sherd/internal/plan"
+	"sherd/internal/sql"
 	"sherd/internal/stats"
 )
 
@@ -190,6 +192,7 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 	if err := r.checkSubstitute(stmt.Tree); err != nil {
 		return nil, err
 	}
+	dropVoidArguments(stmt.Tree, stmt.ParamTypes)
 	edited, err := introspect.Hide(stmt.Tree, s.view.Schema)
 	if err != nil {
 		return nil, err
@@ -209,6 +212,22 @@ func (r *Runner) build(s *Statement, args *Args, options plan.Options) (*variant
 	v.callsRoutine = e.metRoutine
 	v.plan, v.fixed, v.liftedFixed, v.liftedID = p, s.fix(p.Fixed), s.fix(p.Main.LiftedFixed), s.liftedID(p.Main.Lifted)
 	return v, nil
+}
+
+// dropVoidArguments takes parameters of type void out of calls, as PostgreSQL does. JDBC sends one for each output of a function.
+func dropVoidArguments(tree *pg.Node, types []uint32) {
+	const voidOID = 2278
+	if !slices.Contains(types, voidOID) {
+		return
+	}
+	sql.Walk(tree, func(n *pg.Node) bool {
+		if call := n.GetFuncCall(); call != nil && !call.AggWithinGroup {
+			call.Args = slices.DeleteFunc(call.Args, func(arg *pg.Node) bool {
+				return arg.GetParamRef() != nil && types[arg.GetParamRef().Number-1] == voidOID
+			})
+		}
+		return true
+	})
 }
 
 // liftedID returns the ID under which nodes prepare a lifted query. Lists of all lengths share one.

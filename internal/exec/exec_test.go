@@ -142,3 +142,16 @@ func TestAKeyIsRoundedByItsParametersDomain(t *testing.T) {
 		require.Equal(t, []string{whole + ".6"}, column[string](t, conn, "SELECT k::text FROM n WHERE $1::tenths > 0 AND k = $1", pgx.QueryExecModeExec, whole+".56"))
 	}
 }
+
+func TestVoidParametersAreNoArguments(t *testing.T) {
+	const void, int4 = 2278, 23
+	conn := connect(t, "CREATE FUNCTION above(least_v int, OUT n bigint) LANGUAGE sql AS 'SELECT count(*) FROM t WHERE v > least_v'")
+	call := func(query string, value string, oid uint32) string {
+		result := conn.PgConn().ExecParams(t.Context(), query, [][]byte{nil, []byte(value)}, []uint32{void, oid}, nil, nil).Read()
+		require.NoError(t, result.Err, query)
+		return string(result.Rows[0][0])
+	}
+	require.Equal(t, "200", call("SELECT * FROM above($1, $2) AS result", "7", int4))
+	require.Equal(t, "7", call("SELECT * FROM set_config($1, 'app.tenant', $2, false) AS result", "7", 0))
+	require.Equal(t, []string{"7"}, column[string](t, conn, "SELECT DISTINCT current_setting('app.tenant') FROM t"))
+}
