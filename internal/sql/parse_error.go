@@ -49,6 +49,9 @@ func grammarError(err error) *pgerr.Error {
 			break
 		}
 	}
+	if result.Code == pgerrcode.InvalidEscapeSequence && cause.Funcname == "str_udeescape" { // of U&'', not of E''
+		result.Code = pgerrcode.SyntaxError
+	}
 	return result
 }
 

@@ -41,6 +41,7 @@ func TestParseErrors(t *testing.T) {
 		{"SELECT UNIQUE (SELECT 1)", "0A000", "UNIQUE predicate is not yet implemented", 8},
 		{"CREATE ROLE none", "42939", `role name "none" is reserved`, 13},
 		{`SELECT E'\u12'`, "22025", "invalid Unicode escape", 10},
+		{`SELECT U&'\12'`, "42601", "invalid Unicode escape", 11},
 		{`SELECT E'\xff'`, "22021", `invalid byte sequence for encoding "UTF8": 0xff`, 0},
 		{"SELECT '\xc3('", "22021", `invalid byte sequence for encoding "UTF8": 0xc3 0x28`, 0},
 		{"SELECT 1\x00; SELECT 2", "22021", `invalid byte sequence for encoding "UTF8": 0x00`, 0},
