@@ -2,12 +2,15 @@ package exec
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
+	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/bind"
+	"sherd/internal/catalog"
 	"sherd/internal/plan"
+	"sherd/internal/sql"
 )
 
 // A node checks each value that it takes for one of a domain. But a stored value need not pass a
@@ -25,10 +28,11 @@ const laxQuery = `WITH RECURSIVE domains (type) AS (
 
 // dropLaxDomains edits the inputs of a new plan.
 func (e *env) dropLaxDomains(p *plan.Plan, d *Description) error {
-	if p.Stages == 1 || e.metRoutine || d.Row != nil && slices.ContainsFunc(d.Row.Fields, isRecord) || slices.ContainsFunc(p.Tasks(), showsTypes) {
+	if p.Stages == 1 || e.metRoutine || d.Row != nil && slices.ContainsFunc(d.Row.Fields, isRecord) {
 		return nil
 	}
 	answers := map[string]string{}
+	var lax []*catalog.Type
 	for _, t := range p.Tasks() {
 		for _, in := range t.Query.Inputs() {
 			in.Columns = slices.Clone(in.Columns)
@@ -42,9 +46,14 @@ func (e *env) dropLaxDomains(p *plan.Plan, d *Description) error {
 					answers[typ.SQL] = result.Value()
 				}
 				if answers[typ.SQL] == "t" {
-					typ.OID, typ.SQL = typ.Base, typ.Bare
+					lax = append(lax, typ)
 				}
 			}
+		}
+	}
+	if lax != nil && !slices.ContainsFunc(p.Tasks(), e.showsTypes) {
+		for _, typ := range lax {
+			typ.OID, typ.SQL = typ.Base, typ.Bare
 		}
 	}
 	return nil
@@ -52,10 +61,23 @@ func (e *env) dropLaxDomains(p *plan.Plan, d *Description) error {
 
 func isRecord(f pgproto3.FieldDescription) bool { return f.DataTypeOID == pgtype.RecordOID }
 
-// showsTypes reports whether a task may ask for the type of a value, or make an array of it.
-func showsTypes(t *plan.Task) bool {
-	return slices.ContainsFunc(t.Query.Pieces, func(piece plan.Piece) bool {
-		text := strings.ToLower(piece.Text)
-		return strings.Contains(text, "pg_typeof") || strings.Contains(text, "array")
+// showsTypes reports whether a task may ask for the type of an input's value, or make an array of it.
+func (e *env) showsTypes(t *plan.Task) bool {
+	if len(t.Query.Inputs()) == 0 {
+		return false
+	}
+	stmt, err := e.run.statement(t.Query, nil, nil)
+	if err != nil {
+		return true
+	}
+	parts, err := sql.Parse(stmt.SQL)
+	return err != nil || sql.Contains(parts[0].Tree, func(n *pg.Node) bool {
+		names := bind.Names(n.GetFuncCall().GetFuncname())
+		shows := n.GetAArrayExpr() != nil || n.GetSubLink().GetSubLinkType() == pg.SubLinkType_ARRAY_SUBLINK ||
+			len(names) > 0 && slices.Contains(typeShowers, names[len(names)-1])
+		return shows && sql.Contains(n, func(n *pg.Node) bool { return n.GetColumnRef() != nil })
 	})
 }
+
+// typeShowers are the built-in functions whose result names an argument's type, or can be an array of it.
+var typeShowers = []string{"pg_typeof", "array_agg", "array_fill", "array_append", "array_prepend", "array_remove", "array_replace"}

@@ -29,6 +29,6 @@ func (x *run) lookupSQL(in *plan.Input, column int, n *catalog.Node) string {
 	}
 	index := fmt.Sprintf("SELECT pg_catalog.jsonb_object_agg(key::pg_catalog.text, columns) FROM (SELECT %[1]s, pg_catalog.to_jsonb(ARRAY[%[2]s]) "+
 		"FROM %[3]s r WHERE %[1]s IS NOT NULL GROUP BY 1) g (key, columns)", plan.ColumnName(column), strings.Join(packed, ", "), rows)
-	return "LATERAL (" + withDomains(in, fmt.Sprintf("SELECT %s FROM (SELECT (%s) -> %s AS found OFFSET 0) s",
+	return "LATERAL (" + withTypes(in, fmt.Sprintf("SELECT %s FROM (SELECT (%s) -> %s AS found OFFSET 0) s",
 		strings.Join(unnested(in, unpacked), ", "), index, plan.LookupValue)) + ")"
 }

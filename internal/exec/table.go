@@ -181,7 +181,7 @@ type array struct {
 
 func (a array) header() []byte {
 	element := uint32(pgtype.TextOID)
-	if t := a.table.input.Columns[a.column].Type; t.Binary {
+	if t := a.table.input.Columns[a.column].Type; isTyped(t) {
 		element = t.Base // a node ignores it if it is not a built-in type's
 	}
 	return wire.AppendArrayHeader(nil, element, a.rows)

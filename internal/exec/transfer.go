@@ -1,10 +1,13 @@
 package exec
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"sherd/internal/catalog"
 	"sherd/internal/node"
@@ -62,7 +65,7 @@ func (x *run) inputSQL(in *plan.Input, n *catalog.Node) string {
 	if r.inputs == nil {
 		r.inputs = map[*plan.Input]string{}
 	}
-	r.inputs[in] = "(" + withDomains(in, text+from) + ")"
+	r.inputs[in] = "(" + withTypes(in, text+from) + ")"
 	return r.inputs[in]
 }
 
@@ -85,7 +88,9 @@ func (x *run) checkNulls(task *plan.Task, inputs []*plan.Input, main bool) error
 func unnested(in *plan.Input, arrays []string) []string {
 	values := make([]string, len(in.Columns))
 	for i, c := range in.Columns {
-		if element := "pg_catalog.unnest(" + arrays[i] + ")"; c.Type.Binary {
+		if element := "pg_catalog.unnest(" + arrays[i] + ")"; c.Type.Base == pgtype.XMLOID {
+			values[i] = element
+		} else if c.Type.Binary {
 			values[i] = element + "::" + transportType(c.Type)
 		} else {
 			values[i] = catalog.FromText(element, transportType(c.Type))
@@ -105,14 +110,24 @@ func transportType(t catalog.Type) string {
 	return t.SQL
 }
 
-// withDomains gives columns their domains back. A cast would reject an outer join's
-// NULL where the domain forbids them; an element of no array is not checked.
-func withDomains(in *plan.Input, query string) string {
+// withTypes completes what unnested has made. It parses xml, whose input functions would obey xmloption, and gives columns
+// their domains back. A cast would reject an outer join's NULL where the domain forbids them; an element of no array is not checked.
+func withTypes(in *plan.Input, query string) string {
 	values, found := make([]string, len(in.Columns)), false
 	for i, c := range in.Columns {
-		if values[i] = plan.ColumnName(i); c.Type.OID != c.Type.Base {
-			values[i] = fmt.Sprintf("CASE WHEN %[1]s IS DISTINCT FROM NULL THEN %[1]s::%[2]s ELSE (NULL::%[2]s[])[1] END AS %[1]s", values[i], c.Type.SQL)
-			found = true
+		name := plan.ColumnName(i)
+		value := name
+		if c.Type.Base == pgtype.XMLOID {
+			value = "XMLPARSE(CONTENT " + name + " PRESERVE WHITESPACE)"
+		}
+		if c.Type.OID != c.Type.Base {
+			value = fmt.Sprintf("CASE WHEN %s IS DISTINCT FROM NULL THEN %s::%[3]s ELSE (NULL::%[3]s[])[1] END", name, value, c.Type.SQL)
+			if c.Type.Collation != "" { // the column's prevails over the domain's
+				value += " COLLATE " + cmp.Or(c.Collation, `pg_catalog."default"`)
+			}
+		}
+		if values[i] = value; value != name {
+			values[i], found = value+" AS "+name, true
 		}
 	}
 	if !found {
@@ -121,8 +136,11 @@ func withDomains(in *plan.Input, query string) string {
 	return "SELECT " + strings.Join(values, ", ") + " FROM (" + query + ") s"
 }
 
+// isTyped reports whether the array for a column has its type, rather than text. The binary form of xml is its text.
+func isTyped(t catalog.Type) bool { return t.Binary && t.Base != pgtype.XMLOID }
+
 func arrayType(c catalog.Column) string {
-	if c.Type.Binary {
+	if isTyped(c.Type) {
 		return c.Type.Bare + "[]"
 	}
 	return "pg_catalog.text[]"

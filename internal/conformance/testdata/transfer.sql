@@ -40,3 +40,25 @@ SET array_nulls = off;
 BEGIN;
 SELECT u.id, b.note FROM users u JOIN (SELECT id, nullif(id::text, '1') AS note FROM users ORDER BY id LIMIT 2) b ON b.id = u.boss ORDER BY 1;
 ROLLBACK;
+
+-- case: only what a statement does with a domain asks for it
+SELECT mail AS array_name, 'pg_typeof' AS "pg_typeof" FROM users WHERE size = ANY (ARRAY[1, 2, 3]) ORDER BY id::float8;
+SELECT u.id, b.mail FROM users u JOIN users b ON b.id = u.boss WHERE u.size = ANY (ARRAY[1, 2]) AND cardinality(u.tags) = array_length(b.tags, 1) ORDER BY 1;
+SELECT pg_typeof(ARRAY[size]) FROM (SELECT size FROM users ORDER BY id LIMIT 1) s;
+
+-- case: a column's collation prevails over its domain's
+CREATE DOMAIN swedish AS text COLLATE "sv-x-icu";
+CREATE TABLE words (id int, own swedish, english swedish COLLATE "en-x-icu");
+SELECT create_distributed_table('words', 'id'); -- cluster
+INSERT INTO words SELECT i, word, word FROM unnest('{arm,äpple,zon,öra}'::text[]) WITH ORDINALITY w (word, i);
+SELECT string_agg(own, ' ' ORDER BY own), string_agg(english, ' ' ORDER BY english) FROM words;
+
+-- case: fragments of XML travel under any xmloption
+CREATE DOMAIN snippet AS xml;
+CREATE TABLE pages (id int, body xml, note snippet);
+SELECT create_distributed_table('pages', 'id'); -- cluster
+INSERT INTO pages SELECT i, (' text <b>' || i || '</b> ')::xml, CASE i WHEN 1 THEN xml '<?xml version="1.1"?><a/>' WHEN 2 THEN xml 'note' END FROM generate_series(1, 20) i;
+SET xmloption = document;
+INSERT INTO pages SELECT id + 20, body, note FROM pages;
+SELECT xmlagg(body ORDER BY id) FROM pages WHERE id % 20 < 3;
+SELECT p.id, (SELECT q.note FROM pages q WHERE q.id = p.id + 20) FROM pages p WHERE id < 4 ORDER BY 1;
