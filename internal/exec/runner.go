@@ -84,6 +84,8 @@ type Args struct {
 	// Prefix makes the statement part of another, as in DECLARE c CURSOR FOR. The
 	// whole then runs on the home node.
 	Prefix string
+	// StagedPrefix, if it is set, takes its place where the home node gets rows from elsewhere.
+	StagedPrefix string
 }
 
 // Sink takes a statement's result.

@@ -249,7 +249,11 @@ func (x *run) shareStatement(t *plan.Task, s *share, shares int, main bool) (*no
 		stmt.ResultFormats = x.tables[in].formats
 	}
 	if main && x.args.Prefix != "" {
-		stmt.ID, stmt.SQL = 0, x.args.Prefix+stmt.SQL
+		prefix := x.args.Prefix
+		if x.args.StagedPrefix != "" && x.plan.Stages > 1 {
+			prefix = x.args.StagedPrefix
+		}
+		stmt.ID, stmt.SQL = 0, prefix+stmt.SQL
 	}
 	return stmt, nil
 }

@@ -29,8 +29,9 @@ type cursor struct {
 
 // Options of DECLARE.
 const (
-	binaryCursor = 0x01
-	heldCursor   = 0x20
+	binaryCursor  = 0x01
+	scrollOptions = 0x02 | 0x04 // SCROLL and NO SCROLL
+	heldCursor    = 0x20
 )
 
 func (s *Session) declare(stmt *exec.Statement, declare *pg.DeclareCursorStmt, args *exec.Args) (exec.Result, error) {
@@ -53,11 +54,16 @@ func (s *Session) declare(stmt *exec.Statement, declare *pg.DeclareCursorStmt, a
 	}
 	c := cursor{source: cmp.Or(s.source, stmt.Text), settings: catalog.SettingsOf(query.Text).Settings}
 	var result exec.Result
+	how := exec.Args{Prefix: stmt.Text[:start] + " "}
 	if len(declare.Query.GetSelectStmt().GetLockingClause()) > 0 {
 		result, c.tables, err = s.declareLocking(stmt, declare, args)
+	} else if declare.Options&scrollOptions == 0 {
+		// PostgreSQL lets such a cursor go back if its plan can. A table's scan can, but that of an input cannot.
+		at := after(stmt.Text, "cursor", 2) - len("cursor")
+		how.StagedPrefix = how.Prefix[:at] + "SCROLL " + how.Prefix[at:]
 	}
 	if c.tables == nil && err == nil {
-		result, err = s.openCursor(stmt.Text[:start]+" ", query, args)
+		result, err = s.openCursor(how, query, args)
 		err = pgerr.Shift(err, stmt.Text[:start], "")
 	}
 	if err == nil {
@@ -82,7 +88,7 @@ func (s *Session) declareLocking(stmt *exec.Statement, declare *pg.DeclareCursor
 	}
 	// It scrolls so that its current row can be read again.
 	format := map[bool]string{true: " BINARY"}[declare.Options&binaryCursor != 0]
-	result, err = s.openCursor("DECLARE "+sql.QuoteIdent(declare.Portalname)+format+" SCROLL CURSOR FOR ", &query, args)
+	result, err = s.openCursor(exec.Args{Prefix: "DECLARE " + sql.QuoteIdent(declare.Portalname) + format + " SCROLL CURSOR FOR "}, &query, args)
 	if pgerr.Is(err, pgerrcode.FeatureNotSupported) && pgerr.From(err).Routine == "" { // the planner's, so nothing has run
 		return result, nil, nil
 	}
@@ -117,9 +123,11 @@ func (s *Session) describeCursor(name, fetch string, declared []uint32) (*exec.D
 	return exec.NewDescription(node.Description{ParamTypes: d.ParamTypes, Row: d.Row})
 }
 
-func (s *Session) openCursor(prefix string, query *exec.Statement, args *exec.Args) (exec.Result, error) {
+// openCursor runs a query behind the prefix of how, with the parameters of args.
+func (s *Session) openCursor(how exec.Args, query *exec.Statement, args *exec.Args) (exec.Result, error) {
 	s.runner.Txn.Begin()
-	result, err := s.runner.Run(query, &exec.Args{Params: args.Params, ParamFormats: args.ParamFormats, Prefix: prefix}, exec.Discard)
+	how.Params, how.ParamFormats = args.Params, args.ParamFormats
+	result, err := s.runner.Run(query, &how, exec.Discard)
 	if err == nil && result.WroteAhead {
 		err = pgerr.Unsupported("a cursor cannot call a routine that writes across nodes for each of its rows").
 			WithHint("Fetch the rows, and then call the routine for each.")
@@ -141,7 +149,7 @@ func (s *Session) freezePortals(next *exec.Statement) error {
 			name = p.nodeName()
 		}
 		s.beginImplicit()
-		if _, err := s.openCursor("DECLARE "+sql.QuoteIdent(name)+" NO SCROLL CURSOR FOR ", &p.statement.Statement, &p.args); err != nil {
+		if _, err := s.openCursor(exec.Args{Prefix: "DECLARE " + sql.QuoteIdent(name) + " NO SCROLL CURSOR FOR "}, &p.statement.Statement, &p.args); err != nil {
 			return err
 		}
 		p.started, p.cursor = true, name
