@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -38,11 +39,22 @@ func (s *Session) evaluate(arguments []*pg.Node, types []uint32) (params [][]byt
 			values[i] = "sherd.portable(" + values[i] + ")"
 		}
 	}
-	_, err = s.runner.Query("SELECT "+strings.Join(values, ", "), exec.Args{ResultFormats: formats}, exec.Rows(func(row []byte) error {
+	query := "SELECT " + strings.Join(values, ", ")
+	// What the arguments do, and the time that they read, belong to the statement's transaction.
+	if slices.ContainsFunc(arguments, isComputed) || sql.ReadsClock(query) {
+		s.runner.Txn.Begin()
+	}
+	_, err = s.runner.Query(query, exec.Args{ResultFormats: formats}, exec.Rows(func(row []byte) error {
 		params = wire.Row(nil, bytes.Clone(row))
 		return nil
 	}))
 	return params, formats, err
+}
+
+func isComputed(argument *pg.Node) bool {
+	return sql.Contains(argument, func(n *pg.Node) bool {
+		return n.GetFuncCall() != nil || n.GetSqlvalueFunction() != nil || n.GetAExpr() != nil
+	})
 }
 
 // assignable returns an argument's SQL, in brackets, if an assignment could give it its parameter's type.

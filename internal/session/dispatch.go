@@ -39,7 +39,7 @@ func (s *Session) run(stmt *exec.Statement, args *exec.Args, sink exec.Sink, las
 		return s.utility(stmt, args, sink)
 	}
 	result, err := s.runner.Run(stmt, args, sink)
-	if t := s.runner.Txn; t.Open() && t.Holds(catalog.HomeID) && strings.Contains(stmt.Text, "advisory_xact_lock") {
+	if t := s.runner.Txn; t.Open() && t.Holds(catalog.HomeID) && strings.Contains(strings.ToLower(stmt.Text), "advisory_xact_lock") {
 		t.Locked(s.home())
 	}
 	return result, err
