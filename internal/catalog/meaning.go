@@ -17,6 +17,8 @@ type Meaning struct {
 	Definition string
 	// Layout is equal for two tables only if a plan for one is right for the other.
 	Layout string
+	// Columns lists their names and types in order, so that it stays a prefix if columns are only added.
+	Columns string
 }
 
 // Serves reports whether a plan that was made for planned is right for m.
@@ -42,6 +44,20 @@ func (l lookup) find(home Querier) (m Meaning, err error) {
 //
 // A name that now means nothing passes: a statement that came too late for it has failed by itself.
 func (m *Map) CheckNames(service func(func(*node.Conn) error) error, exact bool, relations ...*Relation) error {
+	return m.checkMeanings(service, relations, func(r *Relation, now Meaning) bool {
+		return now.Serves(r.meaning) && (!exact || now.OID == r.OID)
+	})
+}
+
+// CheckColumns is CheckNames for the relations' columns. Unless exact is set, they may have gained some.
+func (m *Map) CheckColumns(service func(func(*node.Conn) error) error, exact bool, relations ...*Relation) error {
+	return m.checkMeanings(service, relations, func(r *Relation, now Meaning) bool {
+		added, kept := strings.CutPrefix(now.Columns, r.meaning.Columns)
+		return kept && (!exact || added == "")
+	})
+}
+
+func (m *Map) checkMeanings(service func(func(*node.Conn) error) error, relations []*Relation, fits func(*Relation, Meaning) bool) error {
 	for _, r := range relations {
 		if r.foundBy.name == "" || Builtin(r.OID) || strings.HasPrefix(r.Schema, "pg_temp") {
 			continue
@@ -56,7 +72,7 @@ func (m *Map) CheckNames(service func(func(*node.Conn) error) error, exact bool,
 		if err != nil {
 			return err
 		}
-		if now.OID != 0 && (!now.Serves(r.meaning) || exact && now.OID != r.OID) {
+		if now.OID != 0 && !fits(r, now) {
 			return Replaced("relation " + strconv.Quote(r.foundBy.name))
 		}
 	}

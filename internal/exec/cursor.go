@@ -27,7 +27,7 @@ func (x *run) openCursor(b batch) (Result, error) {
 		}
 	}
 	c.left = c.all
-	return Result{Cursor: c}, x.checkPlacement()
+	return Result{Cursor: c}, x.checkRows()
 }
 
 // Fetch passes up to limit rows to sink, or all if limit is 0. Like a portal, it is

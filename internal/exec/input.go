@@ -70,7 +70,7 @@ func (x *run) fill(t *table, b batch) (err error) {
 		result, err = x.relay(task, b, Rows(t.add))
 		t.written = result.Count
 	} else if err = x.drainAll(task, b, t); err == nil {
-		err = x.checkPlacement()
+		err = x.checkRows()
 	}
 	if err == nil {
 		err = x.relocate(task, b)

@@ -94,6 +94,11 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 	if err := x.answer(t, &streams[0], sink); err != nil {
 		return Result{}, err
 	}
+	if t.Writes && x.plan.Stages == 1 && !x.DB.Has(x.nodes) {
+		if err := x.redescribeWrite(b, sink); err != nil {
+			return Result{}, err
+		}
+	}
 	if t.Finish != nil {
 		return x.interleaveSorted(t.Finish, streams, sink)
 	}
@@ -151,7 +156,7 @@ func (x *run) checkAnswer(t *plan.Task, first *stream) error {
 		return x.checkNames() // a view may have gained a table
 	}
 	if !t.Writes || x.Txn.Open() {
-		return x.checkPlacement()
+		return x.checkRows()
 	}
 	// A write that has committed by itself and changed rows cannot run again.
 	if err := x.checkCommitted(first); err != nil {

@@ -61,6 +61,9 @@ type run struct {
 	staging placement.Staging
 	routes
 
+	// replanned says that this is not the statement's first attempt.
+	replanned bool
+
 	retry    retry
 	preceded Preceded
 
@@ -96,12 +99,12 @@ func (r *Runner) execute(s *Statement, args *Args, sink Sink, explain *explainer
 	alone, retries, misses, shifts := !r.Txn.Open(), 0, 0, 0
 	var again retry
 	var preceded Preceded
-	for {
+	for replanned := false; ; replanned = true {
 		x := &r.current
 		*x = run{Runner: r, stmt: s, args: args, explain: explain, dry: explain != nil && !explain.Analyze, alone: alone, retry: again, shares: x.shares, stages: r.callers}
 		x.preceded, x.answered = preceded, preceded != nil
 		r.runs++
-		x.serial, x.shifts = r.runs, shifts
+		x.serial, x.shifts, x.replanned = r.runs, shifts, replanned
 		result, err := x.attempt(options, sink)
 		if x.answered { // otherwise none has run
 			preceded = x.preceded
@@ -178,6 +181,9 @@ func (x *run) choosePlan(options plan.Options) error {
 
 func (x *run) attempt(options plan.Options, sink Sink) (result Result, err error) {
 	if err := x.choosePlan(options); err != nil {
+		return result, err
+	}
+	if err := x.redescribe(sink); err != nil {
 		return result, err
 	}
 	p := x.plan

@@ -96,6 +96,12 @@ type Sink interface {
 	Row(body []byte) error
 }
 
+// A Described sink has been told of the columns before the run.
+type Described interface {
+	// Redescribe comes before the rows if the statement has been planned again, and may have other columns.
+	Redescribe(*Description) error
+}
+
 // Rows is a Sink that needs no description.
 type Rows func(body []byte) error
 

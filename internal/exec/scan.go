@@ -183,7 +183,7 @@ func (s *scanning) scan(scan *plan.Scan, sieve columnar.Sieve) error {
 	if workers.Wait(); err != nil {
 		return x.postpone(s.table, b, err)
 	}
-	if err := x.checkPlacement(); err != nil {
+	if err := x.checkRows(); err != nil {
 		return err
 	}
 	if failure := s.failure.Load(); failure != nil {

@@ -35,6 +35,32 @@ func (x *run) checkPlacement() error {
 	return nil
 }
 
+// checkRows is checkPlacement before a task's rows are used. They may not have the columns that the plan
+// expects, and that the client has been told of, if the statement has waited for ALTER TABLE.
+func (x *run) checkRows() error {
+	if err := x.checkPlacement(); err != nil || x.DB.Has(x.nodes) {
+		return err
+	}
+	// Rows that are only relayed are not worth a failure.
+	mayStartOver := x.alone || !x.acted
+	if p := x.plan; p.Stages == 1 && p.Main.Finish == nil && (!mayStartOver || x.variant.description.Row == nil) {
+		return nil
+	}
+	return x.checkColumns(mayStartOver)
+}
+
+// checkColumns is catalog.Map.CheckColumns for the plan's relations.
+func (x *run) checkColumns(exact bool) error {
+	if !x.outdated() {
+		return nil
+	}
+	current, err := x.DB.Current()
+	if err != nil || current.Map == x.nodes {
+		return err
+	}
+	return current.Map.CheckColumns(x.DB.Service, exact, x.plan.Relations...)
+}
+
 // outdated reports whether the plan must be checked against the current version.
 // A later step of a pipeline may have brought the session's own view up to date.
 func (x *run) outdated() bool {
@@ -86,9 +112,45 @@ func (x *run) blameNames(err error) error {
 	} else if slices.Contains([]string{"0A", "21", "22", "23", "42", "P0"}, pgerr.From(err).Code[:2]) {
 		replaced = x.checkNames()
 	}
+	// Generated SQL may have spelled out a star.
+	if replaced == nil && pgerr.Is(err, pgerrcode.UndefinedColumn) && (x.plan.Stages > 1 || !x.plan.Main.Query.AsWritten) {
+		replaced = x.checkColumns(false)
+	}
 	if !catalog.IsReplaced(replaced) {
 		return err
 	}
 	x.acted = true // a block has failed on the node
 	return replaced
+}
+
+// redescribe gives sink the columns of a later attempt.
+func (x *run) redescribe(sink Sink) error {
+	if !x.replanned {
+		return nil
+	}
+	if told, ok := sink.(Described); ok {
+		return told.Redescribe(x.variant.description)
+	}
+	return nil
+}
+
+// redescribeWrite gives sink the columns that a write of one task is returning. It has had its effect, and so cannot start over.
+func (x *run) redescribeWrite(b batch, sink Sink) error {
+	told, ok := sink.(Described)
+	atHome := func(s share) bool { return s.node.ID == catalog.HomeID } // which is then busy
+	if !ok || x.variant.description.Row == nil || slices.ContainsFunc(b.shares, atHome) || !catalog.IsReplaced(x.checkColumns(true)) {
+		return nil
+	}
+	now := Statement{Text: x.stmt.Text, Declared: x.variant.description.ParamTypes}
+	err := now.see(x.View())
+	if err == nil {
+		_, err = x.describe(&now)
+	}
+	if err == nil {
+		err = told.Redescribe(now.description)
+	}
+	if err != nil && !x.Txn.Open() {
+		return pgerr.New(pgerrcode.TransactionResolutionUnknown, "the statement has committed, but its columns have changed").WithDetail("%s", pgerr.From(err).Message)
+	}
+	return err
 }

@@ -35,7 +35,7 @@ func create(name, layout string) string {
 // waiter is a statement on the relation r, with the tag that it has on a table from create.
 type waiter struct {
 	begin, statement, tag string
-	prepared              bool
+	prepared, unnamed     bool
 	// mayFail allows 40001, and fresh says that it has not been planned before.
 	mayFail, fresh bool
 }
@@ -63,6 +63,12 @@ func (w waiter) run(t *testing.T, conn *pgx.Conn) (pgconn.CommandTag, error) {
 		return conn.PgConn().CopyFrom(t.Context(), strings.NewReader("1\t2\t0\n6\t3\t0\n"), w.statement)
 	case w.prepared:
 		return conn.PgConn().ExecPrepared(t.Context(), "w", nil, nil, nil).Close()
+	case w.unnamed:
+		result := conn.PgConn().ExecParams(t.Context(), w.statement, nil, nil, nil, nil).Read()
+		for _, row := range result.Rows {
+			assert.Len(t, row, len(result.FieldDescriptions), w.statement)
+		}
+		return result.CommandTag, result.Err
 	}
 	return conn.Exec(t.Context(), w.statement)
 }
@@ -120,6 +126,24 @@ func newSchema(t *testing.T) (url, schema string) {
 	c := clustertest.Shared(t, 2)
 	schema = c.NewSchema(t)
 	return clustertest.InSchema(c.URL, schema), schema
+}
+
+func TestStatementsBehindAChangeOfColumns(t *testing.T) {
+	for _, change := range []string{"ALTER v TYPE real", "ADD z int DEFAULT 1", "DROP n"} {
+		t.Run(change, func(t *testing.T) {
+			url, _ := newSchema(t)
+			pgtest.Exec(t, url, create("r", "by k"))
+			behind(t, url, "ALTER TABLE r "+change, []waiter{
+				{statement: "SELECT max(v) FROM r HAVING max(v) = 100", tag: "SELECT 1"},
+				{statement: "SELECT * FROM r a JOIN r b ON b.k = a.v WHERE a.k = 1", tag: "SELECT 10", begin: "BEGIN", unnamed: true},
+				{statement: "SELECT * FROM r WHERE k = 2", tag: "SELECT 10", unnamed: true},
+				{statement: "SELECT * FROM r ORDER BY v LIMIT 3", tag: "SELECT 3", unnamed: true},
+				{statement: "UPDATE r SET v = v WHERE k = 4 RETURNING *", tag: "UPDATE 10", unnamed: true},
+				{statement: "SELECT * FROM r ORDER BY v LIMIT 4", tag: "SELECT 4", begin: "BEGIN", mayFail: true},
+				{statement: "UPDATE r SET v = v WHERE k = 3 RETURNING k", tag: "UPDATE 10", begin: "BEGIN"},
+			})
+		})
+	}
 }
 
 const swap = "ALTER TABLE r RENAME TO old; ALTER TABLE new RENAME TO r"

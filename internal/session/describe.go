@@ -73,7 +73,23 @@ func (s *Session) DescribePortal(name []byte) error {
 	if s.state == failed && p.statement.description.Row != nil {
 		return inFailedBlock()
 	}
+	p.described = s.out.Mark()
 	s.describeRows(p.statement.description, p.args.ResultFormats)
+	return nil
+}
+
+// Redescribe follows a change of the schema since Bind, which in PostgreSQL would have waited for it. So an
+// unnamed statement gets the new columns, if the client has relied on nothing and has yet to see the old ones.
+func (p *portal) Redescribe(d *exec.Description) error {
+	stmt, formats := p.statement, p.args.ResultFormats
+	switch {
+	case stmt.Utility != nil && stmt.Utility.GetExecuteStmt() == nil, sameColumns(d.Row, stmt.description.Row):
+		return nil
+	case stmt.Named || stmt.Utility != nil || len(formats) > 1 || formats.At(0) != wire.Text || !p.session.out.Retract(p.described):
+		return resultChanged()
+	}
+	stmt.description = &exec.Description{ParamTypes: stmt.description.ParamTypes, Row: d.Row, RowBody: d.RowBody}
+	p.session.describeRows(stmt.description, formats)
 	return nil
 }
 

@@ -22,6 +22,8 @@ type portal struct {
 	message   []byte // the Bind that args point into
 
 	serial uint64
+	// described is where its RowDescription stands among the replies, if the client has asked for one.
+	described wire.Mark
 
 	started bool
 	queued  bool // it is in the session's pipeline

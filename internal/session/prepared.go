@@ -119,12 +119,16 @@ func (s *Session) revalidate(p *prepared) error {
 		}
 	}
 	if !sameColumns(current.Row, p.description.Row) {
-		e := pgerr.Unsupported("cached plan must not change result type")
-		e.Routine = "RevalidateCachedQuery" // drivers look for it, to prepare again
-		return e
+		return resultChanged()
 	}
 	p.checked = current
 	return nil
+}
+
+func resultChanged() error {
+	e := pgerr.Unsupported("cached plan must not change result type")
+	e.Routine = "RevalidateCachedQuery" // drivers look for it, to prepare again
+	return e
 }
 
 func sameColumns(a, b *pgproto3.RowDescription) bool {

@@ -19,7 +19,8 @@ const (
 type Writer struct {
 	dst   io.Writer
 	buf   []byte
-	start int // where the length of the open message stands
+	start int   // where the length of the open message stands
+	sent  int64 // how many bytes have left buf
 	err   error
 }
 
@@ -105,8 +106,27 @@ func (w *Writer) Flush() error {
 	if w.err == nil && len(w.buf) > 0 {
 		_, w.err = w.dst.Write(w.buf)
 	}
-	w.buf = w.buf[:0]
+	w.sent, w.buf = w.sent+int64(len(w.buf)), w.buf[:0]
 	return w.err
+}
+
+// Mark is a place among the messages of a Writer.
+type Mark struct {
+	writer *Writer
+	offset int64
+}
+
+// Mark returns the place of the next message.
+func (w *Writer) Mark() Mark { return Mark{w, w.sent + int64(len(w.buf))} }
+
+// Retract takes back the message at a Mark, and reports whether it could. It must be the last, and still be buffered.
+func (w *Writer) Retract(m Mark) bool {
+	at := m.offset - w.sent
+	if m.writer != w || at < 0 || at+5 > int64(len(w.buf)) || at+1+int64(binary.BigEndian.Uint32(w.buf[at+1:])) != int64(len(w.buf)) {
+		return false
+	}
+	w.buf = w.buf[:at]
+	return true
 }
 
 // Err returns the failure that has stuck, if any.

@@ -10,6 +10,8 @@ BEGIN
         SELECT json_build_object('OID', rel::int8,
             'Definition', md5(ROW(nspname, CASE WHEN sherd.side_table(rel) IS NOT NULL THEN relname END,
                 (SELECT ROW(ev_action, reloptions) FROM pg_rewrite WHERE ev_class = rel AND ev_type = '1' AND relkind = 'v'))::text),
+            'Columns', (SELECT string_agg(ROW(attname, atttypid, atttypmod, attcollation)::text, '' ORDER BY attnum)
+                        FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped),
             'Layout', md5(regexp_replace(ROW(sherd.placement(rel), t.group_id, t.key_attnum, relkind, relrowsecurity, relforcerowsecurity,
                 CASE WHEN relkind = 'p' AND EXISTS (SELECT FROM sherd.packed_tables()) OR sherd.side_table(rel) IS NOT NULL THEN rel END,
                 ARRAY(SELECT ROW(attnum, attname, atttypid, atttypmod, attcollation, attnotnull, attgenerated, adbin, CASE WHEN attidentity <> '' THEN rel END)::text
