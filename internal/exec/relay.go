@@ -94,8 +94,8 @@ func (x *run) relay(t *plan.Task, b batch, sink Sink) (Result, error) {
 	if err := x.answer(t, &streams[0], sink); err != nil {
 		return Result{}, err
 	}
-	if t.Writes && x.plan.Stages == 1 && !x.DB.Has(x.nodes) {
-		if err := x.redescribeWrite(b, sink); err != nil {
+	if !x.DB.Has(x.nodes) {
+		if err := x.redescribeRelayed(streams, sink); err != nil {
 			return Result{}, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"sherd/internal/catalog"
 	"sherd/internal/pgerr"
+	"sherd/internal/wire"
 )
 
 // A node looks names up after it has waited for their locks, so a statement can meet other tables than it was planned for.
@@ -41,13 +42,14 @@ func (x *run) checkRows() error {
 	if err := x.checkPlacement(); err != nil || x.DB.Has(x.nodes) {
 		return err
 	}
-	// Rows that are only relayed are not worth a failure.
-	mayStartOver := x.alone || !x.acted
-	if p := x.plan; p.Stages == 1 && p.Main.Finish == nil && (!mayStartOver || x.variant.description.Row == nil) {
-		return nil
+	if x.onlyRelays() && (x.acted || x.variant.description.Row == nil) {
+		return nil // see redescribeRelayed
 	}
-	return x.checkColumns(mayStartOver)
+	return x.checkColumns(!x.acted || x.alone && x.Txn.Open())
 }
+
+// onlyRelays reports whether the coordinator passes on the plan's rows unread.
+func (x *run) onlyRelays() bool { return x.plan.Stages == 1 && x.plan.Main.Finish == nil }
 
 // checkColumns is catalog.Map.CheckColumns for the plan's relations.
 func (x *run) checkColumns(exact bool) error {
@@ -134,11 +136,12 @@ func (x *run) redescribe(sink Sink) error {
 	return nil
 }
 
-// redescribeWrite gives sink the columns that a write of one task is returning. It has had its effect, and so cannot start over.
-func (x *run) redescribeWrite(b batch, sink Sink) error {
+// redescribeRelayed gives sink the columns that streams are returning, if the statement has had its effect and so cannot start over.
+func (x *run) redescribeRelayed(streams []stream, sink Sink) error {
 	told, ok := sink.(Described)
-	atHome := func(s share) bool { return s.node.ID == catalog.HomeID } // which is then busy
-	if !ok || x.variant.description.Row == nil || slices.ContainsFunc(b.shares, atHome) || !catalog.IsReplaced(x.checkColumns(true)) {
+	i := slices.IndexFunc(streams, func(s stream) bool { return s.row != nil })
+	atHome := func(s stream) bool { return s.share.node.ID == catalog.HomeID } // which is then busy
+	if !ok || i < 0 || !x.acted || !x.onlyRelays() || slices.ContainsFunc(streams, atHome) || !catalog.IsReplaced(x.checkColumns(true)) {
 		return nil
 	}
 	now := Statement{Text: x.stmt.Text, Declared: x.variant.description.ParamTypes}
@@ -146,7 +149,8 @@ func (x *run) redescribeWrite(b batch, sink Sink) error {
 	if err == nil {
 		_, err = x.describe(&now)
 	}
-	if err == nil {
+	// Generated SQL may have kept to the old columns.
+	if err == nil && len(now.description.Row.Fields) == len(wire.Row(nil, streams[i].row)) {
 		err = told.Redescribe(now.description)
 	}
 	if err != nil && !x.Txn.Open() {

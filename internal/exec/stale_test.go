@@ -133,13 +133,15 @@ func TestStatementsBehindAChangeOfColumns(t *testing.T) {
 		t.Run(change, func(t *testing.T) {
 			url, _ := newSchema(t)
 			pgtest.Exec(t, url, create("r", "by k"))
+			dropped := change == "DROP n" // generated SQL names it, and fails its block
 			behind(t, url, "ALTER TABLE r "+change, []waiter{
 				{statement: "SELECT max(v) FROM r HAVING max(v) = 100", tag: "SELECT 1"},
-				{statement: "SELECT * FROM r a JOIN r b ON b.k = a.v WHERE a.k = 1", tag: "SELECT 10", begin: "BEGIN", unnamed: true},
+				{statement: "SELECT * FROM r a JOIN r b ON b.k = a.v WHERE a.k = 1", tag: "SELECT 10", begin: "BEGIN", unnamed: true, mayFail: dropped},
 				{statement: "SELECT * FROM r WHERE k = 2", tag: "SELECT 10", unnamed: true},
 				{statement: "SELECT * FROM r ORDER BY v LIMIT 3", tag: "SELECT 3", unnamed: true},
 				{statement: "UPDATE r SET v = v WHERE k = 4 RETURNING *", tag: "UPDATE 10", unnamed: true},
-				{statement: "SELECT * FROM r ORDER BY v LIMIT 4", tag: "SELECT 4", begin: "BEGIN", mayFail: true},
+				{statement: "SELECT * FROM r WHERE k = 5 FOR UPDATE", tag: "SELECT 10", begin: "BEGIN", unnamed: true},
+				{statement: "SELECT * FROM r ORDER BY v LIMIT 4", tag: "SELECT 4", begin: "BEGIN", mayFail: dropped},
 				{statement: "UPDATE r SET v = v WHERE k = 3 RETURNING k", tag: "UPDATE 10", begin: "BEGIN"},
 			})
 		})
