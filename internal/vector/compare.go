@@ -78,7 +78,8 @@ func (b *batch) in(e *Expr) Vector {
 			return b.fail(ErrInexact)
 		}
 		for i, n := range list.Ints {
-			scale, fits := list.Scale, true
+			var fits bool
+			scale := list.Scale
 			switch {
 			case list.IsNull(i):
 				anyNull = true

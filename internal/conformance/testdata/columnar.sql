@@ -298,6 +298,6 @@ SELECT count(*) FROM facts WHERE price = ANY ('{NaN,5}') OR free = ANY ('{3,1.00
 BEGIN;
 UPDATE keyed k SET (id, v) = (SELECT max(f.id), min(s) FROM facts f WHERE f.k = k.id) WHERE id < 3;
 INSERT INTO names VALUES (1, 'again') ON CONFLICT (k) DO UPDATE SET (k, name) = (SELECT k, s FROM facts WHERE id = 301);
-SELECT * FROM keyed WHERE id > 12 ORDER BY id;
+SELECT * FROM keyed WHERE id > 12 ORDER BY id, k;
 SELECT * FROM names WHERE k = 1;
 ROLLBACK;
