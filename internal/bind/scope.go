@@ -77,11 +77,14 @@ func (s *scope) open() *Item {
 
 var systemColumns = []string{"ctid", "tableoid", "xmin", "xmax", "cmin", "cmax"}
 
+// IsSystemColumn reports whether every table has a column of this name.
+func IsSystemColumn(name string) bool { return slices.Contains(systemColumns, name) }
+
 func (i *Item) column(name string) Var {
 	if column := slices.Index(i.Columns, name); column >= 0 {
 		return i.at(column)
 	}
-	if (i.Kind == Table || i.Version) && slices.Contains(systemColumns, name) {
+	if (i.Kind == Table || i.Version) && IsSystemColumn(name) {
 		return Var{i, SystemColumn}
 	}
 	return Var{}

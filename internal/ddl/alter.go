@@ -268,7 +268,7 @@ func (s *statement) findFills(table *object, tree *pg.Node) ([]*fill, error) {
 			if err != nil {
 				return nil, err
 			}
-			if table.Placement == catalog.Reference && effects.Has(catalog.Stable|catalog.Volatile) {
+			if table.Placement == catalog.Reference && (effects.Has(catalog.Stable|catalog.Volatile) || sql.Contains(def.RawDefault, isNodesOwn)) {
 				fills = append(fills, &fill{column: cmd.Name})
 			}
 		case cmd.Subtype == pg.AlterTableType_AT_AddColumn && !isConstant(constraint(def, pg.ConstrType_CONSTR_DEFAULT).GetRawExpr()) &&

@@ -11,7 +11,9 @@ import (
 )
 
 // isConstant reports whether n is a literal that has one value on every node.
-func isConstant(n *pg.Node) bool { return uncast(n).GetAConst() != nil && !namesClock(uncast(n)) }
+func isConstant(n *pg.Node) bool {
+	return uncast(n).GetAConst() != nil && !namesClock(uncast(n)) && !sql.Contains(n, isNodesOwn)
+}
 
 func uncast(n *pg.Node) *pg.Node {
 	for n.GetTypeCast() != nil {

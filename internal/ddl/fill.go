@@ -2,9 +2,11 @@ package ddl
 
 import (
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
+	"sherd/internal/bind"
 	"sherd/internal/catalog"
 	"sherd/internal/sql"
 )
@@ -26,6 +28,15 @@ type fill struct {
 }
 
 var serialTypes = []string{"smallserial", "serial2", "serial", "serial4", "bigserial", "serial8"}
+
+// isNodesOwn reports whether n may be an OID or a system column.
+func isNodesOwn(n *pg.Node) bool {
+	if to := n.GetTypeCast().GetTypeName(); to != nil {
+		_, name := splitName(to.Names)
+		return strings.HasPrefix(name, "reg")
+	}
+	return n.GetColumnRef() != nil && bind.IsSystemColumn(bind.OutputName(n))
+}
 
 func (s *statement) describeFill(table *object, f *fill) error {
 	result, err := s.ask(`

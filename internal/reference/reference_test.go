@@ -200,3 +200,13 @@ func TestDirectWritesFail(t *testing.T) {
 	}
 	p.requireSame("direct writes")
 }
+
+func TestCopiesTakeTheHomeNodesNumbers(t *testing.T) {
+	p := newPair(t, "CREATE TABLE r (id int PRIMARY KEY, n bigint); INSERT INTO r VALUES (1, 0), (2, 0)")
+	p.run("ALTER TABLE r ADD y oid DEFAULT 'r'::regclass::oid")
+	p.run("ALTER TABLE r ALTER n TYPE bigint USING tableoid::bigint")
+	const query = "SELECT ROW(r.*)::text FROM r"
+	for _, worker := range p.nodes[1:] {
+		require.ElementsMatch(t, column(t, p.nodes[0], query), column(t, worker, query))
+	}
+}
