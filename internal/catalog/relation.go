@@ -54,6 +54,7 @@ type Relation struct {
 
 	WriteCode         []string // the SQL that a write can set off
 	WorkerCode        []string // the part of it that a reference table's cascades run on the workers
+	ActionCode        []string // the defaults that foreign keys' actions compute on the workers
 	ReadCode          []string // the casts that its columns' types have
 	Triggers          bool
 	SkipsInserts      bool // a trigger can keep a row from being inserted

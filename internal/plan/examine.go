@@ -104,6 +104,9 @@ func (p *planner) examineWrite(q *bind.Query) (timed bool) {
 		if (r.Placement == catalog.Distributed || cascades) && p.nodes.Divided() {
 			p.checkWriteCode(r)
 		}
+		if cascades && p.nodes.Divided() {
+			p.checkSetOff(r, r.ActionCode)
+		}
 		p.checkTriggers(r)
 	}
 	p.checkHomebound(q)
@@ -147,13 +150,17 @@ func (p *planner) checkWriteCode(r *catalog.Relation) {
 	} else if r.Rules {
 		p.fail(pgerr.Unsupported("cannot write the distributed table %q, which has a rule", r.Name).WithHint("Drop the rule, and use a trigger."))
 	}
+	p.checkSetOff(r, sources)
+}
+
+func (p *planner) checkSetOff(r *catalog.Relation, sources []string) {
 	for _, source := range sources {
 		effects, err := p.env.Code(source)
 		if p.fail(err); effects.Refusal != "" {
 			p.fail(Refuse(effects))
 		} else if effects.Has(catalog.UsesHome) {
 			p.fail(pgerr.Unsupported("cannot write %q: %s would run on a worker and needs the home node", r.Name, source).
-				WithHint("Checks on a distributed table can read reference tables, but not use local tables or sequences."))
+				WithHint("Checks and foreign keys' actions on a distributed table can read reference tables, but not use local tables or sequences."))
 		}
 	}
 }

@@ -100,3 +100,24 @@ FETCH c;
 UPDATE docs SET team = team + 100;
 UPDATE docs SET body = 'here' WHERE CURRENT OF c;
 ROLLBACK;
+
+-- case: one volatile subquery sets several columns
+BEGIN;
+CREATE SEQUENCE revisions;
+UPDATE docs SET (revision, body) = (SELECT nextval('revisions'), 'a'), id = -id;
+INSERT INTO docs VALUES (1, -1), (2, -2) ON CONFLICT (team, id) DO UPDATE SET (body, revision) = (SELECT 'b', floor(random()));
+SELECT * FROM docs ORDER BY id;
+SELECT nextval('revisions');
+ROLLBACK;
+
+-- case: a table has a foreign key whose default reads a local table
+CREATE TABLE notes (team int, doc int DEFAULT word_count(), FOREIGN KEY (team, doc) REFERENCES docs ON DELETE SET DEFAULT (doc));
+SELECT create_distributed_table('notes', 'team'); -- cluster
+INSERT INTO docs VALUES (1, 0), (1, 3);
+INSERT INTO notes VALUES (1, 1);
+
+-- case: its action does not take a worker's value [may-refuse]
+BEGIN;
+DELETE FROM docs WHERE team = 1 AND id = 1;
+TABLE notes;
+ROLLBACK;

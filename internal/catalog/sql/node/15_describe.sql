@@ -150,6 +150,18 @@ BEGIN
         sherd.write_code(ARRAY(SELECT rel FROM unnest(sherd.reached(relation)) rel WHERE sherd.placement(rel) = 'distributed')) END;
 END $$;
 
+-- The defaults that foreign keys' actions compute on the workers, when a table's rows are updated or deleted.
+CREATE FUNCTION sherd.action_code(relation oid) RETURNS text[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT DISTINCT pg_get_expr(adbin, adrelid)
+        FROM unnest(sherd.reached(relation)) rel JOIN pg_trigger t ON tgrelid = rel
+        JOIN pg_constraint c ON c.oid = tgconstraint AND confrelid = rel AND 'd' IN (confupdtype, confdeltype)
+        JOIN pg_attrdef ON adrelid = conrelid AND adnum = ANY (CASE confupdtype WHEN 'd' THEN conkey ELSE coalesce(confdelsetcols, conkey) END)
+        WHERE sherd.placement(conrelid) = 'distributed');
+END $$;
+
 -- Resolves a name, whose schema may be empty. It takes no right on the schema, which a view's caller need not have.
 CREATE FUNCTION sherd.find_relation(schema_name text, relation_name text) RETURNS oid
 LANGUAGE plpgsql STABLE AS $$
@@ -194,7 +206,7 @@ BEGIN
             'Policies', ARRAY(SELECT pg_get_expr(e, c.oid) FROM pg_policy, unnest(ARRAY[polqual, polwithcheck]::text[]) WITH ORDINALITY u (x, i),
                               LATERAL (SELECT CASE i WHEN 1 THEN polqual ELSE polwithcheck END) s (e)
                               WHERE polrelid = c.oid AND c.relrowsecurity AND x IS NOT NULL),
-            'WriteCode', sherd.write_code(sherd.reached(c.oid)), 'WorkerCode', sherd.worker_code(c.oid),
+            'WriteCode', sherd.write_code(sherd.reached(c.oid)), 'WorkerCode', sherd.worker_code(c.oid), 'ActionCode', sherd.action_code(c.oid),
             'ReadCode', sherd.type_code(ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0), false),
             'Triggers', EXISTS (SELECT FROM pg_trigger g JOIN pg_proc p ON p.oid = tgfoid
                                 WHERE tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid) UNION SELECT c.oid)
