@@ -34,6 +34,9 @@ func (e *env) Code(source string) (catalog.Effects, error) {
 	return effects, err
 }
 
+// Temporary can shape a plan, since a session with temporary objects shares its plans with no other.
+func (e *env) Temporary() bool { return e.run.Temporary() }
+
 func (e *env) Role() string {
 	role, _ := e.run.Txn.Settings.Get("role")
 	session, _ := e.run.Txn.Settings.Get("session_authorization")

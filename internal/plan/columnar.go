@@ -76,25 +76,11 @@ func (p *planner) openColumnar(tree *bind.Tree) *bind.Tree {
 			}
 		}
 		if p.edited = true; p.err == nil {
-			copyAssignedRows(tree.Root.Node)
+			copyAssignedRows(tree.Root.Node, false)
 			tree = p.bind(tree.Root.Node)
 		}
 	}
 	return tree
-}
-
-// copyAssignedRows follows a change to the row of SET (a, b) = (...). Each column has its own copy, and the first is changed first.
-func copyAssignedRows(stmt *pg.Node) {
-	sql.Walk(stmt, func(n *pg.Node) bool {
-		for _, list := range [][]*pg.Node{n.GetUpdateStmt().GetTargetList(), n.GetInsertStmt().GetOnConflictClause().GetTargetList(), n.GetMergeWhenClause().GetTargetList()} {
-			for i, assignment := range list {
-				if multiple := assignment.GetResTarget().GetVal().GetMultiAssignRef(); multiple.GetColno() > 1 {
-					multiple.Source = sql.Clone(list[i-1].GetResTarget().Val.GetMultiAssignRef().Source)
-				}
-			}
-		}
-		return true
-	})
 }
 
 // spellOutRows lists the columns where a table's whole row is used beside tableoid, which would count as one. It reports whether it has.

@@ -67,6 +67,7 @@ func (p *planner) generate(stmt *pg.Node) *Template {
 func (p *planner) withHoles(stmt *pg.Node, literals bool) *pg.Node {
 	p.literals.generated = true
 	stmt = sql.Clone(stmt)
+	copyAssignedRows(stmt, true) // each copy of a volatile subquery has become an input of its own
 	sql.Walk(stmt, func(n *pg.Node) bool {
 		if target := n.GetResTarget(); target != nil && target.Name == "" && (UsesTime(target.Val) || uncast(target.Val).GetParamRef() != nil) {
 			target.Name = bind.OutputName(target.Val)

@@ -7,6 +7,7 @@ import (
 
 	"sherd/internal/bind"
 	"sherd/internal/catalog"
+	"sherd/internal/sql"
 )
 
 // hasWrites reports whether any level of a statement is a write.
@@ -101,6 +102,20 @@ func assignedCopies(list []*pg.Node, i int) (copies []*pg.Node) {
 		copies = append(copies, other.GetResTarget().Val.GetMultiAssignRef().Source.GetRowExpr().Args[multiple.Colno-1])
 	}
 	return copies
+}
+
+// copyAssignedRows follows a change to the row of SET (a, b) = (...). Each column has its own copy, and the first is changed first.
+func copyAssignedRows(stmt *pg.Node, onlySubqueries bool) {
+	sql.Walk(stmt, func(n *pg.Node) bool {
+		for _, list := range [][]*pg.Node{n.GetUpdateStmt().GetTargetList(), n.GetInsertStmt().GetOnConflictClause().GetTargetList(), n.GetMergeWhenClause().GetTargetList()} {
+			for i, assignment := range list {
+				if multiple := assignment.GetResTarget().GetVal().GetMultiAssignRef(); multiple.GetColno() > 1 && (!onlySubqueries || multiple.Source.GetSubLink() != nil) {
+					multiple.Source = sql.Clone(list[i-1].GetResTarget().Val.GetMultiAssignRef().Source)
+				}
+			}
+		}
+		return true
+	})
 }
 
 // written returns a write's target as a table. For a view, the columns take their

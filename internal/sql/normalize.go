@@ -89,12 +89,6 @@ func normalizeMessage(message any, plainCalls bool) {
 			m.LimitOption = pg.LimitOption_LIMIT_OPTION_COUNT
 		}
 		m.GroupDistinct = m.GroupDistinct && len(m.GroupClause) > 0
-	case *pg.UpdateStmt:
-		shareSubqueries(m.TargetList)
-	case *pg.OnConflictClause:
-		shareSubqueries(m.TargetList)
-	case *pg.MergeWhenClause:
-		shareSubqueries(m.TargetList)
 	case *pg.FuncCall:
 		if plainCalls || m.Funcformat != pg.CoercionForm_COERCE_SQL_SYNTAX {
 			m.Funcformat = pg.CoercionForm_COERCE_EXPLICIT_CALL
@@ -131,18 +125,6 @@ func normalizeMessage(message any, plainCalls bool) {
 	case *pg.WindowDef:
 		if m.FrameOptions == 0 {
 			m.FrameOptions = defaultFrame
-		}
-	}
-}
-
-// shareSubqueries gives each column of SET (a, b) = (SELECT ...) the first one's copy of the subquery, the only one that PostgreSQL reads.
-func shareSubqueries(assignments []*pg.Node) {
-	var first *pg.Node
-	for _, n := range assignments {
-		if m := n.GetResTarget().GetVal().GetMultiAssignRef(); m.GetColno() == 1 {
-			first = m.Source
-		} else if m.GetSource().GetSubLink() != nil {
-			m.Source = Clone(first)
 		}
 	}
 }
