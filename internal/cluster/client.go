@@ -66,7 +66,7 @@ func (c *Client) viewOf(base *Version, err error) (View, error) {
 		c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
 	case base.StandIn != nil: // it is asked outside the transaction
 	case c.changed:
-		m, err := catalog.LoadMap(describer{c, base}, c.DB.Cluster.Pools, base.Map)
+		m, err := catalog.LoadMap(describer{client: c, version: base}, c.DB.Cluster.Pools, base.Map)
 		if err != nil {
 			return View{}, err
 		}
@@ -79,8 +79,10 @@ func (c *Client) viewOf(base *Version, err error) (View, error) {
 		c.Txn.AddHook(txn.Hook{Done: c.forget, Undone: c.forget})
 	}
 	c.base, c.settings, c.Txn.Map = base, c.Txn.Settings, version.Map
-	d := describer{c, version}
-	c.view = View{version, catalog.Schema{Scope: version.scope(c.scopeKey()), Home: d}, d}
+	d := describer{client: c, version: version}
+	definitions := d
+	definitions.afresh = base != c.first && !c.changed && c.Txn.KeepsSnapshot()
+	c.view = View{version, catalog.Schema{Scope: version.scope(c.scopeKey()), Home: definitions}, d}
 	return c.view, nil
 }
 
@@ -182,6 +184,8 @@ func (c *Client) CanStandIn() bool { return !c.Txn.TiedToHome() && c.DB.standIn.
 type describer struct {
 	client  *Client
 	version *Version
+	// afresh says that the transaction's snapshot may show older definitions than its statements will meet.
+	afresh bool
 }
 
 // Describer returns the home node, or the worker that stands in for it.
@@ -203,10 +207,10 @@ func (d describer) Ask(use func(*node.Conn) error) error {
 	return err
 }
 
-// consult spares the transaction its snapshot if it can. Another back end may meet the transaction's own locks.
+// consult keeps out of the transaction's snapshot if it should and can. Another back end may meet the transaction's own locks.
 func (d describer) consult(use func(*node.Conn) error) error {
 	t := d.client.Txn
-	if t.Spares(d.Describer()) {
+	if t.Spares(d.Describer()) || d.afresh && !t.Pinned() {
 		restore := Override(d.client, map[string]string{"lock_timeout": "50ms"})
 		err := t.Borrow(d.Describer(), use)
 		if restore(); !pgerr.Is(err, pgerrcode.LockNotAvailable) {

@@ -208,9 +208,13 @@ func TestStatementsBehindOtherReplacements(t *testing.T) {
 func TestSwapAfterASnapshot(t *testing.T) {
 	url, schema := newSchema(t)
 	pgtest.Exec(t, url, create("r", "local"), create("new", "by k"))
-	conn := pgtest.Connect(t, url)
+	conn, pinned := pgtest.Connect(t, url), pgtest.Connect(t, url)
 	run(t, conn, "BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT")
+	run(t, pinned, "CREATE TEMP TABLE scratch ()", "BEGIN ISOLATION LEVEL REPEATABLE READ", "SELECT")
 	pgtest.Exec(t, url, swap)
-	_, err := conn.Exec(t.Context(), fmt.Sprintf("TABLE %s.r", schema))
+	tag, err := conn.Exec(t.Context(), fmt.Sprintf("TABLE %s.r", schema))
+	require.NoError(t, err)
+	require.Equal(t, "SELECT 100", tag.String())
+	_, err = pinned.Exec(t.Context(), fmt.Sprintf("TABLE %s.r", schema))
 	require.ErrorContains(t, err, "was replaced by a concurrent transaction (SQLSTATE 40001)")
 }

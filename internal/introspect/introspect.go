@@ -124,7 +124,7 @@ func (h *hider) relation(table *pg.RangeVar) *catalog.Relation {
 		return nil
 	}
 	r, err := h.schema.Relation(table.Schemaname, table.Relname)
-	if err != nil {
+	if h.err == nil {
 		h.err = err
 	}
 	return r

@@ -180,11 +180,27 @@ BEGIN
     RETURN (SELECT oid FROM pg_class WHERE relname = relation_name::name AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = schema_name::name));
 END $$;
 
+-- Fails if a commit since the transaction's snapshot has changed a relation's columns: queries of the catalog would give the old ones.
+CREATE FUNCTION sherd.check_columns(rel oid) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    latest xid8 := pg_snapshot_xmax(pg_current_snapshot());
+BEGIN
+    IF EXISTS (SELECT FROM pg_class WHERE oid = rel AND has_column_privilege(oid, (relnatts + 1)::int2, 'SELECT') IS NOT NULL)
+       OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = rel AND attnum > 0
+                    AND CASE WHEN xmax <> '0' THEN pg_xact_status((latest::text::bigint + age(latest::xid) - age(xmax))::text::xid8) = 'committed' END) THEN
+        RAISE serialization_failure USING MESSAGE = format('the columns of %s were changed after the transaction took its snapshot', rel::regclass),
+            HINT = 'Retry the transaction.';
+    END IF;
+    RETURN true;
+END $$;
+
 CREATE FUNCTION sherd.describe_relation(rel oid, path name[] DEFAULT pg_catalog.current_schemas(true)) RETURNS json
 LANGUAGE plpgsql STABLE STRICT
 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET DateStyle = ISO SET IntervalStyle = postgres
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
+    PERFORM sherd.check_columns(rel) WHERE sherd.keeps_snapshot();
     RETURN (
         SELECT json_build_object(
             'OID', c.oid::int8, 'Root', coalesce(pg_partition_root(c.oid)::oid, c.oid)::int8, 'Schema', n.nspname, 'Name', c.relname,

@@ -54,5 +54,6 @@ END $$;
 CREATE FUNCTION sherd.stored_columns(rel oid) RETURNS SETOF name
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT attname FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum;
+    SELECT attname FROM pg_attribute WHERE attrelid = rel AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+      AND (NOT sherd.keeps_snapshot() OR sherd.check_columns(rel)) ORDER BY attnum;
 END;
