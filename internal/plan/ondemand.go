@@ -13,9 +13,28 @@ import (
 // An input is always computed, but PostgreSQL runs a subquery only once something reads it. One that
 // calls a routine which may write must therefore stay in the query that reads it, as a correlated one does.
 
-// writesOnDemand reports whether q has such a call, and may never be read.
+// writesOnDemand reports whether q has such a call, and may never be read. A sequence counts only where
+// the query chooses whether to read q, so that one number for all of its rows does not bring them to one node.
 func writesOnDemand(tree *bind.Tree, q *bind.Query) bool {
-	return callsWriter(tree, q) && mayGoUnread(tree, q)
+	return (callsWriter(tree, q) || q.Effects.Has(catalog.UsesSequences) && isAlternative(q)) && mayGoUnread(tree, q)
+}
+
+// isAlternative reports whether q is in a CASE of the level around it, or in a later argument of COALESCE.
+func isAlternative(q *bind.Query) bool {
+	if q.Select == nil || q.Parent == nil {
+		return false
+	}
+	level := q.Parent.Node
+	if level == nil {
+		level = selectNode(q.Parent.Select)
+	}
+	return sql.Contains(level, func(n *pg.Node) bool {
+		choice := n.GetCaseExpr() != nil
+		if first := n.GetCoalesceExpr(); first != nil {
+			n, choice = pg.MakeListNode(first.Args[1:]), true
+		}
+		return choice && sql.Contains(n, func(n *pg.Node) bool { return n.GetSelectStmt() == q.Select })
+	})
 }
 
 func callsWriter(tree *bind.Tree, q *bind.Query) bool {

@@ -121,3 +121,17 @@ BEGIN;
 DELETE FROM docs WHERE team = 1 AND id = 1;
 TABLE notes;
 ROLLBACK;
+
+-- case: a subquery that is not chosen leaves its sequence alone
+BEGIN;
+CREATE SEQUENCE revisions;
+SELECT coalesce(max(id), (SELECT nextval('revisions'))) FROM docs;
+SELECT team, CASE WHEN id < 0 THEN (SELECT setval('revisions', 50)) END FROM edits ORDER BY 1;
+SELECT coalesce((SELECT max(revision) FROM docs), (SELECT nextval('revisions')));
+UPDATE edits SET id = coalesce(id, (SELECT nextval('revisions')));
+SELECT nextval('revisions');
+SELECT team, coalesce(nullif(id, id), (SELECT nextval('revisions'))) FROM edits ORDER BY 1;
+UPDATE edits SET id = CASE WHEN team > 5 THEN (SELECT nextval('revisions')) ELSE id END;
+INSERT INTO edits SELECT team, coalesce(nullif(id, id), (SELECT nextval('revisions'))) FROM edits;
+SELECT * FROM edits ORDER BY 1, 2;
+ROLLBACK;
