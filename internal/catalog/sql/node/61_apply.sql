@@ -11,28 +11,28 @@ END;
 CREATE FUNCTION sherd.key_match(rel regclass) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    x pg_index;
-    a pg_attribute;
-    o pg_operator;
-    class pg_opclass;
+    x record;
+    term text;
     terms text[];
 BEGIN
     <<indexes>>
-    FOR x IN SELECT * FROM pg_index WHERE indrelid = rel AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND NOT indisexclusion
+    FOR x IN SELECT indisprimary, indnkeyatts, indkey, indclass, indcollation FROM pg_index
+             WHERE indrelid = rel AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND NOT indisexclusion
              ORDER BY indisprimary DESC, indexrelid LOOP
+        IF NOT x.indisprimary THEN
+            CONTINUE WHEN EXISTS (SELECT FROM pg_constraint WHERE conrelid = rel AND contype = 'n' AND NOT convalidated);
+        END IF;
         terms := '{}';
         FOR i IN 0..x.indnkeyatts - 1 LOOP
-            SELECT * INTO a FROM pg_attribute WHERE attrelid = rel AND attnum = x.indkey[i];
-            SELECT * INTO class FROM pg_opclass WHERE oid = x.indclass[i];
-            SELECT * INTO o FROM pg_operator WHERE oid = (
-                SELECT amopopr FROM pg_amop WHERE (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (class.opcfamily, class.opcintype, class.opcintype, 3));
-            CONTINUE indexes WHEN (a.attnotnull AND a.attgenerated = '' AND a.attcollation = x.indcollation[i] AND has_schema_privilege(o.oprnamespace, 'USAGE')) IS NOT TRUE;
-            CONTINUE indexes WHEN NOT x.indisprimary AND EXISTS (SELECT FROM pg_constraint WHERE conrelid = rel AND contype = 'n' AND NOT convalidated);
-            -- The name must resolve to this very operator, and a domain does not pass for an enum.
-            IF a.atttypid <> class.opcintype THEN
-                CONTINUE indexes WHEN o.oid >= 16384 OR class.opcintype = 'anyenum'::regtype AND NOT EXISTS (SELECT FROM pg_enum WHERE enumtypid = a.atttypid);
-            END IF;
-            terms := terms || format('t.%1$I OPERATOR(%2$s.%3$s) (c.o).%1$I', a.attname, o.oprnamespace::regnamespace, o.oprname);
+            SELECT format('t.%1$I OPERATOR(%2$s.%3$s) (c.o).%1$I', attname, oprnamespace::regnamespace, oprname) INTO term
+            FROM pg_attribute, pg_opclass class
+            JOIN pg_amop ON (amopfamily, amoplefttype, amoprighttype, amopstrategy) = (opcfamily, opcintype, opcintype, 3) JOIN pg_operator o ON o.oid = amopopr
+            WHERE attrelid = rel AND attnum = x.indkey[i] AND class.oid = x.indclass[i]
+              AND attnotnull AND attgenerated = '' AND attcollation = x.indcollation[i] AND has_schema_privilege(oprnamespace, 'USAGE')
+              -- The name must resolve to this very operator, and a domain does not pass for an enum.
+              AND (atttypid = opcintype OR o.oid < 16384 AND (opcintype <> 'anyenum'::regtype OR EXISTS (SELECT FROM pg_enum WHERE enumtypid = atttypid)));
+            CONTINUE indexes WHEN term IS NULL;
+            terms := terms || term;
         END LOOP;
         RETURN array_to_string(terms, ' AND ');
     END LOOP;
