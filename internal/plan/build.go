@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jackc/pgerrcode"
@@ -116,6 +117,12 @@ func (p *planner) fail(err error) {
 	if p.err == nil {
 		p.err = err
 	}
+}
+
+// newAlias names a FROM item that the planner adds.
+func (p *planner) newAlias(prefix string) string {
+	p.aliases++
+	return prefix + strconv.Itoa(p.aliases)
 }
 
 func (p *planner) main(tree *bind.Tree) *Task {

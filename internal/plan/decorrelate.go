@@ -261,8 +261,7 @@ func comparedOperands(condition *pg.Node) []*pg.Node {
 
 func (p *planner) joinAggregate(tree *bind.Tree, link *bind.Sublink, tables []*pg.Node, correlations []correlation, filters []*pg.Node) {
 	sub, q := link.Query, link.Query.Parent
-	p.aliases++
-	alias := groupsAlias + strconv.Itoa(p.aliases)
+	alias := p.newAlias(groupsAlias)
 	groups := newSelect(nil, tables...)
 	column := func(value *pg.Node) *pg.Node {
 		name := alias + "_" + strconv.Itoa(len(groups.TargetList)+1)

@@ -197,11 +197,6 @@ func (u *unview) fromView(value *pg.Node, name string) *pg.Node {
 	})
 }
 
-func (p *planner) newAlias(prefix string) string {
-	p.aliases++
-	return prefix + ColumnName(p.aliases)
-}
-
 // qualifier returns the name under which an item's columns are seen outside FROM, and gives it one if it can. It may be empty.
 func (p *planner) qualifier(item *bind.Item) string {
 	for !visible(item) {
